@@ -1,0 +1,111 @@
+//! Reading `config.toml` and the `-c` overrides.
+
+use std::io::ErrorKind;
+
+use anyhow::{Context, Result, anyhow, bail};
+use toml::{Table, Value};
+
+use super::{Config, Paths, presets};
+use crate::os::text_file;
+
+pub(super) const MAX_CONFIG_BYTES: u64 = 1 << 20;
+
+pub fn load(paths: &Paths, overrides: &[String]) -> Result<Config> {
+    let file = paths.config_file();
+    let text = match text_file::read(&file, MAX_CONFIG_BYTES) {
+        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+        read => read.with_context(|| format!("can't read {}", file.display()))?,
+    };
+    parse(&text, &file.to_string_lossy(), overrides)
+}
+
+/// The override that sets `key` to a string, whatever the string looks like.
+pub fn string_override(key: &str, value: &str) -> String {
+    format!("{key}={}", Value::from(value))
+}
+
+fn parse(text: &str, file: &str, overrides: &[String]) -> Result<Config> {
+    let located = |error: toml::de::Error| {
+        let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+        anyhow!("{file}:{}: {}", before.matches('\n').count() + 1, in_plain_words(error.message()))
+    };
+    let mut config: Config = toml::from_str(text).map_err(located)?;
+    let mut table: Table = toml::from_str(text).map_err(located)?;
+    for assignment in overrides {
+        config = apply(&mut table, assignment).with_context(|| format!("-c {assignment}"))?;
+    }
+    let place = |key: &str, line_start: &str| {
+        let flag = overrides.iter().rev().find(|assignment| assignment.starts_with(key));
+        let line = text.lines().position(|line| line.trim_start().starts_with(line_start));
+        flag.map_or_else(|| format!("{file}:{}", line.unwrap_or(0) + 1), |flag| format!("-c {flag}"))
+    };
+    for (name, settings) in &config.providers {
+        if settings.base_url.is_none() && presets::find(name).is_none() {
+            let key = format!("providers.{name}");
+            bail!("{}: [{key}] needs a base_url", place(&key, &format!("[{key}")));
+        }
+    }
+    if let Some(name) = &config.provider
+        && !config.provider_names().contains(name)
+    {
+        let (place, names) = (place("provider=", "provider "), config.provider_names().join(", "));
+        bail!("{place}: unknown provider `{name}`, expected one of {names}, or add a [providers.{name}] table");
+    }
+    Ok(config)
+}
+
+fn apply(table: &mut Table, assignment: &str) -> Result<Config> {
+    let (key, text) = assignment.split_once('=').context("expected key=value")?;
+    // A bare word is a string, so that `-c model=llama` needs no quotes.
+    let value = text.trim().parse().unwrap_or_else(|_| Value::from(text.trim()));
+    let mut names: Vec<&str> = key.trim().split('.').collect();
+    let last = names.pop().unwrap_or_default();
+    let mut parent = &mut *table;
+    for name in names {
+        let child = parent.entry(name).or_insert_with(|| Table::new().into());
+        parent = child.as_table_mut().with_context(|| format!("`{name}` is not a table"))?;
+    }
+    parent.insert(last.to_owned(), value);
+    table.clone().try_into().map_err(|error: toml::de::Error| anyhow!(in_plain_words(error.message())))
+}
+
+fn in_plain_words(message: &str) -> String {
+    message.trim().replace("unknown variant", "unknown value").replace("unknown field", "unknown setting")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::ApprovalPolicy;
+
+    fn error(text: &str, overrides: &[&str]) -> String {
+        let overrides: Vec<String> = overrides.iter().map(|text| text.to_string()).collect();
+        format!("{:#}", parse(text, "config.toml", &overrides).unwrap_err())
+    }
+
+    #[test]
+    fn the_example_loads_with_and_without_its_commented_settings() {
+        let example = include_str!("../../config.example.toml");
+        assert_eq!(parse(example, "example", &[]).unwrap().provider.as_deref(), Some("local"));
+        let all = regex::Regex::new(r"(?m)^# (\w+ = )").unwrap().replace_all(example, "$1");
+        assert!(parse(&all, "example", &[]).unwrap().reasoning_effort.is_some());
+    }
+
+    #[test]
+    fn a_bad_setting_gives_its_place_and_the_choices() {
+        assert_eq!(
+            error("\napproval_policy = \"maybe\"", &[]),
+            "config.toml:2: unknown value `maybe`, expected one of `untrusted`, `on-request`, `never`"
+        );
+        assert!(error("[sandbox]\n\nallow_host = []", &[]).starts_with("config.toml:3: unknown setting"));
+        assert!(error("\nprovider = \"x\"", &[]).starts_with("config.toml:2: unknown provider `x`"));
+        assert!(error("", &["sandbox.on_denial=no"]).starts_with("-c sandbox.on_denial=no: unknown value"));
+    }
+
+    #[test]
+    fn later_overrides_win_and_bare_words_are_strings() {
+        let overrides = ["approval_policy=never".into(), string_override("model", "4"), "approval_policy=untrusted".into()];
+        let config = parse("model = \"a\"", "config.toml", &overrides).unwrap();
+        assert_eq!((config.approval_policy, config.model.as_deref()), (ApprovalPolicy::Untrusted, Some("4")));
+    }
+}

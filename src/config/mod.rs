@@ -1,0 +1,169 @@
+//! Settings, and where perch keeps its files.
+
+mod keys;
+mod load;
+mod paths;
+pub mod presets;
+mod save;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use keys::Chord;
+pub use load::{load, string_override};
+pub use paths::Paths;
+pub use save::{Choice, save_choice};
+
+use crate::protocol::sandbox::OnDenial;
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub reasoning_effort: Option<String>,
+    pub context_window: Option<u64>,
+    pub approval_policy: ApprovalPolicy,
+    pub sandbox_mode: SandboxMode,
+    pub backend: BackendKind,
+    pub review: Review,
+    pub review_model: Option<String>,
+    pub shell: Option<String>,
+    pub sandbox: Sandbox,
+    pub rules: Rules,
+    pub env: BTreeMap<String, String>,
+    pub keys: Keys,
+    pub providers: BTreeMap<String, ProviderSettings>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ApprovalPolicy {
+    Untrusted,
+    #[default]
+    OnRequest,
+    Never,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SandboxMode {
+    ReadOnly,
+    #[default]
+    WorkspaceWrite,
+    DangerFullAccess,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum BackendKind {
+    #[default]
+    Local,
+    LocalPersistent,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Review {
+    #[default]
+    Off,
+    On,
+    Strict,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sandbox {
+    pub on_denial: OnDenial,
+    pub writable_roots: Vec<PathBuf>,
+    pub deny_read: Vec<PathBuf>,
+    pub allow_hosts: Vec<String>,
+    pub confinement: ConfinementChoice,
+    pub witness: WitnessChoice,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ConfinementChoice {
+    #[default]
+    Auto,
+    Namespaces,
+    Landlock,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WitnessChoice {
+    #[default]
+    Auto,
+    Off,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rules {
+    pub allow: Vec<Prefix>,
+    pub ask: Vec<Prefix>,
+    pub forbid: Vec<Prefix>,
+}
+
+/// The first words of a command, written as a shell would read them.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Prefix(pub Vec<String>);
+
+impl TryFrom<String> for Prefix {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let words = shlex::split(&text).filter(|words| !words.is_empty());
+        words.map(Self).ok_or(format!("{text:?} is not the start of a command, such as \"git push\""))
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Keys {
+    pub detach: Chord,
+}
+
+/// A `[providers.NAME]` table. What it leaves out comes from the preset of that name.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProviderSettings {
+    pub wire_api: Option<WireApi>,
+    pub base_url: Option<BaseUrl>,
+    pub env_key: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    pub body: serde_json::Map<String, serde_json::Value>,
+    pub max_retries: Option<u32>,
+    pub stall_timeout_ms: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WireApi {
+    Chat,
+    Responses,
+    Messages,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct BaseUrl(pub url::Url);
+
+impl TryFrom<String> for BaseUrl {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let url = url::Url::parse(text.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+        url.map(Self).ok_or(format!("{text:?} is not a URL such as \"http://127.0.0.1:8080/v1\""))
+    }
+}
+
+/// A setting's value as the config file spells it.
+pub fn spelling(value: impl Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(String::from)).unwrap_or_default()
+}

@@ -1,0 +1,104 @@
+//! Where perch keeps its settings and its state.
+
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use directories::{BaseDirs, ProjectDirs};
+
+use crate::os;
+use crate::protocol::{ConversationId, SessionId};
+
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+pub struct Paths {
+    pub home: PathBuf,
+    pub config_dir: PathBuf,
+    pub state: PathBuf,
+    /// The user's own runtime folder. perch keeps nothing there, since logging out empties it.
+    pub user_runtime: Option<PathBuf>,
+}
+
+impl Paths {
+    /// Finds the folders and makes the ones for state.
+    pub fn prepare() -> Result<Self> {
+        const NO_HOME: &str = "can't find your home folder: set HOME";
+        let base = BaseDirs::new().context(NO_HOME)?;
+        let (config_dir, state) = match std::env::var_os("PERCH_HOME").filter(|dir| !dir.is_empty()) {
+            Some(dir) => (PathBuf::from(&dir), Path::new(&dir).join("state")),
+            None => {
+                let dirs = ProjectDirs::from("", "", "perch").context(NO_HOME)?;
+                let state = dirs.state_dir().unwrap_or(dirs.data_local_dir());
+                (dirs.config_dir().to_owned(), state.to_owned())
+            }
+        };
+        // The sandbox can only protect a settings folder that exists.
+        let _ = os::create_private_dir(&config_dir);
+        let state = make_state(&state).with_context(|| {
+            format!("can't keep state in {}; fix that or set PERCH_HOME to another folder", state.display())
+        })?;
+        let resolved = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        Ok(Self {
+            home: resolved(base.home_dir()),
+            config_dir: resolved(&config_dir),
+            state,
+            user_runtime: base.runtime_dir().and_then(|dir| dir.canonicalize().ok()),
+        })
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.config_dir.join("config.toml")
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.state.join("perch.db")
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        self.state.join("logs")
+    }
+
+    pub fn key_file(&self, provider: &str) -> PathBuf {
+        self.state.join("keys").join(provider.replace(['/', '.'], "_"))
+    }
+
+    pub fn session(&self, id: SessionId) -> PathBuf {
+        self.state.join("sessions").join(id.to_string())
+    }
+
+    /// Sockets, locks and other things that mean nothing once their process has gone.
+    pub fn run(&self) -> PathBuf {
+        self.state.join("run")
+    }
+
+    pub fn host_socket(&self, conversation: &ConversationId) -> PathBuf {
+        self.run().join(format!("{conversation}.host"))
+    }
+
+    pub fn host_lock(&self, conversation: &ConversationId) -> PathBuf {
+        self.run().join(format!("{conversation}.lock"))
+    }
+
+    /// What a conversation keeps outside the database.
+    pub fn conversation(&self, conversation: &ConversationId) -> PathBuf {
+        self.state.join("conversations").join(&conversation.0)
+    }
+
+    /// A path from the settings: `~` is the home folder, and a relative path starts at `base`.
+    pub fn expand(&self, path: &Path, base: &Path) -> PathBuf {
+        path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| self.home.join(rest))
+    }
+}
+
+fn make_state(state: &Path) -> Result<PathBuf> {
+    for folder in ["run", "sessions"] {
+        os::create_private_dir(&state.join(folder))?;
+    }
+    let metadata = state.metadata()?;
+    ensure!(metadata.uid() == rustix::process::geteuid().as_raw(), "another user owns it");
+    if metadata.mode() & 0o077 != 0 {
+        std::fs::set_permissions(state, PermissionsExt::from_mode(metadata.mode() & 0o700))?;
+    }
+    let state = state.canonicalize()?;
+    ensure!(state.to_str().is_some(), "its name is not UTF-8");
+    Ok(state)
+}

@@ -1,0 +1,108 @@
+//! Well-known model servers, and the choice of one from the settings and the environment.
+
+use anyhow::{Context, Result};
+
+use super::{BaseUrl, Config, Paths, ProviderSettings, WireApi};
+
+pub struct Preset {
+    pub name: &'static str,
+    pub title: &'static str,
+    pub wire_api: WireApi,
+    pub base_url: &'static str,
+    /// `None` for a server on the person's own machine.
+    pub env_key: Option<&'static str>,
+    /// `None` takes the first model that the server lists.
+    pub model: Option<&'static str>,
+    pub context_window: u64,
+}
+
+/// For a server that nothing is known about. An overflow lowers it for the conversation.
+const DEFAULT_CONTEXT_WINDOW: u64 = 128_000;
+
+#[rustfmt::skip]
+pub const PRESETS: [Preset; 8] = [
+    Preset { name: "anthropic", title: "Anthropic", wire_api: WireApi::Messages, base_url: "https://api.anthropic.com/v1",
+        env_key: Some("ANTHROPIC_API_KEY"), model: Some("claude-sonnet-4-5"), context_window: 200_000 },
+    Preset { name: "openai", title: "OpenAI", wire_api: WireApi::Responses, base_url: "https://api.openai.com/v1",
+        env_key: Some("OPENAI_API_KEY"), model: Some("gpt-5"), context_window: 272_000 },
+    Preset { name: "gemini", title: "Gemini", wire_api: WireApi::Chat, base_url: "https://generativelanguage.googleapis.com/v1beta/openai",
+        env_key: Some("GEMINI_API_KEY"), model: Some("gemini-flash-latest"), context_window: 1_000_000 },
+    Preset { name: "deepseek", title: "DeepSeek", wire_api: WireApi::Chat, base_url: "https://api.deepseek.com/v1",
+        env_key: Some("DEEPSEEK_API_KEY"), model: None, context_window: 128_000 },
+    Preset { name: "openrouter", title: "OpenRouter", wire_api: WireApi::Chat, base_url: "https://openrouter.ai/api/v1",
+        env_key: Some("OPENROUTER_API_KEY"), model: Some("openrouter/auto"), context_window: 128_000 },
+    Preset { name: "ollama", title: "Ollama", wire_api: WireApi::Chat, base_url: "http://127.0.0.1:11434/v1",
+        env_key: None, model: None, context_window: 32_000 },
+    Preset { name: "lmstudio", title: "LM Studio", wire_api: WireApi::Chat, base_url: "http://127.0.0.1:1234/v1",
+        env_key: None, model: None, context_window: 32_000 },
+    Preset { name: "llamacpp", title: "llama.cpp", wire_api: WireApi::Chat, base_url: "http://127.0.0.1:8080/v1",
+        env_key: None, model: None, context_window: 32_000 },
+];
+
+pub fn find(name: &str) -> Option<&'static Preset> {
+    PRESETS.iter().find(|preset| preset.name == name)
+}
+
+/// A model server with nothing left to decide but, perhaps, the model.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub name: String,
+    pub wire_api: WireApi,
+    pub base_url: url::Url,
+    pub env_key: Option<String>,
+    pub key: Option<String>,
+    pub model: Option<String>,
+    pub reasoning_effort: Option<String>,
+    pub context_window: u64,
+    pub settings: ProviderSettings,
+}
+
+fn key_from_env(variable: &str) -> Option<String> {
+    std::env::var(variable).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty())
+}
+
+impl Config {
+    pub fn provider_names(&self) -> Vec<String> {
+        let presets = PRESETS.iter().map(|preset| preset.name).filter(|name| !self.providers.contains_key(*name));
+        self.providers.keys().cloned().chain(presets.map(String::from)).collect()
+    }
+
+    /// The environment variables that may hold a provider's key.
+    pub fn key_variables(&self) -> Vec<String> {
+        let presets = PRESETS.iter().filter_map(|preset| preset.env_key.map(String::from));
+        presets.chain(self.providers.values().filter_map(|settings| settings.env_key.clone())).collect()
+    }
+
+    /// The named provider, else the only one described, else the first whose key is set.
+    pub fn chosen_provider(&self) -> Option<String> {
+        let only = self.providers.keys().next().filter(|_| self.providers.len() == 1);
+        self.provider.as_ref().or(only).cloned().or_else(|| {
+            let ready = PRESETS.iter().find(|preset| preset.env_key.and_then(key_from_env).is_some());
+            ready.map(|preset| preset.name.to_owned())
+        })
+    }
+
+    pub fn endpoint(&self, paths: &Paths) -> Result<Endpoint> {
+        let name = self.chosen_provider().with_context(|| {
+            let file = paths.config_file();
+            format!("no model is set up: choose one with /model, set a key such as OPENAI_API_KEY, or name a provider in {}", file.display())
+        })?;
+        let preset = find(&name);
+        let settings = self.providers.get(&name).cloned().unwrap_or_default();
+        let preset_url = || BaseUrl::try_from(preset?.base_url.to_owned()).ok();
+        let base_url = settings.base_url.clone().or_else(preset_url);
+        let env_key = settings.env_key.clone().or_else(|| preset?.env_key.map(String::from));
+        let stored_key = || Some(std::fs::read_to_string(paths.key_file(&name)).ok()?.trim().to_owned());
+        Ok(Endpoint {
+            wire_api: settings.wire_api.or(preset.map(|preset| preset.wire_api)).unwrap_or(WireApi::Chat),
+            base_url: base_url.with_context(|| format!("[providers.{name}] needs a base_url"))?.0,
+            key: env_key.as_deref().and_then(key_from_env).or_else(stored_key),
+            env_key,
+            model: self.model.clone().filter(|model| !model.is_empty()).or_else(|| preset?.model.map(String::from)),
+            reasoning_effort: self.reasoning_effort.clone().filter(|effort| !effort.is_empty()),
+            context_window: self.context_window.or(preset.map(|preset| preset.context_window)).unwrap_or(DEFAULT_CONTEXT_WINDOW),
+            settings,
+            name,
+        })
+    }
+}

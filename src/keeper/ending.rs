@@ -1,0 +1,89 @@
+//! The end of a session: the command's exit, the tree's, and what is left on disk.
+
+use std::fs::File;
+use std::io::Write;
+use std::time::Instant;
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::fs::{AtFlags, Mode, OFlags};
+
+use super::peer::{Owed, Peer};
+use super::{FAREWELL, Keeper};
+use crate::os;
+use crate::protocol::keeper::files;
+use crate::protocol::session::{Exit, Input, State, Status};
+use crate::sandbox::Jail;
+
+const MAX_NAMED_LEFTOVERS: usize = 8;
+
+impl Keeper {
+    pub(super) fn end(&mut self, state: State) {
+        if self.final_state == State::Exited {
+            self.final_state = state;
+        }
+        self.tree.begin_ending(self.streams.terminal.is_some());
+        self.decline_holds();
+    }
+
+    pub(super) fn report_exit(&mut self, exit: Exit) {
+        (self.status.exit, self.draining) = (Some(exit), None);
+        self.status.carried = self.tree.take_carried();
+        if self.tree.reaper.is_open() {
+            let members = self.tree.members().into_iter().take(MAX_NAMED_LEFTOVERS);
+            self.status.left_running = members.map(|member| member.name).collect();
+        }
+        if exit != Exit::Code(0) {
+            self.jail.iter_mut().for_each(Jail::on_command_failed);
+        }
+        self.announce(Owed::News);
+    }
+
+    pub(super) fn finish(mut self) {
+        // Bounded, since a program outside the tree may have been handed the stream.
+        let until = Instant::now() + FAREWELL;
+        while self.read_output() && Instant::now() < until {}
+        if let Some(lines) = self.streams.terminal.as_ref().map(|terminal| terminal.emulator.lines()).filter(|lines| !lines.is_empty()) {
+            self.record(format!("{lines}\n").as_bytes());
+        }
+        if let Some(jail) = &mut self.jail {
+            jail.on_warden();
+            jail.on_tree_ended();
+            if !jail.warden().is_open() {
+                self.final_state = State::Lost;
+            }
+        }
+        match self.draining {
+            Some((exit, _)) => self.report_exit(exit),
+            // Something killed the reaper, so how the command ended can't be known.
+            None if self.status.exit.is_none() => self.final_state = State::Lost,
+            None => {}
+        }
+        self.refresh_status();
+        self.status = Status { state: self.final_state, left_running: Vec::new(), unlogged: String::new(), full_screen: None, input: Input::NotWanted, stdin_open: false, person_is_typing: false, ..self.status.clone() };
+        if let Err(error) = self.save_status() {
+            self.status.problems.push(format!("The session's exit could not be saved: {error}"));
+        }
+        let _ = rustix::fs::unlinkat(&self.folder, files::SOCKET, AtFlags::empty());
+        let emulator = self.streams.terminal.as_ref().map(|terminal| &terminal.emulator);
+        for peer in &mut self.peers {
+            peer.owe(Owed::News);
+            peer.update(&self.status, emulator);
+        }
+        let until = Instant::now() + FAREWELL;
+        for Peer { channel, .. } in &mut self.peers {
+            while let Some(left) = until.checked_duration_since(Instant::now()).filter(|_| !channel.is_flushed()) {
+                let _ = os::poll(&mut [PollFd::new(channel, PollFlags::OUT)], Some(left));
+                channel.flush();
+            }
+        }
+    }
+
+    fn save_status(&self) -> std::io::Result<()> {
+        const UNFINISHED: &str = "ending";
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
+        let file = rustix::fs::openat(&self.folder, UNFINISHED, flags, Mode::RUSR | Mode::WUSR)?;
+        // A carried environment can hold secrets, and is of use only to a host that is there now.
+        File::from(file).write_all(&serde_json::to_vec(&Status { carried: None, ..self.status.clone() })?)?;
+        Ok(rustix::fs::renameat(&self.folder, UNFINISHED, &self.folder, files::ENDED)?)
+    }
+}

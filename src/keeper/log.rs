@@ -1,0 +1,156 @@
+//! A session's output on disk: files named `out.OFFSET.LINE` after where each one starts.
+//!
+//! The first file is always kept, and of the rest only the latest few.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use rustix::fs::{AtFlags, Mode, OFlags};
+
+use crate::protocol::session::LogPosition;
+
+const FIRST_FILE_BYTES: u64 = 1 << 20;
+const LATER_FILE_BYTES: u64 = 8 << 20;
+const LATER_FILES_KEPT: usize = 4;
+
+pub struct Writer {
+    folder: File,
+    /// The open file, and the offset at which it is full.
+    current: Option<(File, u64)>,
+    later_files: VecDeque<String>,
+    pub position: LogPosition,
+}
+
+impl Writer {
+    pub fn new(folder: File) -> Self {
+        Self { folder, current: None, later_files: VecDeque::new(), position: LogPosition::default() }
+    }
+
+    /// What can't be written leaves a gap, so that later offsets stay true.
+    pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        let written = self.write(bytes);
+        self.position.bytes += bytes.len() as u64;
+        self.position.lines += memchr::memchr_iter(b'\n', bytes).count() as u64;
+        written
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let (mut file, full_at) = match self.current.take() {
+            Some((file, full_at)) if self.position.bytes < full_at => (file, full_at),
+            _ => self.start_file()?,
+        };
+        file.write_all(bytes)?;
+        self.current = Some((file, full_at));
+        Ok(())
+    }
+
+    fn start_file(&mut self) -> io::Result<(File, u64)> {
+        let LogPosition { bytes, lines } = self.position;
+        let name = format!("out.{bytes}.{lines}");
+        if self.later_files.len() >= LATER_FILES_KEPT
+            && let Some(oldest) = self.later_files.pop_front()
+        {
+            let _ = rustix::fs::unlinkat(&self.folder, oldest, AtFlags::empty());
+        }
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
+        let file = rustix::fs::openat(&self.folder, &name, flags, Mode::RUSR | Mode::WUSR)?;
+        self.later_files.extend((bytes > 0).then_some(name));
+        Ok((file.into(), bytes + if bytes == 0 { FIRST_FILE_BYTES } else { LATER_FILE_BYTES }))
+    }
+}
+
+/// The output as it stood when this was opened.
+pub struct Log {
+    parts: Vec<Part>,
+}
+
+struct Part {
+    file: File,
+    start: LogPosition,
+    end: u64,
+}
+
+impl Log {
+    pub fn open(folder: &Path) -> Self {
+        let part = |entry: std::fs::DirEntry| {
+            let name = entry.file_name();
+            let (bytes, lines) = name.to_str()?.strip_prefix("out.")?.split_once('.')?;
+            let start = LogPosition { bytes: bytes.parse().ok()?, lines: lines.parse().ok()? };
+            let file = File::open(entry.path()).ok()?;
+            Some(Part { end: start.bytes + file.metadata().ok()?.len(), file, start })
+        };
+        let mut parts: Vec<Part> = folder.read_dir().into_iter().flatten().flatten().filter_map(part).collect();
+        parts.sort_by_key(|part| part.start.bytes);
+        Self { parts }
+    }
+
+    pub fn end(&self) -> u64 {
+        self.parts.last().map_or(0, |part| part.end)
+    }
+
+    /// The bytes in `range`, with a remark in place of any that are no longer kept.
+    pub fn read(&self, range: Range<u64>) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let mut next = range.start;
+        let remark = |bytes: &mut Vec<u8>, missing: u64| {
+            if missing > 0 {
+                bytes.extend(format!("\n[{missing} bytes are no longer kept]\n").bytes());
+            }
+        };
+        for part in &self.parts {
+            let (from, to) = (next.max(part.start.bytes), range.end.min(part.end));
+            let mut piece = vec![0; to.saturating_sub(from) as usize];
+            if from < to && part.file.read_exact_at(&mut piece, from - part.start.bytes).is_ok() {
+                remark(&mut bytes, from - next);
+                bytes.append(&mut piece);
+                next = to;
+            }
+        }
+        remark(&mut bytes, range.end.saturating_sub(next));
+        bytes
+    }
+
+    /// Where the line after `lines` others starts, or the first place kept after that.
+    pub fn find_line(&self, lines: u64) -> LogPosition {
+        let first = self.parts.iter().rposition(|part| part.start.lines < lines).unwrap_or(0);
+        let mut position = LogPosition::default();
+        for part in &self.parts[first..] {
+            let Some(wanted) = lines.checked_sub(part.start.lines + 1) else { return part.start };
+            let bytes = self.read(part.start.bytes..part.end);
+            if let Some(index) = memchr::memchr_iter(b'\n', &bytes).nth(wanted as usize) {
+                return LogPosition { bytes: part.start.bytes + index as u64 + 1, lines };
+            }
+            let count = memchr::memchr_iter(b'\n', &bytes).count() as u64;
+            position = LogPosition { bytes: part.end, lines: part.start.lines + count };
+        }
+        position
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_start_and_the_end_are_kept_and_lines_are_found_across_files() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut writer = Writer::new(File::open(folder.path()).unwrap());
+        let line = |number: u64| format!("{number:>99999}\n");
+        (0..500).for_each(|number| writer.append(line(number).as_bytes()).unwrap());
+        let log = Log::open(folder.path());
+        assert_eq!((log.end(), log.parts.len()), (50_000_000, 5));
+        for number in [0, 3, 11, 499] {
+            let kept = log.find_line(number);
+            assert_eq!(kept.lines == number, number != 11);
+            assert_eq!(log.read(kept.bytes..kept.bytes + 100_000), line(kept.lines).as_bytes());
+        }
+        assert_eq!(log.read(2_000_000..2_000_009), b"\n[9 bytes are no longer kept]\n");
+    }
+}

@@ -1,0 +1,65 @@
+//! The keeper's clocks.
+
+use std::time::{Duration, Instant};
+
+use crate::protocol::session::Input;
+
+const FIRST_PROBE: Duration = Duration::from_micros(500);
+const SLOWEST_WATCHED_PROBE: Duration = Duration::from_millis(50);
+/// A prompt follows output or input closely, so an unwatched session is soon left in peace.
+const LAST_UNWATCHED_PROBE: Duration = Duration::from_secs(2);
+/// A program that polls may be between two steps of its answer.
+const POLLED_SETTLES: Duration = Duration::from_millis(25);
+
+/// When to look whether the program wants input: soon after anything happens, then ever less often.
+pub struct Probing {
+    pub due: Option<Instant>,
+    interval: Duration,
+    polled_since: Option<Instant>,
+}
+
+impl Probing {
+    pub fn soon() -> Self {
+        Self { due: Some(Instant::now() + FIRST_PROBE), interval: FIRST_PROBE, polled_since: None }
+    }
+
+    /// Takes what a probe saw, and gives what can be relied on.
+    pub fn conclude(&mut self, seen: Input, is_watched: bool) -> Input {
+        let now = Instant::now();
+        self.polled_since = (seen == Input::Polled).then(|| self.polled_since.unwrap_or(now));
+        let unsettled_until = self.polled_since.map(|since| since + POLLED_SETTLES).filter(|settled| *settled > now);
+        self.interval = self.interval.mul_f32(1.5).min(if is_watched { SLOWEST_WATCHED_PROBE } else { Duration::MAX });
+        self.due = match seen {
+            Input::Blocked | Input::Password => None,
+            _ => unsettled_until.or((self.interval < LAST_UNWATCHED_PROBE).then_some(now + self.interval)),
+        };
+        if unsettled_until.is_some() { Input::NotWanted } else { seen }
+    }
+}
+
+/// How long the command has run, less the time that it was held.
+pub struct Stopwatch {
+    counted: Duration,
+    running_since: Option<Instant>,
+}
+
+impl Stopwatch {
+    pub fn start() -> Self {
+        Self { counted: Duration::ZERO, running_since: Some(Instant::now()) }
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.counted + self.running_since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    pub fn set_running(&mut self, running: bool) {
+        if running != self.running_since.is_some() {
+            *self = Self { counted: self.elapsed(), running_since: running.then(Instant::now) };
+        }
+    }
+
+    /// When it will read `limit`, unless it is stopped.
+    pub fn reaches(&self, limit: Duration) -> Option<Instant> {
+        self.running_since?.checked_add(limit.saturating_sub(self.counted))
+    }
+}

@@ -1,0 +1,76 @@
+//! One connection to a keeper: a host that follows the status, or a person who sees the screen.
+
+use std::time::{Duration, Instant};
+
+use crate::os::channel::Channel;
+use crate::protocol::VERSION;
+use crate::protocol::keeper::FromKeeper;
+use crate::protocol::session::{Size, Status};
+use crate::screen::{Emulator, Viewer};
+
+/// During a flood, more updates than this would only slow the program down.
+const UPDATE_INTERVAL: Duration = Duration::from_millis(8);
+
+pub struct Peer {
+    pub channel: Channel,
+    pub handled: u64,
+    pub is_subscribed: bool,
+    pub is_watching: bool,
+    pub view: Option<(Size, Viewer)>,
+    pub owed: Owed,
+    next_update: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Owed {
+    Nothing,
+    Output,
+    /// Goes out at once.
+    News,
+}
+
+impl Peer {
+    pub fn new(channel: Channel) -> Self {
+        Self { channel, handled: 0, is_subscribed: false, is_watching: false, view: None, owed: Owed::Nothing, next_update: Instant::now() }
+    }
+
+    pub fn owe(&mut self, owed: Owed) {
+        if owed == Owed::News || self.is_watching || self.view.is_some() {
+            self.owed = self.owed.max(owed);
+        }
+    }
+
+    /// The echo of a key should not wait its turn.
+    pub fn hurry(&mut self) {
+        self.next_update = Instant::now();
+    }
+
+    /// A peer that has not taken its last update gets no other, so it can stall nothing.
+    pub fn due(&self, now: Instant) -> Option<Instant> {
+        match self.owed {
+            _ if !self.channel.is_flushed() => None,
+            Owed::Nothing => None,
+            Owed::Output => Some(self.next_update),
+            Owed::News => Some(now),
+        }
+    }
+
+    pub fn wants_status(&self) -> bool {
+        self.is_subscribed && (self.owed == Owed::News || self.is_watching)
+    }
+
+    pub fn update(&mut self, status: &Status, emulator: Option<&Emulator>) {
+        if let Some(((_, viewer), emulator)) = self.view.as_mut().zip(emulator) {
+            let text = viewer.next_frame(emulator);
+            if !text.is_empty() {
+                self.channel.post(&FromKeeper::Frame { text });
+            }
+        }
+        if self.wants_status() {
+            self.channel.post(&FromKeeper::Status { version: VERSION, handled: self.handled, status: Box::new(status.clone()) });
+        }
+        if std::mem::replace(&mut self.owed, Owed::Nothing) == Owed::Output {
+            self.next_update = Instant::now() + UPDATE_INTERVAL;
+        }
+    }
+}

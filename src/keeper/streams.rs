@@ -1,0 +1,188 @@
+//! The keeper's ends of a command's standard streams, and the screen behind a PTY.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use portable_pty::{MasterPty, PtySize};
+use rustix::event::{PollFd, PollFlags};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::pipe::PipeFlags;
+
+use crate::os::channel::Channel;
+use crate::os::{self, process};
+use crate::protocol::session::{Io, Size};
+use crate::screen::{self, Emulator};
+
+/// Large enough that the emulator can skip most of a flood.
+const BATCH_BYTES: usize = 256 << 10;
+/// Output that comes this fast is worth a short wait for more.
+const FLOOD_BYTES: usize = 2048;
+const MAX_BATCH_AGE: Duration = Duration::from_millis(5);
+/// Input for a program that has stopped reading is dropped past this.
+const MAX_QUEUED_BYTES: usize = 4 << 20;
+const END_OF_INPUT: u8 = 4;
+
+#[derive(Default)]
+pub struct Streams {
+    output: Option<OwnedFd>,
+    input: Option<OwnedFd>,
+    queued: VecDeque<u8>,
+    closing: bool,
+    batch: Vec<u8>,
+    pub terminal: Option<Terminal>,
+}
+
+pub struct Terminal {
+    master: Box<dyn MasterPty + Send>,
+    /// Held open, so that its modes and unread input can be asked about.
+    pub slave: OwnedFd,
+    pub path: PathBuf,
+    pub first_size: Size,
+    pub emulator: Emulator,
+}
+
+impl Streams {
+    /// Also gives the command's three ends. `caller` brought them along, for [`Io::Caller`].
+    pub fn open(io: Io, caller: &mut Channel) -> Result<(Self, [OwnedFd; 3])> {
+        let mut streams = Self::default();
+        let (stdin, stdout) = match io {
+            Io::Caller => return Ok((streams, [caller.take_fd()?, caller.take_fd()?, caller.take_fd()?])),
+            Io::Pty(size) => {
+                let terminal = Terminal::open(screen::clamp(size)).context("opening a PTY")?;
+                streams.output = Some(process::pty_descriptor(&*terminal.master)?);
+                streams.input = Some(process::pty_descriptor(&*terminal.master)?);
+                let ends = (terminal.slave.try_clone()?, terminal.slave.try_clone()?);
+                streams.terminal = Some(terminal);
+                ends
+            }
+            Io::Pipes | Io::PipesWithStdin => {
+                let (output, stdout) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+                streams.output = Some(output);
+                if io == Io::Pipes {
+                    (File::open("/dev/null")?.into(), stdout)
+                } else {
+                    let (stdin, input) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+                    streams.input = Some(input);
+                    (stdin, stdout)
+                }
+            }
+        };
+        for own in streams.output.iter().chain(&streams.input) {
+            rustix::io::ioctl_fionbio(own, true)?;
+        }
+        Ok((streams, [stdin, stdout.try_clone()?, stdout]))
+    }
+
+    pub fn output(&self) -> Option<BorrowedFd<'_>> {
+        self.output.as_ref().map(AsFd::as_fd)
+    }
+
+    pub fn input(&self) -> Option<BorrowedFd<'_>> {
+        self.input.as_ref().map(AsFd::as_fd)
+    }
+
+    pub fn has_queued_input(&self) -> bool {
+        !self.queued.is_empty()
+    }
+
+    /// Takes in one batch of output and gives `log` its part. Tells whether there was any.
+    pub fn read(&mut self, log: impl FnOnce(&[u8])) -> bool {
+        self.fill_batch();
+        if self.batch.is_empty() {
+            return false;
+        }
+        match &mut self.terminal {
+            None => log(&self.batch),
+            Some(Terminal { emulator, .. }) => {
+                emulator.feed(&self.batch);
+                log(&emulator.take_history());
+                let replies = emulator.take_replies();
+                self.write(&replies);
+            }
+        }
+        true
+    }
+
+    fn fill_batch(&mut self) {
+        self.batch.clear();
+        self.batch.reserve_exact(BATCH_BYTES);
+        let started = Instant::now();
+        while let Some(output) = self.output.as_ref().filter(|_| self.batch.len() < BATCH_BYTES) {
+            match rustix::io::read(output, rustix::buffer::spare_capacity(&mut self.batch)) {
+                Ok(1..) | Err(Errno::INTR) => {}
+                Err(Errno::AGAIN) if self.terminal.is_some() && self.batch.len() >= FLOOD_BYTES => {
+                    let Some(left) = MAX_BATCH_AGE.checked_sub(started.elapsed()) else { return };
+                    let mut fds = [PollFd::new(output, PollFlags::IN)];
+                    if os::poll(&mut fds, Some(left / 4)).is_err() || fds[0].revents().is_empty() {
+                        return;
+                    }
+                }
+                Err(Errno::AGAIN) => return,
+                Ok(0) | Err(_) => self.output = None,
+            }
+        }
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) {
+        if self.input.is_some() && self.queued.len() < MAX_QUEUED_BYTES {
+            self.queued.extend(bytes);
+        }
+        self.flush();
+    }
+
+    pub fn close_input(&mut self) {
+        self.closing = self.terminal.is_none();
+        self.write(if self.closing { &[] } else { &[END_OF_INPUT] });
+    }
+
+    pub fn flush(&mut self) {
+        while let Some(input) = self.input.as_ref().filter(|_| !self.queued.is_empty()) {
+            match rustix::io::write(input, self.queued.as_slices().0) {
+                Ok(count) => drop(self.queued.drain(..count)),
+                Err(Errno::AGAIN | Errno::INTR) => return,
+                Err(_) => (self.input, self.queued) = (None, VecDeque::new()),
+            }
+        }
+        if self.closing {
+            self.input = None;
+        }
+    }
+}
+
+impl Terminal {
+    fn open(size: Size) -> Result<Self> {
+        let pair = portable_pty::native_pty_system().openpty(pty_size(size))?;
+        let name = rustix::pty::ptsname(process::pty_descriptor(&*pair.master)?, Vec::new())?;
+        let slave = rustix::fs::open(&name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;
+        let mut modes = rustix::termios::tcgetattr(&slave)?;
+        // Backspace then erases a whole character, not one byte of it.
+        modes.input_modes |= rustix::termios::InputModes::IUTF8;
+        rustix::termios::tcsetattr(&slave, rustix::termios::OptionalActions::Now, &modes)?;
+        let path = PathBuf::from(name.to_str()?);
+        Ok(Self { master: pair.master, slave, path, first_size: size, emulator: Emulator::new(size) })
+    }
+
+    /// Tells whether the size changed.
+    pub fn resize(&mut self, size: Size) -> bool {
+        let size = screen::clamp(size);
+        let is_new = size != self.emulator.size();
+        if is_new {
+            self.emulator.resize(size);
+            let _ = self.master.resize(pty_size(size));
+        }
+        is_new
+    }
+
+    pub fn foreground_group(&self) -> Option<i32> {
+        self.master.process_group_leader()
+    }
+}
+
+fn pty_size(Size { rows, cols }: Size) -> PtySize {
+    PtySize { rows, cols, ..PtySize::default() }
+}

@@ -1,0 +1,153 @@
+//! Making processes: forks, and perch's own binary in another role.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::process::{Pid, Signal};
+use rustix::thread::UnshareFlags;
+
+/// Still names this very build after the file on disk has been replaced.
+pub const OWN_BINARY: &str = "/proc/self/exe";
+
+/// This binary in one of its internal roles.
+pub fn role_command(role: &str) -> Command {
+    let mut command = Command::new(OWN_BINARY);
+    command.arg0("perch").arg(role).current_dir("/");
+    command
+}
+
+/// Shows as `name` in `ps` and `top`, which would otherwise say "exe".
+pub fn set_name(name: &std::ffi::CStr) {
+    let _ = rustix::thread::set_name(name);
+}
+
+/// The socket that the parent gave as standard input, which then reads as empty.
+pub fn take_parent_socket() -> io::Result<UnixStream> {
+    let socket = rustix::stdio::stdin().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
+    Ok(socket.into())
+}
+
+/// Runs `child` in a copy of this process, which exits with what it returns.
+///
+/// Only for processes with one thread: the keeper, and the warden before it serves.
+pub fn fork(child: impl FnOnce() -> i32) -> io::Result<Pid> {
+    // SAFETY: with one thread no lock can be held at this point, so the copy may run any code.
+    match unsafe { libc::fork() } {
+        0 => exit_now(std::panic::catch_unwind(std::panic::AssertUnwindSafe(child)).unwrap_or(101)),
+        pid => Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error),
+    }
+}
+
+/// Exits without running destructors or flushing buffers.
+pub fn exit_now(code: i32) -> ! {
+    // SAFETY: `_exit` takes no pointer and does not return.
+    unsafe { libc::_exit(code) }
+}
+
+pub fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
+    debug_assert!(!namespaces.contains(UnshareFlags::FILES));
+    // SAFETY: the descriptor table, the one thing that is unsound to unshare, stays as it is.
+    Ok(unsafe { rustix::thread::unshare_unsafe(namespaces) }?)
+}
+
+/// Closes every descriptor above standard error but `keep`. For a forked child, which exits
+/// without ever dropping the values that own them.
+pub fn close_fds_except(keep: &[RawFd]) {
+    let mut keep: Vec<u32> = keep.iter().filter(|fd| **fd > 2).map(|fd| *fd as u32).collect();
+    keep.sort_unstable();
+    let mut first = 3;
+    for kept in keep {
+        if kept > first {
+            close_range(first, kept - 1);
+        }
+        first = kept + 1;
+    }
+    close_range(first, u32::MAX);
+}
+
+fn close_range(first: u32, last: u32) {
+    // SAFETY: takes no pointer, and the caller never uses these descriptors again.
+    if unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } != 0 {
+        // Before Linux 5.9.
+        for fd in first..=last.min(4096) {
+            // SAFETY: as above.
+            unsafe { libc::close(fd as RawFd) };
+        }
+    }
+}
+
+/// Keeps whatever perch's own parent left open from reaching a command. For a forked child.
+pub fn close_all_on_exec() {
+    // SAFETY: takes no pointer, and closes nothing before the exec.
+    if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) } != 0 {
+        // Before Linux 5.11.
+        for fd in 3..=4096 {
+            // SAFETY: as above.
+            unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
+}
+
+/// Makes `source` survive an exec under the number `target`. For a forked child.
+pub fn inherit_as(source: RawFd, target: RawFd) -> io::Result<()> {
+    // SAFETY: takes no pointer, and the child execs before it uses any owner of `target`.
+    let failed = unsafe { libc::dup2(source, target) < 0 || libc::fcntl(target, libc::F_SETFD, 0) < 0 };
+    if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// A descriptor of one's own for the controlling side of a PTY.
+pub fn pty_descriptor(master: &dyn portable_pty::MasterPty) -> io::Result<OwnedFd> {
+    let raw = master.as_raw_fd().ok_or_else(|| io::Error::other("the PTY has no descriptor"))?;
+    // SAFETY: `master` keeps the descriptor open for as long as it is borrowed here.
+    unsafe { BorrowedFd::borrow_raw(raw) }.try_clone_to_owned()
+}
+
+/// Ignored signals outlive an exec, so one `nohup` far above would deafen every command.
+pub fn reset_signals() {
+    for signal in 1..32 {
+        // SAFETY: the default action runs none of this process's code.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
+pub fn ignore_signals(signals: &[Signal]) {
+    for signal in signals {
+        // SAFETY: ignoring a signal runs none of this process's code.
+        unsafe { libc::signal(signal.as_raw(), libc::SIG_IGN) };
+    }
+}
+
+/// A descriptor that becomes readable when one of `signals` arrives.
+pub fn signal_pipe(signals: &[Signal]) -> io::Result<UnixStream> {
+    let (reader, writer) = UnixStream::pair()?;
+    reader.set_nonblocking(true)?;
+    for signal in signals {
+        signal_hook::low_level::pipe::register(signal.as_raw(), writer.try_clone()?)?;
+    }
+    Ok(reader)
+}
+
+/// Empties a [`signal_pipe`] and tells whether a signal had arrived.
+pub fn drain(pipe: BorrowedFd) -> bool {
+    rustix::io::read(pipe, &mut [0; 256]).is_ok_and(|count| count > 0)
+}
+
+/// Copies from another process's memory, stopping short at an unmapped page.
+pub fn read_memory(pid: Pid, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let remote = libc::iovec { iov_base: address as *mut libc::c_void, iov_len: buffer.len() };
+    // SAFETY: the kernel writes only into `buffer`; the remote address is never dereferenced here.
+    let count = unsafe { libc::process_vm_readv(pid.as_raw_pid(), &local, 1, &remote, 1, 0) };
+    usize::try_from(count).map_err(|_| io::Error::last_os_error())
+}
+
+/// Starts `command` with no controlling terminal, as the leader of its own process group.
+pub fn without_terminal(command: &mut Command) -> &mut Command {
+    // SAFETY: `setsid` is async-signal-safe and allocates nothing.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }
+}

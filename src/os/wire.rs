@@ -1,0 +1,89 @@
+//! The framing that every perch socket uses: one JSON value on each line.
+
+use std::io;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+/// Far above any message that perch sends, and small enough to buffer.
+pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
+pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+/// Collects bytes and gives back whole messages.
+#[derive(Default)]
+pub struct Inbox {
+    bytes: Vec<u8>,
+    consumed: usize,
+    searched: usize,
+}
+
+impl Inbox {
+    pub fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.bytes.drain(..self.consumed);
+        self.searched -= self.consumed;
+        self.consumed = 0;
+        if self.searched > MAX_MESSAGE_BYTES {
+            return Err(io::Error::other("a message is larger than the limit of 64 MiB"));
+        }
+        self.bytes.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    /// Skips what it can't read, which is how an older release meets a newer one's messages.
+    pub fn pop<T: DeserializeOwned>(&mut self) -> Option<T> {
+        loop {
+            let Some(found) = memchr::memchr(b'\n', &self.bytes[self.searched..]) else {
+                self.searched = self.bytes.len();
+                return None;
+            };
+            let line = &self.bytes[self.consumed..self.searched + found];
+            self.consumed = self.searched + found + 1;
+            self.searched = self.consumed;
+            match serde_json::from_slice(line) {
+                Ok(message) => return Some(message),
+                // The error's own text may quote the message, and so a secret.
+                Err(error) => tracing::warn!("skipped a message: {:?}", error.classify()),
+            }
+        }
+    }
+
+    /// The next message, or `None` when the stream has ended. Safe to cancel.
+    pub async fn read<T: DeserializeOwned>(
+        &mut self,
+        stream: &mut (impl AsyncRead + Unpin),
+    ) -> Option<T> {
+        let mut chunk = [0; 8192];
+        loop {
+            if let Some(message) = self.pop() {
+                return Some(message);
+            }
+            let count = stream.read(&mut chunk).await.ok().filter(|count| *count > 0)?;
+            self.push(&chunk[..count]).ok()?;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_survive_any_split_and_unreadable_neighbours() {
+        let stream = b"1\n\"not a number\"\n22\n333\n";
+        for size in 1..stream.len() {
+            let mut inbox = Inbox::default();
+            let mut numbers = Vec::new();
+            for chunk in stream.chunks(size) {
+                inbox.push(chunk).unwrap();
+                numbers.extend(std::iter::from_fn(|| inbox.pop::<u32>()));
+            }
+            assert_eq!(numbers, [1, 22, 333]);
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Guessing a denial from a failed command's output, for machines with no witness.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::grants::{self, Target};
+use crate::protocol::receipt::{Certainty, Denial, Operation, Outcome, Receipt, Rule};
+use crate::protocol::sandbox::{Confinement, Profile};
+
+const NETWORK_ERRORS: [&str; 3] = ["network is unreachable", "temporary failure in name resolution", "could not resolve host"];
+
+/// An error counts only when it names a path that the profile does refuse, so that a command
+/// can't raise a receipt by printing "permission denied".
+pub fn denial(output: &str, cwd: &Path, profile: &Profile, confinement: Confinement) -> Option<Receipt> {
+    let found = output.lines().rev().take(200).find_map(|line| {
+        let lower = line.to_lowercase();
+        if NETWORK_ERRORS.iter().any(|error| lower.contains(error)) {
+            let target = "the network".to_owned();
+            return Some(Denial { operation: Operation::Connect, target, program: None, rule: Rule::BypassesProxy, grant: None });
+        }
+        let is_read_only = lower.contains("read-only file system");
+        let is_refused = lower.contains("permission denied");
+        named_paths(line).map(|name| absolute(cwd, name)).find_map(|path| {
+            let (operation, rule) = match profile.check_read(&path) {
+                Err(rule) if is_refused => (Operation::Read, rule),
+                // Landlock answers a write with the error that file modes give.
+                _ if is_read_only || (is_refused && confinement == Confinement::Landlock) => {
+                    (Operation::Write, profile.check_write(&path).err()?)
+                }
+                _ => return None,
+            };
+            let target = if lower.contains("create directory") { Target::NewFolder } else { Target::Entry };
+            let grant = grants::narrowest(profile, &path, target);
+            Some(Denial { operation, target: path.to_string_lossy().into_owned(), program: None, rule, grant })
+        })
+    });
+    Some(Receipt::new(found?, Certainty::Inferred, Outcome::Refused))
+}
+
+/// What is quoted in the line, or else the field before the error, as in `tee: PATH: error`.
+fn named_paths(line: &str) -> impl Iterator<Item = &str> {
+    let quoted: Vec<&str> = line.split(['\'', '"', '‘', '’', '`']).skip(1).step_by(2).collect();
+    let fields: Vec<&str> = line.split(": ").collect();
+    let plain = match fields[..] {
+        // zsh puts the path last.
+        [_, .., error, path] if error.starts_with("read-only") || error.starts_with("permission") => Some(path),
+        [_, .., field, _] => field.rsplit(' ').next(),
+        _ => None,
+    };
+    let plain = plain.filter(|_| quoted.is_empty());
+    quoted.into_iter().rev().chain(plain).filter(|name| !name.is_empty())
+}
+
+/// Joins and removes `..` without looking at the disk.
+pub fn absolute(base: &Path, name: impl AsRef<Path>) -> PathBuf {
+    let mut path = PathBuf::new();
+    for component in base.join(name).components() {
+        match component {
+            Component::ParentDir => drop(path.pop()),
+            other => path.push(other),
+        }
+    }
+    path
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::zones::tests::profile;
+
+    #[test]
+    fn only_an_error_about_a_refused_path_is_a_denial() {
+        let table = [
+            ("tee: /home/me/.bashrc: Read-only file system", Some("write /home/me/.bashrc")),
+            ("bash: line 1: ../x: Read-only file system", Some("write /home/me/x")),
+            ("zsh:1: read-only file system: /srv/x", Some("write /srv/x")),
+            ("sh: 1: cannot create /srv/x: Read-only file system", Some("write /srv/x")),
+            ("OSError: [Errno 30] Read-only file system: '/srv/a b'", Some("write /srv/a b")),
+            ("cat: secret/env: Permission denied", Some("read /home/me/work/secret/env")),
+            ("cat: locked: Permission denied", None),
+            ("permission denied", None),
+            ("/opt/sandbox/x: not found", None),
+        ];
+        for (output, action) in table {
+            let receipt = denial(output, Path::new("/home/me/work"), &profile(), Confinement::Namespaces);
+            assert_eq!(receipt.map(|receipt| receipt.denial.action()).as_deref(), action, "{output}");
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! Pure decisions: rules, gates, and what a path or a host is allowed.
+
+pub mod env;
+pub mod gates;
+pub mod grants;
+pub mod hosts;
+pub mod infer;
+mod read_only;
+pub mod rules;
+pub mod script;
+pub mod zones;

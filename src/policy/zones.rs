@@ -1,0 +1,110 @@
+//! What a profile allows at a resolved path.
+
+use std::path::Path;
+
+use crate::protocol::receipt::{Grant, Rule};
+use crate::protocol::sandbox::{Access, Profile, Zone};
+
+impl Profile {
+    /// The zone that decides: a hidden one at any depth, and otherwise the deepest.
+    pub fn zone_of(&self, path: &Path) -> Option<&Zone> {
+        let holds = |zone: &&Zone| match zone.access {
+            Access::WritableFile => path == zone.path,
+            _ => path.starts_with(&zone.path),
+        };
+        let rank = |zone: &&Zone| (zone.access.is_hidden(), zone.path.as_os_str().len(), zone.access);
+        self.zones.iter().filter(holds).max_by_key(rank)
+    }
+
+    pub fn check_write(&self, path: &Path) -> Result<(), Rule> {
+        match self.zone_of(path).map(|zone| zone.access) {
+            Some(Access::Writable | Access::WritableFile) => Ok(()),
+            Some(Access::Git) => Err(Rule::GitFolder),
+            Some(Access::Settings | Access::State) => Err(Rule::PerchState),
+            Some(Access::Runtime) => Err(Rule::OutsideSocket),
+            Some(Access::DenyRead) => Err(Rule::DenyRead),
+            None => Err(Rule::OutsideWritableRoots),
+        }
+    }
+
+    /// As [`check_write`](Self::check_write), for a rename, which takes along all that is below.
+    pub fn check_move(&self, path: &Path) -> Result<(), Rule> {
+        self.check_write(path)?;
+        let below = self.zones.iter().filter(|zone| zone.path.starts_with(path));
+        below.map(|zone| self.check_write(&zone.path)).find(Result::is_err).unwrap_or(Ok(()))
+    }
+
+    pub fn check_read(&self, path: &Path) -> Result<(), Rule> {
+        match self.zone_of(path) {
+            Some(zone) if zone.access.is_hidden() => self.check_write(path),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn has_deny_read(&self) -> bool {
+        self.paths(Access::DenyRead).next().is_some()
+    }
+
+    pub fn paths(&self, access: Access) -> impl Iterator<Item = &Path> {
+        self.zones.iter().filter(move |zone| zone.access == access).map(|zone| zone.path.as_path())
+    }
+
+    pub fn add_zone(&mut self, path: impl AsRef<Path>, access: Access) {
+        let zone = Zone { path: path.as_ref().to_owned(), access };
+        if !self.zones.contains(&zone) {
+            self.zones.push(zone);
+        }
+    }
+
+    /// Adds a grant, unless it is for something that can't be granted.
+    pub fn add_grant(&mut self, grant: &Grant) {
+        let (path, access) = match grant {
+            Grant::Host(host) => return self.allow_hosts.push(host.clone()),
+            Grant::Folder(path) => (path, Access::Writable),
+            Grant::File(path) => (path, Access::WritableFile),
+        };
+        if matches!(self.check_write(path), Ok(()) | Err(Rule::GitFolder | Rule::OutsideWritableRoots)) {
+            self.add_zone(path, access);
+        }
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+    use crate::protocol::sandbox::OnDenial;
+
+    pub fn profile() -> Profile {
+        let zones = [
+            ("/home/me/work", Access::Writable),
+            ("/home/me/work/.git", Access::Git),
+            ("/home/me/work/secret/env", Access::DenyRead),
+            ("/home/me/.config/perch", Access::Settings),
+            ("/home/me/.local/state/perch", Access::State),
+        ];
+        let zones = zones.map(|(path, access)| Zone { path: path.into(), access }).into();
+        Profile { zones, allow_hosts: Vec::new(), on_denial: OnDenial::Ask, home: "/home/me".into() }
+    }
+
+    #[test]
+    fn the_deepest_zone_decides_by_whole_names() {
+        let write = |path: &str| profile().check_write(Path::new(path));
+        assert_eq!(write("/home/me/work/.gitignore"), Ok(()));
+        assert_eq!(write("/home/me/work/.git/config"), Err(Rule::GitFolder));
+        assert_eq!(write("/home/me/work2/a"), Err(Rule::OutsideWritableRoots));
+        assert_eq!(profile().check_move(Path::new("/home/me/work/secret")), Err(Rule::DenyRead));
+    }
+
+    #[test]
+    fn no_grant_opens_perchs_own_files() {
+        let mut profile = profile();
+        for folder in [".config", ".config/perch/skills", ".local", ".local/state/perch/run", "work/.git"] {
+            profile.add_grant(&Grant::Folder(Path::new("/home/me").join(folder)));
+        }
+        let write = |path: &str| profile.check_write(&Path::new("/home/me").join(path));
+        assert_eq!((write(".config/git/config"), write("work/.git/index")), (Ok(()), Ok(())));
+        for own in [".config/perch/config.toml", ".config/perch/skills/a", ".local/state/perch/run/a"] {
+            assert_eq!(write(own), Err(Rule::PerchState));
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Cards: the questions that perch puts to the person.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::receipt::Grant;
+use super::{CardId, SessionId};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Card {
+    pub id: CardId,
+    #[serde(flatten)]
+    pub question: Question,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub kind: Kind,
+    pub title: String,
+    /// All of the command, input or diff.
+    pub subject: String,
+    pub cwd: PathBuf,
+    pub session: Option<SessionId>,
+    pub reason: Option<String>,
+    /// What is at stake.
+    pub warnings: Vec<String>,
+    /// The answers on offer, each with exactly what it allows.
+    pub choices: Vec<Choice>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Command,
+    Escalation,
+    Hold,
+    Rerun,
+    Input,
+    Edit,
+    NoSandbox,
+    Undo,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    pub answer: Answer,
+    pub effect: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Once,
+    Conversation,
+    Project,
+    No,
+}
+
+impl Answer {
+    pub fn key(self) -> char {
+        match self {
+            Self::Once => 'y',
+            Self::Conversation => 'a',
+            Self::Project => 'p',
+            Self::No => 'n',
+        }
+    }
+
+    pub fn allows(self) -> bool {
+        self != Self::No
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub answer: Answer,
+    pub by: Decider,
+    /// The person's message to the model, or the reviewer's reason.
+    pub message: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decider {
+    Person,
+    Reviewer,
+    /// There was nobody to ask.
+    Nobody,
+    /// The turn was interrupted, or the question went away.
+    Withdrawn,
+}
+
+impl Verdict {
+    pub fn refused_by(by: Decider) -> Self {
+        Self { answer: Answer::No, by, message: None }
+    }
+}
+
+/// Something that a yes allowed beyond the one command.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Permission {
+    Grant(Grant),
+    /// Commands that match run without a question, in the sandbox.
+    Run(CommandMatch),
+    /// Commands that match run outside the sandbox when they ask to.
+    Escalate(CommandMatch),
+    /// Input to one unsandboxed session.
+    Input(SessionId),
+    /// Edits that the sandbox allows.
+    Edits,
+    /// Running unconfined on a machine that has no sandbox.
+    NoSandbox,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CommandMatch {
+    /// A simple command that starts with these words.
+    Prefix(Vec<String>),
+    /// A whole script, letter for letter.
+    Script(String),
+}
+
+impl std::fmt::Display for CommandMatch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Prefix(words) => {
+                let quoted = shlex::try_join(words.iter().map(String::as_str));
+                write!(f, "`{} …`", quoted.unwrap_or_else(|_| words.join(" ")))
+            }
+            Self::Script(script) => write!(f, "exactly `{}`", super::text::one_line(script, 60)),
+        }
+    }
+}
+
+impl std::fmt::Display for Permission {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Grant(grant) => grant.fmt(f),
+            Self::Run(command) => write!(f, "running {command}"),
+            Self::Escalate(command) => write!(f, "running {command} outside the sandbox"),
+            Self::Input(session) => write!(f, "input to session {session}"),
+            Self::Edits => f.write_str("editing files in the writable roots"),
+            Self::NoSandbox => f.write_str("running commands with no sandbox"),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! A conversation's socket: operations in, numbered events out.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::approval::{Answer, Card, Verdict};
+use super::model::{PlanStep, Reply, ToolResult, Usage};
+use super::receipt::Receipt;
+use super::session::{Exit, Input, Port, SessionInfo, Size, State};
+use super::{AgentId, CallId, CardId, ConversationId, SessionId};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Op {
+    /// Always first. The host replays the events after `after`, if that is given.
+    Hello { version: u32, after: Option<u64>, attended: bool },
+    /// Reads the settings again, with these `key=value` overrides added.
+    Configure { overrides: Vec<String> },
+    Submit { text: String },
+    /// The person's `!` command.
+    Shell { command: String, size: Size },
+    Interrupt,
+    Kill { session: SessionId },
+    CleanBackgroundTerminals,
+    Answer { card: CardId, answer: Answer, message: Option<String> },
+    ListPermissions,
+    Revoke { number: i64 },
+    ListModels,
+    Compact,
+    Diff,
+    Undo,
+    /// Answered with `Live::Synced` once all that came before has been taken in.
+    Sync,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FromHost {
+    Record(Record),
+    Live(Live),
+}
+
+/// A stored event. The transcript and the model's history are both folds of these.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub seq: u64,
+    pub time_ms: u64,
+    /// `None` for the main agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentId>,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    UserMessage { text: String },
+    TurnStarted,
+    Assistant(Reply),
+    ToolResult(ToolResult),
+    /// Something that perch tells the model between its calls.
+    Note { text: String },
+    SessionStarted {
+        session: SessionInfo,
+        /// `None` for the person's `!`.
+        call_id: Option<CallId>,
+    },
+    /// A wait on a session has ended, or the session has.
+    SessionReport { session: SessionId, report: Report },
+    /// A later one with the same session and index replaces it, with a higher count.
+    Receipt { session: Option<SessionId>, index: usize, receipt: Receipt },
+    ApprovalRequested { card: Card },
+    ApprovalSettled { card: CardId, verdict: Verdict },
+    FileChanged { path: PathBuf, diff: String },
+    Plan { steps: Vec<PlanStep> },
+    Usage(Usage),
+    /// The model's history before the event numbered `keep_from` is now `summary`.
+    Compacted { summary: String, keep_from: u64 },
+    Notice { level: Level, text: String },
+    TurnEnded { outcome: TurnOutcome },
+    /// From a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// The call that waited, if one did.
+    pub call_id: Option<CallId>,
+    pub state: State,
+    pub exit: Option<Exit>,
+    pub timed_out: bool,
+    pub run_ms: u64,
+    /// The end of the new output; `None` leaves what was shown before.
+    pub output: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Info,
+    Warning,
+    Error,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum TurnOutcome {
+    Completed,
+    Interrupted,
+    Failed { error: String },
+}
+
+/// Passing state, which is never stored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Live {
+    /// Ends the replay, and comes again when a setting changes.
+    Overview(Overview),
+    TextDelta { text: String },
+    ReasoningDelta { text: String },
+    /// What was streamed is void, and the request is being made again.
+    Restarted,
+    /// The end of a session's output, while something waits on it.
+    Progress { session: SessionId, output: String },
+    Sessions { sessions: Vec<LiveSession> },
+    /// An answer to one client's operation.
+    Reply { level: Level, text: String },
+    Models { names: Vec<String> },
+    Diff { text: String },
+    Synced,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Overview {
+    pub version: u32,
+    pub conversation: ConversationId,
+    pub workspace: PathBuf,
+    pub model: Option<String>,
+    pub approval_policy: String,
+    pub sandbox_mode: String,
+    pub context_window: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LiveSession {
+    pub info: SessionInfo,
+    pub input: Input,
+    pub is_held: bool,
+    pub is_full_screen: bool,
+    pub ports: Vec<Port>,
+}
+
+impl LiveSession {
+    pub fn needs_person(&self) -> bool {
+        self.is_held || self.input == Input::Password
+    }
+}

@@ -1,0 +1,60 @@
+//! The messages on a keeper's socket. Keepers outlive upgrades, so later hosts must speak these.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::session::{Size, Spec, Status};
+use super::{HoldId, base64_bytes};
+
+/// The files in a session's folder, besides its output.
+pub mod files {
+    pub const SOCKET: &str = "socket";
+    /// Locked while the keeper lives, and its standard error.
+    pub const LOCK: &str = "keeper.log";
+    /// The last `Status`, once the tree has ended.
+    pub const ENDED: &str = "ended.json";
+}
+
+/// What a new keeper reads first.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Launch {
+    pub spec: Spec,
+    pub folder: PathBuf,
+    /// The socket of the conversation's warden, for a sandboxed command.
+    pub warden: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum ToKeeper {
+    /// Asks for the status, now and whenever it changes.
+    Subscribe { version: u32 },
+    /// While on, output counts as a change too.
+    Watch { on: bool },
+    Write {
+        #[serde(with = "base64_bytes")]
+        bytes: Vec<u8>,
+    },
+    CloseStdin,
+    Signal { number: i32 },
+    Kill,
+    Settle { hold: HoldId, allow: bool },
+    /// Asks for frames of the screen, and sets its size. Sent again to resize.
+    Attach { version: u32, size: Size },
+    /// Input from a person.
+    Keys {
+        #[serde(with = "base64_bytes")]
+        bytes: Vec<u8>,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum FromKeeper {
+    /// `handled` counts this peer's messages, so that it knows which of them the status reflects.
+    Status { version: u32, handled: u64, status: Box<Status> },
+    /// Escape codes that bring a terminal from the last frame to this one.
+    Frame { text: String },
+    CouldNotStart { reason: String },
+}

@@ -1,0 +1,211 @@
+//! A receipt: what the sandbox refused, by which rule, and what happened next.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::text::one_line;
+
+/// Longer than any real path, so only a hostile name is cut.
+const MAX_SHOWN_CHARS: usize = 1024;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    #[serde(flatten)]
+    pub denial: Denial,
+    pub certainty: Certainty,
+    pub outcome: Outcome,
+    /// How many refusals this stands for; the target is the first of them.
+    pub count: u64,
+    pub retry: Option<Retry>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Denial {
+    pub operation: Operation,
+    /// A resolved path, or `host:port`.
+    pub target: String,
+    pub program: Option<String>,
+    pub rule: Rule,
+    /// The narrowest grant that would allow it, if any can.
+    pub grant: Option<Grant>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Operation {
+    Write,
+    Create,
+    Remove,
+    Rename,
+    /// Mode, owner, times or attributes.
+    Change,
+    Read,
+    Connect,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rule {
+    OutsideWritableRoots,
+    GitFolder,
+    PerchState,
+    DenyRead,
+    HostNotAllowed,
+    PrivateAddress,
+    BypassesProxy,
+    OutsideSocket,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Grant {
+    Folder(PathBuf),
+    File(PathBuf),
+    /// In the form of an `allow_hosts` entry.
+    Host(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Certainty {
+    /// The witness or the proxy saw the call.
+    Confirmed,
+    /// Guessed from the exit code and the output.
+    Inferred,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// Failed with nobody asked.
+    Refused,
+    /// Held, and then failed on a no.
+    Declined,
+    /// Held, and then carried out on a yes.
+    Granted,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Retry {
+    Unsandboxed,
+    WithGrant,
+    NotRetried(Gate),
+}
+
+/// Why a denied command was not run again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gate {
+    Late,
+    Succeeded,
+    AlreadyAsked,
+    ToolDoesNotEscalate,
+    PolicyOnRequest,
+    PolicyNever,
+    DenyRead,
+    NotApproved,
+    BackendCannot,
+}
+
+impl Receipt {
+    pub fn new(denial: Denial, certainty: Certainty, outcome: Outcome) -> Self {
+        Self { denial, certainty, outcome, count: 1, retry: None }
+    }
+
+    pub fn is_denial(&self) -> bool {
+        self.outcome != Outcome::Granted
+    }
+
+    /// The words that both the person and the model read. The first line stands alone.
+    pub fn lines(&self) -> Vec<String> {
+        let Denial { program, rule, grant, .. } = &self.denial;
+        let verdict = if self.is_denial() { "denied" } else { "held" };
+        let by = program.as_ref().map(|name| format!("by {}; ", one_line(name, 40)));
+        let certainty = match self.certainty {
+            Certainty::Confirmed => "confirmed",
+            Certainty::Inferred => "inferred",
+        };
+        let (action, by) = (self.denial.action(), by.unwrap_or_default());
+        let mut first = format!("Sandbox {verdict}: {action} ({by}{rule}; {certainty})");
+        if self.count > 1 {
+            first += &format!(", and {} more like it", self.count - 1);
+        }
+        let mut lines = vec![first];
+        lines.extend(self.retry.map(|retry| retry.to_string()));
+        lines.extend(grant.as_ref().map(|grant| match self.outcome {
+            Outcome::Refused => format!("Narrowest grant: {grant}"),
+            Outcome::Declined => format!("Asked for {grant}, and the answer was no."),
+            Outcome::Granted => format!("Granted {grant}; the same process carried on."),
+        }));
+        lines
+    }
+}
+
+impl Denial {
+    /// "write /home/me/.bashrc".
+    pub fn action(&self) -> String {
+        let verb = match self.operation {
+            Operation::Write => "write",
+            Operation::Create => "create",
+            Operation::Remove => "remove",
+            Operation::Rename => "rename",
+            Operation::Change => "change",
+            Operation::Read => "read",
+            Operation::Connect => "connect",
+        };
+        format!("{verb} {}", one_line(&self.target, MAX_SHOWN_CHARS))
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::OutsideWritableRoots => "outside the writable roots",
+            Self::GitFolder => "the git folder is read-only",
+            Self::PerchState => "perch's own files are out of reach",
+            Self::DenyRead => "listed in deny_read",
+            Self::HostNotAllowed => "not in allow_hosts",
+            Self::PrivateAddress => "a loopback or private address needs its own grant",
+            Self::BypassesProxy => "the only way out is the proxy in HTTP_PROXY",
+            Self::OutsideSocket => "the socket belongs to a program outside the sandbox",
+        })
+    }
+}
+
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (access, target) = match self {
+            Self::Folder(path) => ("writing in", path.to_string_lossy()),
+            Self::File(path) => ("writing the file", path.to_string_lossy()),
+            Self::Host(host) => ("connecting to", host.into()),
+        };
+        write!(f, "{access} {}", one_line(&target, MAX_SHOWN_CHARS))
+    }
+}
+
+impl fmt::Display for Retry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let gate = match self {
+            Self::Unsandboxed => return f.write_str("Retried once without the sandbox."),
+            Self::WithGrant => return f.write_str("Run again with the grant."),
+            Self::NotRetried(gate) => gate,
+        };
+        let reason = match gate {
+            Gate::Late => "the command had been running for a while.",
+            Gate::Succeeded => "the command did not fail.",
+            Gate::AlreadyAsked => "the question was already answered.",
+            Gate::ToolDoesNotEscalate => "this tool never leaves the sandbox.",
+            Gate::PolicyOnRequest => {
+                "the approval policy is on-request. Ask with sandbox_permissions if the task needs it."
+            }
+            Gate::PolicyNever => "the approval policy is never.",
+            Gate::DenyRead => "deny_read is set, so nothing leaves the sandbox.",
+            Gate::NotApproved => "no approval covers a second run.",
+            Gate::BackendCannot => "this back end can't run commands outside the sandbox.",
+        };
+        write!(f, "Not retried: {reason}")
+    }
+}

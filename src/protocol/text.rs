@@ -1,0 +1,76 @@
+//! Text from people, models and programs, made safe and short enough to show.
+
+/// Spells out whatever could steer a terminal or hide from a reader. Keeps newlines and tabs.
+pub fn visible(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\n' | '\t' => shown.push(c),
+            '\0'..='\x1f' => shown.extend(char::from_u32(0x2400 + c as u32)),
+            '\x7f' => shown.push('␡'),
+            _ if is_invisible(c) => shown.push_str(&format!("<U+{:04X}>", c as u32)),
+            _ => shown.push(c),
+        }
+    }
+    shown
+}
+
+fn is_invisible(c: char) -> bool {
+    matches!(c,
+        '\u{80}'..='\u{9f}' | '\u{ad}' | '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}'
+        | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
+}
+
+/// [`visible`] on a single line of at most `max_chars`.
+pub fn one_line(text: &str, max_chars: usize) -> String {
+    let start: String = text.trim().chars().take(max_chars.saturating_add(1)).collect();
+    let line = visible(&start).replace('\n', "⏎").replace('\t', " ");
+    if line.chars().count() <= max_chars {
+        return line;
+    }
+    line.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// The last `count` lines.
+pub fn last_lines(text: &str, count: usize) -> &str {
+    let text = text.trim_end();
+    let start = text.rmatch_indices('\n').nth(count.saturating_sub(1));
+    &text[start.map_or(0, |(index, _)| index + 1)..]
+}
+
+/// The first `max_bytes` at most.
+pub fn head(text: &str, max_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(max_bytes)]
+}
+
+/// The last `max_bytes` at most.
+pub fn tail(text: &str, max_bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
+}
+
+/// "1 file", "2 files".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// "850ms", "12s", "3m", "5h", "2d".
+pub fn duration(ms: u64) -> String {
+    match ms / 1000 {
+        0 => format!("{ms}ms"),
+        seconds @ 1..120 => format!("{seconds}s"),
+        seconds @ 120..7200 => format!("{}m", seconds / 60),
+        seconds @ 7200..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_direction_overrides_are_spelled_out() {
+        assert_eq!(visible("a\x1b[2J\u{202e}b\r\n"), "a␛[2J<U+202E>b␍\n");
+        assert_eq!(one_line("one\ntwo three", 8), "one⏎two…");
+    }
+}

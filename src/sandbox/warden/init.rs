@@ -1,0 +1,103 @@
+//! Process 1 of the sandbox. When the warden goes, so does it, and the kernel ends all the rest.
+
+use std::fs::File;
+use std::io;
+use std::net::{SocketAddr, TcpStream};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, bail};
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::thread::UnshareFlags;
+use serde::{Deserialize, Serialize};
+
+use super::link::NAMESPACES;
+use super::locked;
+use crate::os::channel::Channel;
+use crate::os::process;
+use crate::sandbox::{mounts, sys};
+
+pub struct Init {
+    pub pid: Pid,
+    pub namespaces: Vec<OwnedFd>,
+    channel: Mutex<Channel>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Message {
+    /// Comes with the namespaces.
+    Ready { outer_pid: i32 },
+    Failed(String),
+    WantSocket { v6: bool },
+    /// Comes with the socket, if one could be made.
+    Socket,
+}
+
+impl Init {
+    pub fn start() -> Result<Self> {
+        let (mut channel, mut far) = Channel::pair()?;
+        // A process can't enter the pid namespace that it makes, so there is one in between.
+        let between = process::fork(move || {
+            process::close_fds_except(&[far.as_fd().as_raw_fd()]);
+            let report = |far: &mut Channel, result: Result<()>| {
+                result.map_or_else(|error| far.send(&Message::Failed(format!("{error:#}"))).map_or(2, |()| 1), |()| 0)
+            };
+            let started = make_namespaces().and_then(|()| {
+                process::fork(|| {
+                    let served = serve(&mut far);
+                    report(&mut far, served)
+                })?;
+                Ok(())
+            });
+            report(&mut far, started)
+        })?;
+        rustix::process::waitpid(Some(between), WaitOptions::empty())?;
+        let pid = match channel.recv() {
+            Some(Message::Ready { outer_pid }) => Pid::from_raw(outer_pid).context("no process id")?,
+            Some(Message::Failed(reason)) => bail!(reason),
+            _ => bail!("setting them up was cut short"),
+        };
+        let namespaces = NAMESPACES.iter().map(|_| channel.take_fd()).collect::<io::Result<_>>()?;
+        Ok(Self { pid, namespaces, channel: Mutex::new(channel) })
+    }
+
+    /// Connects to an address inside the sandbox.
+    pub fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
+        let socket = {
+            let mut channel = locked(&self.channel);
+            channel.send(&Message::WantSocket { v6: address.is_ipv6() })?;
+            channel.recv::<Message>();
+            channel.take_fd()?
+        };
+        rustix::net::connect(&socket, &address)?;
+        Ok(socket.into())
+    }
+}
+
+fn make_namespaces() -> Result<()> {
+    let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    let all = UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWNET | UnshareFlags::NEWIPC;
+    process::unshare(all).context("making a user namespace")?;
+    for (file, text) in [("setgroups", "deny".to_owned()), ("uid_map", format!("{user} {user} 1")), ("gid_map", format!("{group} {group} 1"))] {
+        std::fs::write(format!("/proc/self/{file}"), text).with_context(|| format!("writing {file}"))?;
+    }
+    Ok(())
+}
+
+fn serve(warden: &mut Channel) -> Result<()> {
+    process::set_name(c"perch-init");
+    // The kernel then reaps the orphans that end up here.
+    process::ignore_signals(&[Signal::CHILD]);
+    let outer_pid = std::fs::read_link("/proc/self")?.to_string_lossy().parse()?;
+    mounts::build_template()?;
+    sys::bring_loopback_up().context("bringing loopback up")?;
+    let namespaces: Vec<File> = NAMESPACES.iter().map(|name| File::open(format!("/proc/self/ns/{name}"))).collect::<io::Result<_>>()?;
+    warden.send_with(&Message::Ready { outer_pid }, &namespaces.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
+    while let Some(Message::WantSocket { v6 }) = warden.recv() {
+        let family = if v6 { AddressFamily::INET6 } else { AddressFamily::INET };
+        let socket = rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None);
+        warden.send_with(&Message::Socket, &socket.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! Starting and joining a warden, and what is said to it.
+
+use std::fs::File;
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail};
+use rustix::fs::{FileType, Mode};
+use serde::{Deserialize, Serialize};
+
+use super::upstream::PROXY_VARIABLES;
+use crate::config::{ConfinementChoice, WitnessChoice};
+use crate::os::channel::Channel;
+use crate::os::{process, socket};
+use crate::policy::hosts::Destination;
+use crate::protocol::sandbox::Abilities;
+use crate::protocol::session::Port;
+use crate::protocol::{VERSION, role};
+
+/// In the order in which their descriptors come with a [`Welcome`], and must be joined.
+pub const NAMESPACES: [&str; 5] = ["user", "mnt", "pid", "net", "ipc"];
+pub(super) const SOCKET: &str = "socket";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Setup {
+    /// Holds the warden's socket and lock, and one empty file for each socket that the conversation
+    /// listens on outside its namespaces.
+    pub folder: PathBuf,
+    pub confinement: ConfinementChoice,
+    pub witness: WitnessChoice,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Welcome {
+    pub version: u32,
+    pub abilities: Abilities,
+    pub pid: i32,
+    pub temp: PathBuf,
+    pub mount_points: Vec<PathBuf>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum ToWarden {
+    /// Serve the proxy on the listener that comes with this.
+    Proxy,
+    /// Lead the listener that comes with this to the same port on the person's loopback.
+    Forward,
+    Listened { port: u16 },
+    Verdict { request: u64, allow: bool },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum FromWarden {
+    Welcome(Welcome),
+    Failed { reason: String },
+    /// `name` is what resolved to `destination`, when that is a private address.
+    Ask { request: u64, destination: Destination, name: Option<String> },
+    Port(Port),
+}
+
+/// Keeps a warden alive for as long as it is held.
+pub struct Membership {
+    channel: Channel,
+    pub welcome: Welcome,
+}
+
+/// This machine offers no confinement. Holds the reasons.
+#[derive(Debug, thiserror::Error)]
+#[error("no sandbox can be enforced on this machine: {0}")]
+pub struct Unavailable(pub String);
+
+impl Membership {
+    /// Joins the warden in `setup.folder`, starting one if there is none.
+    pub fn obtain(setup: &Setup) -> Result<Self> {
+        if let Ok((channel, welcome)) = join(&setup.folder) {
+            return Ok(Self { channel, welcome });
+        }
+        let (near, far) = UnixStream::pair()?;
+        let proxies = std::env::vars_os().filter(|(name, _)| PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy)));
+        let mut warden = process::role_command(role::WARDEN)
+            .env_clear()
+            .envs(proxies)
+            .stdin(OwnedFd::from(far))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .context("starting the sandbox's warden")?;
+        std::thread::spawn(move || warden.wait());
+        let mut channel = Channel::new(near);
+        channel.send(setup)?;
+        let welcome = await_welcome(&mut channel)?;
+        Ok(Self { channel, welcome })
+    }
+
+    pub fn is_alive(&mut self) -> bool {
+        self.channel.fill();
+        self.channel.is_open()
+    }
+}
+
+pub fn join(folder: &Path) -> Result<(Channel, Welcome)> {
+    let mut channel = Channel::new(socket::connect(&folder.join(SOCKET)).context("reaching the sandbox's warden")?);
+    let welcome = await_welcome(&mut channel)?;
+    Ok((channel, welcome))
+}
+
+fn await_welcome(channel: &mut Channel) -> Result<Welcome> {
+    match channel.recv() {
+        Some(FromWarden::Welcome(welcome)) if welcome.version <= VERSION => Ok(welcome),
+        Some(FromWarden::Welcome(_)) => bail!("the sandbox was started by a later release of perch; use that one"),
+        Some(FromWarden::Failed { reason }) => Err(Unavailable(reason).into()),
+        _ => bail!("the sandbox's warden ended unexpectedly"),
+    }
+}
+
+/// Makes a port on the person's loopback reachable at `address` in the caller's namespace.
+pub fn forward(warden: &mut Channel, address: SocketAddr) -> io::Result<()> {
+    warden.send_with(&ToWarden::Forward, &[TcpListener::bind(address)?.as_fd()])
+}
+
+/// Records that a listening socket is the conversation's own.
+pub fn claim(warden_folder: &File, socket: BorrowedFd) {
+    if let Ok(stat) = rustix::fs::fstat(socket) {
+        let _ = rustix::fs::mknodat(warden_folder, stat.st_ino.to_string(), FileType::RegularFile, Mode::RUSR, 0);
+    }
+}

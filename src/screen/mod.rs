@@ -1,0 +1,95 @@
+//! Terminal emulation: bytes from a program in, what a person would see out.
+
+mod flood;
+mod history;
+pub mod plain;
+mod queries;
+mod terminal;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub use view::Viewer;
+
+use crate::protocol::session::{FullScreen, Size};
+use terminal::Terminal;
+
+/// The parser buffers a control string until it ends, which a stray escape never does.
+const MAX_CONTROL_STRING_BYTES: usize = 1 << 20;
+
+pub struct Emulator {
+    parser: vte::Parser,
+    terminal: Terminal,
+    bytes_without_effect: usize,
+}
+
+impl Emulator {
+    pub fn new(size: Size) -> Self {
+        Self { parser: vte::Parser::new(), terminal: Terminal::new(size), bytes_without_effect: 0 }
+    }
+
+    pub fn feed(&mut self, bytes: &[u8]) {
+        self.guarded(|emulator| emulator.feed_skipping_floods(bytes));
+    }
+
+    pub fn resize(&mut self, size: Size) {
+        self.guarded(|emulator| emulator.terminal.resize(size));
+    }
+
+    pub fn size(&self) -> Size {
+        self.terminal.size()
+    }
+
+    /// The text that has left the top of the screen since the last call.
+    pub fn take_history(&mut self) -> Vec<u8> {
+        self.terminal.history().take()
+    }
+
+    /// What the terminal has to say in answer to the program's queries.
+    pub fn take_replies(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.terminal.replies)
+    }
+
+    /// The text of the ordinary screen, also while a full-screen program covers it.
+    pub fn lines(&self) -> String {
+        let screen = self.terminal.screen();
+        if screen.alternate_screen() { self.terminal.covered_lines.clone() } else { screen.contents() }
+    }
+
+    pub fn is_full_screen(&self) -> bool {
+        self.terminal.screen().alternate_screen()
+    }
+
+    pub fn full_screen(&self) -> Option<FullScreen> {
+        self.is_full_screen().then(|| view::describe(self.terminal.screen(), self.size()))
+    }
+
+    pub fn cursor_line(&self) -> String {
+        let screen = self.terminal.screen();
+        screen.rows(0, self.size().cols).nth(screen.cursor_position().0.into()).unwrap_or_default()
+    }
+
+    fn emulate(&mut self, bytes: &[u8]) {
+        let before = self.terminal.effects;
+        self.parser.advance(&mut self.terminal, bytes);
+        self.terminal.flush();
+        self.bytes_without_effect = if self.terminal.effects == before { self.bytes_without_effect + bytes.len() } else { 0 };
+        if self.bytes_without_effect > MAX_CONTROL_STRING_BYTES {
+            self.parser = vte::Parser::new();
+        }
+    }
+
+    /// A fault in emulation may cost a screenful, and must not cost the session.
+    fn guarded(&mut self, act: impl FnOnce(&mut Self)) {
+        if catch_unwind(AssertUnwindSafe(|| act(self))).is_err() {
+            *self = Self::new(self.size());
+        }
+    }
+}
+
+/// A size that is usable, and whose cells fit in a few tens of megabytes.
+pub fn clamp(size: Size) -> Size {
+    Size { rows: size.rows.clamp(1, 500), cols: size.cols.clamp(1, 1000) }
+}

@@ -1,0 +1,116 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+const SMALL: Size = Size { rows: 4, cols: 20 };
+
+fn after(bytes: &str) -> Emulator {
+    let mut emulator = Emulator::new(SMALL);
+    emulator.emulate(bytes.as_bytes());
+    emulator
+}
+
+#[test]
+fn sequences_that_vt100_lacks_draw_as_in_xterm() {
+    let table = [
+        ("x\x1b[9b\x1b[15`!", "xxxxxxxxxx    !"),
+        ("\x1b[?7l0123456789abcdefghijKLM", "0123456789abcdefghiM"),
+        ("world\r\x1b[4hhello \x1b[4lW", "hello World"),
+        ("a\x1b[sbc\x1b[uX", "aXc"),
+        ("a\x1bDb\x1bEc", "a\n b\nc"),
+        ("\t\tx\x1b[2Zy", "        y       x"),
+        ("\x1b[3g\x1b[4G\x1bH\r\tx", "   x"),
+        ("\x1b(0lqk\x1b(Bq\x1b)0\x0ex\x0fx", "┌─┐q│x"),
+        ("shell\x1b[?1049hvim", "shell"),
+    ];
+    for (bytes, lines) in table {
+        assert_eq!(after(bytes).lines(), lines, "{bytes:?}");
+    }
+}
+
+#[test]
+fn queries_are_answered_in_order_however_they_are_split() {
+    let queries = b"ab\x1b[c\x1b]10;?\x07\x1b]11;?\x1b\\\x1b[6n";
+    for size in 1..queries.len() {
+        let mut emulator = Emulator::new(SMALL);
+        queries.chunks(size).for_each(|chunk| emulator.feed(chunk));
+        let replies = String::from_utf8(emulator.take_replies()).unwrap();
+        assert_eq!(replies, "\x1b[?62;22c\x1b]10;rgb:e5e5/e5e5/e5e5\x07\x1b]11;rgb:0000/0000/0000\x1b\\\x1b[1;3R");
+    }
+}
+
+#[test]
+fn history_holds_whole_lines_and_what_was_cleared() {
+    let long = "w".repeat(30);
+    let mut emulator = after(&format!("{long}\r\n\x1b[31mred\x1b[m\r\n\r\nc\r\nd\x1b[H\x1b[2Je"));
+    assert_eq!(String::from_utf8(emulator.take_history()).unwrap(), format!("{long}\nred\n\nc\nd\n"));
+    assert_eq!(emulator.lines(), "e");
+}
+
+#[test]
+fn a_wide_character_cut_by_a_resize_can_be_overwritten() {
+    for then in ["\x1b[1;19Hx", "\x1b[1;19H\x1b[K", "\x1b[1;19H\x1b[X"] {
+        let mut emulator = after("keep\x1b[1;19H漢");
+        emulator.terminal.resize(Size { rows: 4, cols: 19 });
+        emulator.emulate(then.as_bytes());
+        assert!(emulator.lines().starts_with("keep"));
+    }
+}
+
+#[test]
+fn a_full_screen_shows_its_cursor_and_highlighted_item() {
+    let screen = after("\x1b[?1049hone\r\n\x1b[7mtwo 2\x1b[m\r\nthree").full_screen().unwrap();
+    assert_eq!((screen.text.as_str(), screen.cursor), ("one\ntwo 2\nthree", Some((3, 6))));
+    assert_eq!(screen.highlighted, [(2, "two 2".to_owned())]);
+}
+
+#[test]
+fn a_first_frame_restores_modes_and_carries_no_query_or_title() {
+    let emulator = after("\x1b[?1h\x1b[?2004h\x1b[?1002h\x1b[?1006h\x1b[?1004h\x1b]52;c;YQ==\x07\x1b]0;title\x07\x1b[6n\x1b[32mhi");
+    let frame = Viewer::default().next_frame(&emulator);
+    for mode in ["?1h", "?2004h", "?1002h", "?1006h", "?1004h", "32mhi"] {
+        assert!(frame.contains(mode), "{mode} in {frame:?}");
+    }
+    assert!(!frame.contains("\x1b]") && !frame.contains("6n"), "{frame:?}");
+}
+
+#[test]
+fn pipe_output_is_cleaned() {
+    let bytes = b"\x1b[1;32mok\x1b[0m\r\n10%\r55%\r100%\nlong\r\x1b[Kx\n\xff\x1b]0;never ends\nnext";
+    assert_eq!(plain::clean(bytes), "ok\n100%\nx\n\u{fffd}\nnext");
+}
+
+fn pieces() -> impl Strategy<Value = Vec<String>> {
+    let sequences = vec![
+        "\x1b[2;3r", "\x1b[r", "\x1b[?7l", "\x1b[?7h", "\x1b[4h", "\x1b[4l", "\x1b(0", "\x1b(B", "\x1b[?1049h",
+        "\x1b[?1049l", "\x1b[44m", "\x1b[m", "\x1b[H", "\x1b[2J", "\x1b[", "\x1b]0;", "\x07", "\r", "\n", "漢", "e\u{301}",
+        "\x1b[9Z", "\x1b[99@", "\x1b[99P", "\x1b[9L", "\x1bM", "\x1b[?6h", "\x1b[99b", "\x08",
+    ];
+    prop::collection::vec(prop_oneof![prop::sample::select(sequences).prop_map(String::from), "([a-z]{0,25}\r\n){0,14}"], 0..12)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn skipping_a_flood_gives_the_same_screen_and_history(pieces in pieces()) {
+        let (mut quick, mut slow) = (Emulator::new(SMALL), after(&pieces.concat()));
+        quick.feed_skipping_floods(pieces.concat().as_bytes());
+        prop_assert_eq!(quick.terminal.screen().state_formatted(), slow.terminal.screen().state_formatted());
+        let words = |history: Vec<u8>| String::from_utf8_lossy(&history).lines().map(|line| line.trim_end().to_owned()).collect::<Vec<_>>();
+        prop_assert_eq!(words(quick.take_history()), words(slow.take_history()));
+    }
+
+    #[test]
+    fn no_output_at_any_size_panics(pieces in pieces(), sizes in prop::collection::vec((0..6u16, 0..6u16), 12)) {
+        let (mut emulator, mut viewer) = (Emulator::new(SMALL), Viewer::default());
+        for (piece, (rows, cols)) in pieces.iter().zip(sizes) {
+            emulator.feed_skipping_floods(piece.as_bytes());
+            emulator.terminal.resize(Size { rows, cols });
+            viewer.next_frame(&emulator);
+            emulator.full_screen();
+            prop_assert_eq!(emulator.size(), clamp(Size { rows, cols }));
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Sessions: from a request to a running command, and from its output to what the model is told.
+
+mod backend;
+mod handle;
+mod local;
+mod manager;
+mod output;
+mod persistent;
+mod request;
+mod shell;
+pub mod sweep;
+mod telling;
+mod wait;
+
+pub use backend::{Backend, LocalFuture};
+pub use handle::Handle;
+pub use local::Local;
+pub use manager::{Manager, Origin, Session};
+pub use output::{Budget, Mark};
+pub use persistent::Persistent;
+pub use request::{Request, Resolver, Yield};
+pub use telling::Telling;
+pub use wait::{Prompted, Stop, Wait};

@@ -1,0 +1,81 @@
+//! The `local-persistent` back end: each command's shell hands its state on to the next.
+//!
+//! There is no long-lived shell, so a command that hangs or is killed takes no state with it.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::shell::{self, DUMP_FUNCTION, ShellState};
+use super::{Backend, Handle, Local};
+use crate::policy::env;
+use crate::protocol::sandbox::Abilities;
+use crate::protocol::session::{CARRY_FD, Env, Io, Spec};
+
+const EXIT_TRAP: &str = "__perch_carry";
+
+pub struct Persistent {
+    local: Local,
+    state: Rc<RefCell<Option<ShellState>>>,
+    /// Whether the state was left by a sandboxed command, which must not steer an unsandboxed one.
+    has_sandbox: bool,
+}
+
+impl Persistent {
+    pub fn new(local: Local, has_sandbox: bool) -> Self {
+        Self { local, state: Rc::default(), has_sandbox }
+    }
+}
+
+/// These are set afresh for each command.
+fn is_per_command(name: &str) -> bool {
+    env::pinned(Io::Pipes).contains_key(name) || name.starts_with("PERCH_") || ["BASH_ENV", "PWD", "OLDPWD", "SHLVL", "_"].contains(&name)
+}
+
+impl Backend for Persistent {
+    fn sandbox(&self) -> Result<Abilities> {
+        self.local.sandbox()
+    }
+
+    fn runs_unsandboxed(&self) -> bool {
+        self.local.runs_unsandboxed()
+    }
+
+    fn current_dir(&self) -> Option<PathBuf> {
+        Some(self.state.borrow().as_ref()?.cwd.clone()).filter(|cwd| cwd.is_dir())
+    }
+
+    fn prepare(&self, spec: &mut Spec) {
+        let Some(prelude) = spec.prelude.as_mut().filter(|_| spec.sandbox.is_some() == self.has_sandbox) else { return };
+        if let Some(state) = &*self.state.borrow() {
+            let carried = state.env.iter().filter(|(name, _)| !is_per_command(name));
+            let fresh = spec.env.iter().filter(|(name, _)| is_per_command(name));
+            spec.env = carried.chain(fresh).map(|(name, value)| (name.clone(), value.clone())).collect::<Env>();
+            *prelude = shell::prelude(&state.script);
+        }
+        // Ahead of the aliases. A subshell inherits no trap, so only the command's own shell reports.
+        let trap = format!("{EXIT_TRAP}() {{ set +eux; __perch_dump >/dev/fd/{CARRY_FD}; }} 2>/dev/null\ntrap {EXIT_TRAP} EXIT");
+        *prelude = format!("{DUMP_FUNCTION}\n{trap}\n{prelude}");
+        spec.carry = true;
+    }
+
+    fn execute(&self, spec: Spec, folder: &Path) -> Result<Handle> {
+        let reports_state = spec.prelude.as_ref().is_some_and(|prelude| prelude.starts_with(DUMP_FUNCTION));
+        let handle = self.local.execute(spec, folder)?;
+        if reports_state {
+            let state = Rc::clone(&self.state);
+            handle.on_carried(move |dump| {
+                if let Some(carried) = ShellState::parse(dump) {
+                    state.replace(Some(carried));
+                }
+            });
+        }
+        Ok(handle)
+    }
+
+    fn adopt(&self, folder: &Path) -> Handle {
+        self.local.adopt(folder)
+    }
+}

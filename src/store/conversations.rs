@@ -1,0 +1,106 @@
+//! Conversations and their events.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use rusqlite::{Row, params};
+use serde::Serialize;
+
+use super::{Store, path_text, to_json};
+use crate::os;
+use crate::protocol::event::{Event, Record};
+use crate::protocol::{ConversationId, text};
+
+const TITLE_CHARS: usize = 120;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Conversation {
+    pub id: ConversationId,
+    pub workspace: PathBuf,
+    /// The start of the first message or command; empty while there has been none.
+    pub title: String,
+    pub updated_ms: u64,
+    /// Settings given with `-c`, `-m` or `/model`, which stay with the conversation.
+    #[serde(skip)]
+    pub overrides: Vec<String>,
+}
+
+impl Store {
+    pub fn create_conversation(&self, workspace: &Path, overrides: &[String]) -> Result<Conversation> {
+        // A letter first, so that it is never taken for a session's id.
+        let id = format!("c{}", &os::random_hex(5)[1..]);
+        let sql = "INSERT INTO conversations (id, workspace, updated_ms, overrides) VALUES (?, ?, ?, ?)";
+        self.db.execute(sql, params![id, path_text(workspace)?, os::now_ms() as i64, to_json(&overrides)?])?;
+        self.conversation(&id)
+    }
+
+    /// By its id, or the start of it.
+    pub fn conversation(&self, id: &str) -> Result<Conversation> {
+        let sql = "SELECT id, workspace, title, updated_ms, overrides FROM conversations WHERE substr(id, 1, length(?1)) = ?1 LIMIT 2";
+        let mut found: Vec<Conversation> = self.db.prepare(sql)?.query_map([id], conversation)?.collect::<Result<_, _>>()?;
+        match (found.pop(), found.is_empty()) {
+            (Some(conversation), true) => Ok(conversation),
+            (Some(_), false) => bail!("more than one conversation starts with {id:?}; give more of the id"),
+            (None, _) => bail!("there is no conversation {id:?}; `perch conversations` lists them"),
+        }
+    }
+
+    /// Those in which something was said or run, the latest first.
+    pub fn conversations(&self) -> Result<Vec<Conversation>> {
+        let sql = "SELECT id, workspace, title, updated_ms, overrides FROM conversations WHERE title != '' ORDER BY updated_ms DESC";
+        Ok(self.db.prepare(sql)?.query_map([], conversation)?.flatten().collect())
+    }
+
+    pub fn set_overrides(&self, id: &ConversationId, overrides: &[String]) -> Result<()> {
+        self.db.execute("UPDATE conversations SET overrides = ? WHERE id = ?", params![to_json(&overrides)?, id.0])?;
+        Ok(())
+    }
+
+    pub fn delete_conversation(&self, id: &ConversationId) -> Result<()> {
+        self.db.execute("DELETE FROM conversations WHERE id = ?", [&id.0])?;
+        Ok(())
+    }
+
+    /// A new conversation with the events before `before_seq`, and none of the sessions.
+    pub fn fork(&self, source: &Conversation, before_seq: u64) -> Result<Conversation> {
+        let transaction = self.db.unchecked_transaction()?;
+        let fork = self.create_conversation(&source.workspace, &source.overrides)?;
+        let sql = "INSERT INTO events SELECT ?, seq, record FROM events WHERE conversation = ? AND seq < ?";
+        self.db.execute(sql, params![fork.id.0, source.id.0, i64::try_from(before_seq).unwrap_or(i64::MAX)])?;
+        self.db.execute("UPDATE conversations SET title = ? WHERE id = ?", [&format!("Fork: {}", source.title), &fork.id.0])?;
+        transaction.commit()?;
+        Ok(fork)
+    }
+
+    /// An event that can't be read keeps its number, and does not hide the others.
+    pub fn records(&self, id: &ConversationId) -> Result<Vec<Record>> {
+        let mut statement = self.db.prepare("SELECT seq, record FROM events WHERE conversation = ? ORDER BY seq")?;
+        let records = statement.query_map([&id.0], |row| {
+            let unknown = Record { seq: row.get::<_, i64>(0)? as u64, time_ms: 0, agent: None, event: Event::Unknown };
+            Ok(row.get::<_, String>(1).ok().and_then(|json| serde_json::from_str(&json).ok()).unwrap_or(unknown))
+        })?;
+        Ok(records.collect::<Result<_, _>>()?)
+    }
+
+    pub(super) fn append(&self, id: &ConversationId, record: &Record) -> Result<()> {
+        self.db.prepare_cached("INSERT INTO events VALUES (?, ?, ?)")?.execute(params![id.0, record.seq as i64, to_json(record)?])?;
+        let title = match &record.event {
+            Event::UserMessage { text, .. } => text::one_line(text, TITLE_CHARS),
+            Event::SessionStarted { session, call_id: None } => format!("!{}", text::one_line(&session.command, TITLE_CHARS)),
+            _ => return Ok(()),
+        };
+        let sql = "UPDATE conversations SET updated_ms = ?, title = iif(title = '', ?, title) WHERE id = ?";
+        self.db.prepare_cached(sql)?.execute(params![record.time_ms as i64, title, id.0])?;
+        Ok(())
+    }
+}
+
+fn conversation(row: &Row) -> rusqlite::Result<Conversation> {
+    Ok(Conversation {
+        id: ConversationId(row.get(0)?),
+        workspace: row.get::<_, String>(1)?.into(),
+        title: row.get(2)?,
+        updated_ms: row.get::<_, i64>(3)? as u64,
+        overrides: serde_json::from_str(&row.get::<_, String>(4)?).unwrap_or_default(),
+    })
+}

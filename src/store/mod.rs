@@ -1,0 +1,63 @@
+//! One SQLite database on the person's machine: conversations, events, the ledger and permissions.
+
+mod conversations;
+mod journal;
+mod ledger;
+mod permissions;
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rusqlite::{Connection, TransactionBehavior};
+
+pub use conversations::Conversation;
+pub use journal::{Journal, Listener};
+pub use ledger::{Entry, Filter};
+pub use permissions::Remembered;
+
+/// Entry N takes a database from format N to N + 1. An entry is never changed once released.
+const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Store {
+    db: Connection,
+}
+
+impl Store {
+    pub fn open(path: &Path) -> Result<Self> {
+        let db = connect(path, &MIGRATIONS);
+        Ok(Self { db: db.with_context(|| format!("can't open {}; it is left as it is, and moving it away starts a new one", path.display()))? })
+    }
+}
+
+/// Opens a database and brings it to the latest of its formats.
+pub fn connect(path: &Path, migrations: &[&str]) -> Result<Connection> {
+    let mut db = Connection::open(path)?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
+    let format = |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map(|format| format as usize);
+    ensure!(format(&db)? <= migrations.len(), "a later release of perch wrote it");
+    if format(&db)? < migrations.len() {
+        // Changing the journal does not wait for another process that is doing the same.
+        let setting_up = std::fs::File::open(path.parent().unwrap_or(path))?;
+        setting_up.lock()?;
+        db.pragma_update(None, "journal_mode", "wal")?;
+        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for migration in migrations.iter().skip(format(&transaction)?) {
+            transaction.execute_batch(migration)?;
+        }
+        transaction.pragma_update(None, "user_version", migrations.len() as u32)?;
+        transaction.commit()?;
+    }
+    // A commit then survives any crash of perch, and costs no wait for the disk.
+    db.execute_batch("PRAGMA synchronous = normal; PRAGMA foreign_keys = on; PRAGMA secure_delete = on")?;
+    Ok(db)
+}
+
+fn to_json(value: &impl serde::Serialize) -> Result<String> {
+    Ok(serde_json::to_string(value)?)
+}
+
+fn path_text(path: &Path) -> Result<&str> {
+    path.to_str().with_context(|| format!("the name {} is not UTF-8; rename it", path.display()))
+}
