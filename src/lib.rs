@@ -1,10 +1,28 @@
+//! perch, a coding agent for the terminal. The library is the `perch` binary and offers nothing else.
+//!
+//! `docs/architecture.md` says what each module is for, and which may use which.
+
+mod agent;
+mod checkpoint;
+mod cli;
+mod client;
 mod config;
+mod edit;
+mod host;
 mod keeper;
+mod orchestrator;
 mod os;
 mod policy;
 mod protocol;
+mod provider;
 mod sandbox;
 mod screen;
 mod session;
 mod store;
-pub fn main() -> std::process::ExitCode { std::process::ExitCode::SUCCESS }
+mod tools;
+mod tui;
+
+/// Runs the command line of this process.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,44 +1,142 @@
-//! The detach key.
+//! What keys can do, and which do it. This one table feeds the keymap, `/help` and the manual.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::Deserialize;
+use crossterm::event::{KeyCode, KeyModifiers};
+use serde::{Deserialize, Serialize};
 
-/// Ctrl with one other key, which every terminal sends as a single byte.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Chord(u8);
+macro_rules! actions {
+    ($($action:ident [$($key:literal),*] $help:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Action { $($action),* }
 
-impl Chord {
-    pub fn byte(self) -> u8 {
-        self.0
+        impl Action {
+            /// Each with its usual keys and what it does.
+            pub const TABLE: &[(Self, &[&str], &str)] = &[$((Self::$action, &[$($key),*], $help)),*];
+        }
+    };
+}
+
+actions! {
+    Submit ["enter"] "Send the message; during a turn it steers the next step",
+    Newline ["ctrl+j", "alt+enter", "shift+enter"] "Start a new line",
+    Interrupt ["esc"] "Interrupt the turn; no process is stopped",
+    Cancel ["ctrl+c"] "Clear the draft, else interrupt the turn, else quit when pressed twice",
+    Complete ["tab"] "Complete a /command or an @file",
+    Unqueue ["alt+up"] "Take queued messages back to edit them",
+    Editor ["ctrl+g"] "Edit the draft in $EDITOR",
+    History ["ctrl+r"] "Search earlier messages",
+    Search ["alt+/", "f3"] "Search the transcript",
+    Expand ["ctrl+o"] "Unfold or fold all output and reasoning",
+    PageUp ["pageup"] "Scroll up; a long card scrolls first",
+    PageDown ["pagedown"] "Scroll down",
+    Top ["ctrl+home", "alt+<"] "Go to the start",
+    Bottom ["ctrl+end", "alt+>"] "Go to the end, and follow it",
+    Pane ["ctrl+t"] "Show or hide the pane with a live session",
+    TakeKeyboard ["ctrl+s"] "Type in the pane's session",
+    FullScreen ["ctrl+x"] "Attach to the pane's session, full screen",
+    Scrollback ["alt+l"] "Scroll and search the earlier output of the pane's session",
+    Detach ["ctrl+\\"] "Leave a session; every other key goes to its program",
+    Redraw ["ctrl+l"] "Draw the screen again",
+    Suspend ["ctrl+z"] "Suspend perch; turns and sessions go on",
+    Left ["left", "ctrl+b"] "Back one character",
+    Right ["right", "ctrl+f"] "Forward one character",
+    Up ["up", "ctrl+p"] "Up one line, or the previous message",
+    Down ["down", "ctrl+n"] "Down one line, or the next message",
+    WordLeft ["alt+b", "ctrl+left", "alt+left"] "Back one word",
+    WordRight ["alt+f", "ctrl+right", "alt+right"] "Forward one word",
+    LineStart ["home", "ctrl+a"] "To the start of the line",
+    LineEnd ["end", "ctrl+e"] "To the end of the line",
+    Backspace ["backspace", "ctrl+h", "shift+backspace"] "Delete the character before",
+    Delete ["delete", "ctrl+d"] "Delete the character after; Ctrl+D in an empty draft quits",
+    CutWordLeft ["ctrl+w", "alt+backspace"] "Cut the word before",
+    CutWordRight ["alt+d"] "Cut the word after",
+    CutToStart ["ctrl+u"] "Cut to the start of the line",
+    CutToEnd ["ctrl+k"] "Cut to the end of the line",
+    Yank ["ctrl+y"] "Put back what was cut",
+    Undo ["ctrl+_", "ctrl+/", "ctrl+-"] "Undo the last change to the draft",
+}
+
+const NAMED_KEYS: [(&str, KeyCode); 14] = [
+    ("Enter", KeyCode::Enter), ("Esc", KeyCode::Esc), ("Tab", KeyCode::Tab), ("Space", KeyCode::Char(' ')),
+    ("Backspace", KeyCode::Backspace), ("Delete", KeyCode::Delete), ("Home", KeyCode::Home), ("End", KeyCode::End),
+    ("PageUp", KeyCode::PageUp), ("PageDown", KeyCode::PageDown), ("Up", KeyCode::Up), ("Down", KeyCode::Down),
+    ("Left", KeyCode::Left), ("Right", KeyCode::Right),
+];
+const MODIFIERS: [(&str, KeyModifiers); 3] = [("Ctrl+", KeyModifiers::CONTROL), ("Alt+", KeyModifiers::ALT), ("Shift+", KeyModifiers::SHIFT)];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Key(pub KeyCode, pub KeyModifiers);
+
+#[derive(Debug, Clone, Default, Deserialize)]
+pub struct Keys(BTreeMap<Action, Bound>);
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "toml::Value")]
+struct Bound(Vec<Key>);
+
+impl Key {
+    fn parse(text: &str) -> Result<Self, String> {
+        let (lower, mut modifiers) = (text.trim().to_lowercase(), KeyModifiers::NONE);
+        let mut rest = lower.as_str();
+        while let Some((name, modifier)) = MODIFIERS.iter().find(|(name, _)| rest.starts_with(&name.to_lowercase())) {
+            (rest, modifiers) = (&rest[name.len()..], modifiers | *modifier);
+        }
+        let named = NAMED_KEYS.iter().find(|(name, _)| name.eq_ignore_ascii_case(rest)).map(|(_, code)| *code);
+        let function = || rest.strip_prefix('f')?.parse().ok().filter(|number| (1..=12).contains(number)).map(KeyCode::F);
+        let code = named.or_else(function).or_else(|| rest.parse().ok().map(KeyCode::Char));
+        let names = NAMED_KEYS.map(|(name, _)| name.to_lowercase()).join(", ");
+        code.map(|code| Self(code, modifiers)).ok_or(format!("{text:?} is not a key: use ctrl+, alt+ or shift+ with a character, f1 to f12, or one of {names}"))
+    }
+
+    /// The one byte that every terminal sends for it, if no other key sends the same.
+    fn control_byte(self) -> Option<u8> {
+        let Self(KeyCode::Char(c @ ('a'..='z' | '\\' | ']' | '^' | '_')), KeyModifiers::CONTROL) = self else { return None };
+        (!"hijm".contains(c)).then_some(c as u8 & 0x1f)
     }
 }
 
-impl Default for Chord {
-    fn default() -> Self {
-        Self(b'\\' & 0x1f)
-    }
-}
-
-impl TryFrom<String> for Chord {
+impl TryFrom<toml::Value> for Bound {
     type Error = String;
 
-    fn try_from(text: String) -> Result<Self, String> {
-        match text.trim().to_ascii_uppercase().as_bytes() {
-            // Ctrl+H, I, J, M and [ are the same bytes as Backspace, Tab, Enter and Esc.
-            [b'C', b'T', b'R', b'L', b'+' | b'-', key @ b'A'..=b'_'] if !b"HIJM[".contains(key) => {
-                Ok(Self(key & 0x1f))
-            }
-            _ => Err(format!(
-                "{text:?} can't be the detach key: use ctrl+ and one of \\ ] ^ _ or a letter other than h, i, j and m"
-            )),
-        }
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        let names = value.as_array().cloned().unwrap_or(vec![value]);
+        names.iter().map(|name| Key::parse(name.as_str().ok_or("a key is a string, such as \"ctrl+t\"")?)).collect::<Result<_, _>>().map(Self)
     }
 }
 
-impl fmt::Display for Chord {
+impl Keys {
+    /// A key that the person has bound no longer does what it usually would.
+    pub fn of(&self, action: Action) -> Vec<Key> {
+        let is_free = |key: &Key| self.0.values().all(|bound| !bound.0.contains(key));
+        let usual = Action::TABLE.iter().filter(|(known, ..)| *known == action).flat_map(|(_, keys, _)| *keys);
+        self.0.get(&action).map_or_else(|| usual.filter_map(|name| Key::parse(name).ok()).filter(is_free).collect(), |bound| bound.0.clone())
+    }
+
+    /// The first key for it, as a hint shows it.
+    pub fn name(&self, action: Action) -> String {
+        self.of(action).first().map_or("(no key)".to_owned(), Key::to_string)
+    }
+
+    pub fn detach_bytes(&self) -> Vec<u8> {
+        self.of(Action::Detach).into_iter().filter_map(Key::control_byte).collect()
+    }
+
+    pub(super) fn check(&self) -> Result<(), &'static str> {
+        let is_usable = !self.detach_bytes().is_empty() && self.detach_bytes().len() == self.of(Action::Detach).len();
+        is_usable.then_some(()).ok_or("the detach key is ctrl+ and one of \\ ] ^ _ or a letter other than h, i, j and m")
+    }
+}
+
+impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Ctrl+{}", char::from(self.0 | 0x40))
+        MODIFIERS.iter().filter(|(_, modifier)| self.1.contains(*modifier)).try_for_each(|(name, _)| f.write_str(name))?;
+        match (NAMED_KEYS.iter().find(|(_, code)| *code == self.0), self.0) {
+            (Some((name, _)), _) => f.write_str(name),
+            (None, KeyCode::Char(c)) => write!(f, "{}", c.to_uppercase()),
+            (None, code) => write!(f, "{code}"),
+        }
     }
 }

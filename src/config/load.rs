@@ -39,6 +39,9 @@ fn parse(text: &str, file: &str, overrides: &[String]) -> Result<Config> {
         let line = text.lines().position(|line| line.trim_start().starts_with(line_start));
         flag.map_or_else(|| format!("{file}:{}", line.unwrap_or(0) + 1), |flag| format!("-c {flag}"))
     };
+    if let Err(reason) = config.keys.check() {
+        bail!("{}: {reason}", place("keys.detach", "detach"));
+    }
     for (name, settings) in &config.providers {
         if settings.base_url.is_none() && presets::find(name).is_none() {
             let key = format!("providers.{name}");

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use keys::Chord;
+pub use keys::{Action, Key, Keys};
 pub use load::{load, string_override};
 pub use paths::Paths;
 pub use save::{Choice, save_choice};
@@ -31,9 +31,11 @@ pub struct Config {
     pub review: Review,
     pub review_model: Option<String>,
     pub shell: Option<String>,
+    pub checkpoints: Option<bool>,
     pub sandbox: Sandbox,
     pub rules: Rules,
     pub env: BTreeMap<String, String>,
+    pub tui: Tui,
     pub keys: Keys,
     pub providers: BTreeMap<String, ProviderSettings>,
 }
@@ -125,8 +127,31 @@ impl TryFrom<String> for Prefix {
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Keys {
-    pub detach: Chord,
+pub struct Tui {
+    pub theme: ThemeChoice,
+    pub notify: Notify,
+    pub mouse: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ThemeChoice {
+    #[default]
+    Auto,
+    Dark,
+    Light,
+    /// The terminal's own 16 colours, and no backgrounds.
+    Ansi,
+    None,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Notify {
+    #[default]
+    Bell,
+    Desktop,
+    Off,
 }
 
 /// A `[providers.NAME]` table. What it leaves out comes from the preset of that name.

@@ -21,10 +21,15 @@ pub struct Paths {
 impl Paths {
     /// Finds the folders and makes the ones for state.
     pub fn prepare() -> Result<Self> {
+        Self::prepare_under(std::env::var_os("PERCH_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from))
+    }
+
+    /// With no folder, uses the standard ones.
+    pub fn prepare_under(folder: Option<PathBuf>) -> Result<Self> {
         const NO_HOME: &str = "can't find your home folder: set HOME";
         let base = BaseDirs::new().context(NO_HOME)?;
-        let (config_dir, state) = match std::env::var_os("PERCH_HOME").filter(|dir| !dir.is_empty()) {
-            Some(dir) => (PathBuf::from(&dir), Path::new(&dir).join("state")),
+        let (config_dir, state) = match folder {
+            Some(dir) => (dir.clone(), dir.join("state")),
             None => {
                 let dirs = ProjectDirs::from("", "", "perch").context(NO_HOME)?;
                 let state = dirs.state_dir().unwrap_or(dirs.data_local_dir());
@@ -78,9 +83,8 @@ impl Paths {
         self.run().join(format!("{conversation}.lock"))
     }
 
-    /// What a conversation keeps outside the database.
-    pub fn conversation(&self, conversation: &ConversationId) -> PathBuf {
-        self.state.join("conversations").join(&conversation.0)
+    pub fn checkpoints(&self) -> PathBuf {
+        self.state.join("checkpoints")
     }
 
     /// A path from the settings: `~` is the home folder, and a relative path starts at `base`.

@@ -22,9 +22,9 @@ const DEFAULT_CONTEXT_WINDOW: u64 = 128_000;
 #[rustfmt::skip]
 pub const PRESETS: [Preset; 8] = [
     Preset { name: "anthropic", title: "Anthropic", wire_api: WireApi::Messages, base_url: "https://api.anthropic.com/v1",
-        env_key: Some("ANTHROPIC_API_KEY"), model: Some("claude-sonnet-4-5"), context_window: 200_000 },
+        env_key: Some("ANTHROPIC_API_KEY"), model: Some("claude-sonnet-5-6"), context_window: 200_000 },
     Preset { name: "openai", title: "OpenAI", wire_api: WireApi::Responses, base_url: "https://api.openai.com/v1",
-        env_key: Some("OPENAI_API_KEY"), model: Some("gpt-5"), context_window: 272_000 },
+        env_key: Some("OPENAI_API_KEY"), model: Some("gpt-6.2-sol"), context_window: 272_000 },
     Preset { name: "gemini", title: "Gemini", wire_api: WireApi::Chat, base_url: "https://generativelanguage.googleapis.com/v1beta/openai",
         env_key: Some("GEMINI_API_KEY"), model: Some("gemini-flash-latest"), context_window: 1_000_000 },
     Preset { name: "deepseek", title: "DeepSeek", wire_api: WireApi::Chat, base_url: "https://api.deepseek.com/v1",

@@ -16,7 +16,7 @@ pub struct Choice {
     pub key: Option<String>,
 }
 
-pub fn save_choice(paths: &Paths, choice: &Choice) -> Result<()> {
+pub fn save_choice(paths: &Paths, choice: &Choice, as_default: bool) -> Result<()> {
     let file = paths.config_file();
     // Writing through a link keeps a file that lives among the person's dotfiles.
     let file = file.canonicalize().unwrap_or(file);
@@ -25,7 +25,9 @@ pub fn save_choice(paths: &Paths, choice: &Choice) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::NotFound => DocumentMut::new(),
         read => read.with_context(failed)?.parse().with_context(failed)?,
     };
-    document["provider"] = value(&choice.provider);
+    if as_default {
+        document["provider"] = value(&choice.provider);
+    }
     if let Some(base_url) = &choice.base_url {
         let mut parent = Table::new();
         parent.set_implicit(true);

@@ -95,6 +95,13 @@ impl Log {
         self.parts.last().map_or(0, |part| part.end)
     }
 
+    /// The first unbroken stretch that is kept, at or after `offset`.
+    pub fn kept_from(&self, offset: u64) -> Range<u64> {
+        let mut later = self.parts.iter().filter(|part| part.end > offset);
+        let first = later.next().map_or(offset..offset, |part| offset.max(part.start.bytes)..part.end);
+        later.fold(first, |kept, part| if part.start.bytes == kept.end { kept.start..part.end } else { kept })
+    }
+
     /// The bytes in `range`, with a remark in place of any that are no longer kept.
     pub fn read(&self, range: Range<u64>) -> Vec<u8> {
         let mut bytes = Vec::new();
@@ -142,7 +149,7 @@ mod tests {
     fn the_start_and_the_end_are_kept_and_lines_are_found_across_files() {
         let folder = tempfile::tempdir().unwrap();
         let mut writer = Writer::new(File::open(folder.path()).unwrap());
-        let line = |number: u64| format!("{number:>99999}\n");
+        let line = |number: u64| format!("{}{number:>9}\n", " ".repeat(99_990));
         (0..500).for_each(|number| writer.append(line(number).as_bytes()).unwrap());
         let log = Log::open(folder.path());
         assert_eq!((log.end(), log.parts.len()), (50_000_000, 5));

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::protocol::session::Input;
 
 const FIRST_PROBE: Duration = Duration::from_micros(500);
-const SLOWEST_WATCHED_PROBE: Duration = Duration::from_millis(50);
+const SLOWEST_WATCHED_PROBE: Duration = Duration::from_millis(250);
 /// A prompt follows output or input closely, so an unwatched session is soon left in peace.
 const LAST_UNWATCHED_PROBE: Duration = Duration::from_secs(2);
 /// A program that polls may be between two steps of its answer.

@@ -16,7 +16,9 @@ pub struct Peer {
     pub handled: u64,
     pub is_subscribed: bool,
     pub is_watching: bool,
-    pub view: Option<(Size, Viewer)>,
+    pub viewer: Option<Viewer>,
+    /// The most that it can show, if the screen is to fit that.
+    pub size: Option<Size>,
     pub owed: Owed,
     next_update: Instant,
 }
@@ -31,11 +33,11 @@ pub enum Owed {
 
 impl Peer {
     pub fn new(channel: Channel) -> Self {
-        Self { channel, handled: 0, is_subscribed: false, is_watching: false, view: None, owed: Owed::Nothing, next_update: Instant::now() }
+        Self { channel, handled: 0, is_subscribed: false, is_watching: false, viewer: None, size: None, owed: Owed::Nothing, next_update: Instant::now() }
     }
 
     pub fn owe(&mut self, owed: Owed) {
-        if owed == Owed::News || self.is_watching || self.view.is_some() {
+        if owed == Owed::News || self.is_watching || self.viewer.is_some() {
             self.owed = self.owed.max(owed);
         }
     }
@@ -60,10 +62,10 @@ impl Peer {
     }
 
     pub fn update(&mut self, status: &Status, emulator: Option<&Emulator>) {
-        if let Some(((_, viewer), emulator)) = self.view.as_mut().zip(emulator) {
+        if let Some((viewer, emulator)) = self.viewer.as_mut().zip(emulator) {
             let text = viewer.next_frame(emulator);
             if !text.is_empty() {
-                self.channel.post(&FromKeeper::Frame { text });
+                self.channel.post(&FromKeeper::Frame { text, size: emulator.size() });
             }
         }
         if self.wants_status() {

@@ -9,7 +9,6 @@ use super::pace::Probing;
 use super::peer::Owed;
 use crate::protocol::keeper::ToKeeper;
 use crate::protocol::session::{Input, Size, State};
-use crate::screen::Viewer;
 
 /// How long after their last key a person still has the keyboard.
 const TYPING_PAUSE: Duration = Duration::from_secs(3);
@@ -37,12 +36,15 @@ impl Keeper {
                     }
                 }
                 ToKeeper::Attach { size, .. } => {
-                    let mut viewer = peer.view.take().map_or_else(Viewer::default, |(_, viewer)| viewer);
-                    viewer.forget();
-                    peer.view = Some((size, viewer));
+                    peer.viewer.get_or_insert_default().forget();
+                    peer.size = Some(size);
                     self.fit_screen();
                 }
-                ToKeeper::Write { bytes } => self.type_in(&bytes),
+                ToKeeper::Observe => _ = peer.viewer.get_or_insert_default(),
+                ToKeeper::Write { mut bytes } => {
+                    self.streams.terminal.iter().for_each(|terminal| terminal.emulator.adapt_cursor_keys(&mut bytes));
+                    self.type_in(&bytes);
+                }
                 ToKeeper::Keys { bytes } => {
                     if !FOCUS_REPORTS.contains(&&bytes[..]) {
                         self.status.person_inputs += 1;
@@ -69,7 +71,7 @@ impl Keeper {
 
     pub(super) fn drop_closed_peers(&mut self) {
         let closed: Vec<_> = self.peers.extract_if(.., |peer| !peer.channel.is_open()).collect();
-        if closed.iter().any(|peer| peer.view.is_some()) {
+        if closed.iter().any(|peer| peer.size.is_some()) {
             self.fit_screen();
             self.typing_until = None;
             self.announce(Owed::News);
@@ -120,7 +122,7 @@ impl Keeper {
     /// The screen is as large as every viewer can show, and goes back to its first size with none.
     fn fit_screen(&mut self) {
         let Some(terminal) = &mut self.streams.terminal else { return };
-        let sizes = self.peers.iter().filter_map(|peer| Some(peer.view.as_ref()?.0));
+        let sizes = self.peers.iter().filter_map(|peer| peer.size);
         let size = sizes.reduce(|a, b| Size { rows: a.rows.min(b.rows), cols: a.cols.min(b.cols) });
         if terminal.resize(size.unwrap_or(terminal.first_size)) {
             let history = terminal.emulator.take_history();

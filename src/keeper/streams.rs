@@ -143,7 +143,7 @@ impl Streams {
     pub fn flush(&mut self) {
         while let Some(input) = self.input.as_ref().filter(|_| !self.queued.is_empty()) {
             match rustix::io::write(input, self.queued.as_slices().0) {
-                Ok(count) => drop(self.queued.drain(..count)),
+                Ok(count) => _ = self.queued.drain(..count),
                 Err(Errno::AGAIN | Errno::INTR) => return,
                 Err(_) => (self.input, self.queued) = (None, VecDeque::new()),
             }

@@ -2,6 +2,7 @@
 
 pub mod channel;
 pub mod lock;
+mod path;
 pub mod process;
 pub mod procfs;
 pub mod socket;
@@ -15,6 +16,8 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use rustix::event::{PollFd, Timespec};
+
+pub use path::{absolute, resolve};
 
 /// Milliseconds since the Unix epoch.
 pub fn now_ms() -> u64 {

@@ -1,8 +1,9 @@
 //! Guessing a denial from a failed command's output, for machines with no witness.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use super::grants::{self, Target};
+use crate::os::absolute;
 use crate::protocol::receipt::{Certainty, Denial, Operation, Outcome, Receipt, Rule};
 use crate::protocol::sandbox::{Confinement, Profile};
 
@@ -48,18 +49,6 @@ fn named_paths(line: &str) -> impl Iterator<Item = &str> {
     };
     let plain = plain.filter(|_| quoted.is_empty());
     quoted.into_iter().rev().chain(plain).filter(|name| !name.is_empty())
-}
-
-/// Joins and removes `..` without looking at the disk.
-pub fn absolute(base: &Path, name: impl AsRef<Path>) -> PathBuf {
-    let mut path = PathBuf::new();
-    for component in base.join(name).components() {
-        match component {
-            Component::ParentDir => drop(path.pop()),
-            other => path.push(other),
-        }
-    }
-    path
 }
 
 #[cfg(test)]

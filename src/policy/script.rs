@@ -79,7 +79,7 @@ fn literal(word: &str) -> Option<String> {
         match (quote, c) {
             (Some(open), _) if c == open => quote = None,
             (Some('\''), _) => {}
-            (_, '\\') => drop(chars.next()),
+            (_, '\\') => _ = chars.next(),
             (_, '$' | '`') | (None, '*' | '?' | '[' | '{' | '(' | '<' | '>') => return None,
             (None, '\'' | '"') => quote = Some(c),
             _ => {}

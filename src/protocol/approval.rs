@@ -97,6 +97,22 @@ impl Verdict {
     }
 }
 
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match (self.by, self.answer) {
+            (Decider::Withdrawn, _) => "Withdrawn",
+            (Decider::Nobody, _) => "Refused, with nobody to ask",
+            (Decider::Reviewer, Answer::No) => "Refused by the reviewer",
+            (Decider::Reviewer, _) => "Allowed by the reviewer",
+            (Decider::Person, Answer::No) => "Refused",
+            (Decider::Person, Answer::Once) => "Allowed",
+            (Decider::Person, Answer::Conversation) => "Allowed for this conversation",
+            (Decider::Person, Answer::Project) => "Allowed for this project",
+        })?;
+        self.message.iter().try_for_each(|message| write!(f, ": {message}"))
+    }
+}
+
 /// Something that a yes allowed beyond the one command.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -144,6 +160,15 @@ impl std::fmt::Display for Permission {
             Self::Input(session) => write!(f, "input to session {session}"),
             Self::Edits => f.write_str("editing files in the writable roots"),
             Self::NoSandbox => f.write_str("running commands with no sandbox"),
+        }
+    }
+}
+
+impl Permission {
+    pub fn into_grant(self) -> Option<Grant> {
+        match self {
+            Self::Grant(grant) => Some(grant),
+            _ => None,
         }
     }
 }

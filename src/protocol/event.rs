@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::approval::{Answer, Card, Verdict};
-use super::model::{PlanStep, Reply, ToolResult, Usage};
+use super::model::{Message, PlanStep, Reply, ToolResult, Usage};
 use super::receipt::Receipt;
 use super::session::{Exit, Input, Port, SessionInfo, Size, State};
 use super::{AgentId, CallId, CardId, ConversationId, SessionId};
@@ -17,9 +17,14 @@ pub enum Op {
     Hello { version: u32, after: Option<u64>, attended: bool },
     /// Reads the settings again, with these `key=value` overrides added.
     Configure { overrides: Vec<String> },
-    Submit { text: String },
+    /// Starts a turn, or steers the one that is running at its next step.
+    Submit(Message),
+    /// Takes back the messages that wait for that step.
+    Unqueue,
     /// The person's `!` command.
     Shell { command: String, size: Size },
+    /// Starts a turn with no new message, after one that failed.
+    Retry,
     Interrupt,
     Kill { session: SessionId },
     CleanBackgroundTerminals,
@@ -56,7 +61,10 @@ pub struct Record {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
-    UserMessage { text: String },
+    UserMessage(Message),
+    /// Sent during a turn. It becomes a `UserMessage` at the next step, unless it is taken back.
+    Queued(Message),
+    QueueEmptied,
     TurnStarted,
     Assistant(Reply),
     ToolResult(ToolResult),
@@ -117,6 +125,10 @@ pub enum TurnOutcome {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Live {
+    /// The first answer to a `Hello`.
+    Welcome { version: u32 },
+    /// Instead of that, from a host that can't serve the conversation.
+    Refused { reason: String },
     /// Ends the replay, and comes again when a setting changes.
     Overview(Overview),
     TextDelta { text: String },
@@ -135,7 +147,6 @@ pub enum Live {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Overview {
-    pub version: u32,
     pub conversation: ConversationId,
     pub workspace: PathBuf,
     pub model: Option<String>,
@@ -154,6 +165,16 @@ pub struct LiveSession {
 }
 
 impl LiveSession {
+    pub fn doing(&self) -> &'static str {
+        match self.input {
+            _ if self.is_held => "held for approval",
+            Input::Password => "needs a password",
+            _ if self.info.exit.is_some() => "left running",
+            Input::Blocked => "waiting for input",
+            Input::Polled | Input::NotWanted => "running",
+        }
+    }
+
     pub fn needs_person(&self) -> bool {
         self.is_held || self.input == Input::Password
     }

@@ -42,6 +42,8 @@ pub enum ToKeeper {
     Settle { hold: HoldId, allow: bool },
     /// Asks for frames of the screen, and sets its size. Sent again to resize.
     Attach { version: u32, size: Size },
+    /// Asks for frames, and leaves the size to others.
+    Observe,
     /// Input from a person.
     Keys {
         #[serde(with = "base64_bytes")]
@@ -55,6 +57,6 @@ pub enum FromKeeper {
     /// `handled` counts this peer's messages, so that it knows which of them the status reflects.
     Status { version: u32, handled: u64, status: Box<Status> },
     /// Escape codes that bring a terminal from the last frame to this one.
-    Frame { text: String },
+    Frame { text: String, size: Size },
     CouldNotStart { reason: String },
 }

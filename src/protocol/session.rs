@@ -170,6 +170,12 @@ impl Status {
     }
 }
 
+impl Changes {
+    pub fn git_warnings(&self) -> impl Iterator<Item = String> {
+        self.git_controls.iter().map(|path| format!("Changed {path}, which can make git run a program outside the sandbox."))
+    }
+}
+
 impl Exit {
     /// The number that a shell would put in `$?`.
     pub fn code(self) -> i32 {

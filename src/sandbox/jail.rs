@@ -179,8 +179,8 @@ impl Jail {
         for waiter in waiters {
             match waiter {
                 Waiter::Proxy { request } => self.warden.post(&ToWarden::Verdict { request, allow }),
-                Waiter::Call(paused) if allow => drop(self.with_witness(|witness, scene| witness.resume(paused, scene))),
-                Waiter::Call(paused) => drop(self.with_witness(|witness, _| witness.fail(paused))),
+                Waiter::Call(paused) if allow => _ = self.with_witness(|witness, scene| witness.resume(paused, scene)),
+                Waiter::Call(paused) => _ = self.with_witness(|witness, _| witness.fail(paused)),
             }
         }
     }

@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use crate::config::{Config, Paths, SandboxMode};
-use crate::os::text_file;
-use crate::policy::infer::absolute;
+use crate::os::{absolute, resolve, text_file};
 use crate::protocol::receipt::Grant;
-use crate::protocol::sandbox::{Access, Profile};
+use crate::protocol::sandbox::{Access, Confinement, Profile};
 
 /// The part of every command's profile that the settings fix. Links are followed here, once, so
 /// that a command can't redirect a root for the next one. `None` is no sandbox.
@@ -53,6 +52,14 @@ pub fn from_settings(config: &Config, paths: &Paths, workspace: &Path) -> Result
     Ok(Some(profile))
 }
 
+/// Fails when the confinement that this machine offers can't enforce the profile.
+pub fn check(profile: &Profile, confinement: Confinement) -> Result<()> {
+    match confinement {
+        Confinement::Namespaces => Ok(()),
+        Confinement::Landlock => super::ruleset::fit(&mut profile.clone()),
+    }
+}
+
 /// Completes a profile for one command, with the git folders that exist now.
 pub fn for_command(base: &Profile, workspace: &Path, grants: &[Grant]) -> Profile {
     let mut profile = base.clone();
@@ -81,10 +88,4 @@ pub(super) fn protect_git(profile: &mut Profile, root: &Path) {
             profile.add_zone(folder, Access::Git);
         }
     }
-}
-
-/// Follows the links in as much of the path as exists.
-pub fn resolve(path: &Path) -> PathBuf {
-    let resolved = path.ancestors().find_map(|start| Some(absolute(&start.canonicalize().ok()?, path.strip_prefix(start).ok()?)));
-    resolved.unwrap_or_else(|| path.to_owned())
 }

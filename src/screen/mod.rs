@@ -11,6 +11,7 @@ mod view;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+pub use terminal::dimensions;
 pub use view::Viewer;
 
 use crate::protocol::session::{FullScreen, Size};
@@ -71,6 +72,10 @@ impl Emulator {
         screen.rows(0, self.size().cols).nth(screen.cursor_position().0.into()).unwrap_or_default()
     }
 
+    pub fn adapt_cursor_keys(&self, keys: &mut [u8]) {
+        adapt_cursor_keys(self.terminal.screen(), keys);
+    }
+
     fn emulate(&mut self, bytes: &[u8]) {
         let before = self.terminal.effects;
         self.parser.advance(&mut self.terminal, bytes);
@@ -92,4 +97,13 @@ impl Emulator {
 /// A size that is usable, and whose cells fit in a few tens of megabytes.
 pub fn clamp(size: Size) -> Size {
     Size { rows: size.rows.clamp(1, 500), cols: size.cols.clamp(1, 1000) }
+}
+
+/// Rewrites `CSI A` and its kin as a terminal would send those keys to this screen's program.
+pub fn adapt_cursor_keys(screen: &vt100::Screen, keys: &mut [u8]) {
+    for start in 0..keys.len() {
+        if screen.application_cursor() && matches!(keys[start..], [0x1b, b'[', b'A'..=b'D' | b'F' | b'H', ..]) {
+            keys[start + 1] = b'O';
+        }
+    }
 }

@@ -42,7 +42,7 @@ pub struct Modes {
     tab_stops: Option<BTreeSet<u16>>,
 }
 
-fn dimensions(size: Size) -> (NonZeroU16, NonZeroU16) {
+pub fn dimensions(size: Size) -> (NonZeroU16, NonZeroU16) {
     let size = super::clamp(size);
     let positive = |count| NonZeroU16::new(count).unwrap_or(NonZeroU16::MIN);
     (positive(size.rows), positive(size.cols))

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{mpsc, watch};
@@ -14,14 +15,21 @@ use crate::protocol::VERSION;
 use crate::protocol::keeper::{FromKeeper, Launch, ToKeeper};
 use crate::protocol::session::{LogPosition, State, Status};
 
+const REFRESH_LIMIT: Duration = Duration::from_millis(500);
+
 #[derive(Clone)]
 pub struct Handle {
     pub folder: PathBuf,
     latest: watch::Receiver<Latest>,
     outbox: mpsc::UnboundedSender<ToKeeper>,
     sent: Rc<Cell<u64>>,
+    awaited: Rc<Cell<u64>>,
+    watchers: Rc<Cell<usize>>,
     on_carried: Rc<CarrySlot>,
 }
+
+/// While one is held, new output counts as a change of status.
+pub struct Watching<'a>(&'a Handle);
 
 type CarrySlot = Cell<Option<Box<dyn FnOnce(&str)>>>;
 
@@ -38,7 +46,7 @@ impl Handle {
     pub(super) fn new(folder: &Path, stream: Option<UnixStream>, launch: Option<Launch>) -> Self {
         let (publisher, latest) = watch::channel(Latest::default());
         let (outbox, queue) = mpsc::unbounded_channel();
-        let handle = Self { folder: folder.to_owned(), latest, outbox, sent: Rc::default(), on_carried: Rc::default() };
+        let handle = Self { folder: folder.to_owned(), latest, outbox, sent: Rc::default(), awaited: Rc::default(), watchers: Rc::default(), on_carried: Rc::default() };
         handle.send(ToKeeper::Subscribe { version: VERSION });
         let (folder, on_carried) = (folder.to_owned(), Rc::clone(&handle.on_carried));
         tokio::task::spawn_local(async move {
@@ -61,6 +69,10 @@ impl Handle {
     }
 
     pub fn send(&self, message: ToKeeper) {
+        // The one message that the keeper counts and does not answer.
+        if !matches!(message, ToKeeper::Watch { on: false }) {
+            self.awaited.set(self.sent.get() + 1);
+        }
         self.sent.set(self.sent.get() + 1);
         let _ = self.outbox.send(message);
     }
@@ -68,6 +80,18 @@ impl Handle {
     /// `take` gets what the command carried, before anything that waits on it is woken.
     pub(super) fn on_carried(&self, take: impl FnOnce(&str) + 'static) {
         self.on_carried.set(Some(Box::new(take)));
+    }
+
+    pub fn watch(&self) -> Watching<'_> {
+        self.watchers.set(self.watchers.get() + 1);
+        self.send(ToKeeper::Watch { on: true });
+        Watching(self)
+    }
+
+    /// The status with all the output so far, unless the keeper is stuck.
+    pub async fn refresh(&self) {
+        let _watching = self.watch();
+        let _ = tokio::time::timeout(REFRESH_LIMIT, self.until(|_| true)).await;
     }
 
     pub fn status(&self) -> Rc<Status> {
@@ -83,7 +107,7 @@ impl Handle {
 
     /// The first status that reflects all that was sent so far and satisfies `condition`, or the last one.
     pub async fn until(&self, mut condition: impl FnMut(&Rc<Status>) -> bool) -> Rc<Status> {
-        let (mut latest, sent) = (self.latest.clone(), self.sent.get());
+        let (mut latest, sent) = (self.latest.clone(), self.awaited.get());
         let _ = latest.wait_for(|latest| latest.status.has_ended() || (latest.handled >= sent && condition(&latest.status))).await;
         self.status()
     }
@@ -95,6 +119,14 @@ impl Handle {
 
     pub async fn ended(&self) -> Rc<Status> {
         self.until(|_| false).await
+    }
+}
+
+impl Drop for Watching<'_> {
+    fn drop(&mut self) {
+        if self.0.watchers.replace(self.0.watchers.get() - 1) == 1 {
+            self.0.send(ToKeeper::Watch { on: false });
+        }
     }
 }
 

@@ -26,14 +26,14 @@ pub fn sweep(store: &Store, paths: &Paths) -> Vec<anyhow::Error> {
         Err(error) => failures.push(error),
     }
     match store.release_output_beyond(MAX_KEPT_BYTES) {
-        Ok(ids) => ids.into_iter().for_each(|id| drop(std::fs::remove_dir_all(paths.session(id)))),
+        Ok(ids) => ids.into_iter().for_each(|id| _ = std::fs::remove_dir_all(paths.session(id))),
         Err(error) => failures.push(error),
     }
     for path in paths.run().read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
         match path.extension().and_then(|extension| extension.to_str()) {
             Some("warden") => warden::clear_if_dead(&path),
             // A helper's folder is its owner's to remove, unless that has died too.
-            Some("helper") if is_abandoned(&path) => drop(std::fs::remove_dir_all(&path)),
+            Some("helper") if is_abandoned(&path) => _ = std::fs::remove_dir_all(&path),
             _ => {}
         }
     }

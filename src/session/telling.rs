@@ -6,11 +6,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::output::{self, Excerpt};
-use super::{Budget, Mark, Origin, Session, Stop};
+use super::{Budget, Mark, Origin, Session, Stop, Wait};
 use crate::protocol::event::Report;
-use crate::protocol::receipt::Receipt;
+use crate::protocol::receipt::{Receipt, Retry};
 use crate::protocol::session::{Exit, FullScreen, Input, Port, State, Status};
-use crate::protocol::{CallId, text};
+use crate::protocol::text;
 
 /// How much of a result's output the transcript keeps; the rest is in the session's log.
 const REPORTED_BYTES: usize = 4096;
@@ -27,13 +27,16 @@ pub struct Told {
     pub person_inputs: u64,
     /// The count of each receipt when the model last heard of it.
     pub receipts: Vec<u64>,
-    /// The same for the transcript.
+    pub retry: Option<Retry>,
+    /// The same counts for the transcript.
     pub recorded: Vec<u64>,
     pub ports: Vec<Port>,
     /// Warnings that the transcript already has.
     pub warnings: Vec<String>,
     /// Lines that wait to be told.
     pub remarks: Vec<String>,
+    /// The person started it, and the model does not know yet.
+    pub is_unannounced: bool,
     /// Why an exit is not worth waking the agent for.
     pub stopped_by_person: bool,
 }
@@ -81,6 +84,7 @@ impl Telling {
             };
             facts.extend(cut);
             told.receipts = receipts.iter().map(|receipt| receipt.count).collect();
+            told.is_unannounced = false;
             told.ports.clone_from(&status.ports);
             (told.exit, told.end, told.person_inputs) = (status.exit.is_some(), status.has_ended(), status.person_inputs);
             let report = Report { output: Some(text::tail(&text, REPORTED_BYTES).to_owned()), ..Report::of(&status) };
@@ -88,8 +92,8 @@ impl Telling {
         })
     }
 
-    pub fn for_call(&mut self, call_id: Option<CallId>) {
-        self.report.call_id = call_id;
+    pub fn into_facts(self) -> Vec<String> {
+        self.facts
     }
 
     pub fn add_fact(&mut self, fact: impl Into<String>) {
@@ -97,13 +101,18 @@ impl Telling {
     }
 
     /// Says why the wait ended, where the state does not.
-    pub fn explain(&mut self, stop: Stop, status: &Status) {
+    pub fn explain(&mut self, wait: &Wait, stop: Stop, status: &Status) {
+        if wait.limit.was_capped {
+            self.add_fact(format!("One call waits for at most {} ms.", wait.limit.after.as_millis()));
+        }
         let reason = match (stop, status.input) {
             (Stop::Interrupted, _) if status.has_ended() => "The person interrupted the turn.",
             (Stop::Interrupted, _) => "The person interrupted the wait. The process was not stopped.",
             (Stop::Matched, _) => "Matched wait_for.",
             (_, Input::Password) => "Waiting for a password. Ask the person to attach to this session and type it.",
+            (Stop::Exited, _) => return,
             (_, Input::Blocked) | (Stop::WantsInput, _) => "Waiting for input.",
+            _ if wait.pattern.is_some() => "wait_for has not matched yet.",
             _ => return,
         };
         self.facts.insert(0, reason.to_owned());
@@ -139,7 +148,7 @@ fn state_line(session: &Session, status: &Status, told: &Told, facts: &mut Vec<S
     match status.state {
         _ if status.timed_out => facts.push(format!("Timed out after {} ms, and was killed.", status.run_ms.min(session.timeout_ms.unwrap_or(u64::MAX)))),
         State::Killed if told.stopped_by_person => facts.push("The person stopped it.".to_owned()),
-        State::Killed => facts.push("It was killed from outside.".to_owned()),
+        State::Killed => facts.push("The session was killed.".to_owned()),
         State::Lost if status.exit.is_some() => facts.push("Its sandbox died, so the session is lost.".to_owned()),
         _ => {}
     }

@@ -47,7 +47,7 @@ pub enum Stop {
 impl Wait {
     pub async fn on(&self, session: &Session, journal: &Journal, cancel: &CancellationToken) -> Stop {
         let handle = &session.handle;
-        handle.send(ToKeeper::Watch { on: true });
+        let _watching = handle.watch();
         let stop = tokio::select! {
             biased;
             stop = self.follow(session, journal) => stop,
@@ -56,11 +56,8 @@ impl Wait {
         if stop == Stop::Interrupted {
             let holds = handle.status().holds.clone();
             holds.iter().for_each(|hold| handle.send(ToKeeper::Settle { hold: hold.id, allow: false }));
-            // The result should hold all the output so far, unless the keeper itself is stuck.
-            handle.send(ToKeeper::Watch { on: true });
-            let _ = tokio::time::timeout(PROGRESS_INTERVAL * 4, handle.until(|_| true)).await;
+            handle.refresh().await;
         }
-        handle.send(ToKeeper::Watch { on: false });
         stop
     }
 
@@ -85,7 +82,7 @@ impl Wait {
                 next = handle.after(&status) => (status, has_progress) = (next, true),
                 () = sleep_until(deadline), if !is_held => return Stop::Yielded,
                 () = sleep_until(next_progress), if has_progress => {
-                    journal.live(Live::Progress { session: session.info.id, output: progress(session, &status, &start) });
+                    journal.live(Live::Progress { session: session.info.id, output: session.recent_output(&status, &start) });
                     (next_progress, has_progress) = (Instant::now() + PROGRESS_INTERVAL, false);
                 }
             }
@@ -137,16 +134,27 @@ fn without_echo(output: &str, typed: &str, seen: &str) -> String {
     output.split_inclusive('\n').enumerate().filter(is_answer).map(|(_, line)| line).collect()
 }
 
-/// The end of what came after `start`, for the person to watch.
-pub(super) fn progress(session: &Session, status: &Status, start: &Mark) -> String {
-    match &status.full_screen {
-        Some(screen) => screen.text.clone(),
-        None => {
-            let mut from = start.clone();
-            if let Some(recent) = status.logged.bytes.checked_sub(SCAN_OVERLAP).filter(|recent| *recent > from.at.bytes) {
-                (from.at.bytes, from.seen) = (recent, String::new());
-            }
-            text::tail(&from.read(&session.handle.folder, status, SCAN_BUDGET).0.text, PROGRESS_BUDGET.0).to_owned()
+impl Session {
+    /// Keeps the transcript's entry live, for a command that no call waits on.
+    pub async fn show_progress(&self, journal: &Journal) {
+        let _watching = self.handle.watch();
+        let mut status = self.handle.until(|_| true).await;
+        while !status.has_ended() {
+            journal.live(Live::Progress { session: self.info.id, output: self.recent_output(&status, &Mark::default()) });
+            tokio::time::sleep(PROGRESS_INTERVAL).await;
+            status = self.handle.after(&status).await;
         }
+    }
+
+    /// The end of what came after `start`, for the person to watch.
+    pub fn recent_output(&self, status: &Status, start: &Mark) -> String {
+        if let Some(screen) = &status.full_screen {
+            return screen.text.clone();
+        }
+        let mut from = start.clone();
+        if let Some(recent) = status.logged.bytes.checked_sub(SCAN_OVERLAP).filter(|recent| *recent > from.at.bytes) {
+            (from.at.bytes, from.seen) = (recent, String::new());
+        }
+        text::tail(&from.read(&self.handle.folder, status, SCAN_BUDGET).0.text, PROGRESS_BUDGET.0).to_owned()
     }
 }

@@ -82,10 +82,19 @@ impl Store {
         Ok(records.collect::<Result<_, _>>()?)
     }
 
+    /// What the person has sent lately, in any conversation, the oldest first.
+    pub fn recent_messages(&self) -> Result<Vec<String>> {
+        let sql = r#"SELECT record ->> 'text' FROM (SELECT record FROM events ORDER BY rowid DESC LIMIT 20000)
+            WHERE instr(record, '"type":"user_message"') AND record ->> 'type' = 'user_message' AND record ->> 'agent' IS NULL"#;
+        let mut messages: Vec<String> = self.db.prepare(sql)?.query_map([], |row| row.get(0))?.flatten().collect();
+        messages.reverse();
+        Ok(messages)
+    }
+
     pub(super) fn append(&self, id: &ConversationId, record: &Record) -> Result<()> {
         self.db.prepare_cached("INSERT INTO events VALUES (?, ?, ?)")?.execute(params![id.0, record.seq as i64, to_json(record)?])?;
         let title = match &record.event {
-            Event::UserMessage { text, .. } => text::one_line(text, TITLE_CHARS),
+            Event::UserMessage(message) if record.agent.is_none() => text::one_line(&message.text, TITLE_CHARS),
             Event::SessionStarted { session, call_id: None } => format!("!{}", text::one_line(&session.command, TITLE_CHARS)),
             _ => return Ok(()),
         };

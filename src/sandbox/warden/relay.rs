@@ -17,7 +17,7 @@ impl Service {
             loop {
                 let serve = Arc::clone(&serve);
                 match accepting.accept() {
-                    Ok((client, _)) => drop(thread::Builder::new().spawn(move || serve(client))),
+                    Ok((client, _)) => _ = thread::Builder::new().spawn(move || serve(client)),
                     Err(error) if error.kind() == io::ErrorKind::InvalidInput => return,
                     // Out of descriptors, most likely, until some connection ends.
                     Err(_) => thread::sleep(Duration::from_millis(50)),

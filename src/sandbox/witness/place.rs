@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use rustix::process::Pid;
 
 use crate::os::procfs::Proc;
-use crate::policy::infer::absolute;
+use crate::os::absolute;
 
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;

@@ -1,0 +1,127 @@
+//! Replacing the older part of a history with notes on it.
+
+use std::fmt::Write;
+
+use anyhow::{Context, Result, ensure};
+
+use super::history::{self, History};
+use super::{Agent, Brain, Worker};
+use crate::protocol::event::Event;
+use crate::protocol::text;
+use crate::provider::{Failure, Item, Prompt};
+
+const INSTRUCTIONS: &str = include_str!("../../assets/summary-prompt.md");
+/// Shares of the context window.
+const RECENT_SHARE: f64 = 0.2;
+const SUMMARIZED_SHARE: f64 = 0.6;
+const QUOTED_SHARE: f64 = 0.05;
+const SUMMARY_SHARE: f64 = 0.15;
+const RESULT_BYTES: usize = 1500;
+const MAX_ATTEMPTS: usize = 3;
+
+/// What stays word for word.
+#[derive(Clone, Copy)]
+pub enum Keep {
+    Recent,
+    LastTurn,
+    Nothing,
+}
+
+impl Agent {
+    /// Tells whether there was anything to compact.
+    pub(super) async fn compact(&self, brain: &Brain, worker: &Worker<'_>, keep: Keep) -> Result<bool> {
+        let history = History::of(&self.journal.records(), worker.id);
+        let room = match keep {
+            Keep::Recent | Keep::LastTurn => brain.bytes(RECENT_SHARE),
+            Keep::Nothing => 0,
+        };
+        let (mut first_kept, mut size) = (history.items.len(), 0);
+        for (index, item) in history.items.iter().enumerate().rev() {
+            size += history::bytes(item);
+            match item {
+                // The message that is being answered is never cut.
+                Item::User(_) if index + 1 == history.items.len() => first_kept = index,
+                _ if size > room => break,
+                Item::Result(_) => {}
+                Item::User(_) | Item::Assistant(_) => first_kept = index,
+            }
+            if matches!((keep, item), (Keep::LastTurn, Item::User(_))) {
+                break;
+            }
+        }
+        let mut keep_from = history.seqs.get(first_kept).copied().unwrap_or_else(|| self.journal.next_seq());
+        let mut dropped = history.items[..first_kept].to_vec();
+        if matches!(keep, Keep::Nothing) && let Some(seq) = self.latest_message(worker).filter(|seq| *seq > keep_from && keep_from > 0) {
+            // Messages that got no answer were joined, and one of the earlier ones may be what does not fit.
+            dropped.extend(history.items.get(first_kept).cloned());
+            keep_from = seq;
+        } else if !dropped.iter().any(|item| matches!(item, Item::Assistant(_))) {
+            return Ok(false);
+        }
+        let notes = worker.cancel.run_until_cancelled(self.summarize(brain, &dropped)).await.context("the person interrupted the turn")??;
+        let summary = self.frame(brain, worker, text::head(&notes, brain.bytes(SUMMARY_SHARE)), keep_from);
+        self.journal.record(worker.id, Event::Compacted { summary, keep_from });
+        Ok(true)
+    }
+
+    fn latest_message(&self, worker: &Worker) -> Option<u64> {
+        let records = self.journal.records();
+        records.iter().rfind(|record| record.agent == worker.id && matches!(record.event, Event::UserMessage(_))).map(|record| record.seq)
+    }
+
+    async fn summarize(&self, brain: &Brain, items: &[Item]) -> Result<String> {
+        let transcript = as_text(items, brain.bytes(SUMMARY_SHARE + 2.0 * QUOTED_SHARE));
+        let mut room = brain.bytes(SUMMARIZED_SHARE);
+        let mut attempt = 1;
+        loop {
+            let items = [Item::User(clipped(&transcript, room).into())];
+            let prompt = Prompt { system: INSTRUCTIONS, tools: &[], items: &items, cache_key: "summary" };
+            match brain.provider.complete(&prompt, &mut |_| {}).await {
+                Err(Failure::Overflow(_)) if attempt < MAX_ATTEMPTS => (room, attempt) = (room.min(transcript.len()) / 2, attempt + 1),
+                completed => {
+                    let notes = completed.context("compacting the conversation")?.reply.text;
+                    ensure!(!notes.trim().is_empty(), "compacting the conversation: the model wrote no summary");
+                    return Ok(notes);
+                }
+            }
+        }
+    }
+
+    /// Adds what must not depend on the model's notes: the task, the plan and the live sessions.
+    fn frame(&self, brain: &Brain, worker: &Worker, notes: &str, keep_from: u64) -> String {
+        let records = self.journal.records();
+        let earlier = || records.iter().filter(|record| record.agent == worker.id && record.seq < keep_from).map(|record| &record.event);
+        let mut messages = earlier().filter_map(|event| if let Event::UserMessage(message) = event { Some(&message.text) } else { None });
+        let mut summary = "The earlier part of this conversation was replaced by these notes.\n".to_owned();
+        for (which, message) in [("first", messages.next()), ("latest earlier", messages.next_back())] {
+            let _ = message.map(|message| writeln!(summary, "\nThe person's {which} message:\n{}", clipped(message, brain.bytes(QUOTED_SHARE))));
+        }
+        let _ = writeln!(summary, "\nNotes:\n{}\n", notes.trim());
+        if let Some(Event::Plan { steps }) = earlier().rfind(|event| matches!(event, Event::Plan { .. })) {
+            let _ = writeln!(summary, "The plan: {}\n", serde_json::to_string(steps).unwrap_or_default());
+        }
+        summary + &self.orchestrator.list_sessions()
+    }
+}
+
+fn as_text(items: &[Item], message_bytes: usize) -> String {
+    let mut text = String::new();
+    for item in items {
+        let _ = match item {
+            Item::User(message) => writeln!(text, "PERSON: {}", clipped(&message.text, message_bytes)),
+            Item::Assistant(reply) => {
+                let calls: String = reply.calls.iter().map(|call| format!("\nCALL {} {}", call.name, clipped(&call.arguments, RESULT_BYTES))).collect();
+                writeln!(text, "AGENT: {}{calls}", reply.text)
+            }
+            Item::Result(result) => writeln!(text, "RESULT: {}", clipped(&result.text, RESULT_BYTES)),
+        };
+    }
+    text
+}
+
+fn clipped(whole: &str, max_bytes: usize) -> String {
+    if whole.len() <= max_bytes {
+        return whole.to_owned();
+    }
+    format!("{}\n[…]\n{}", text::head(whole, max_bytes / 2), text::tail(whole, max_bytes / 2))
+}

@@ -1,0 +1,165 @@
+//! Copies of a workspace's files before and after each turn, for `/diff` and `/undo`.
+//!
+//! They are kept in a database of their own, so git's index and history are never touched. The
+//! work is done on another thread while the model thinks.
+
+mod changes;
+mod scan;
+
+use std::cell::{Cell, RefCell};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use rusqlite::{Connection, params};
+use tokio::sync::{Mutex, watch};
+
+pub use changes::UndoPlan;
+
+use crate::config::Paths;
+use crate::os;
+use crate::protocol::ConversationId;
+use crate::store;
+
+const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
+/// The longest that a turn is kept waiting.
+const PATIENCE: Duration = Duration::from_millis(250);
+const KEPT_MS: u64 = 14 * 24 * 3600 * 1000;
+
+pub struct Checkpoints {
+    /// Holds the reason when there are none.
+    place: Result<Arc<Place>, String>,
+    /// Jobs run one at a time, in the order in which they were asked for.
+    queue: Arc<Mutex<()>>,
+    turn: RefCell<Option<Rc<Turn>>>,
+    failure: Rc<RefCell<Option<String>>>,
+}
+
+struct Place {
+    database: PathBuf,
+    workspace: PathBuf,
+    conversation: ConversationId,
+    /// Never copied.
+    hidden: Vec<PathBuf>,
+}
+
+struct Turn {
+    started_ms: u64,
+    first_mark: watch::Receiver<Option<i64>>,
+    /// When commands began without waiting for the first mark; `u64::MAX` if they did not.
+    unwaited_ms: Arc<AtomicU64>,
+    may_have_changed: Cell<bool>,
+}
+
+impl Checkpoints {
+    pub fn new(paths: &Paths, workspace: &Path, conversation: &ConversationId, hidden: Vec<PathBuf>, is_wanted: bool) -> Self {
+        // FNV-1a, which is the same in every release.
+        let name = workspace.as_os_str().as_encoded_bytes().iter().fold(0xcbf29ce484222325_u64, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100000001b3));
+        let database = paths.checkpoints().join(format!("{name:016x}.db"));
+        let place = match () {
+            () if !is_wanted => Err("checkpoints are off in the settings".to_owned()),
+            () if paths.home.starts_with(workspace) => Err("no checkpoints are kept of a whole home folder; start perch in a project".to_owned()),
+            () => Ok(Arc::new(Place { database, workspace: workspace.to_owned(), conversation: conversation.clone(), hidden })),
+        };
+        Self { place, queue: Arc::default(), turn: RefCell::default(), failure: Rc::default() }
+    }
+
+    /// Makes the first copy, which is the slow one, ahead of the first turn.
+    pub fn warm_up(&self) {
+        self.in_background(|place, db| scan::refresh(place, db, &AtomicU64::new(u64::MAX)).map(drop));
+    }
+
+    pub fn begin_turn(&self) {
+        let ((marked, first_mark), unwaited_ms) = (watch::channel(None), Arc::new(AtomicU64::new(u64::MAX)));
+        let turn = Turn { started_ms: os::now_ms(), first_mark, unwaited_ms: Arc::clone(&unwaited_ms), may_have_changed: Cell::new(false) };
+        self.turn.replace(Some(Rc::new(turn)));
+        self.in_background(move |place, db| scan::refresh(place, db, &unwaited_ms).map(|mark| _ = marked.send_replace(Some(mark))));
+    }
+
+    /// Call before anything that may change files.
+    pub async fn before_change(&self) {
+        let Some(turn) = self.turn.borrow().clone().filter(|turn| turn.unwaited_ms.load(Ordering::SeqCst) == u64::MAX) else { return };
+        turn.may_have_changed.set(true);
+        if tokio::time::timeout(PATIENCE, turn.first_mark.clone().wait_for(Option::is_some)).await.is_err() {
+            turn.unwaited_ms.fetch_min(os::now_ms(), Ordering::SeqCst);
+        }
+    }
+
+    /// Tells whether the turn needs a closing checkpoint, which is then under way.
+    pub fn end_turn(&self) -> bool {
+        let Some(turn) = self.turn.take().filter(|turn| turn.may_have_changed.get()) else { return false };
+        let (started_ms, first_mark, was_late) = (turn.started_ms, turn.first_mark.clone(), turn.unwaited_ms.load(Ordering::SeqCst) != u64::MAX);
+        self.in_background(move |place, db| {
+            let Some(first_mark) = *first_mark.borrow() else { return Ok(()) };
+            let last_mark = scan::refresh(place, db, &AtomicU64::new(u64::MAX))?;
+            if last_mark > first_mark {
+                let sql = "INSERT INTO turns (conversation, started_ms, first_mark, last_mark, was_late) VALUES (?, ?, ?, ?, ?)";
+                db.execute(sql, params![place.conversation.0, started_ms as i64, first_mark, last_mark, was_late])?;
+                forget_old(db)?;
+            }
+            Ok(())
+        });
+        true
+    }
+
+    /// Waits for the work that was asked for so far; only briefly, unless `to_the_end`.
+    pub async fn settle(&self, to_the_end: bool) {
+        tokio::task::yield_now().await;
+        let _ = tokio::time::timeout(if to_the_end { Duration::MAX } else { PATIENCE }, self.queue.lock()).await;
+    }
+
+    /// What the conversation's turns have changed, less those that were undone.
+    pub async fn diff(&self) -> Result<String> {
+        self.run(changes::diff).await
+    }
+
+    pub async fn plan_undo(&self) -> Result<UndoPlan> {
+        self.run(changes::plan_undo).await
+    }
+
+    /// Gives an account of what was done.
+    pub async fn undo(&self, plan: UndoPlan) -> Result<String> {
+        self.run(move |place, db| plan.carry_out(place, db)).await
+    }
+
+    async fn run<T: Send + 'static>(&self, job: impl FnOnce(&Place, &mut Connection) -> Result<T> + Send + 'static) -> Result<T> {
+        self.settle(true).await;
+        if let Some(reason) = self.place.as_ref().err().or(self.failure.borrow().as_ref()) {
+            bail!("{reason}");
+        }
+        execute(self.place.clone().ok().context("no checkpoints")?, Arc::clone(&self.queue), job).await
+    }
+
+    fn in_background(&self, job: impl FnOnce(&Place, &mut Connection) -> Result<()> + Send + 'static) {
+        let Ok(place) = self.place.clone() else { return };
+        let (queue, failure) = (Arc::clone(&self.queue), Rc::clone(&self.failure));
+        tokio::task::spawn_local(async move {
+            let failed = execute(place, queue, job).await.err();
+            failure.replace(failed.map(|error| format!("the last checkpoint failed: {error:#}")));
+        });
+    }
+}
+
+async fn execute<T: Send + 'static>(place: Arc<Place>, queue: Arc<Mutex<()>>, job: impl FnOnce(&Place, &mut Connection) -> Result<T> + Send + 'static) -> Result<T> {
+    let _turn = queue.lock().await;
+    let work = move || {
+        os::create_private_dir(place.database.parent().unwrap_or(&place.database))?;
+        // Other conversations in the workspace share the copies.
+        let lock = std::fs::File::create(place.database.with_extension("lock"))?;
+        lock.lock()?;
+        job(&place, &mut store::connect(&place.database, &MIGRATIONS)?)
+    };
+    tokio::task::spawn_blocking(work).await?
+}
+
+fn forget_old(db: &Connection) -> Result<()> {
+    let limit = os::now_ms().saturating_sub(KEPT_MS) as i64;
+    if db.execute("DELETE FROM turns WHERE started_ms < ?", [limit])? > 0 {
+        let sql = "DELETE FROM versions AS old WHERE EXISTS (SELECT 1 FROM versions WHERE path = old.path AND id > old.id AND time_ms < ?)";
+        db.execute(sql, [limit])?;
+    }
+    Ok(())
+}

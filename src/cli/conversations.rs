@@ -1,0 +1,35 @@
+//! `perch conversations`, `perch export` and `perch delete`.
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use super::{Setting, say, say_json};
+use crate::client::export::{self, Format};
+use crate::client::manage;
+use crate::os;
+use crate::protocol::text;
+
+pub fn list(setting: &Setting, json: bool) -> Result<()> {
+    let conversations = setting.store.conversations()?;
+    if json {
+        return say_json(&conversations);
+    } else if conversations.is_empty() {
+        return say("There is no conversation yet.");
+    }
+    conversations.iter().try_for_each(|conversation| {
+        let age = text::duration(os::now_ms().saturating_sub(conversation.updated_ms).max(1000));
+        say(&format!("{}  {age:>4}  {}  {}", conversation.id, conversation.workspace.display(), text::one_line(&conversation.title, 60)))
+    })
+}
+
+pub fn export(setting: &Setting, id: &str, format: Format) -> Result<()> {
+    let records = setting.store.records(&setting.store.conversation(id)?.id)?;
+    Ok(std::io::stdout().write_all(export::export(&records, format).as_bytes())?)
+}
+
+pub fn delete(setting: &Setting, id: &str) -> Result<()> {
+    let id = setting.store.conversation(id)?.id;
+    manage::delete(&setting.store, &setting.paths, &id)?;
+    say(&format!("Deleted conversation {id}."))
+}

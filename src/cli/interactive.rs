@@ -1,0 +1,57 @@
+//! `perch` and `perch resume`.
+
+use anyhow::{Context, Result};
+
+use super::{Setting, ps, say, tour};
+use crate::protocol::session::SessionInfo;
+use crate::store::{Conversation, Filter};
+use crate::tui::{self, Departure, Leaving, Opening};
+
+pub fn start(setting: &Setting, prompt: String) -> Result<()> {
+    start_with(setting, if prompt.trim().is_empty() { Opening::Plain } else { Opening::Message(prompt) })
+}
+
+pub fn resume(setting: &Setting, id: Option<String>, last: bool) -> Result<()> {
+    let conversation = match id {
+        Some(id) => setting.store.conversation(&id)?,
+        None if last => latest(setting)?,
+        None => return start_with(setting, Opening::ResumePicker),
+    };
+    open(setting, conversation, setting.overrides.clone(), Opening::Plain)
+}
+
+fn latest(setting: &Setting) -> Result<Conversation> {
+    let (workspace, conversations) = (setting.workspace()?, setting.store.conversations()?);
+    conversations.iter().find(|conversation| conversation.workspace == workspace).or(conversations.first()).cloned().context("there is no conversation yet; `perch` starts one")
+}
+
+fn start_with(setting: &Setting, opening: Opening) -> Result<()> {
+    setting.config()?;
+    open(setting, setting.store.create_conversation(&setting.workspace()?, &setting.overrides)?, Vec::new(), opening)
+}
+
+fn open(setting: &Setting, conversation: Conversation, overrides: Vec<String>, opening: Opening) -> Result<()> {
+    let departure = tui::run(&setting.paths, &setting.store, conversation, overrides, opening)?;
+    // With no terminal left, there is nobody to tell.
+    let _ = say_farewell(setting, &departure);
+    if departure.how == Leaving::ForTour { tour::run() } else { Ok(()) }
+}
+
+pub fn say_farewell(setting: &Setting, departure: &Departure) -> Result<()> {
+    setting.sweep();
+    let id = &departure.conversation.id;
+    let running = setting.store.sessions(Filter::Running)?.into_iter().map(|entry| entry.info);
+    let (own, others): (Vec<SessionInfo>, Vec<_>) = running.partition(|info| info.conversation == *id);
+    if departure.is_turn_running {
+        say("The turn goes on without you.")?;
+    }
+    if let Some(first) = own.first() {
+        say("Still running:")?;
+        ps::print_table(&own)?;
+        say(&format!("Attach with `perch attach {}`; stop them with `perch kill ID` or `perch clean`.", first.id))?;
+    }
+    if !others.is_empty() {
+        say(&format!("Other conversations have {} running; `perch ps` lists them.", crate::protocol::text::count(others.len(), "session")))?;
+    }
+    if departure.is_empty { Ok(()) } else { say(&format!("Come back with `perch resume {id}`.")) }
+}

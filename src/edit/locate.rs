@@ -1,0 +1,168 @@
+//! Finding the place that an edit means, or saying why there is no single one.
+
+use anyhow::{Result, anyhow, bail, ensure};
+
+use super::document::Splice;
+use super::patch::{Hunk, Sign};
+use crate::protocol::text::{head, one_line};
+
+/// Tried in this order: exactly, but for trailing spaces, and but for indentation too.
+const TOLERANCES: [fn(&str) -> &str; 3] = [|line| line, str::trim_end, str::trim];
+const MAX_LISTED_MATCHES: usize = 5;
+const MAX_NEAREST_LINES: usize = 12;
+
+pub fn replacement(text: &str, old: &str, new: &str, everywhere: bool) -> Result<Vec<Splice>> {
+    let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
+    ensure!(old != new, "old_string and new_string are the same");
+    let mut starts: Vec<usize> = text.match_indices(&old).map(|(start, _)| start).collect();
+    let lines: Vec<&str> = text.lines().collect();
+    if let ([only], false) = (&starts[..], everywhere) {
+        // Matches that overlap are ambiguous too.
+        let next = text.ceil_char_boundary(only + 1);
+        starts.extend(text[next..].find(&old).map(|start| next + start));
+    }
+    match starts.len() {
+        0 => Err(not_found("old_string", &lines, &old.lines().collect::<Vec<_>>())),
+        count @ 2.. if !everywhere => {
+            let places: Vec<usize> = starts.iter().take(MAX_LISTED_MATCHES).map(|start| text[..*start].matches('\n').count()).collect();
+            Err(ambiguous("old_string", count, &lines, &places))
+        }
+        _ => Ok(starts.into_iter().map(|start| (start..start + old.len(), new.clone())).collect()),
+    }
+}
+
+pub fn hunks(text: &str, hunks: &[Hunk]) -> Result<Vec<Splice>> {
+    let lines: Vec<&str> = text.split_terminator('\n').collect();
+    let mut starts = vec![0];
+    lines.iter().for_each(|line| starts.push(starts[starts.len() - 1] + line.len() + 1));
+    let (mut splices, mut cursor): (Vec<Splice>, _) = (Vec::new(), 0);
+    for (hunk, number) in hunks.iter().zip(1..) {
+        let (mut line, wanted) = place(&lines, cursor, hunk, &format!("hunk {number}"))?;
+        for (sign, content) in wanted {
+            if *sign != Sign::Keep && splices.last().is_none_or(|(range, _)| range.end != starts[line]) {
+                splices.push((starts[line]..starts[line], String::new()));
+            }
+            line += usize::from(*sign != Sign::Add);
+            match (sign, splices.last_mut()) {
+                (Sign::Add, Some((_, new))) => new.extend([content, "\n"]),
+                (Sign::Remove, Some((range, _))) => range.end = starts[line],
+                _ => {}
+            }
+        }
+        cursor = line;
+    }
+    // Lines were counted as if the last had an ending. Where it has none, it stays without.
+    if let Some((range, new)) = splices.last_mut().filter(|(range, _)| range.end > text.len()) {
+        if range.start > text.len() {
+            new.insert(0, '\n');
+        }
+        let start = if new.pop().is_none() { range.start.saturating_sub(1) } else { range.start };
+        *range = start.min(text.len())..text.len();
+    }
+    Ok(splices)
+}
+
+/// The line at which the hunk starts, and the lines of it that count.
+fn place<'a>(lines: &[&str], mut from: usize, hunk: &'a Hunk, name: &str) -> Result<(usize, &'a [(Sign, String)])> {
+    for anchor in &hunk.anchors {
+        let exact = lines[from..].iter().position(|line| line.trim() == anchor);
+        let found = exact.or_else(|| lines[from..].iter().position(|line| line.contains(anchor)));
+        from += found.ok_or_else(|| not_found(&format!("the @@ line of {name}"), lines, &[anchor]))?;
+    }
+    // Models often leave a blank line between hunks.
+    let blank_at_end = hunk.lines.iter().rev().take_while(|(sign, line)| *sign == Sign::Keep && line.is_empty()).count();
+    let mut missing = None;
+    for wanted in [&hunk.lines[..], &hunk.lines[..hunk.lines.len() - blank_at_end]] {
+        let old: Vec<&str> = wanted.iter().filter(|(sign, _)| *sign != Sign::Add).map(|(_, line)| line.as_str()).collect();
+        if old.is_empty() {
+            return Ok((if hunk.anchors.is_empty() || hunk.is_at_end { lines.len() } else { from + 1 }, wanted));
+        } else if old.len() == blank_at_end && wanted.len() == hunk.lines.len() {
+            continue;
+        }
+        let first = if hunk.is_at_end { lines.len().saturating_sub(old.len()).max(from) } else { from };
+        for tidy in TOLERANCES {
+            let is_match = |(_, window): &(usize, &[&str])| window.iter().zip(&old).all(|(have, want)| tidy(have) == tidy(want));
+            let found: Vec<usize> = lines[first..].windows(old.len()).enumerate().filter(is_match).map(|(offset, _)| first + offset).collect();
+            match found[..] {
+                [] => {}
+                [_, _, ..] if hunk.anchors.is_empty() => return Err(ambiguous(name, found.len(), lines, &found)),
+                [start, ..] => return Ok((start, wanted)),
+            }
+        }
+        missing = Some(not_found(name, lines, &old));
+    }
+    bail!(missing.unwrap_or_else(|| anyhow!("{name} is empty")))
+}
+
+fn numbered(lines: &[&str], index: usize) -> String {
+    format!("\n{:>6}\t{}", index + 1, head(lines.get(index).unwrap_or(&""), 300))
+}
+
+fn ambiguous(what: &str, count: usize, lines: &[&str], places: &[usize]) -> anyhow::Error {
+    let listed: String = places.iter().take(MAX_LISTED_MATCHES).map(|index| numbered(lines, *index)).collect();
+    anyhow!("{what} matches in {count} places; give more of the lines around it. It starts at:{listed}")
+}
+
+/// Shows the stretch of the file whose lines begin and end most like the wanted ones.
+fn not_found(what: &str, lines: &[&str], wanted: &[&str]) -> anyhow::Error {
+    let wanted = &wanted[..wanted.len().min(MAX_NEAREST_LINES)];
+    let likeness = |(have, want): (&&str, &&str)| {
+        let (have, want) = (have.trim().bytes(), want.trim().bytes());
+        let same = |(a, b): &(u8, u8)| a == b;
+        have.clone().zip(want.clone()).take_while(same).count() + have.rev().zip(want.rev()).take_while(same).count()
+    };
+    let score = |start: &usize| lines[*start..].iter().zip(wanted).map(likeness).sum::<usize>();
+    match (0..lines.len()).rev().max_by_key(score).filter(|start| score(start) > 0) {
+        Some(start) => {
+            let nearest: String = (start..lines.len().min(start + wanted.len())).map(|index| numbered(lines, index)).collect();
+            anyhow!("{what} was not found. The nearest lines are:{nearest}")
+        }
+        None => anyhow!("{what} was not found, and nothing is like {:?}", one_line(wanted.first().unwrap_or(&""), 60)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::super::document::Document;
+    use super::super::{Edit, patch};
+
+    fn patched(text: &str, body: &str) -> Result<String, String> {
+        let edits = patch::parse(&format!("*** Begin Patch\n*** Update File: f\n{body}\n*** End Patch")).map_err(|error| error.to_string())?;
+        let [Edit::Update { hunks, .. }] = &edits[..] else { panic!() };
+        let document = Document::decode(text.as_bytes()).unwrap();
+        let splices = super::hunks(&document.text, hunks).map_err(|error| error.to_string())?;
+        Ok(String::from_utf8(document.spliced(&splices).unwrap()).unwrap())
+    }
+
+    #[test]
+    fn hunks_change_their_lines_and_no_others() {
+        let table = [
+            ("a\r\nb\nc", "-a\n+x\n+y", "x\r\ny\r\nb\nc"),
+            ("a\nb", " a\n-b\n+c", "a\nc"),
+            ("a\nb", " b\n+c", "a\nb\nc"),
+            ("a\nb", "-b", "a"),
+            ("a\n", "+z", "a\nz\n"),
+            ("", "+z", "z\n"),
+            ("f\n  x\ng\n  x\n", "@@ g\n-  x\n+  y", "f\n  x\ng\n  y\n"),
+            ("a  \nb\nc\n", " a\n-b\n+B\n\n@@ -3 +3 @@\n-c\n+C", "a  \nB\nC\n"),
+            ("x\nx\n", "-x\n+y\n*** End of File", "x\ny\n"),
+        ];
+        for (text, body, expected) in table {
+            assert_eq!(patched(text, body).as_deref(), Ok(expected), "{body}");
+        }
+        assert!(patched("x\nx\n", "-x").unwrap_err().contains("matches in 2 places"));
+        assert!(patched("one\nlet a = 1;\n", "-let a = 2;").unwrap_err().ends_with("2\tlet a = 1;"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_patch_is_applied_or_refused_with_a_reason(text in "([aé]?(\n|\r\n)){0,4}[aé]?", body in "(([ +-][aé]?|@@|@@ a|\\*\\*\\* End of File|)\n){1,6}") {
+            let result = patched(&text, &body);
+            prop_assert!(result.is_ok() || result.is_err_and(|reason| reason.contains("hunk")));
+        }
+    }
+}

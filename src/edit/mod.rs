@@ -1,0 +1,103 @@
+//! Reading and changing files. It runs as a helper process, inside the sandbox.
+
+mod commit;
+mod document;
+mod locate;
+pub mod patch;
+mod plan;
+mod read;
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hasher};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::model::Image;
+use crate::protocol::session::{CARRY_FD, PRELUDE_FD};
+use crate::protocol::text;
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_DIFF_BYTES: usize = 256 << 10;
+/// After this a diff is still right, and may not be the shortest.
+const DIFF_PATIENCE: Duration = Duration::from_millis(300);
+
+/// Tells one content of a file from another.
+pub type Digest = u64;
+
+#[derive(Serialize, Deserialize)]
+pub enum Job {
+    Read { path: PathBuf, first_line: usize, max_lines: usize, max_bytes: usize },
+    /// `seen` is what the model last saw of each file, by its resolved path.
+    Edit { edits: Vec<Edit>, seen: BTreeMap<PathBuf, Digest>, stage: Stage },
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Stage {
+    Preview,
+    /// With a preview, only if the changes are still those.
+    Apply { previewed: Option<Vec<Change>> },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Edit {
+    Write { path: PathBuf, text: String },
+    Replace { path: PathBuf, old: String, new: String, everywhere: bool },
+    Update { path: PathBuf, move_to: Option<PathBuf>, hunks: Vec<patch::Hunk> },
+    Delete { path: PathBuf },
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Done {
+    Read { path: PathBuf, digest: Digest, text: String, image: Option<Image> },
+    Edited(Vec<Change>),
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub path: PathBuf,
+    /// `None` where there is no file.
+    pub before: Option<Digest>,
+    pub after: Option<Digest>,
+    pub diff: String,
+}
+
+impl Edit {
+    pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let (path, second) = match self {
+            Self::Write { path, .. } | Self::Replace { path, .. } | Self::Delete { path } => (path, None),
+            Self::Update { path, move_to, .. } => (path, move_to.as_mut()),
+        };
+        std::iter::once(path).chain(second)
+    }
+}
+
+/// Reads a job from one descriptor and writes `Result<Done, String>` to another.
+pub fn main() -> Result<()> {
+    let job = serde_json::from_slice(&std::fs::read(format!("/dev/fd/{PRELUDE_FD}"))?)?;
+    let done = match job {
+        Job::Read { path, first_line, max_lines, max_bytes } => read::read(&path, first_line, max_lines, max_bytes),
+        Job::Edit { edits, seen, stage } => plan::Plan::of(&edits, &seen).and_then(|plan| plan.carry_out(stage)).map(Done::Edited),
+    };
+    let answer = serde_json::to_vec(&done.map_err(|error| format!("{error:#}")))?;
+    Ok(std::fs::write(format!("/dev/fd/{CARRY_FD}"), answer)?)
+}
+
+fn digest(bytes: &[u8]) -> Digest {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(bytes);
+    hasher.finish()
+}
+
+/// A unified diff of a file's two contents, either of which may be missing.
+pub fn diff(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> String {
+    let label = |content: Option<&[u8]>| if content.is_some() { name } else { "/dev/null" };
+    let header = format!("--- {}\n+++ {}\n", label(before), label(after));
+    let text = |content: Option<&[u8]>| Some(document::Document::decode(content.unwrap_or_default()).ok()?.text);
+    let (Some(old), Some(new)) = (text(before), text(after)) else { return header + "Binary files differ\n" };
+    let hunks = similar::TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&old, &new).unified_diff().to_string();
+    let cut = if hunks.len() > MAX_DIFF_BYTES { "\n[the rest of this diff is left out]\n" } else { "" };
+    format!("{header}{}{cut}", text::head(&hunks, MAX_DIFF_BYTES))
+}

@@ -1,0 +1,101 @@
+//! What a host does for its clients.
+
+use std::rc::Rc;
+
+use anyhow::{Result, bail, ensure};
+
+use super::Host;
+use super::clients::Client;
+use super::turns::Work;
+use crate::config;
+use crate::orchestrator::{Call, cards};
+use crate::protocol::event::{Event, Level, Live, Op};
+use crate::protocol::{SessionId, text};
+use crate::session::{Origin, Request};
+
+impl Host {
+    pub(super) fn perform(self: &Rc<Self>, op: Op, client: &Client) {
+        let is_idle = self.turn.borrow().is_none();
+        match op {
+            Op::Hello { .. } => {}
+            Op::Sync => client.tell(Live::Synced),
+            Op::Configure { overrides } => client.reply(self.configure(overrides).map(|()| String::new())),
+            Op::Submit(message) if message.text.trim().is_empty() => client.reply(Err(anyhow::anyhow!("the message is empty"))),
+            Op::Submit(message) => self.submit(message, client.is_attended),
+            Op::Unqueue => self.journal.record(None, Event::QueueEmptied),
+            Op::Interrupt => self.turn.borrow().iter().for_each(|turn| turn.cancel()),
+            Op::Answer { card, answer, message } => self.orchestrator.desk.answer(card, answer, message),
+            Op::ListPermissions => client.reply(Ok(self.orchestrator.list_permissions())),
+            Op::Revoke { number } => client.reply(self.orchestrator.revoke(number)),
+            Op::Compact | Op::Undo | Op::Retry if !is_idle => client.reply(Err(anyhow::anyhow!("a turn is running; wait for it, or press Esc"))),
+            Op::Retry if self.agent.has_answered() => client.reply(Err(anyhow::anyhow!("there is nothing to try again"))),
+            Op::Retry => self.start_turn(Work::Answer),
+            Op::Compact => self.start_turn(Work::Compact),
+            slow => {
+                let client = client.clone();
+                self.spawn(async move |host| client.reply(host.perform_slowly(slow, &client).await));
+            }
+        }
+    }
+
+    async fn perform_slowly(&self, op: Op, client: &Client) -> Result<String> {
+        match op {
+            Op::Shell { command, size } => {
+                self.orchestrator.desk.is_attended.set(client.is_attended);
+                self.orchestrator.run_for_person(Request { command, tty: Some(true), size: Some(size), ..Request::default() }).await?;
+            }
+            Op::Kill { session } => return self.stop_sessions(Some(session)).await,
+            Op::CleanBackgroundTerminals => return self.stop_sessions(None).await,
+            Op::ListModels => client.tell(Live::Models { names: self.agent.list_models().await? }),
+            Op::Diff => client.tell(Live::Diff { text: self.checkpoints.diff().await? }),
+            Op::Undo => self.undo().await?,
+            _ => {}
+        }
+        Ok(String::new())
+    }
+
+    fn configure(&self, added: Vec<String>) -> Result<()> {
+        let key = |assignment: &str| assignment.split('=').next().unwrap_or_default().trim().to_owned();
+        let mut overrides = self.overrides.borrow().clone();
+        overrides.retain(|old| added.iter().all(|new| key(new) != key(old)));
+        overrides.extend(added);
+        self.orchestrator.configure(config::load(&self.orchestrator.paths, &overrides)?)?;
+        self.agent.follow_settings();
+        self.journal.check("the settings", self.journal.store.set_overrides(&self.journal.conversation, &overrides));
+        self.overrides.replace(overrides);
+        self.show_changes();
+        Ok(())
+    }
+
+    /// All of them, with no id.
+    async fn stop_sessions(&self, only: Option<SessionId>) -> Result<String> {
+        let mut sessions = self.orchestrator.sessions.live();
+        sessions.retain(|session| only.is_none_or(|id| id == session.info.id));
+        if let (Some(id), true) = (only, sessions.is_empty()) {
+            bail!("session {id} is not running in this conversation; /ps lists those that are");
+        }
+        sessions.iter().for_each(|session| session.stop_for_person());
+        for session in &sessions {
+            session.handle.ended().await;
+        }
+        Ok(match &sessions[..] {
+            [] => "No sessions are running.".to_owned(),
+            [one] => format!("Stopped session {}.", one.info.label()),
+            all => format!("Stopped {}.", text::count(all.len(), "session")),
+        })
+    }
+
+    async fn undo(&self) -> Result<()> {
+        let plan = self.checkpoints.plan_undo().await?;
+        let shown = if plan.diff.is_empty() { "Nothing of that turn can be restored. A yes passes over it." } else { &plan.diff };
+        let call = Call { id: None, origin: Origin::Person, cancel: Default::default() };
+        self.orchestrator.desk.is_attended.set(true);
+        if self.orchestrator.desk.ask_person(cards::undo(shown, plan.warnings.clone(), &self.orchestrator.workspace), &call).await.answer.allows() {
+            ensure!(self.turn.borrow().is_none(), "a turn has started meanwhile, so nothing was undone");
+            let account = self.checkpoints.undo(plan).await?;
+            self.journal.record(None, Event::Note { text: format!("The person took back the file changes of an earlier turn. {account}") });
+            self.journal.notice(Level::Info, account);
+        }
+        Ok(())
+    }
+}

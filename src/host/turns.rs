@@ -1,0 +1,74 @@
+//! Starting and ending turns.
+
+use std::rc::Rc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::Host;
+use crate::agent;
+use crate::protocol::event::{Event, Level, TurnOutcome};
+use crate::protocol::model::Message;
+
+const MAX_WAKE_UPS: u8 = 3;
+
+#[derive(Clone, Copy)]
+pub enum Work {
+    Answer,
+    Compact,
+}
+
+impl Host {
+    pub(super) fn submit(self: &Rc<Self>, message: Message, is_attended: bool) {
+        self.wake_ups_left.set(if is_attended { MAX_WAKE_UPS } else { 0 });
+        self.orchestrator.desk.is_attended.set(is_attended);
+        // Messages that a host which died had left waiting go first.
+        let must_wait = self.turn.borrow().is_some() || !agent::queued(&self.journal.records()).is_empty();
+        self.journal.record(None, if must_wait { Event::Queued(message) } else { Event::UserMessage(message) });
+        self.start_turn(Work::Answer);
+    }
+
+    /// Does nothing while a turn is running.
+    pub(super) fn start_turn(self: &Rc<Self>, work: Work) {
+        if self.turn.borrow().is_some() {
+            return;
+        }
+        let cancel = CancellationToken::new();
+        self.turn.replace(Some(cancel.clone()));
+        self.journal.record(None, Event::TurnStarted);
+        self.spawn(async move |host| {
+            let outcome = match work {
+                Work::Answer => host.agent.run_turn(&cancel).await,
+                Work::Compact => host.agent.run_compaction(&cancel).await,
+            };
+            host.end_turn(outcome);
+            host.checkpoints.settle(true).await;
+        });
+    }
+
+    fn end_turn(self: &Rc<Self>, outcome: TurnOutcome) {
+        let running: Vec<String> = self.orchestrator.sessions.live().iter().map(|session| session.info.label()).collect();
+        if outcome == TurnOutcome::Interrupted && !running.is_empty() && self.orchestrator.desk.is_attended.get() {
+            self.journal.notice(Level::Info, format!("Still running: {}. /kill ID stops one, and /clean stops all.", running.join(", ")));
+        }
+        if outcome != TurnOutcome::Completed {
+            self.wake_ups_left.set(0);
+        }
+        if let TurnOutcome::Failed { error } = &outcome {
+            tracing::warn!("a turn of {} failed: {error}", self.journal.conversation);
+        }
+        self.show_changes();
+        self.journal.record(None, Event::TurnEnded { outcome });
+        self.turn.take();
+        if !agent::queued(&self.journal.records()).is_empty() {
+            self.start_turn(Work::Answer);
+        }
+        self.orchestrator.changed.notify_one();
+    }
+
+    pub(super) fn wake_if_due(self: &Rc<Self>) {
+        if self.turn.borrow().is_none() && self.wake_ups_left.get() > 0 && self.orchestrator.has_unseen_exit() {
+            self.wake_ups_left.set(self.wake_ups_left.get() - 1);
+            self.start_turn(Work::Answer);
+        }
+    }
+}

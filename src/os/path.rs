@@ -1,0 +1,22 @@
+//! Paths in one spelling.
+
+use std::path::{Component, Path, PathBuf};
+
+/// Joins and removes `..` without looking at the disk.
+pub fn absolute(base: &Path, name: impl AsRef<Path>) -> PathBuf {
+    let mut path = PathBuf::new();
+    for component in base.join(name).components() {
+        match component {
+            Component::ParentDir => _ = path.pop(),
+            other => path.push(other),
+        }
+    }
+    path
+}
+
+/// Absolute, with the links followed in as much of it as exists.
+pub fn resolve(path: &Path) -> PathBuf {
+    let path = Path::new(".").join(path);
+    let resolved = path.ancestors().find_map(|start| Some(absolute(&start.canonicalize().ok()?, path.strip_prefix(start).ok()?)));
+    resolved.unwrap_or(path)
+}

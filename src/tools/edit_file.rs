@@ -1,0 +1,26 @@
+use anyhow::{Context as _, Result};
+use serde_json::json;
+
+use super::{Arguments, Context, Toolbox};
+use crate::edit::Edit;
+use crate::provider::ToolSpec;
+
+pub fn spec() -> ToolSpec {
+    let parameters = json!({"type": "object", "required": ["path", "old_string", "new_string"], "properties": {
+        "path": {"type": "string"},
+        "old_string": {"type": "string", "description": "Exact text that occurs once. Empty writes the whole file."},
+        "new_string": {"type": "string"},
+        "replace_all": {"type": "boolean"},
+    }});
+    ToolSpec { name: "edit_file", description: "Replaces text in a file, or creates a file.", parameters }
+}
+
+pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) -> Result<String> {
+    let path = tools.path(arguments.required(&["path", "file_path", "file"])?);
+    let new = arguments.raw_text(&["new_string", "new_str", "content"])?.context("new_string is missing")?;
+    let edit = match arguments.text(&["old_string", "old_str"])? {
+        None => Edit::Write { path, text: new },
+        Some(old) => Edit::Replace { path, old, new, everywhere: arguments.flag(&["replace_all"])? == Some(true) },
+    };
+    tools.edit(vec![edit], context).await
+}

@@ -1,0 +1,63 @@
+//! What the file tools share: running a job in the sandbox, and approving and reporting edits.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, anyhow, bail};
+
+use super::{Context, Toolbox};
+use crate::edit::{Change, Done, Edit, Job, Stage};
+use crate::protocol::event::Event;
+
+impl Toolbox {
+    /// Only `~` is expanded: the helper starts in the current folder.
+    pub(super) fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.orchestrator.paths.expand(name.as_ref(), Path::new(""))
+    }
+
+    /// Also gives the lines of any receipts, each after a newline.
+    pub(super) async fn run_job(&self, job: &Job, purpose: &str, context: &Context<'_>) -> Result<(Done, String)> {
+        let (answer, receipts) = self.orchestrator.run_helper(serde_json::to_string(job)?, purpose, &context.call).await?;
+        let receipts: String = receipts.iter().map(|line| format!("\n{line}")).collect();
+        let done: Result<Done, String> = serde_json::from_str(&answer).context("the file helper's answer is too large")?;
+        Ok((done.map_err(|error| anyhow!("{error}{receipts}"))?, receipts))
+    }
+
+    pub(super) async fn edit(&self, mut edits: Vec<Edit>, context: &Context<'_>) -> Result<String> {
+        let _alone = self.order.write().await;
+        self.checkpoints.before_change().await;
+        // A card must show the change, so anything that may raise one is worked out first.
+        let may_ask = self.orchestrator.edits_need_approval() || edits.iter_mut().flat_map(Edit::paths_mut).any(|path| self.orchestrator.would_refuse_write(path));
+        let run = async |stage, purpose: &str| {
+            let job = Job::Edit { edits: edits.clone(), seen: self.seen.borrow().clone(), stage };
+            match self.run_job(&job, purpose, context).await? {
+                (Done::Edited(changes), receipts) => Ok((changes, receipts)),
+                (Done::Read { .. }, _) => bail!("the file helper did another job"),
+            }
+        };
+        let previewed = if may_ask { Some(run(Stage::Preview, "").await?.0) } else { None };
+        let diff: String = previewed.iter().flatten().map(|change| change.diff.as_str()).collect();
+        if self.orchestrator.edits_need_approval() && !diff.is_empty() {
+            self.orchestrator.approve_edit(&diff, &context.call).await?;
+        }
+        let (changes, receipts) = run(Stage::Apply { previewed }, &diff).await?;
+        let lines: Vec<String> = changes.into_iter().map(|change| self.note_change(change, context)).collect();
+        Ok(if lines.is_empty() { "The files were already like that.".to_owned() } else { lines.join("\n") + &receipts })
+    }
+
+    fn note_change(&self, Change { path, before, after, diff }: Change, context: &Context) -> String {
+        let mut seen = self.seen.borrow_mut();
+        // A small edit does not show the model what else has changed in the file.
+        if before.is_none() || seen.remove(&path).is_some_and(|known| Some(known) == before) {
+            seen.extend(after.map(|digest| (path.clone(), digest)));
+        }
+        let verb = match (before, after) {
+            (None, _) => "Created",
+            (_, None) => "Deleted",
+            _ => "Changed",
+        };
+        let name = path.strip_prefix(&self.orchestrator.workspace).unwrap_or(&path).to_owned();
+        let line = format!("{verb} {}", name.display());
+        self.orchestrator.journal.record(context.call.origin.agent(), Event::FileChanged { path: name, diff });
+        line
+    }
+}

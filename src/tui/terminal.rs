@@ -1,0 +1,200 @@
+//! The person's real terminal: its modes, its input and its frames. It is put back on every way out.
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Result, ensure};
+use base64::Engine;
+use ratatui::backend::{Backend, CrosstermBackend};
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use rustix::process::Signal;
+
+use crate::config::Notify;
+use crate::os::process;
+use crate::protocol::session::Size;
+
+/// Paste brackets, focus reports, no wrapping, and keys that can be told apart (the kitty protocol).
+const OWN_MODES: &str = "\x1b[?2004h\x1b[?1004h\x1b[?7l\x1b[>1u";
+const OWN_MOUSE: &str = "\x1b[?1002h\x1b[?1006h";
+/// Undoes all that perch, or a frame of an attached program, may have set.
+const PLAIN_MODES: &str =
+    "\x1b[?2026l\x1b[?9l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1005l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?1l\x1b>\x1b[?7h\x1b[0m\x1b[?25h";
+const POP_KEY_FLAGS: &str = "\x1b[<u";
+const USUAL_SIZE: Size = Size { rows: 24, cols: 80 };
+
+static IS_ENTERED: AtomicBool = AtomicBool::new(false);
+static HAS_KEY_FLAGS: AtomicBool = AtomicBool::new(false);
+
+pub struct Terminal {
+    pub resized: UnixStream,
+    pub ending: UnixStream,
+    /// The suspend signal, sent from outside.
+    pub stopping: UnixStream,
+    wants_mouse: bool,
+    shown: Buffer,
+    cursor: Option<Position>,
+}
+
+impl Terminal {
+    pub fn open(wants_mouse: bool) -> Result<Self> {
+        let is_terminal = rustix::termios::isatty(io::stdin()) && rustix::termios::isatty(io::stdout());
+        ensure!(is_terminal, "this needs a terminal; in a script, use `perch exec` or `perch logs`");
+        static HOOK: Once = Once::new();
+        HOOK.call_once(|| {
+            let report = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                leave();
+                report(panic);
+            }));
+        });
+        let terminal = Self {
+            resized: process::signal_pipe(&[Signal::WINCH, Signal::CONT])?,
+            ending: process::signal_pipe(&[Signal::TERM, Signal::HUP, Signal::INT, Signal::QUIT])?,
+            stopping: process::signal_pipe(&[Signal::TSTP])?,
+            wants_mouse,
+            shown: Buffer::default(),
+            cursor: None,
+        };
+        enter()?;
+        Ok(terminal)
+    }
+
+    /// For perch's own screen.
+    pub fn take_over(&mut self) {
+        self.hand_over();
+        HAS_KEY_FLAGS.store(true, Ordering::SeqCst);
+        write(&format!("{OWN_MODES}{}", if self.wants_mouse { OWN_MOUSE } else { "" }));
+    }
+
+    /// For a program's frames, which set the modes that it wants.
+    pub fn hand_over(&mut self) {
+        write(&plain_modes());
+        self.forget();
+    }
+
+    /// While a program gets the keys, they must come as any terminal sends them.
+    pub fn set_plain_keys(&self, plain: bool) {
+        if HAS_KEY_FLAGS.swap(!plain, Ordering::SeqCst) == plain {
+            write(if plain { POP_KEY_FLAGS } else { "\x1b[>1u" });
+        }
+    }
+
+    /// The answers come as input, if at all, and nothing waits for them.
+    pub fn ask_about_keys_and_colours(&self) {
+        write("\x1b[?u\x1b]11;?\x1b\\");
+    }
+
+    /// Gives the terminal back as it was found, for as long as `act` runs.
+    pub fn while_away<T>(&mut self, act: impl FnOnce() -> T) -> Result<T> {
+        leave();
+        let result = act();
+        // Ctrl+C in an editor was not meant for perch.
+        process::drain(self.ending.as_fd());
+        enter()?;
+        self.forget();
+        Ok(result)
+    }
+
+    pub fn suspend(&mut self) -> Result<()> {
+        self.while_away(|| _ = rustix::process::kill_process(rustix::process::getpid(), Signal::STOP))
+    }
+
+    pub fn input(&self) -> BorrowedFd<'static> {
+        rustix::stdio::stdin()
+    }
+
+    /// `None` when the terminal has gone.
+    pub fn read(&self) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; 64 << 10];
+        match rustix::io::read(self.input(), &mut bytes[..]) {
+            Ok(count @ 1..) => bytes.truncate(count),
+            Err(rustix::io::Errno::INTR | rustix::io::Errno::AGAIN) => bytes.clear(),
+            Ok(0) | Err(_) => return None,
+        }
+        Some(bytes)
+    }
+
+    pub fn size(&self) -> Size {
+        let size = rustix::termios::tcgetwinsize(io::stdout()).ok().map(|size| Size { rows: size.ws_row, cols: size.ws_col });
+        crate::screen::clamp(size.filter(|size| size.rows > 0 && size.cols > 0).unwrap_or(USUAL_SIZE))
+    }
+
+    /// The next frame is drawn whole.
+    pub fn forget(&mut self) {
+        self.shown = Buffer::default();
+    }
+
+    /// Writes only the cells that changed. `paint` gives the place of the cursor.
+    pub fn draw(&mut self, paint: impl FnOnce(&mut Buffer) -> Option<Position>) -> io::Result<()> {
+        let Size { rows, cols } = self.size();
+        let (mut next, mut bytes) = (Buffer::empty(Rect::new(0, 0, cols, rows)), b"\x1b[?2026h\x1b[?25l".to_vec());
+        let cursor = paint(&mut next);
+        if next.area != self.shown.area {
+            self.shown = Buffer::empty(next.area);
+            bytes.extend(b"\x1b[0m\x1b[2J");
+        } else if next == self.shown && cursor == self.cursor {
+            return Ok(());
+        }
+        CrosstermBackend::new(&mut bytes).draw(self.shown.diff(&next).into_iter())?;
+        if let Some(Position { x, y }) = cursor {
+            write!(bytes, "\x1b[{};{}H\x1b[?25h", y + 1, x + 1)?;
+        }
+        bytes.extend(b"\x1b[?2026l");
+        (self.shown, self.cursor) = (next, cursor);
+        write_all(&bytes)
+    }
+
+    /// Through the terminal, so it reaches the person's own clipboard over SSH too.
+    pub fn copy(&self, text: &str) {
+        write(&format!("\x1b]52;c;{}\x07", base64::engine::general_purpose::STANDARD.encode(text)));
+    }
+
+    pub fn notify(&self, how: Notify, text: &'static str) {
+        match how {
+            Notify::Bell => write("\x07"),
+            Notify::Desktop => write(&format!("\x1b]9;perch: {text}\x07")),
+            Notify::Off => {}
+        }
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        leave();
+    }
+}
+
+fn enter() -> io::Result<()> {
+    crossterm::terminal::enable_raw_mode()?;
+    IS_ENTERED.store(true, Ordering::SeqCst);
+    write_all(b"\x1b[?1049h")
+}
+
+fn leave() {
+    if IS_ENTERED.swap(false, Ordering::SeqCst) {
+        write(&(plain_modes() + "\x1b[?1049l"));
+        // Replies and mouse reports that are still unread would otherwise reach the shell.
+        let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+        let _ = crossterm::terminal::disable_raw_mode();
+    }
+}
+
+fn plain_modes() -> String {
+    format!("{}{PLAIN_MODES}", if HAS_KEY_FLAGS.swap(false, Ordering::SeqCst) { POP_KEY_FLAGS } else { "" })
+}
+
+/// A terminal that has gone is noticed on the reading side.
+pub fn write(codes: &str) {
+    let _ = write_all(codes.as_bytes());
+}
+
+fn write_all(mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        bytes = &bytes[rustix::io::retry_on_intr(|| rustix::io::write(io::stdout(), bytes))?..];
+    }
+    Ok(())
+}

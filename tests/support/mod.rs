@@ -1,0 +1,98 @@
+pub mod model;
+pub mod tty;
+pub mod world;
+
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+pub use serde_json::{Value, json};
+
+pub use model::Model;
+pub use tty::Tty;
+pub use world::{Confinement, World};
+
+/// Only a test that is failing ever waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(40);
+
+/// For facts that no event announces, such as a file that another process writes.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
+    eventually(what, || condition().then_some(()));
+}
+
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
+}
+
+/// Tells whether the test can go on. In CI nothing is ever skipped.
+pub fn can_run(is_possible: bool, lack: &str) -> bool {
+    assert!(is_possible || std::env::var_os("CI").is_none(), "{lack}");
+    if !is_possible {
+        // Straight to the stream, since the test runner hides what a passing test prints.
+        let _ = writeln!(std::io::stderr(), "skipped {}: {lack}", std::thread::current().name().unwrap_or_default());
+    }
+    is_possible
+}
+
+#[macro_export]
+macro_rules! needs {
+    ($($program:expr),*) => {$(
+        if !$crate::support::can_run($crate::support::find_program($program).is_some(), &format!("{} is not installed", $program)) {
+            return;
+        }
+    )*};
+}
+
+/// Asserts that the text holds each part, and none of those marked with `!`.
+#[macro_export]
+macro_rules! has {
+    ($text:expr $(, $part:expr)* $(; not $($absent:expr),*)?) => {{
+        let text = &$text;
+        $(assert!(text.contains(&*$part), "{:?} is missing from:\n{text}", $part);)*
+        $($(assert!(!text.contains(&*$absent), "{:?} should not be in:\n{text}", $absent);)*)?
+    }};
+}
+
+/// The id in a result that says that its process is still there.
+#[track_caller]
+pub fn session_id(result: &str) -> u32 {
+    let rest = result.split("session ID ").nth(1).unwrap_or_else(|| panic!("no session in:\n{result}"));
+    rest.chars().take_while(char::is_ascii_digit).collect::<String>().parse().unwrap()
+}
+
+pub fn output_of(result: &str) -> &str {
+    result.split_once("Output:\n").map_or("", |(_, output)| output.trim_end())
+}
+
+/// A web server on loopback that answers with the first line of each request. Gives its port.
+pub fn mock_host() -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let mut request = Vec::new();
+            while !request.ends_with(b"\r\n\r\n") && Read::take(&stream, 1).read_to_end(&mut request).is_ok_and(|count| count > 0) {}
+            let body = format!("mock saw {}\n", String::from_utf8_lossy(&request).lines().next().unwrap_or_default());
+            let _ = write!(stream, "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+        }
+    });
+    port
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
