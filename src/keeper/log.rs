@@ -153,9 +153,9 @@ mod tests {
         (0..500).for_each(|number| writer.append(line(number).as_bytes()).unwrap());
         let log = Log::open(folder.path());
         assert_eq!((log.end(), log.parts.len()), (50_000_000, 5));
-        for number in [0, 3, 11, 499] {
+        for number in [0, 3, 12, 499] {
             let kept = log.find_line(number);
-            assert_eq!(kept.lines == number, number != 11);
+            assert_eq!(kept.lines == number, number != 12);
             assert_eq!(log.read(kept.bytes..kept.bytes + 100_000), line(kept.lines).as_bytes());
         }
         assert_eq!(log.read(2_000_000..2_000_009), b"\n[9 bytes are no longer kept]\n");

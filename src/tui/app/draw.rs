@@ -161,7 +161,8 @@ impl App {
             let ports: String = session.ports.iter().take(2).map(|port| format!(" :{}", port.number)).collect();
             let piece = [span(format!("● {id} "), style), span(one_line(&session.info.command, 22) + &ports, theme.faint), span(need.unwrap_or_default() + "  ", style)];
             if index > 0 && text::width(&piece) + 4 > rest.width.into() {
-                return _ = text::draw(buffer, rest, &[span(format!("+{}", sessions.len() - index), theme.faint)]);
+                text::draw(buffer, rest, &[span(format!("+{}", sessions.len() - index), theme.faint)]);
+                return;
             }
             rest = text::draw(buffer, rest, &piece);
         }
