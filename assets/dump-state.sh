@@ -7,11 +7,12 @@ __perch_dump() {
     builtin eval 'for __perch_name in ${(k)parameters[(R)*export*]}; do
       builtin printf "%s=%s\0" "$__perch_name" "${(P)__perch_name}"
     done
-    builtin printf "\0"
+    builtin printf "\0unsetopt aliases\n"
     for __perch_name in ${(k)functions}; do
       case $__perch_name in (_[^_]*|__perch_*) ;; (*) builtin functions -- "$__perch_name" ;; esac
     done
     builtin typeset -pm "_OLD_VIRTUAL_*"
+    builtin printf "setopt aliases\n"
     builtin alias -L'
   else
     for __perch_name in $(builtin compgen -e); do

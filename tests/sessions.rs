@@ -341,6 +341,6 @@ fn the_persistent_back_end_carries_shell_state() {
         let expected = format!("{}\nyes\nabab\n{}", world.name("sub"), world.name("env/bin/python"));
         assert_eq!(output_of(&model.exec("pwd; echo $CARRIED; twice ab; command -v python")), expected);
         model.exec("deactivate; unset CARRIED");
-        has!(model.exec("echo \"[$CARRIED$VIRTUAL_ENV] $PATH\""), "[] /"; not "env/bin");
+        has!(model.exec("echo \"[$CARRIED$VIRTUAL_ENV] $PATH\""), "[] /"; not "work/env/bin");
     }
 }

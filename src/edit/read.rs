@@ -15,7 +15,7 @@ const MAX_LINE_BYTES: usize = 2000;
 
 pub fn read(path: &Path, first_line: usize, max_lines: usize, max_bytes: usize) -> Result<Done> {
     let path = os::resolve(path);
-    let failed = || format!("can't read '{}'", path.display());
+    let failed = || format!("cannot read '{}'", path.display());
     let bytes = text_file::read_bounded(&path, MAX_FILE_BYTES).with_context(failed)?;
     let image = Image::from_bytes(&bytes);
     let text = match &image {

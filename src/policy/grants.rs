@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::zones::is_kernel_folder;
 use crate::protocol::receipt::{Grant, Rule};
 use crate::protocol::sandbox::Profile;
 
@@ -53,7 +54,7 @@ pub fn narrowest(profile: &Profile, path: &Path, target: Target) -> Option<Grant
     let grant = match profile.check_write(path).err()? {
         // Half a git folder can't be protected: any file in it can redirect the hooks.
         Rule::GitFolder => Grant::Folder(profile.zone_of(path)?.path.clone()),
-        Rule::OutsideWritableRoots if profile.home.starts_with(path) => return None,
+        Rule::OutsideWritableRoots if profile.home.starts_with(path) || is_kernel_folder(path) => return None,
         Rule::OutsideWritableRoots => outside(&profile.home, path, target)?,
         _ => return None,
     };

@@ -5,6 +5,11 @@ use std::path::Path;
 use crate::protocol::receipt::{Grant, Rule};
 use crate::protocol::sandbox::{Access, Profile, Zone};
 
+/// Whether a path means something else inside the sandbox than outside.
+pub fn is_kernel_folder(path: &Path) -> bool {
+    ["/dev", "/proc", "/sys"].iter().any(|folder| path.starts_with(folder))
+}
+
 impl Profile {
     /// The zone that decides: a hidden one at any depth, and otherwise the deepest.
     pub fn zone_of(&self, path: &Path) -> Option<&Zone> {

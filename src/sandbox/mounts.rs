@@ -13,6 +13,7 @@ use rustix::io::Errno;
 use rustix::mount::{MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
 
 use super::sys::{Depth, change_mount};
+use crate::policy::zones::is_kernel_folder;
 use crate::protocol::sandbox::{Access, Profile};
 
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
@@ -92,11 +93,6 @@ pub fn open_up(profile: &Profile, top: &Path, mount_points: &[PathBuf]) -> Resul
         unseal(path).with_context(|| format!("making {} writable", path.display()))?;
     }
     Ok(())
-}
-
-/// Whether a path means something else inside than outside.
-pub fn is_kernel_folder(path: &Path) -> bool {
-    ["/dev", "/proc", "/sys"].iter().any(|folder| path.starts_with(folder))
 }
 
 /// The mount points of this process's namespace that can be written.

@@ -12,6 +12,7 @@ use super::perform::Outside;
 use super::place::Place;
 use super::{Judgement, Paused, Scene, Witness};
 use crate::policy::grants::{self, Target};
+use crate::policy::zones::is_kernel_folder;
 use crate::protocol::receipt::{Denial, Grant, Operation, Rule};
 use crate::protocol::sandbox::{Access, Confinement, Profile};
 use crate::sandbox::mounts;
@@ -21,7 +22,7 @@ const MAX_LISTED_CHANGES: usize = 12;
 impl Witness {
     pub(super) fn judge_file(&mut self, paused: &Paused, call: &FileCall, scene: &mut Scene) -> Judgement {
         let places = call.written_places();
-        if call.all_places().any(|place| mounts::is_kernel_folder(&place.path)) {
+        if call.all_places().any(|place| is_kernel_folder(&place.path)) {
             return Judgement::CONTINUE;
         }
         if let Some((place, rule)) = call.all_places().find_map(|place| Some((place, scene.profile.check_read(&place.path).err()?))) {
