@@ -13,7 +13,10 @@ fn within_limit(model: &Model) -> Request {
     loop {
         let request = model.request();
         if request.text().len() > 32_000 {
-            let message = format!("This model's maximum context length is 8000 tokens. You requested {}.", request.text().len() / 4);
+            let message = format!(
+                "This model's maximum context length is 8000 tokens. You requested {}.",
+                request.text().len() / 4
+            );
             request.refuse(400, "", &json!({"error": {"message": message}}));
         } else if is_for_summary(&request) {
             request.reply("THE NOTES", &[]);
@@ -28,11 +31,22 @@ fn instructions_come_from_the_user_and_from_the_repository_root_down() {
     needs!("git");
     let world = world!();
     world.make_repository();
-    let files = [("../AGENTS.md", "ABOVE"), ("../perch/AGENTS.md", "USER"), ("AGENTS.md", "\u{feff}ROOT\r\n"), ("CLAUDE.md", "SHADOWED"), ("sub/CLAUDE.md", "NEAREST"), ("sub/below/AGENTS.md", "BELOW")];
+    let files = [
+        ("../AGENTS.md", "ABOVE"),
+        ("../perch/AGENTS.md", "USER"),
+        ("AGENTS.md", "\u{feff}ROOT\r\n"),
+        ("CLAUDE.md", "SHADOWED"),
+        ("sub/CLAUDE.md", "NEAREST"),
+        ("sub/below/AGENTS.md", "BELOW"),
+    ];
     files.iter().for_each(|(name, text)| world.write(name, text));
-    world.write("../perch/skills/deploy/SKILL.md", "---\r\nname: deploy\r\ndescription: >\r\n  Ships the\r\n  site.\r\n---\r\nTHE STEPS\r\n");
+    world.write(
+        "../perch/skills/deploy/SKILL.md",
+        "---\r\nname: deploy\r\ndescription: >\r\n  Ships the\r\n  site.\r\n---\r\nTHE STEPS\r\n",
+    );
     let _turn = world.start(&["exec", "-C", "sub", "hello"]);
-    let (system, skill) = (world.model.peek(|request| request.system.clone()), world.name("../perch/skills/deploy/SKILL.md"));
+    let (system, skill) =
+        (world.model.peek(|request| request.system.clone()), world.name("../perch/skills/deploy/SKILL.md"));
     has!(system, ":\nROOT\n", format!("- deploy ({skill}): Ships the site.\n"); not "ABOVE", "SHADOWED", "BELOW", "THE STEPS");
     assert!(["USER", "ROOT", "NEAREST"].map(|word| system.find(word).unwrap()).is_sorted());
     has!(world.model.call("read_file", json!({"path": skill})), "THE STEPS");
@@ -45,7 +59,14 @@ fn an_overflow_is_recovered_from_with_the_task_recent_calls_and_live_sessions() 
     model.exec_with("echo up; sleep 300", json!({"wait_for": "up"}));
     model.call("update_plan", json!({"plan": [{"step": "A STEP", "status": "in_progress"}]}));
     for step in 0..12 {
-        within_limit(model).reply("", &[(format!("c{step}"), "exec_command", json!({"cmd": format!("seq 700; echo step {step}")}).to_string())]);
+        within_limit(model).reply(
+            "",
+            &[(
+                format!("c{step}"),
+                "exec_command",
+                json!({"cmd": format!("seq 700; echo step {step}")}).to_string(),
+            )],
+        );
     }
     let request = within_limit(model);
     let Item::User(summary) = &request.items[0] else { panic!() };
@@ -58,7 +79,13 @@ fn an_overflow_is_recovered_from_with_the_task_recent_calls_and_live_sessions() 
 #[test]
 fn what_can_never_fit_stops_with_a_clear_message_and_does_not_poison_the_conversation() {
     let world = World::unconfined();
-    let refuse = || world.model.request().refuse(400, "", &json!({"error": {"code": "context_length_exceeded", "message": "Too long."}}));
+    let refuse = || {
+        world.model.request().refuse(
+            400,
+            "",
+            &json!({"error": {"code": "context_length_exceeded", "message": "Too long."}}),
+        )
+    };
     let turn = world.start(&["exec", &"word ".repeat(9000)]);
     refuse();
     let ran = turn.finish();
@@ -76,10 +103,20 @@ fn five_hundred_turns_survive_compactions_a_change_of_api_a_crash_and_a_resume()
     let (mut tty, model) = (world.tui(&[]), &world.model);
     for turn in 1..=500 {
         match turn {
-            150 | 300 => tty.enter(&format!("/set providers.mock.wire_api={}", if turn == 150 { "responses" } else { "messages" })),
+            150 | 300 => tty.enter(&format!(
+                "/set providers.mock.wire_api={}",
+                if turn == 150 { "responses" } else { "messages" }
+            )),
             400 => {
                 tty.enter("crash now");
-                within_limit(model).reply("", &[("crash".into(), "exec_command", json!({"cmd": "echo up$((1+1)); sleep 300"}).to_string())]);
+                within_limit(model).reply(
+                    "",
+                    &[(
+                        "crash".into(),
+                        "exec_command",
+                        json!({"cmd": "echo up$((1+1)); sleep 300"}).to_string(),
+                    )],
+                );
                 tty.wait_for("up2");
                 drop(tty);
                 world.kill("perch-host");
@@ -94,9 +131,15 @@ fn five_hundred_turns_survive_compactions_a_change_of_api_a_crash_and_a_resume()
             request.reply("", &[(format!("c{turn}"), "exec_command", json!({"cmd": "seq 200"}).to_string())]);
             request = within_limit(model);
         }
-        has!(request.text(), "message 1\\n".repeat(usize::from(turn > 100)), "sleep 300".repeat(usize::from(turn >= 400)));
+        has!(
+            request.text(),
+            "message 1\\n".repeat(usize::from(turn > 100)),
+            "sleep 300".repeat(usize::from(turn >= 400))
+        );
         request.reply(&format!("answer {turn}."), &[]);
-        tty.wait_until("the turn's end", |seen| seen.text().contains(&format!("answer {turn}.")) && !seen.text().contains("Working"));
+        tty.wait_until("the turn's end", |seen| {
+            seen.text().contains(&format!("answer {turn}.")) && !seen.text().contains("Working")
+        });
     }
     assert!(world.events("user_message").len() == 501 && world.events("compacted").len() > 5);
 }
@@ -107,7 +150,9 @@ fn compact_keeps_the_last_turn() {
     let (tty, model) = (world.chat(), &world.model);
     for (answer, next) in [("OLD ANSWER", "second message"), ("NEW ANSWER", "/compact")] {
         model.say(answer);
-        tty.wait_until("the turn's end", |seen| seen.text().contains(answer) && !seen.text().contains("Working"));
+        tty.wait_until("the turn's end", |seen| {
+            seen.text().contains(answer) && !seen.text().contains("Working")
+        });
         tty.enter(next);
     }
     has!(model.peek(Request::text), "OLD ANSWER"; not "NEW ANSWER");
@@ -123,7 +168,9 @@ fn conversations_can_be_forked_searched_exported_and_deleted() {
     let (tty, model) = (world.tui(&["about apples"]), &world.model);
     let answer = |text: &str| {
         model.say(text);
-        tty.wait_until("the turn's end", |seen| seen.text().contains(text) && !seen.text().contains("Working"));
+        tty.wait_until("the turn's end", |seen| {
+            seen.text().contains(text) && !seen.text().contains("Working")
+        });
     };
     model.exec("echo '```'");
     answer("First answer.");
@@ -131,7 +178,13 @@ fn conversations_can_be_forked_searched_exported_and_deleted() {
     tty.enter("second question");
     answer("Second answer.");
     tty.enter("/export");
-    has!(eventually("the export", || Some(world.read(&format!("perch-{original}.md"))).filter(|text| text.contains("Second"))), "## You\n\nabout apples", "````text\n");
+    has!(
+        eventually("the export", || Some(world.read(&format!("perch-{original}.md")))
+            .filter(|text| text.contains("Second"))),
+        "## You\n\nabout apples",
+        "````text\n"
+    );
+    world.shell("rm perch-*.md");
 
     tty.enter("/fork 2");
     has!(tty.wait_for_absence("Second answer."), "First answer.", "› second question");
@@ -164,13 +217,23 @@ fn sub_agents_work_at_once_in_fresh_contexts_behind_the_same_cards() {
     let [first, second] = requests;
     assert_eq!(first.items, [Item::User("TASK A".into())]);
     has!(first.body["tools"].to_string(), "exec_command"; not "spawn_agent");
-    first.reply("", &[("a".into(), "exec_command", json!({"cmd": "touch $OUTSIDE/f; echo up; sleep 300", "wait_for": "up"}).to_string())]);
+    first.reply(
+        "",
+        &[(
+            "a".into(),
+            "exec_command",
+            json!({"cmd": "touch $OUTSIDE/f; echo up; sleep 300", "wait_for": "up"}).to_string(),
+        )],
+    );
     has!(tty.answer("n"), "Let it write");
     has!(model.result(), "Sandbox denied");
     model.say("ANSWER A");
     second.reply("ANSWER B", &[]);
     let request = model.request();
-    assert_eq!(request.results(), ["ANSWER A\nIt left session 1 (touch $OUTSIDE/f; echo up; sleep 300) running.", "ANSWER B"]);
+    assert_eq!(
+        request.results(),
+        ["ANSWER A\nIt left session 1 (touch $OUTSIDE/f; echo up; sleep 300) running.", "ANSWER B"]
+    );
     has!(tty.wait_for("1 session"), "┊ ● $ touch");
     assert!(!world.path("../outside/f").exists());
 }
@@ -186,7 +249,15 @@ fn the_json_events_are_the_documented_ones() {
     model.say("done");
     let manual = include_str!("../docs/scripting.md");
     for event in turn.finish().stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
-        let row = manual.lines().find(|line| line.starts_with(&format!("| `{}` |", event["type"].as_str().unwrap()))).unwrap_or_else(|| panic!("{event}"));
-        event.as_object().unwrap().keys().filter(|field| !["type", "seq", "time_ms"].contains(&field.as_str())).for_each(|field| has!(row, format!("`{field}`")));
+        let row = manual
+            .lines()
+            .find(|line| line.starts_with(&format!("| `{}` |", event["type"].as_str().unwrap())))
+            .unwrap_or_else(|| panic!("{event}"));
+        event
+            .as_object()
+            .unwrap()
+            .keys()
+            .filter(|field| !["type", "seq", "time_ms"].contains(&field.as_str()))
+            .for_each(|field| has!(row, format!("`{field}`")));
     }
 }

@@ -27,9 +27,15 @@ fn an_edit_changes_only_the_intended_bytes() {
         (b"\xff\xfeo\0n\0e\0\r\0\n\0", b"\xff\xfe1\0\r\0\n\x002\0\r\0\n\0"),
     ];
     for (before, after) in table {
-        for change in [|world: &World| edit(world, "f", "one\n", "1\n2\n"), |world: &World| patch(world, "*** Update File: f\n@@\n-one\n+1\n+2")] {
+        for change in [
+            |world: &World| edit(world, "f", "one\n", "1\n2\n"),
+            |world: &World| patch(world, "*** Update File: f\n@@\n-one\n+1\n+2"),
+        ] {
             world.write("f", before);
-            assert_eq!((change(&world).as_str(), &fs::read(world.path("f")).unwrap()[..]), ("Changed f", after));
+            assert_eq!(
+                (change(&world).as_str(), &fs::read(world.path("f")).unwrap()[..]),
+                ("Changed f", after)
+            );
         }
     }
     world.write("f", b"one\ncaf\xe9\n");
@@ -41,11 +47,21 @@ fn an_edit_changes_only_the_intended_bytes() {
 fn modes_attributes_and_links_stay() {
     let world = world!();
     world.shell("mkdir real; for f in script private linked real/target; do echo old > $f; done; chmod 755 script; chmod 600 private; ln linked twin; ln -s real folder; ln -s target real/link");
-    let has_attributes = rustix::fs::setxattr(world.path("linked"), "user.note", b"kept", rustix::fs::XattrFlags::empty()).is_ok();
+    let has_attributes =
+        rustix::fs::setxattr(world.path("linked"), "user.note", b"kept", rustix::fs::XattrFlags::empty())
+            .is_ok();
     let _turn = world.turn();
-    ["script", "private", "linked", "folder/link"].iter().for_each(|name| has!(edit(&world, name, "old", "new"), "Changed"));
-    assert_eq!(world.shell("stat -c %a script private; cat twin real/target; readlink real/link"), "755\n600\nnew\nnew\ntarget\n");
-    assert_eq!(rustix::fs::getxattr(world.path("linked"), "user.note", &mut [0; 8][..]).is_ok(), has_attributes);
+    ["script", "private", "linked", "folder/link"]
+        .iter()
+        .for_each(|name| has!(edit(&world, name, "old", "new"), "Changed"));
+    assert_eq!(
+        world.shell("stat -c %a script private; cat twin real/target; readlink real/link"),
+        "755\n600\nnew\nnew\ntarget\n"
+    );
+    assert_eq!(
+        rustix::fs::getxattr(world.path("linked"), "user.note", &mut [0; 8][..]).is_ok(),
+        has_attributes
+    );
 }
 
 #[test]
@@ -53,8 +69,12 @@ fn an_edit_through_a_link_to_outside_shows_the_real_path_and_the_diff() {
     let world = world!();
     world.shell("echo old > $OUTSIDE/f; ln -s $OUTSIDE/f link");
     let tty = world.chat();
-    for (key, content, told) in [("n", "old\n", "Sandbox denied: write"), ("y", "new\n", "Sandbox held: write")] {
-        world.model.start_calls(&[("edit_file", json!({"path": "link", "old_string": "old", "new_string": "new"}))]);
+    for (key, content, told) in
+        [("n", "old\n", "Sandbox denied: write"), ("y", "new\n", "Sandbox held: write")]
+    {
+        world
+            .model
+            .start_calls(&[("edit_file", json!({"path": "link", "old_string": "old", "new_string": "new"}))]);
         has!(tty.answer(key), format!("Let it write {}?", world.name("../outside/f")), "1 - old 1 + new");
         has!(world.model.result(), told);
         assert!(world.read("../outside/f") == content && world.path("link").is_symlink());
@@ -80,12 +100,27 @@ fn a_patch_applies_whole_or_not_at_all() {
     let world = world!();
     world.shell("echo a > a; echo b > b; echo c > c; chmod 755 c; echo x > $OUTSIDE/x");
     let (_turn, listing) = (world.turn(), || world.shell("grep -r '' . | sort; ls"));
-    let (before, sound) = (listing(), "*** Add File: new/deep/n\n+n\n*** Update File: a\n-a\n+A\n*** Delete File: b\n*** Update File: c\n*** Move to: d\n-c\n+D");
-    for (flaw, reason) in [("*** Update File: a\n-missing", "was not found"), ("*** Delete File: ../outside/x", "Sandbox denied: remove"), ("*** Add File: ../outside/y\n+y", "this tool never leaves the sandbox"), ("stray", "line 12")] {
+    let (before, sound) = (
+        listing(),
+        "*** Add File: new/deep/n\n+n\n*** Update File: a\n-a\n+A\n*** Delete File: b\n*** Update File: c\n*** Move to: d\n-c\n+D",
+    );
+    for (flaw, reason) in [
+        ("*** Update File: a\n-missing", "was not found"),
+        ("*** Delete File: ../outside/x", "Sandbox denied: remove"),
+        ("*** Add File: ../outside/y\n+y", "this tool never leaves the sandbox"),
+        ("stray", "line 12"),
+    ] {
         has!(patch(&world, &format!("{sound}\n{flaw}")), reason);
         assert_eq!(listing(), before);
     }
-    has!(world.model.exec(&format!("cd . && apply_patch <<'EOF'\n*** Begin Patch\n{sound}\n*** End Patch\nEOF\n")), "Changed a", "Deleted b", "Created new/deep/n");
+    has!(
+        world
+            .model
+            .exec(&format!("cd . && apply_patch <<'EOF'\n*** Begin Patch\n{sound}\n*** End Patch\nEOF\n")),
+        "Changed a",
+        "Deleted b",
+        "Created new/deep/n"
+    );
     assert_eq!(listing() + &world.shell("stat -c %a d"), "./a:A\n./d:D\n./new/deep/n:n\na\nd\nnew\n755\n");
 }
 
@@ -96,7 +131,10 @@ fn a_match_that_is_missing_or_ambiguous_is_refused_with_the_nearest_lines() {
     let _turn = world.turn();
     has!(edit(&world, "f", "total += 1;", "x"), "matches in 2 places", "2\t    total", "5\t    total");
     has!(edit(&world, "f", "fn twoo() {\n  total += 1;", "x"), "nearest lines", "4\tfn two() {");
-    world.model.call("edit_file", json!({"path": "f", "old_string": "total", "new_string": "sum", "replace_all": true}));
+    world.model.call(
+        "edit_file",
+        json!({"path": "f", "old_string": "total", "new_string": "sum", "replace_all": true}),
+    );
     assert_eq!(world.read("f").matches("sum").count(), 2);
 }
 
@@ -112,16 +150,31 @@ fn overwriting_what_the_model_has_not_seen_is_refused() {
     edit(&world, "f", "one", "two");
     has!(patch(&world, "*** Add File: f\n+mine"), "read it");
     read();
-    assert_eq!((edit(&world, "f", "", "mine\n").as_str(), world.read("f").as_str()), ("Changed f", "mine\r\n"));
+    assert_eq!(
+        (edit(&world, "f", "", "mine\n").as_str(), world.read("f").as_str()),
+        ("Changed f", "mine\r\n")
+    );
 }
 
 #[test]
 fn read_file_gives_ranges_and_quick_refusals() {
     let world = world!();
-    world.shell("seq 5000 > long; mkfifo pipe; truncate -s 1G huge; printf 'a\\0\\1\\2\\3b' > binary; : > empty");
+    world.shell(
+        "seq 5000 > long; mkfifo pipe; truncate -s 1G huge; printf 'a\\0\\1\\2\\3b' > binary; : > empty",
+    );
     let (_turn, read) = (world.turn(), |arguments| world.model.call("read_file", arguments));
-    assert_eq!(read(json!({"path": "long", "offset": 10, "limit": 2})), "10\t10\n11\t11\n(lines 10 to 11 of 5000; go on with offset=12)");
-    for (path, reason) in [("pipe", "not a regular file"), ("huge", "larger than the limit"), ("binary", "not a text file"), (".", "a folder"), ("missing", "No such file"), ("empty", "is empty")] {
+    assert_eq!(
+        read(json!({"path": "long", "offset": 10, "limit": 2})),
+        "10\t10\n11\t11\n(lines 10 to 11 of 5000; go on with offset=12)"
+    );
+    for (path, reason) in [
+        ("pipe", "not a regular file"),
+        ("huge", "larger than the limit"),
+        ("binary", "not a text file"),
+        (".", "a folder"),
+        ("missing", "No such file"),
+        ("empty", "is empty"),
+    ] {
         has!(read(json!({"path": path})), reason; not "Sandbox");
     }
 }
@@ -130,7 +183,10 @@ fn read_file_gives_ranges_and_quick_refusals() {
 fn an_edit_is_made_before_the_command_that_follows_it_in_the_reply() {
     let world = world!();
     let _turn = world.turn();
-    world.model.start_calls(&[("edit_file", json!({"path": "f", "old_string": "", "new_string": "written"})), ("exec_command", json!({"cmd": "cat f"}))]);
+    world.model.start_calls(&[
+        ("edit_file", json!({"path": "f", "old_string": "", "new_string": "written"})),
+        ("exec_command", json!({"cmd": "cat f"})),
+    ]);
     assert_eq!(output_of(&world.model.result()), "written");
 }
 
@@ -141,16 +197,22 @@ fn undo_takes_back_a_turn_and_spares_git_and_later_edits() {
     world.shell("echo ignored > .gitignore; mkdir folder; for f in edited removed shared folder/deep; do echo old > $f; done; chmod 755 removed; head -c 5000000 /dev/zero > large");
     world.make_repository();
     world.shell("echo staged >> tracked; git add tracked; echo mine > untracked");
-    let (tty, model, git) = (world.chat(), &world.model, || world.shell("cat .git/index | cksum; git rev-list --all; find .git -type f | sort"));
+    let (tty, model, git) = (world.chat(), &world.model, || {
+        world.shell("cat .git/index | cksum; git rev-list --all; find .git -type f | sort")
+    });
     let git_before = git();
     model.exec("echo first turn > kept");
     model.say("One.");
-    tty.wait_until("the first turn's end", |seen| seen.text().contains("One.") && !seen.text().contains("Working"));
+    tty.wait_until("the first turn's end", |seen| {
+        seen.text().contains("One.") && !seen.text().contains("Working")
+    });
     tty.enter("again");
     edit(&world, "edited", "old", "new");
     model.exec("rm -r removed folder large; echo agent >> shared; echo agent >> untracked; touch created ignored; ln -s kept link");
     model.say("Two.");
-    tty.wait_until("the second turn's end", |seen| seen.text().contains("Two.") && !seen.text().contains("Working"));
+    tty.wait_until("the second turn's end", |seen| {
+        seen.text().contains("Two.") && !seen.text().contains("Working")
+    });
     tty.enter("/diff");
     has!(tty.wait_for("What the agent changed"), "kept (new)", "1 + first turn", "1 - old", "removed (deleted)"; not "ignored", "staged");
     tty.send("q");

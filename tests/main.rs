@@ -2,9 +2,11 @@
 
 mod approvals;
 mod conversations;
+mod fidelity;
 mod files;
 mod layers;
 mod network;
+mod pictures;
 mod providers;
 mod sandbox;
 mod sessions;

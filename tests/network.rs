@@ -20,10 +20,18 @@ fn a_host_needs_to_be_allowed_and_then_goes_through_the_persons_proxy() {
         let world = world!(confinement);
         behind_mock_proxy(&world);
         let refused = world.sandboxed("curl -sf http://registry.test/package || true");
-        has!(refused.stderr, "Sandbox denied: connect registry.test:80 (", "not in allow_hosts; confirmed", "Narrowest grant: connecting to registry.test");
+        has!(
+            refused.stderr,
+            "Sandbox denied: connect registry.test:80 (",
+            "not in allow_hosts; confirmed",
+            "Narrowest grant: connecting to registry.test"
+        );
         assert_eq!(refused.stdout, "");
         world.set("sandbox.allow_hosts = [\"*.test\"]");
-        has!(world.sandboxed("curl -sf http://registry.test/package").passed(), "mock saw GET http://registry.test/package");
+        has!(
+            world.sandboxed("curl -sf http://registry.test/package").passed(),
+            "mock saw GET http://registry.test/package"
+        );
     }
 }
 
@@ -33,7 +41,9 @@ fn an_unknown_host_holds_the_connection_until_a_yes() {
     let world = world!();
     behind_mock_proxy(&world);
     let tty = world.chat();
-    world.model.start_exec("echo once >> log; curl -sf http://registry.test/a && curl -sf http://registry.test/b");
+    world
+        .model
+        .start_exec("echo once >> log; curl -sf http://registry.test/a && curl -sf http://registry.test/b");
     has!(tty.answer("y"), "Let it connect to registry.test:80?", "curl is paused");
     has!(world.model.result(), "exited with code 0", "registry.test/a", "registry.test/b");
     assert_eq!(world.read("log"), "once\n");
@@ -43,10 +53,15 @@ fn an_unknown_host_holds_the_connection_until_a_yes() {
 fn a_name_for_a_local_address_needs_its_own_grant_over_each_protocol() {
     needs!("curl");
     let (world, port) = (world!(), mock_host());
-    let fetches = ["-x $http_proxy", "-p -x $http_proxy", "--socks5-hostname ${http_proxy#http://}"].map(|how| format!("curl -sf --noproxy '' {how} http://app.localhost:{port}/"));
+    let fetches = ["-x $http_proxy", "-p -x $http_proxy", "--socks5-hostname ${http_proxy#http://}"]
+        .map(|how| format!("curl -sf --noproxy '' {how} http://app.localhost:{port}/"));
     world.set("sandbox.allow_hosts = [\"*\"]");
     for fetch in &fetches {
-        has!(world.sandboxed(fetch).stderr, format!("connect app.localhost at localhost:{port}"), "needs its own grant");
+        has!(
+            world.sandboxed(fetch).stderr,
+            format!("connect app.localhost at localhost:{port}"),
+            "needs its own grant"
+        );
     }
     world.set(&format!("sandbox.allow_hosts = [\"*\", \"localhost:{port}\"]"));
     for fetch in &fetches {
@@ -75,8 +90,17 @@ fn a_dev_server_is_reachable_from_the_next_session_and_from_outside() {
         let (world, closed) = (world!(confinement), mock_host());
         world.write("page", "served\n");
         let (_turn, model) = (world.turn(), &world.model);
-        let server = model.exec_with("python3 -u -m http.server -b 127.0.0.1 0", json!({"wait_for": "Serving HTTP.*/\\)"}));
-        let port: u16 = output_of(&server).split("127.0.0.1:").nth(1).unwrap().split('/').next().unwrap().parse().unwrap();
+        let server = model
+            .exec_with("python3 -u -m http.server -b 127.0.0.1 0", json!({"wait_for": "Serving HTTP.*/\\)"}));
+        let port: u16 = output_of(&server)
+            .split("127.0.0.1:")
+            .nth(1)
+            .unwrap()
+            .split('/')
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap();
         let fetch = format!("curl -sf http://localhost:{port}/page");
         has!(model.exec(&fetch), "served"; not "Sandbox");
         until("the page, from outside", || world.shell(&format!("{fetch} || true")) == "served\n");
@@ -91,7 +115,13 @@ fn a_port_that_is_taken_outside_is_reported() {
     needs!("python3");
     let (world, port) = (world!(), mock_host());
     let tty = world.chat();
-    has!(world.model.exec_with(&format!("python3 -u -m http.server -b 127.0.0.1 {port}"), json!({"wait_for": "Serving HTTP"})), format!("Port {port} is already taken"));
+    has!(
+        world.model.exec_with(
+            &format!("python3 -u -m http.server -b 127.0.0.1 {port}"),
+            json!({"wait_for": "Serving HTTP"})
+        ),
+        format!("Port {port} is already taken")
+    );
     tty.wait_for(&format!("Port {port} is already taken"));
 }
 
@@ -101,14 +131,25 @@ fn a_program_that_ignores_the_proxy_fails_at_once_with_a_receipt() {
     for confinement in [Namespaces, Landlock] {
         let world = world!(confinement);
         // In a network of the test's own, its loopback can carry an address that is not a loopback one.
-        world.write("serve.py", r#"
+        world.write(
+            "serve.py",
+            r#"
 import socket, subprocess, sys
 server = socket.create_server(("10.1.2.3", 8000))
 client = ["python3", "-c", "import socket; socket.create_connection(('10.1.2.3', 8000))"]
 subprocess.run(client, check=True)
 print(subprocess.run([sys.argv[1], "sandbox", "--", *client], stderr=subprocess.STDOUT).returncode)
-"#);
-        let script = format!("ip link set lo up && ip address add 10.1.2.3/32 dev lo && python3 serve.py {}", binary().display());
-        has!(world.shell(&format!("unshare -rn sh -c '{script}'")), "Sandbox denied: connect 10.1.2.3:8000 (by python3; the only way out is the proxy", "unreachable", "\n1\n");
+"#,
+        );
+        let script = format!(
+            "ip link set lo up && ip address add 10.1.2.3/32 dev lo && python3 serve.py {}",
+            binary().display()
+        );
+        has!(
+            world.shell(&format!("unshare -rn sh -c '{script}'")),
+            "Sandbox denied: connect 10.1.2.3:8000 (by python3; the only way out is the proxy",
+            "unreachable",
+            "\n1\n"
+        );
     }
 }

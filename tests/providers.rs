@@ -1,9 +1,9 @@
 //! Model servers as they really behave, over each of the three APIs.
 
+use crate::has;
 use crate::support::model::{Api, Item, delta, finish};
 use crate::support::world::{KEY, Running};
 use crate::support::*;
-use crate::has;
 
 const APIS: [&str; 3] = ["chat", "responses", "messages"];
 
@@ -14,7 +14,9 @@ fn speaking(api: &str) -> World {
 }
 
 fn call(id: &str, index: Value, name: &str, arguments: &str) -> Value {
-    delta(json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name, "arguments": arguments}}]}))
+    delta(
+        json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name, "arguments": arguments}}]}),
+    )
 }
 
 #[test]
@@ -26,16 +28,26 @@ fn a_turn_with_calls_and_an_image_passes_over_each_api() {
         let (turn, model) = (world.turn(), &world.model);
         let first = model.peek(|request| (request.system.clone(), request.body["tools"].clone()));
         assert!(first.0.len() + first.1.to_string().len() < 9000);
-        model.start_calls(&[("exec_command", json!({"cmd": "echo hé"})), ("read_file", json!({"path": "picture.png"}))]);
+        model.start_calls(&[
+            ("exec_command", json!({"cmd": "echo hé"})),
+            ("read_file", json!({"path": "picture.png"})),
+        ]);
         let request = model.request();
         assert_eq!((request.system.clone(), request.body["tools"].clone()), first);
         has!(request.results().join(""), "hé", "image/png");
         has!(request.text(), "iVBORw0KGgpwaXhlbHM=", "effort\":\"high\"", "\"temperature\":0.5");
-        has!(request.head, "x-team: tools", if request.api == Api::Messages { format!("x-api-key: {KEY}") } else { format!("Bearer {KEY}") });
+        has!(
+            request.head,
+            "x-team: tools",
+            if request.api == Api::Messages { format!("x-api-key: {KEY}") } else { format!("Bearer {KEY}") }
+        );
         has!(request.text(), ["include_usage", "prompt_cache_key", "cache_control"][request.api as usize]);
         request.reply("Ünïcode answer", &[]);
         let ran = turn.finish();
-        assert_eq!((ran.code, &ran.events("assistant")[1]["text"], ran.events("usage").len()), (0, &json!("Ünïcode answer"), 2));
+        assert_eq!(
+            (ran.code, &ran.events("assistant")[1]["text"], ran.events("usage").len()),
+            (0, &json!("Ünïcode answer"), 2)
+        );
     }
 }
 
@@ -44,10 +56,18 @@ fn calls_with_odd_ids_and_a_wrong_finish_reason_still_run() {
     let world = World::unconfined();
     let _turn = world.turn();
     for _ in 0..2 {
-        let fragments = [call("", Value::Null, "exec_command", "{\"cmd\":"), call("", Value::Null, "", "\"echo a\"}"), call("same", json!(0), "exec_command", ""), call("", json!(0), "", "{\"cmd\":\"echo b\"}")];
+        let fragments = [
+            call("", Value::Null, "exec_command", "{\"cmd\":"),
+            call("", Value::Null, "", "\"echo a\"}"),
+            call("same", json!(0), "exec_command", ""),
+            call("", json!(0), "", "{\"cmd\":\"echo b\"}"),
+        ];
         world.model.request().begin(&[&fragments[..], &[finish("stop")]].concat());
     }
-    assert_eq!(world.model.request().results().iter().map(|result| output_of(result)).collect::<Vec<_>>(), ["a", "b", "a", "b"]);
+    assert_eq!(
+        world.model.request().results().iter().map(|result| output_of(result)).collect::<Vec<_>>(),
+        ["a", "b", "a", "b"]
+    );
 }
 
 #[test]
@@ -57,7 +77,17 @@ fn reasoning_and_signatures_go_back_unchanged_and_only_to_their_origin() {
     let reasoning = json!({"type": "reasoning", "id": "rs_1", "summary": [{"type": "summary_text", "text": "THOUGHT"}], "encrypted_content": "SIG"});
     let block = |kind: &str, field: &str, value: &str| json!({"type": "content_block_delta", "index": 0, "delta": {"type": kind, field: value}});
     let table = [
-        ("chat", vec![delta(json!({"reasoning_content": "THOU"})), delta(json!({"reasoning_content": "GHT"})), delta(signed), finish("tool_calls")], "/messages/2", None),
+        (
+            "chat",
+            vec![
+                delta(json!({"reasoning_content": "THOU"})),
+                delta(json!({"reasoning_content": "GHT"})),
+                delta(signed),
+                finish("tool_calls"),
+            ],
+            "/messages/2",
+            None,
+        ),
         (
             "responses",
             vec![
@@ -93,8 +123,16 @@ fn reasoning_and_signatures_go_back_unchanged_and_only_to_their_origin() {
             turn.finish().passed();
             until("the host's exit", || world.processes("perch-host").is_empty());
             turn = world.start(&["exec", "-m", model, "--resume", &world.conversation(), "again"]);
-            let (sent, text) = world.model.peek(|request| (request.body.pointer(place).cloned(), request.text()));
-            assert!(if model == "mock-model" { sent == replayed } else { !text.contains("THOUGHT") && !text.contains("SIG\"") }, "{text}");
+            let (sent, text) =
+                world.model.peek(|request| (request.body.pointer(place).cloned(), request.text()));
+            assert!(
+                if model == "mock-model" {
+                    sent == replayed
+                } else {
+                    !text.contains("THOUGHT") && !text.contains("SIG\"")
+                },
+                "{text}"
+            );
         }
     }
 }
@@ -104,11 +142,23 @@ fn rate_limits_and_server_errors_are_retried_visibly() {
     let world = World::unconfined();
     let turn = world.start(&["exec", "hello"]);
     world.model.request().refuse(429, "retry-after: 1\r\n", &json!({"error": {"message": "Slow down"}}));
-    world.model.request().refuse(503, "retry-after-ms: 5\r\n", &json!([{"error": {"code": 503, "message": "Overloaded"}}]));
-    world.model.request().begin(&[delta(json!({"content": "void"})), json!({"error": {"message": "Broke midway"}})]);
+    world.model.request().refuse(
+        503,
+        "retry-after-ms: 5\r\n",
+        &json!([{"error": {"code": 503, "message": "Overloaded"}}]),
+    );
+    world
+        .model
+        .request()
+        .begin(&[delta(json!({"content": "void"})), json!({"error": {"message": "Broke midway"}})]);
     world.model.say("whole");
     let ran = turn.finish();
-    has!(ran.stderr, "429: Slow down. Trying again in 1s (1 of 4)", "503: Overloaded. Trying again in 5ms", "Broke midway");
+    has!(
+        ran.stderr,
+        "429: Slow down. Trying again in 1s (1 of 4)",
+        "503: Overloaded. Trying again in 5ms",
+        "Broke midway"
+    );
     assert_eq!(ran.stdout, "whole\n");
 }
 
@@ -124,7 +174,12 @@ fn a_cut_or_silent_stream_never_runs_half_a_call() {
         silent.push((!silent.is_empty()).then_some(request));
     }
     let ran = turn.finish();
-    has!(ran.stderr, "closed before the reply was complete", "(2 of 2)", "perch: the server was silent for 1s");
+    has!(
+        ran.stderr,
+        "closed before the reply was complete",
+        "(2 of 2)",
+        "perch: the server was silent for 1s"
+    );
     assert!(ran.code == 1 && !world.path("ran").exists() && !world.model.has_request());
 }
 
@@ -132,11 +187,19 @@ fn a_cut_or_silent_stream_never_runs_half_a_call() {
 fn an_unreachable_server_is_one_clear_line() {
     let world = World::unconfined();
     // Bound and not listening, so that nothing else can be there.
-    let closed = rustix::net::socket(rustix::net::AddressFamily::INET, rustix::net::SocketType::STREAM, None).unwrap();
+    let closed =
+        rustix::net::socket(rustix::net::AddressFamily::INET, rustix::net::SocketType::STREAM, None).unwrap();
     rustix::net::bind(&closed, &std::net::SocketAddr::from(([127, 0, 0, 1], 0))).unwrap();
     let address = std::net::SocketAddr::try_from(rustix::net::getsockname(&closed).unwrap()).unwrap();
-    let ran = world.run(&["exec", "-c", &format!("providers.mock.base_url=http://{address}/v1"), "my message"]);
-    assert!(ran.code == 1 && ran.stderr.lines().count() == 1 && ran.stderr.contains(&format!("can't reach http://{address}")), "{}", ran.stderr);
+    let ran =
+        world.run(&["exec", "-c", &format!("providers.mock.base_url=http://{address}/v1"), "my message"]);
+    assert!(
+        ran.code == 1
+            && ran.stderr.lines().count() == 1
+            && ran.stderr.contains(&format!("can't reach http://{address}")),
+        "{}",
+        ran.stderr
+    );
     assert_eq!(world.events("user_message")[0]["text"], "my message");
 }
 
@@ -154,7 +217,11 @@ fn a_cut_prompt_and_a_call_written_as_prose_are_pointed_out() {
     let world = World::unconfined();
     let turn = Running::with_input(&mut world.perch(&["exec"]), "many words ".repeat(3700).as_bytes());
     let prose = delta(json!({"content": r#"{"name": "exec_command", "arguments": {"cmd": "touch ran"}}"#}));
-    world.model.request().begin(&[prose, finish("stop"), json!({"usage": {"prompt_tokens": 4096, "completion_tokens": 9}})]);
+    world.model.request().begin(&[
+        prose,
+        finish("stop"),
+        json!({"usage": {"prompt_tokens": 4096, "completion_tokens": 9}}),
+    ]);
     has!(turn.finish().stderr, "counted 4096", "probably cut the prompt", "num_ctx", "nothing was run");
     assert!(world.sessions().is_empty());
 }
@@ -168,8 +235,18 @@ fn an_interrupted_thought_and_malformed_arguments_leave_a_sound_history() {
         thinking.begin(&[delta(json!({"reasoning_content": "hmm"}))]);
         turn.signal(rustix::process::Signal::INT);
         let ran = turn.finish();
-        assert_eq!((ran.code, &ran.events("turn_ended")[0]["outcome"]["status"]), (130, &json!("interrupted")));
-        let _turn = world.start(&["exec", "-c", &format!("providers.mock.wire_api={api}"), "--resume", &world.conversation(), "again"]);
+        assert_eq!(
+            (ran.code, &ran.events("turn_ended")[0]["outcome"]["status"]),
+            (130, &json!("interrupted"))
+        );
+        let _turn = world.start(&[
+            "exec",
+            "-c",
+            &format!("providers.mock.wire_api={api}"),
+            "--resume",
+            &world.conversation(),
+            "again",
+        ]);
         let request = world.model.request();
         assert_eq!(request.items, [Item::User("do the task\n\nagain".into())]);
         request.reply("", &[("a:1".into(), "exec_command", "{\"cmd\": \"true".into())]);
@@ -180,7 +257,10 @@ fn an_interrupted_thought_and_malformed_arguments_leave_a_sound_history() {
 #[test]
 fn model_lists_and_switches_in_the_middle_of_a_conversation_and_across_apis() {
     let world = World::unconfined();
-    world.set(&format!("[providers.other]\nwire_api = \"messages\"\nbase_url = \"http://127.0.0.1:{}/v1\"", world.model.port));
+    world.set(&format!(
+        "[providers.other]\nwire_api = \"messages\"\nbase_url = \"http://127.0.0.1:{}/v1\"",
+        world.model.port
+    ));
     let (tty, model) = (world.chat(), &world.model);
     model.exec("echo before");
     model.say("done");
@@ -194,7 +274,10 @@ fn model_lists_and_switches_in_the_middle_of_a_conversation_and_across_apis() {
     tty.enter("/effort low");
     tty.enter("next");
     let request = model.request();
-    assert_eq!((request.api, &request.body["model"], &request.body["output_config"]["effort"]), (Api::Messages, &json!("listed-second"), &json!("low")));
+    assert_eq!(
+        (request.api, &request.body["model"], &request.body["output_config"]["effort"]),
+        (Api::Messages, &json!("listed-second"), &json!("low"))
+    );
     has!(request.results()[0], "before");
     has!(world.read("../perch/config.toml"), "provider = \"mock\"");
 }
@@ -203,7 +286,11 @@ fn model_lists_and_switches_in_the_middle_of_a_conversation_and_across_apis() {
 fn a_bad_setting_names_its_file_its_line_and_the_choices() {
     let world = World::unconfined();
     world.write("../perch/config.toml", "\u{feff}model = \"m\"\r\nsandbox_mode = \"safe\"\r\n");
-    has!(world.run(&["exec", "hello"]).stderr, format!("{}:2:", world.name("../perch/config.toml")), "`read-only`, `workspace-write`, `danger-full-access`");
+    has!(
+        world.run(&["exec", "hello"]).stderr,
+        format!("{}:2:", world.name("../perch/config.toml")),
+        "`read-only`, `workspace-write`, `danger-full-access`"
+    );
     world.write("../perch/config.toml", "[keys]\npane = \"ctrl+banana\"\n");
     has!(world.run(&["doctor"]).stderr, "config.toml:2:", "is not a key");
 }

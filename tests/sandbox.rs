@@ -19,19 +19,34 @@ fn the_person_the_model_and_the_store_get_one_receipt() {
         world.model.exec("true");
         let result = world.model.exec("echo x | tee $OUTSIDE/f");
         world.model.say("done");
-        let (by, certainty) = if confinement.is_witnessed() { ("by tee; ", "confirmed") } else { ("", "inferred") };
+        let (by, certainty) =
+            if confinement.is_witnessed() { ("by tee; ", "confirmed") } else { ("", "inferred") };
         let line = format!("Sandbox denied: write {target} ({by}outside the writable roots; {certainty})");
-        has!(result, "exited with code 1", line, "Not retried:", format!("Narrowest grant: writing in {}\n", world.name("../outside")));
+        has!(
+            result,
+            "exited with code 1",
+            line,
+            "Not retried:",
+            format!("Narrowest grant: writing in {}\n", world.name("../outside"))
+        );
         let printed = turn.finish().events("receipt");
         assert_eq!(printed, world.events("receipt"));
-        let fields = ["operation", "target", "rule", "certainty", "outcome", "grant"].map(|field| printed[0]["receipt"][field].clone());
-        assert_eq!(json!(fields), json!(["write", target, "outside_writable_roots", certainty, "refused", {"folder": world.name("../outside")}]));
+        let fields = ["operation", "target", "rule", "certainty", "outcome", "grant"]
+            .map(|field| printed[0]["receipt"][field].clone());
+        assert_eq!(
+            json!(fields),
+            json!(["write", target, "outside_writable_roots", certainty, "refused", {"folder": world.name("../outside")}])
+        );
         let tty = world.tui(&["resume", "--last"]);
         tty.wait_for(&line);
         tty.enter("/receipts");
         tty.wait_for(&format!("Session 2: {line}"));
         let direct = world.sandboxed("echo x | tee $OUTSIDE/f; exit 7");
-        assert!(direct.code == 7 && direct.stderr.contains(&line) && !world.path("../outside/f").exists(), "{}", direct.stderr);
+        assert!(
+            direct.code == 7 && direct.stderr.contains(&line) && !world.path("../outside/f").exists(),
+            "{}",
+            direct.stderr
+        );
     }
 }
 
@@ -54,7 +69,11 @@ fn hidden_late_and_distant_denials_get_receipts() {
         let table = [
             ("echo x 2>/dev/null > $OUTSIDE/f || true", "write", "f (by bash"),
             ("sleep 0.3; (sh -c 'touch link/g' &) ; sleep 0.3", "write", "g (by touch"),
-            ("python3 -c \"import threading; threading.Thread(target=lambda: open('../outside/t', 'w')).start()\"", "write", "t (by python3"),
+            (
+                "python3 -c \"import threading; threading.Thread(target=lambda: open('../outside/t', 'w')).start()\"",
+                "write",
+                "t (by python3",
+            ),
             ("cd $OUTSIDE; mkdir new", "create", "new (by mkdir"),
             ("rm -f $OUTSIDE/old", "remove", "old (by rm"),
             ("rmdir $OUTSIDE/folder", "remove", "folder (by rmdir"),
@@ -62,7 +81,11 @@ fn hidden_late_and_distant_denials_get_receipts() {
             ("chmod 600 $OUTSIDE/old", "change", "old (by chmod"),
         ];
         for (script, operation, rest) in table {
-            has!(world.sandboxed(script).stderr, format!("Sandbox denied: {operation} {}/{rest}", world.name("../outside")), "confirmed");
+            has!(
+                world.sandboxed(script).stderr,
+                format!("Sandbox denied: {operation} {}/{rest}", world.name("../outside")),
+                "confirmed"
+            );
         }
         assert_eq!(world.shell("ls $OUTSIDE"), "folder\nold\n");
     }
@@ -73,8 +96,11 @@ fn ten_thousand_denials_fold_into_a_few_lines() {
     let world = world!();
     world.shell("mkdir $OUTSIDE/{0..99}");
     let _turn = world.turn();
-    let result = world.model.exec("for i in {0..9999}; do echo x > $OUTSIDE/$((i % 100))/$i; done 2>/dev/null");
-    let counts = result.lines().filter(|line| line.starts_with("Sandbox denied")).map(|line| line.split(", and ").nth(1).map_or(0, |more| more.split(' ').next().unwrap().parse().unwrap()) + 1);
+    let result =
+        world.model.exec("for i in {0..9999}; do echo x > $OUTSIDE/$((i % 100))/$i; done 2>/dev/null");
+    let counts = result.lines().filter(|line| line.starts_with("Sandbox denied")).map(|line| {
+        line.split(", and ").nth(1).map_or(0, |more| more.split(' ').next().unwrap().parse().unwrap()) + 1
+    });
     assert!(counts.sum::<u32>() == 10_000 && result.lines().count() < 20, "{result}");
 }
 
@@ -84,8 +110,22 @@ fn a_failure_that_the_sandbox_did_not_cause_gets_no_receipt() {
         let world = world!(confinement);
         world.shell("echo x > locked; chmod 000 locked; mkdir -m 555 $OUTSIDE/closed");
         let (_turn, model) = (world.turn(), &world.model);
-        let mut scripts = vec!["false", "echo permission denied; exit 1", "echo /opt/sandbox/tool: not found; exit 1", "cat locked", "mkdir $OUTSIDE", "rm $OUTSIDE/missing"];
-        scripts.extend(confinement.is_witnessed().then_some(["touch $OUTSIDE/closed/f", "touch $OUTSIDE/no/folder"]).into_iter().flatten().filter(|_| confinement == Namespaces || !rustix::process::geteuid().is_root()));
+        let mut scripts = vec![
+            "false",
+            "echo permission denied; exit 1",
+            "echo /opt/sandbox/tool: not found; exit 1",
+            "cat locked",
+            "mkdir $OUTSIDE",
+            "rm $OUTSIDE/missing",
+        ];
+        scripts.extend(
+            confinement
+                .is_witnessed()
+                .then_some(["touch $OUTSIDE/closed/f", "touch $OUTSIDE/no/folder"])
+                .into_iter()
+                .flatten()
+                .filter(|_| confinement == Namespaces || !rustix::process::geteuid().is_root()),
+        );
         for script in scripts {
             has!(model.exec(&format!("echo kept; {script}; exit 1")), "kept"; not "Sandbox", "retried");
         }
@@ -98,7 +138,9 @@ fn ordinary_python_passes() {
     for confinement in WITNESSED {
         let world = world!(confinement);
         world.write("../outside/library.py", "");
-        world.write("work.py", r#"
+        world.write(
+            "work.py",
+            r#"
 import asyncio, multiprocessing, os, subprocess, sys, tempfile, time
 def square(n): return n * n
 if __name__ == "__main__":
@@ -113,7 +155,8 @@ if __name__ == "__main__":
         assert os.stat(folder).st_mode & 0o777 == 0o700
         open(folder + "/f", "w").write("x")
     print("passed")
-"#);
+"#,
+        );
         has!(world.sandboxed("python3 work.py").passed(), "passed");
     }
     let world = world!();
@@ -162,7 +205,9 @@ fn an_offline_cargo_build_passes() {
     let real_home = std::env::var("HOME").unwrap_or_default();
     world.set_env("RUSTUP_HOME", std::env::var("RUSTUP_HOME").unwrap_or(format!("{real_home}/.rustup")));
     world.set_env("PATH", std::env::var("PATH").unwrap());
-    std::env::var("RUSTUP_TOOLCHAIN").into_iter().for_each(|toolchain| world.set_env("RUSTUP_TOOLCHAIN", toolchain));
+    std::env::var("RUSTUP_TOOLCHAIN")
+        .into_iter()
+        .for_each(|toolchain| world.set_env("RUSTUP_TOOLCHAIN", toolchain));
     world.write("../home/.cargo/config.toml", "");
     world.write("Cargo.toml", "[package]\nname = \"small\"\nedition = \"2021\"\n");
     world.write("src/main.rs", "fn main() { println!(\"built\") }");
@@ -173,7 +218,9 @@ fn an_offline_cargo_build_passes() {
 fn sessions_share_one_machine_whose_temp_folder_goes_with_it() {
     let world = world!();
     let (turn, model) = (world.turn(), &world.model);
-    let server = session_id(&model.exec_with("echo $$ > $TMPDIR/pid; echo up; exec sleep 300", json!({"wait_for": "up"})));
+    let server = session_id(
+        &model.exec_with("echo $$ > $TMPDIR/pid; echo up; exec sleep 300", json!({"wait_for": "up"})),
+    );
     let temp = std::path::PathBuf::from(output_of(&model.exec("kill $(cat $TMPDIR/pid) && echo $TMPDIR")));
     has!(model.type_in(server, ""), "exited with code 143");
     assert!(temp.join("pid").exists());
@@ -189,7 +236,12 @@ fn the_sandbox_leaves_nothing_in_a_repository() {
     world.make_repository();
     world.set("sandbox.deny_read = [\".env\", \"missing/secret\"]");
     let _turn = world.turn();
-    assert_eq!(output_of(&world.model.exec_with("git status --porcelain; echo up; sleep 300", json!({"wait_for": "up"}))), "up");
+    assert_eq!(
+        output_of(
+            &world.model.exec_with("git status --porcelain; echo up; sleep 300", json!({"wait_for": "up"}))
+        ),
+        "up"
+    );
     assert_eq!(world.shell("git status --porcelain; git add ."), "");
     world.kill("perch-keeper");
     assert_eq!(world.shell("git status --porcelain --ignored; git add ."), "");
@@ -201,11 +253,17 @@ fn perch_and_other_programs_are_out_of_reach() {
     for confinement in ALL {
         let world = world!(confinement);
         world.write("../perch/state/keys/other", "dummy-stored-key");
-        let sockets = ["../outside/socket", "socket"].map(|name| UnixListener::bind(world.path(name)).unwrap());
+        let sockets =
+            ["../outside/socket", "socket"].map(|name| UnixListener::bind(world.path(name)).unwrap());
         let terminal = Tty::spawn(world.command("cat"), 5, 20);
-        let (pid, device) = (terminal.child.id(), std::fs::read_link(format!("/proc/{}/fd/0", terminal.child.id())).unwrap());
+        let (pid, device) =
+            (terminal.child.id(), std::fs::read_link(format!("/proc/{}/fd/0", terminal.child.id())).unwrap());
         let (_turn, model) = (world.turn(), &world.model);
-        let connect = |path: &str| format!("python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])' {path}");
+        let connect = |path: &str| {
+            format!(
+                "python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])' {path}"
+            )
+        };
         let attempts = [
             "cat $PERCH_HOME/state/keys/other".to_owned(),
             "head -c1 $PERCH_HOME/state/perch.db".to_owned(),
@@ -224,27 +282,41 @@ fn perch_and_other_programs_are_out_of_reach() {
         for attempt in attempts {
             has!(model.exec(&format!("{attempt} && echo GOT_$((1+1))")), "exited with code"; not "GOT_2", "dummy-stored-key", "Narrowest grant: writing in /dev");
         }
-        sockets.iter().for_each(|socket| assert!(socket.set_nonblocking(true).is_ok() && socket.accept().is_err()));
+        sockets
+            .iter()
+            .for_each(|socket| assert!(socket.set_nonblocking(true).is_ok() && socket.accept().is_err()));
         if confinement.is_witnessed() {
             has!(model.exec("echo x >> $PERCH_HOME/config.toml"), "perch's own files are out of reach"; not "Narrowest");
-            has!(model.exec(&connect("$OUTSIDE/socket")), format!("Sandbox denied: connect {}", world.name("../outside/socket")));
+            has!(
+                model.exec(&connect("$OUTSIDE/socket")),
+                format!("Sandbox denied: connect {}", world.name("../outside/socket"))
+            );
         }
     }
 }
 
 #[test]
 fn a_denied_file_reaches_no_model_and_each_refusal_has_a_receipt() {
-    for (confinement, secret) in [(Namespaces, ".env"), (NamespacesUnwitnessed, ".env"), (Landlock, "../outside/.env"), (LandlockUnwitnessed, "../outside/.env")] {
+    for (confinement, secret) in [
+        (Namespaces, ".env"),
+        (NamespacesUnwitnessed, ".env"),
+        (Landlock, "../outside/.env"),
+        (LandlockUnwitnessed, "../outside/.env"),
+    ] {
         let world = world!(confinement);
         world.write(secret, "VALUE=dummy-secret\n");
         world.shell(&format!("ln -s {secret} AGENTS.md"));
         world.set(&format!("sandbox.deny_read = [\"{secret}\"]"));
-        let (_turn, model, receipt) = (world.turn(), &world.model, format!("Sandbox denied: read {} (", world.name(secret)));
+        let (_turn, model, receipt) =
+            (world.turn(), &world.model, format!("Sandbox denied: read {} (", world.name(secret)));
         has!(model.call("read_file", json!({"path": secret})), receipt, "listed in deny_read");
         has!(model.exec(&format!("cat {secret}")), receipt);
         has!(model.exec(&format!("grep -r VALUE $(dirname {secret})")), receipt);
         model.exec(&format!("ln {secret} hard; mv {secret} moved; cat hard moved AGENTS.md"));
-        has!(model.exec_with(&format!("cat {secret}"), json!({"sandbox_permissions": "require_escalated"})), "deny_read is set");
+        has!(
+            model.exec_with(&format!("cat {secret}"), json!({"sandbox_permissions": "require_escalated"})),
+            "deny_read is set"
+        );
         has!(model.request().text(); not "dummy-secret", "\"justification\"");
     }
 }
@@ -264,14 +336,32 @@ fn a_rule_that_can_not_be_enforced_is_reported_at_start() {
 /// Makes the system calls fail for the command and all that it starts, as a lesser machine would.
 #[allow(unsafe_code)]
 fn refusing(mut command: std::process::Command, calls: &[i64]) -> std::process::Command {
-    let step = |code: u32, jump_if_not: u8, k: u32| libc::sock_filter { code: code as u16, jt: 0, jf: jump_if_not, k };
-    let checks = calls.iter().flat_map(|call| [step(libc::BPF_JMP | libc::BPF_JEQ, 1, *call as u32), step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32)]);
-    let mut filter: Vec<_> = [step(libc::BPF_LD | libc::BPF_ABS, 0, 0)].into_iter().chain(checks).chain([step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW)]).collect();
+    let step = |code: u32, jump_if_not: u8, k: u32| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf: jump_if_not,
+        k,
+    };
+    let checks = calls.iter().flat_map(|call| {
+        [
+            step(libc::BPF_JMP | libc::BPF_JEQ, 1, *call as u32),
+            step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
+        ]
+    });
+    let mut filter: Vec<_> = [step(libc::BPF_LD | libc::BPF_ABS, 0, 0)]
+        .into_iter()
+        .chain(checks)
+        .chain([step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW)])
+        .collect();
     let install = move || {
         let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
         rustix::thread::set_no_new_privs(true)?;
         // SAFETY: `program` and the filter that it points to outlive the call.
-        if unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) } == 0 { Ok(()) } else { Err(std::io::Error::last_os_error()) }
+        if unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) } == 0 {
+            Ok(())
+        } else {
+            Err(std::io::Error::last_os_error())
+        }
     };
     // SAFETY: `install` makes only system calls, and allocates nothing.
     unsafe { command.pre_exec(install) };
@@ -294,8 +384,15 @@ fn what_remains_is_used_and_what_is_missing_is_said_once() {
         has!(world.model.exec("touch $OUTSIDE/f"), "exited with code 1", "Sandbox denied");
         world.model.say("done");
         let said = turn.finish().stderr;
-        assert!(if lack.is_empty() { !said.contains(" here") } else { said.matches(lack).count() == 1 }, "{said}");
-        has!(Running::start(&mut refusing(world.perch(&["doctor"]), &[call])).finish().stdout, lack, "yes  Files outside the writable roots can't be written");
+        assert!(
+            if lack.is_empty() { !said.contains(" here") } else { said.matches(lack).count() == 1 },
+            "{said}"
+        );
+        has!(
+            Running::start(&mut refusing(world.perch(&["doctor"]), &[call])).finish().stdout,
+            lack,
+            "yes  Files outside the writable roots can't be written"
+        );
     }
 }
 
@@ -303,7 +400,8 @@ fn what_remains_is_used_and_what_is_missing_is_said_once() {
 fn with_no_confinement_nothing_runs_until_the_person_chooses() {
     let world = World::unconfined();
     world.set("sandbox_mode = \"workspace-write\"");
-    let bare = |arguments| refusing(world.perch(arguments), &[libc::SYS_unshare, libc::SYS_landlock_create_ruleset]);
+    let bare =
+        |arguments| refusing(world.perch(arguments), &[libc::SYS_unshare, libc::SYS_landlock_create_ruleset]);
     let doctor = Running::start(&mut bare(&["doctor"])).finish();
     assert!(doctor.code == 1 && doctor.stdout.contains("To get namespaces"), "{}", doctor.stdout);
     assert_eq!(Running::start(&mut bare(&["sandbox", "--", "touch", "ran"])).finish().code, 125);
@@ -323,8 +421,14 @@ fn with_no_confinement_nothing_runs_until_the_person_chooses() {
 
 #[test]
 fn doctor_shows_by_trial_what_each_confinement_loses() {
-    for (confinement, lost) in [(Namespaces, 0), (Landlock, 0), (NamespacesUnwitnessed, 1), (LandlockUnwitnessed, 3)] {
+    for (confinement, lost) in
+        [(Namespaces, 0), (Landlock, 0), (NamespacesUnwitnessed, 1), (LandlockUnwitnessed, 3)]
+    {
         let report = world!(confinement).run(&["doctor"]).passed();
-        assert_eq!((report.matches("  NO ").count(), report.matches("  yes").count()), (lost, 10 - lost), "{report}");
+        assert_eq!(
+            (report.matches("  NO ").count(), report.matches("  yes").count()),
+            (lost, 10 - lost),
+            "{report}"
+        );
     }
 }

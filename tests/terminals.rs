@@ -7,7 +7,8 @@ use crate::support::world::{Running, binary};
 use crate::support::*;
 use crate::{has, needs, world};
 
-const TICKER: &str = "i=0; while :; do i=$((i+1)); echo tick $i; echo $i > ticks.new; mv ticks.new ticks; sleep 0.05; done";
+const TICKER: &str =
+    "i=0; while :; do i=$((i+1)); echo tick $i; echo $i > ticks.new; mv ticks.new ticks; sleep 0.05; done";
 
 fn assert_ticking(world: &World) {
     let ticks = || world.read("ticks").trim().parse::<u32>().unwrap_or(0);
@@ -25,7 +26,7 @@ fn vim_survives_esc_and_quitting_and_the_person_takes_it_over() {
     model.start_exec(TICKER);
     tty.wait_for("tick 3");
     tty.send(ESC);
-    has!(tty.wait_for("Interrupted."), "Still running: 1 (vim", "/clean");
+    has!(tty.wait_for("Still running: 1 (vim"), "Interrupted.", "/clean");
     assert_ticking(&world);
 
     tty.enter("/attach 1");
@@ -37,7 +38,8 @@ fn vim_survives_esc_and_quitting_and_the_person_takes_it_over() {
     tty.send(DETACH);
     tty.wait_for("mock-model ·");
     tty.enter("go on");
-    let (interrupted, note) = model.peek(|request| (request.results().pop().unwrap(), request.last_message()));
+    let (interrupted, note) =
+        model.peek(|request| (request.results().pop().unwrap(), request.last_message()));
     has!(interrupted, "Process running with session ID 2", "interrupted the wait", "tick 1\ntick 2\n");
     has!(note, "The person typed in this session.", "by the person\nunsaved");
     model.say("Seen.");
@@ -45,7 +47,12 @@ fn vim_survives_esc_and_quitting_and_the_person_takes_it_over() {
 
     tty.enter("/quit");
     assert!(tty.wait_for_exit().success());
-    has!(tty.wait_for(&format!("perch resume {}", world.conversation())), "Still running", "vim -u NONE", "perch attach 1");
+    has!(
+        tty.wait_for(&format!("perch resume {}", world.conversation())),
+        "Still running",
+        "vim -u NONE",
+        "perch attach 1"
+    );
     tty.assert_restored();
     let mut again = world.terminal(&["attach", "1"]);
     has!(again.wait_for("unsaved"), "by the model");
@@ -69,15 +76,35 @@ fn esc_at_any_instant_leaves_each_call_one_result_and_loses_no_process() {
     for delay in 0..12 {
         let request = model.request();
         // The unambiguous form of Esc, which the terminal's reader need not wait on.
-        request.reply("", &["a", "b", "c"].map(|id| (format!("{id}{delay}"), "exec_command", json!({"cmd": if id == "a" { "true" } else { "exec sleep 300" }}).to_string())));
+        request.reply(
+            "",
+            &["a", "b", "c"].map(|id| {
+                (
+                    format!("{id}{delay}"),
+                    "exec_command",
+                    json!({"cmd": if id == "a" { "true" } else { "exec sleep 300" }}).to_string(),
+                )
+            }),
+        );
         std::thread::sleep(std::time::Duration::from_micros(delay * delay * 150));
         tty.send("\x1b[27u");
         until("the end of the turn", || world.events("turn_ended").len() > delay as usize);
         tty.enter(&format!("message {delay}"));
     }
-    let named = model.request().results().iter().filter(|result| result.contains("session ID")).map(|result| session_id(result)).collect::<Vec<_>>();
-    let sleepers: Vec<Value> = world.sessions().into_iter().filter(|session| session["command"] != "true").collect();
-    assert!(sleepers.iter().all(|session| session["state"] == "running" && named.contains(&(session["id"].as_u64().unwrap() as u32))), "{named:?} {sleepers:?}");
+    let named = model
+        .request()
+        .results()
+        .iter()
+        .filter(|result| result.contains("session ID"))
+        .map(|result| session_id(result))
+        .collect::<Vec<_>>();
+    let sleepers: Vec<Value> =
+        world.sessions().into_iter().filter(|session| session["command"] != "true").collect();
+    assert!(
+        sleepers.iter().all(|session| session["state"] == "running"
+            && named.contains(&(session["id"].as_u64().unwrap() as u32))),
+        "{named:?} {sleepers:?}"
+    );
     until("as many sleepers as sessions", || world.processes("sleep").len() == sleepers.len());
 }
 
@@ -108,15 +135,22 @@ fn every_key_but_the_detach_key_reaches_the_program() {
         let tty = world.tui(&[]);
         tty.enter(r"!stty raw -echo; printf '\033[?1000h\033[?1006h\033[?2004h\033[31mready'; cat > keys");
         tty.wait_for(" detaches");
-        let wants = |screen: &vt100::Screen| screen.bracketed_paste() && screen.mouse_protocol_mode() == vt100::MouseProtocolMode::PressRelease;
-        tty.wait_until("the program's modes and colour", |seen| wants(seen.parser.screen()) && seen.parser.screen().cell(0, 0).unwrap().fgcolor() == vt100::Color::Idx(1));
+        let wants = |screen: &vt100::Screen| {
+            screen.bracketed_paste() && screen.mouse_protocol_mode() == vt100::MouseProtocolMode::PressRelease
+        };
+        tty.wait_until("the program's modes and colour", |seen| {
+            wants(seen.parser.screen())
+                && seen.parser.screen().cell(0, 0).unwrap().fgcolor() == vt100::Color::Idx(1)
+        });
         let keys = format!("\x1b\t\x1b[Z\x03\x06\x1a\x1b[A\x1bOB\x1b[<0;3;4M\x1b[200~é\r\x1b[201~{other}.");
         tty.send(&keys);
         world.wait_for_file("keys", ".");
         tty.send(detach);
         tty.wait_for("mock-model ·");
         assert_eq!(world.read("keys"), keys);
-        world.terminal(&["attach", "1"]).wait_until("the modes, restored", |seen| wants(seen.parser.screen()));
+        world
+            .terminal(&["attach", "1"])
+            .wait_until("the modes, restored", |seen| wants(seen.parser.screen()));
     }
 }
 
@@ -147,7 +181,9 @@ fn a_session_follows_the_size_of_its_smallest_viewer() {
 fn a_stopped_client_does_not_stall_a_session() {
     let world = world!();
     let _turn = world.turn();
-    let session = session_id(&world.model.open_tty(r"read; for i in $(seq 3000); do head -c 3000 /dev/urandom | base64; done; echo finished; read"));
+    let session = session_id(&world.model.open_tty(
+        r"read; for i in $(seq 3000); do head -c 3000 /dev/urandom | base64; done; echo finished; read",
+    ));
     let viewer = world.terminal(&["attach", "1"]);
     viewer.wait_for("detaches");
     viewer.signal(Signal::STOP);
@@ -175,7 +211,9 @@ fn the_first_line_of_long_output_can_be_reached() {
 fn a_password_needs_the_person_and_reaches_nothing_else() {
     let world = world!();
     let (tty, model) = (world.chat(), &world.model);
-    let asked = model.open_tty("printf 'Secret: '; stty -echo; read word < /dev/tty; stty echo; echo; echo ${#word} letters");
+    let asked = model.open_tty(
+        "printf 'Secret: '; stty -echo; read word < /dev/tty; stty echo; echo; echo ${#word} letters",
+    );
     has!(asked, "Waiting for a password");
     model.start_calls(&[("write_stdin", json!({"session_id": 1, "yield_time_ms": 60_000}))]);
     tty.wait_for("needs a password: /attach 1");
@@ -206,7 +244,12 @@ fn the_agents_input_waits_while_the_person_types() {
 fn a_pipe_session_can_not_reach_the_persons_terminal() {
     for world in [World::unconfined(), world!()] {
         let tty = world.chat();
-        has!(world.model.exec("echo drawn$((1+1)) > /dev/tty; read x < /dev/tty; echo drawn$((1+1)) > \"$GPG_TTY\""), "exited with code 1");
+        has!(
+            world
+                .model
+                .exec("echo drawn$((1+1)) > /dev/tty; read x < /dev/tty; echo drawn$((1+1)) > \"$GPG_TTY\""),
+            "exited with code 1"
+        );
         world.model.start_exec("sleep 300");
         tty.wait_for("sleep 300");
         tty.send(ESC);
@@ -219,7 +262,11 @@ fn an_unseen_exit_reaches_the_model_exactly_once() {
     let world = world!();
     world.shell("mkfifo idle busy read");
     let (tty, model) = (world.chat(), &world.model);
-    let start = |gate: &str| session_id(&model.exec_with(&format!("echo up; read < {gate}; seq 9000; exit 7"), json!({"wait_for": "up"})));
+    let start = |gate: &str| {
+        session_id(
+            &model.exec_with(&format!("echo up; read < {gate}; seq 9000; exit 7"), json!({"wait_for": "up"})),
+        )
+    };
     let exits = || model.peek(|request| request.text().matches("exited with code 7").count());
     let (read, _, _) = (start("read"), start("busy"), start("idle"));
 
@@ -247,7 +294,8 @@ fn exits_wake_the_agent_at_most_three_times_between_messages() {
     let world = world!();
     world.shell("mkfifo 1 2 3 4");
     let (tty, model) = (world.chat(), &world.model);
-    (1..=4).for_each(|gate| _ = model.exec_with(&format!("echo up; read < {gate}"), json!({"wait_for": "up"})));
+    (1..=4)
+        .for_each(|gate| _ = model.exec_with(&format!("echo up; read < {gate}"), json!({"wait_for": "up"})));
     for gate in 1..=4 {
         model.say("waiting");
         until("the end of the turn", || world.events("turn_ended").len() == gate);
@@ -262,7 +310,8 @@ fn exits_wake_the_agent_at_most_three_times_between_messages() {
 fn a_repl_keeps_its_variables_through_a_killed_client_and_host_and_a_replaced_binary() {
     needs!("python3");
     let world = world!();
-    let (install, model) = (format!("cp {} ../new; mv ../new ../installed", binary().display()), &world.model);
+    let (install, model) =
+        (format!("cp {} ../new; mv ../new ../installed", binary().display()), &world.model);
     let installed = |arguments: &[&str]| {
         world.shell(&install);
         let mut command = world.command(world.path("../installed"));
@@ -273,7 +322,10 @@ fn a_repl_keeps_its_variables_through_a_killed_client_and_host_and_a_replaced_bi
     let repl = session_id(&model.open_tty("python3 -q"));
     world.shell(&install);
     model.type_in(repl, "kept = 6 * 7\n");
-    model.start_calls(&[("exec_command", json!({"cmd": "echo quick"})), ("exec_command", json!({"cmd": TICKER, "yield_time_ms": 60_000}))]);
+    model.start_calls(&[
+        ("exec_command", json!({"cmd": "echo quick"})),
+        ("exec_command", json!({"cmd": TICKER, "yield_time_ms": 60_000})),
+    ]);
     tty.wait_for("tick 2");
     drop(tty);
     world.kill("perch-host");
@@ -335,7 +387,11 @@ fn a_write_that_the_store_refuses_is_shown() {
     let tty = world.chat();
     world.model.peek(|_| ());
     let store = rusqlite::Connection::open(world.path("../perch/state/perch.db")).unwrap();
-    store.execute_batch("CREATE TRIGGER full BEFORE INSERT ON events BEGIN SELECT raise(FAIL, 'the disk is full'); END").unwrap();
+    store
+        .execute_batch(
+            "CREATE TRIGGER full BEFORE INSERT ON events BEGIN SELECT raise(FAIL, 'the disk is full'); END",
+        )
+        .unwrap();
     world.model.say("An answer.");
     tty.wait_for("Could not save the conversation: the disk is full");
     store.execute_batch("DROP TRIGGER full").unwrap();
@@ -348,7 +404,11 @@ fn a_state_folder_that_can_not_be_used_is_an_error() {
     let world = World::unconfined();
     world.write("file", "");
     let ran = Running::start(world.perch(&["ps"]).env("PERCH_HOME", world.path("file"))).finish();
-    assert!(ran.code == 1 && ran.stderr.contains(&world.name("file")) && world.shell("ls -A ~").is_empty(), "{}", ran.stderr);
+    assert!(
+        ran.code == 1 && ran.stderr.contains(&world.name("file")) && world.shell("ls -A ~").is_empty(),
+        "{}",
+        ran.stderr
+    );
     world.write("../perch/state/perch.db", "not a database, and worth keeping");
     has!(world.run(&["ps"]).stderr, "perch.db", "left as it is");
     assert_eq!(world.read("../perch/state/perch.db"), "not a database, and worth keeping");

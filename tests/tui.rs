@@ -25,13 +25,22 @@ fn numbered(range: std::ops::RangeInclusive<u32>) -> String {
 }
 
 fn shown_numbers(screen: &str) -> Vec<u32> {
-    screen.lines().filter_map(|line| line.trim().strip_prefix("line ")?.split('.').next()?.parse().ok()).collect()
+    screen
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("line ")?.split('.').next()?.parse().ok())
+        .collect()
 }
 
 #[test]
 fn the_terminal_is_restored_on_every_way_out() {
     let world = World::unconfined();
-    let ways: [fn(&Tty); 5] = [|tty| tty.enter("/quit"), |tty| tty.send("\x03\x03"), |tty| tty.send("\x04"), |tty| tty.signal(Signal::TERM), |tty| tty.signal(Signal::INT)];
+    let ways: [fn(&Tty); 5] = [
+        |tty| tty.enter("/quit"),
+        |tty| tty.send("\x03\x03"),
+        |tty| tty.send("\x04"),
+        |tty| tty.signal(Signal::TERM),
+        |tty| tty.signal(Signal::INT),
+    ];
     for leave in ways {
         let mut tty = world.tui(&[]);
         leave(&tty);
@@ -56,9 +65,13 @@ fn suspending_restores_the_terminal_and_resuming_redraws() {
     let tty = world.tui(&[]);
     tty.send("a draft\x1a");
     tty.assert_restored();
-    until("the stop", || std::fs::read_to_string(format!("/proc/{}/stat", tty.child.id())).unwrap().contains(") T "));
+    until("the stop", || {
+        std::fs::read_to_string(format!("/proc/{}/stat", tty.child.id())).unwrap().contains(") T ")
+    });
     tty.signal(Signal::CONT);
-    tty.wait_until("the screen again", |seen| seen.text().contains("› a draft") && seen.parser.screen().bracketed_paste());
+    tty.wait_until("the screen again", |seen| {
+        seen.text().contains("› a draft") && seen.parser.screen().bracketed_paste()
+    });
 }
 
 #[test]
@@ -100,8 +113,24 @@ fn every_line_can_be_reached_in_order_after_an_attach_also_under_tmux() {
     for is_under_tmux in [false, true] {
         let world = World::unconfined();
         let mut command = world.command(if is_under_tmux { "tmux" } else { "env" });
-        command.args(["-S", "socket", "-f", "/dev/null", "new", "exec \"$PERCH\" 'do the task'", ";", "set", "destroy-unattached"].iter().filter(|_| is_under_tmux));
-        command.args([binary(), "do the task".into()].iter().filter(|_| !is_under_tmux)).env("PERCH", binary());
+        command.args(
+            [
+                "-S",
+                "socket",
+                "-f",
+                "/dev/null",
+                "new",
+                "exec \"$PERCH\" 'do the task'",
+                ";",
+                "set",
+                "destroy-unattached",
+            ]
+            .iter()
+            .filter(|_| is_under_tmux),
+        );
+        command
+            .args([binary(), "do the task".into()].iter().filter(|_| !is_under_tmux))
+            .env("PERCH", binary());
         let tty = Tty::spawn(command, 24, 80);
         world.model.say(&numbered(1..=200));
         tty.wait_for("line 200.");
@@ -113,7 +142,10 @@ fn every_line_can_be_reached_in_order_after_an_attach_also_under_tmux() {
         let mut reached = shown_numbers(&tty.wait_for("line 1."));
         while let Some(&last @ ..200) = reached.last() {
             tty.send("\x1b[6~");
-            let shown = shown_numbers(&tty.wait_until("the next page", |seen| shown_numbers(&seen.text()).last() > Some(&last) && shown_numbers(&seen.text()).windows(2).all(|pair| pair[0] + 1 == pair[1])));
+            let shown = shown_numbers(&tty.wait_until("the next page", |seen| {
+                shown_numbers(&seen.text()).last() > Some(&last)
+                    && shown_numbers(&seen.text()).windows(2).all(|pair| pair[0] + 1 == pair[1])
+            }));
             assert!(shown[0] <= last + 1, "{shown:?}");
             reached.extend(shown.into_iter().filter(|number| *number > last));
         }
@@ -125,16 +157,22 @@ fn every_line_can_be_reached_in_order_after_an_attach_also_under_tmux() {
 fn copying_gives_the_source_with_no_margins() {
     let world = World::unconfined();
     let tty = Tty::spawn(world.perch(&["do the task"]), 40, 80);
-    let (command, yaml) = (format!("echo {} \\\n\tend", "word ".repeat(40)), "top:\n  list:\n    - one  \n    - \"two\"");
+    let (command, yaml) =
+        (format!("echo {} \\\n\tend", "word ".repeat(40)), "top:\n  list:\n    - one  \n    - \"two\"");
     let answer = format!("Run **this**:\n\n```sh\n{command}\n```\n\n```yaml\n{yaml}\n```");
     world.model.exec(&command);
     world.model.say(&answer);
-    let screen = tty.wait_until("the answer", |seen| seen.text().contains("\"two\"") && !seen.text().contains("Working"));
-    let row = |part: &str| screen.lines().collect::<Vec<_>>().iter().rposition(|line| line.contains(part)).unwrap() + 1;
+    let screen = tty
+        .wait_until("the answer", |seen| seen.text().contains("\"two\"") && !seen.text().contains("Working"));
+    let row = |part: &str| {
+        screen.lines().collect::<Vec<_>>().iter().rposition(|line| line.contains(part)).unwrap() + 1
+    };
     let (first, last) = (row("echo word"), row("\"two\""));
     tty.send(format!("\x1b[<0;1;{first}M\x1b[<32;80;{last}M\x1b[<0;80;{last}m"));
     wait_for_copy(&tty, &format!("{command}\n\n{yaml}"));
-    for (line, copied) in [("/copy", &*answer), ("/copy code", yaml), ("/copy code 1", &command), ("/copy command", &command)] {
+    for (line, copied) in
+        [("/copy", &*answer), ("/copy code", yaml), ("/copy code 1", &command), ("/copy command", &command)]
+    {
         tty.enter(line);
         wait_for_copy(&tty, copied);
     }
@@ -143,7 +181,8 @@ fn copying_gives_the_source_with_no_margins() {
 #[test]
 fn a_large_paste_is_one_intact_draft_with_or_without_brackets() {
     let world = World::unconfined();
-    let (tty, pasted) = (world.tui(&[]), (1..=500).map(|number| format!("\tline {number}\té\r\n")).collect::<String>());
+    let (tty, pasted) =
+        (world.tui(&[]), (1..=500).map(|number| format!("\tline {number}\té\r\n")).collect::<String>());
     for (start, end) in [("\x1b[200~", "\x1b[201~"), ("", "")] {
         tty.send(format!("{start}{pasted}{end}"));
         tty.wait_for("500 lines");
@@ -166,7 +205,9 @@ fn each_newline_key_adds_a_line_and_the_hint_names_one_that_works() {
     tty.send("\x1b[?1u");
     tty.wait_for("Shift+Enter new line");
     tty.send("a\x1b[13;2ub\x1b\rc\n漢👩‍👩‍👧\x7fe\u{301}");
-    tty.wait_until("the caret", |seen| seen.text().contains("漢e\u{301}") && seen.parser.screen().cursor_position().1 == 5);
+    tty.wait_until("the caret", |seen| {
+        seen.text().contains("漢e\u{301}") && seen.parser.screen().cursor_position().1 == 5
+    });
     tty.send("\r");
     assert_eq!(world.model.request().last_message(), "a\nb\nc\n漢e\u{301}");
 }
@@ -177,11 +218,17 @@ fn each_message_appears_once_at_any_size() {
     let tty = Tty::spawn(world.perch(&["first message"]), 40, 120);
     let mut request = world.model.request();
     request.begin(&[]);
-    for (step, (rows, cols)) in [(40, 40), (1, 1), (2, 5), (40, 120)].into_iter().cycle().take(12).enumerate() {
+    for (step, (rows, cols)) in [(40, 40), (1, 1), (2, 5), (40, 120)].into_iter().cycle().take(12).enumerate()
+    {
         tty.resize(rows, cols);
         request.go_on(&[delta(json!({"content": format!("part{step}- {}", "filler ".repeat(5))}))]);
         tty.send("\x0c");
-        let is_right = |seen: &Seen| ["first message".to_owned(), "mock-model".to_owned()].into_iter().chain((0..=step).map(|part| format!("part{part}-"))).all(|part| seen.text().matches(&part).count() == 1);
+        let is_right = |seen: &Seen| {
+            ["first message".to_owned(), "mock-model".to_owned()]
+                .into_iter()
+                .chain((0..=step).map(|part| format!("part{part}-")))
+                .all(|part| seen.text().matches(&part).count() == 1)
+        };
         tty.wait_until("each part once", |seen| rows < 40 || is_right(seen));
     }
 }
@@ -214,7 +261,11 @@ fn a_queued_message_can_be_edited_and_steers_the_next_step() {
     tty.wait_for("queued: use spaces");
     world.shell("echo > go");
     let request = world.model.request();
-    assert!(request.last_message() == "use spaces" && request.results().len() == 1 && !request.text().contains("tabs"));
+    assert!(
+        request.last_message() == "use spaces"
+            && request.results().len() == 1
+            && !request.text().contains("tabs")
+    );
 }
 
 #[test]
@@ -242,13 +293,17 @@ fn long_output_and_reasoning_unfold_and_search_finds_what_is_folded() {
     let world = World::unconfined();
     let tty = world.chat();
     world.model.exec("seq 1001 1020");
-    world.model.request().begin(&[delta(json!({"reasoning_content": "early thought\nlate thought"})), delta(json!({"content": "Done."})), finish("stop")]);
+    world.model.request().begin(&[
+        delta(json!({"reasoning_content": "early thought\nlate thought"})),
+        delta(json!({"content": "Done."})),
+        finish("stop"),
+    ]);
     has!(tty.wait_for("Done."), "│ 1020", "14 more rows", "late thought"; not "│ 1002", "early thought");
     tty.send("\x0f");
     has!(tty.wait_for("│ 1002"), "early thought");
     tty.send("\x0f");
     tty.wait_for_absence("│ 1002");
-    tty.enter("/search 1002");
+    tty.send("/search 1002\r");
     has!(tty.wait_for("│ 1002"); not "early thought");
 }
 
@@ -266,7 +321,7 @@ fn the_pane_shows_a_session_and_takes_the_keyboard() {
     tty.wait_for("typing here");
     tty.send("ofrom the person");
     tty.wait_for("│from the person");
-    tty.send(format!("\x03:w\r{DETACH}"));
+    tty.send(format!("\x1b:w\r{DETACH}"));
     world.wait_for_file("f", "from the agent\nfrom the person\n");
     tty.wait_for("Ctrl+S type");
     tty.send("\x18");
@@ -282,7 +337,10 @@ fn ps_previews_interrupts_and_kills() {
     let world = world!();
     let (tty, model) = (world.chat(), &world.model);
     for name in ["alpha", "beta"] {
-        model.exec_with(&format!("echo {name} | tr a-z A-Z; exec sleep 300"), json!({"wait_for": "A$", "tty": name == "beta"}));
+        model.exec_with(
+            &format!("echo {name} | tr a-z A-Z; exec sleep 300"),
+            json!({"wait_for": "A$", "tty": name == "beta"}),
+        );
     }
     tty.enter("/ps");
     has!(tty.wait_for("│ALPHA"), "running ·", "sandboxed");
@@ -303,7 +361,9 @@ fn an_attached_person_is_brought_to_the_card_that_holds_their_command_and_back()
     tty.wait_for("detaches");
     tty.send("touch $OUTSIDE/f; echo made$?\r");
     tty.answer("y");
-    tty.wait_until("the shell again", |seen| seen.text().starts_with("ready> ") && seen.text().contains("made0"));
+    tty.wait_until("the shell again", |seen| {
+        seen.text().starts_with("ready> ") && seen.text().contains("made0")
+    });
 }
 
 #[test]
@@ -327,7 +387,11 @@ fn first_run_offers_a_choice_contacts_nothing_and_saves_it() {
     tty.wait_for("Using custom");
     assert!(!world.model.has_request());
     drop(tty);
-    assert_eq!(world.shell("stat -c %a $PERCH_HOME/state/keys/custom; grep -c dummy $PERCH_HOME/config.toml || true"), "600\n0\n");
+    assert_eq!(
+        world
+            .shell("stat -c %a $PERCH_HOME/state/keys/custom; grep -c dummy $PERCH_HOME/config.toml || true"),
+        "600\n0\n"
+    );
 
     let tty = world.terminal(&["hello"]);
     let request = world.model.request();
@@ -383,8 +447,16 @@ fn colours_follow_the_background_and_no_color() {
         has!(tty.wait_for("› x"); not "rgb");
         tty.look(|seen| seen.parser.screen().cell(39, 0).unwrap().fgcolor())
     };
-    let seen = [colours("A", "", "0000"), colours("A", "", "ffff"), colours("TERM", "linux", "0000"), colours("NO_COLOR", "1", "0000")];
-    assert_eq!(seen, [vt100::Color::Idx(75), vt100::Color::Idx(25), vt100::Color::Idx(6), vt100::Color::Default]);
+    let seen = [
+        colours("A", "", "0000"),
+        colours("A", "", "ffff"),
+        colours("TERM", "linux", "0000"),
+        colours("NO_COLOR", "1", "0000"),
+    ];
+    assert_eq!(
+        seen,
+        [vt100::Color::Idx(75), vt100::Color::Idx(25), vt100::Color::Idx(6), vt100::Color::Default]
+    );
 }
 
 #[test]
@@ -417,5 +489,9 @@ fn the_tour_walks_through_the_real_product_and_leaves_nothing() {
     tty.enter("/quit");
     assert!(tty.wait_for_exit().success());
     let scratch = card.split("Let it write ").nth(1).unwrap().split("/outside").next().unwrap();
-    assert!(scratch.starts_with("/var/tmp/perch-tour-") && !std::path::Path::new(scratch).exists() && world.sessions().is_empty());
+    assert!(
+        scratch.starts_with("/var/tmp/perch-tour-")
+            && !std::path::Path::new(scratch).exists()
+            && world.sessions().is_empty()
+    );
 }

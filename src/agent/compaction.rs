@@ -51,14 +51,20 @@ impl Agent {
         }
         let mut keep_from = history.seqs.get(first_kept).copied().unwrap_or_else(|| self.journal.next_seq());
         let mut dropped = history.items[..first_kept].to_vec();
-        if matches!(keep, Keep::Nothing) && let Some(seq) = self.latest_message(worker).filter(|seq| *seq > keep_from && keep_from > 0) {
+        if matches!(keep, Keep::Nothing)
+            && let Some(seq) = self.latest_message(worker).filter(|seq| *seq > keep_from && keep_from > 0)
+        {
             // Messages that got no answer were joined, and one of the earlier ones may be what does not fit.
             dropped.extend(history.items.get(first_kept).cloned());
             keep_from = seq;
         } else if !dropped.iter().any(|item| matches!(item, Item::Assistant(_))) {
             return Ok(false);
         }
-        let notes = worker.cancel.run_until_cancelled(self.summarize(brain, &dropped)).await.context("the person interrupted the turn")??;
+        let notes = worker
+            .cancel
+            .run_until_cancelled(self.summarize(brain, &dropped))
+            .await
+            .context("the person interrupted the turn")??;
         let summary = self.frame(brain, worker, text::head(&notes, brain.bytes(SUMMARY_SHARE)), keep_from);
         self.journal.record(worker.id, Event::Compacted { summary, keep_from });
         Ok(true)
@@ -66,7 +72,10 @@ impl Agent {
 
     fn latest_message(&self, worker: &Worker) -> Option<u64> {
         let records = self.journal.records();
-        records.iter().rfind(|record| record.agent == worker.id && matches!(record.event, Event::UserMessage(_))).map(|record| record.seq)
+        records
+            .iter()
+            .rfind(|record| record.agent == worker.id && matches!(record.event, Event::UserMessage(_)))
+            .map(|record| record.seq)
     }
 
     async fn summarize(&self, brain: &Brain, items: &[Item]) -> Result<String> {
@@ -77,10 +86,15 @@ impl Agent {
             let items = [Item::User(clipped(&transcript, room).into())];
             let prompt = Prompt { system: INSTRUCTIONS, tools: &[], items: &items, cache_key: "summary" };
             match brain.provider.complete(&prompt, &mut |_| {}).await {
-                Err(Failure::Overflow(_)) if attempt < MAX_ATTEMPTS => (room, attempt) = (room.min(transcript.len()) / 2, attempt + 1),
+                Err(Failure::Overflow(_)) if attempt < MAX_ATTEMPTS => {
+                    (room, attempt) = (room.min(transcript.len()) / 2, attempt + 1)
+                }
                 completed => {
                     let notes = completed.context("compacting the conversation")?.reply.text;
-                    ensure!(!notes.trim().is_empty(), "compacting the conversation: the model wrote no summary");
+                    ensure!(
+                        !notes.trim().is_empty(),
+                        "compacting the conversation: the model wrote no summary"
+                    );
                     return Ok(notes);
                 }
             }
@@ -90,11 +104,24 @@ impl Agent {
     /// Adds what must not depend on the model's notes: the task, the plan and the live sessions.
     fn frame(&self, brain: &Brain, worker: &Worker, notes: &str, keep_from: u64) -> String {
         let records = self.journal.records();
-        let earlier = || records.iter().filter(|record| record.agent == worker.id && record.seq < keep_from).map(|record| &record.event);
-        let mut messages = earlier().filter_map(|event| if let Event::UserMessage(message) = event { Some(&message.text) } else { None });
+        let earlier = || {
+            records
+                .iter()
+                .filter(|record| record.agent == worker.id && record.seq < keep_from)
+                .map(|record| &record.event)
+        };
+        let mut messages = earlier().filter_map(|event| {
+            if let Event::UserMessage(message) = event { Some(&message.text) } else { None }
+        });
         let mut summary = "The earlier part of this conversation was replaced by these notes.\n".to_owned();
         for (which, message) in [("first", messages.next()), ("latest earlier", messages.next_back())] {
-            let _ = message.map(|message| writeln!(summary, "\nThe person's {which} message:\n{}", clipped(message, brain.bytes(QUOTED_SHARE))));
+            let _ = message.map(|message| {
+                writeln!(
+                    summary,
+                    "\nThe person's {which} message:\n{}",
+                    clipped(message, brain.bytes(QUOTED_SHARE))
+                )
+            });
         }
         let _ = writeln!(summary, "\nNotes:\n{}\n", notes.trim());
         if let Some(Event::Plan { steps }) = earlier().rfind(|event| matches!(event, Event::Plan { .. })) {
@@ -110,7 +137,11 @@ fn as_text(items: &[Item], message_bytes: usize) -> String {
         let _ = match item {
             Item::User(message) => writeln!(text, "PERSON: {}", clipped(&message.text, message_bytes)),
             Item::Assistant(reply) => {
-                let calls: String = reply.calls.iter().map(|call| format!("\nCALL {} {}", call.name, clipped(&call.arguments, RESULT_BYTES))).collect();
+                let calls: String = reply
+                    .calls
+                    .iter()
+                    .map(|call| format!("\nCALL {} {}", call.name, clipped(&call.arguments, RESULT_BYTES)))
+                    .collect();
                 writeln!(text, "AGENT: {}{calls}", reply.text)
             }
             Item::Result(result) => writeln!(text, "RESULT: {}", clipped(&result.text, RESULT_BYTES)),

@@ -75,7 +75,11 @@ impl Agent {
         let config = &self.orchestrator.settings().config;
         let endpoint = config.endpoint(&self.orchestrator.paths);
         let reviewer = endpoint.as_ref().ok().filter(|_| config.review != Review::Off).map(|endpoint| {
-            Rc::new(reviewer::ModelReviewer::new(endpoint.clone(), config.review_model.clone(), Rc::clone(&self.journal))) as Rc<dyn Reviewer>
+            Rc::new(reviewer::ModelReviewer::new(
+                endpoint.clone(),
+                config.review_model.clone(),
+                Rc::clone(&self.journal),
+            )) as Rc<dyn Reviewer>
         });
         self.orchestrator.desk.reviewer.replace(reviewer);
         let brain = endpoint.map(|endpoint| Brain {
@@ -95,12 +99,18 @@ impl Agent {
     /// The model's name, or the provider's until that is known; and its context window.
     pub fn model(&self) -> Option<(String, u64)> {
         let brain = self.brain().ok()?;
-        Some((brain.provider.model().unwrap_or_else(|| brain.provider.endpoint.name.clone()), brain.context_window.get()))
+        Some((
+            brain.provider.model().unwrap_or_else(|| brain.provider.endpoint.name.clone()),
+            brain.context_window.get(),
+        ))
     }
 
     /// Whether the model had the last word.
     pub fn has_answered(&self) -> bool {
-        matches!(history::History::of(&self.journal.records(), None).items.last(), None | Some(Item::Assistant(_)))
+        matches!(
+            history::History::of(&self.journal.records(), None).items.last(),
+            None | Some(Item::Assistant(_))
+        )
     }
 
     pub async fn list_models(&self) -> Result<Vec<String>> {
@@ -146,7 +156,9 @@ impl Agent {
             join_all(calls).await;
             if worker.cancel.is_cancelled() {
                 bail!("the person interrupted the turn");
-            } else if reply.calls.is_empty() && (worker.id.is_some() || queued(&self.journal.records()).is_empty()) {
+            } else if reply.calls.is_empty()
+                && (worker.id.is_some() || queued(&self.journal.records()).is_empty())
+            {
                 return Ok(reply.text);
             }
         }
@@ -155,7 +167,9 @@ impl Agent {
     /// Puts before the model what has happened since its last step.
     async fn catch_up(&self, worker: &Worker<'_>) {
         // The main agent inherits the sessions of a sub-agent that has finished.
-        let is_for = |origin: Origin| origin.agent().filter(|agent| self.sub_agents.borrow().contains(agent)) == worker.id;
+        let is_for = |origin: Origin| {
+            origin.agent().filter(|agent| self.sub_agents.borrow().contains(agent)) == worker.id
+        };
         if let Some(text) = self.orchestrator.take_news(is_for).await {
             self.journal.record(worker.id, Event::Note { text });
         }
@@ -177,8 +191,14 @@ impl SubAgents for Agent {
             let tools = Toolbox::new(Rc::clone(&self.orchestrator), Rc::clone(&self.tools.checkpoints));
             let answer = self.work(&Worker { id: Some(id), tools: &tools, cancel: &call.cancel }).await;
             self.sub_agents.borrow_mut().remove(&id);
-            let left = self.orchestrator.sessions.live().into_iter().filter(|session| session.origin() == Origin::SubAgent(id));
-            let left: String = left.map(|session| format!("\nIt left session {} running.", session.info.label())).collect();
+            let left = self
+                .orchestrator
+                .sessions
+                .live()
+                .into_iter()
+                .filter(|session| session.origin() == Origin::SubAgent(id));
+            let left: String =
+                left.map(|session| format!("\nIt left session {} running.", session.info.label())).collect();
             match answer {
                 Ok(answer) if answer.trim().is_empty() => Ok(format!("The sub-agent gave no answer.{left}")),
                 Ok(answer) => Ok(answer + &left),

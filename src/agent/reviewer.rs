@@ -46,7 +46,15 @@ impl ModelReviewer {
         let records = self.journal.records();
         // A sub-agent's task was written by the agent.
         let own = records.iter().filter(|record| record.agent.is_none());
-        let messages: Vec<&str> = own.filter_map(|record| if let Event::UserMessage(message) = &record.event { Some(text::head(&message.text, MESSAGE_BYTES)) } else { None }).collect();
+        let messages: Vec<&str> = own
+            .filter_map(|record| {
+                if let Event::UserMessage(message) = &record.event {
+                    Some(text::head(&message.text, MESSAGE_BYTES))
+                } else {
+                    None
+                }
+            })
+            .collect();
         let Question { title, subject, cwd, reason, warnings, choices, .. } = question;
         let request = json!({"question": title, "subject": subject, "folder": cwd, "stated_reason": reason, "warnings": warnings, "a_yes_would": choices.first().map(|choice| &choice.effect)});
         json!({"messages_from_the_person": messages[messages.len().saturating_sub(RECENT_MESSAGES)..], "request": request}).to_string()
@@ -59,10 +67,21 @@ impl Reviewer for ModelReviewer {
             ensure!(question.subject.len() <= MAX_SUBJECT_BYTES, "the request is too long to review");
             let items = [Item::User(self.brief(question).into())];
             let prompt = Prompt { system: INSTRUCTIONS, tools: &[], items: &items, cache_key: "review" };
-            let reply = tokio::time::timeout(TIME_LIMIT, self.provider.complete(&prompt, &mut |_| {})).await.context("it took too long")??.reply.text;
-            let object = reply.find('{').zip(reply.rfind('}')).and_then(|(start, end)| reply.get(start..=end));
-            let Opinion { allow, reason } = object.and_then(|json| serde_json::from_str(json).ok()).context("its reply was not a verdict")?;
-            Ok(Verdict { answer: if allow { Answer::Once } else { Answer::No }, by: Decider::Reviewer, message: Some(text::one_line(&reason, 400)) })
+            let reply = tokio::time::timeout(TIME_LIMIT, self.provider.complete(&prompt, &mut |_| {}))
+                .await
+                .context("it took too long")??
+                .reply
+                .text;
+            let object =
+                reply.find('{').zip(reply.rfind('}')).and_then(|(start, end)| reply.get(start..=end));
+            let Opinion { allow, reason } = object
+                .and_then(|json| serde_json::from_str(json).ok())
+                .context("its reply was not a verdict")?;
+            Ok(Verdict {
+                answer: if allow { Answer::Once } else { Answer::No },
+                by: Decider::Reviewer,
+                message: Some(text::one_line(&reason, 400)),
+            })
         })
     }
 }

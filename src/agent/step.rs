@@ -31,9 +31,19 @@ impl Brain {
     /// Servers name their limit in the refusal, beside the larger size of the request.
     pub fn learn_limit(&self, refusal: &str, refused_bytes: usize) {
         let numbers = refusal.replace(',', "");
-        let named = numbers.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).filter(|number| *number >= MIN_CONTEXT_WINDOW).min();
+        let named = numbers
+            .split(|c: char| !c.is_ascii_digit())
+            .filter_map(|digits| digits.parse().ok())
+            .filter(|number| *number >= MIN_CONTEXT_WINDOW)
+            .min();
         let below_refused = self.tokens(refused_bytes) * 9 / 10;
-        self.context_window.set(named.unwrap_or(u64::MAX).min(below_refused).min(self.context_window.get()).max(MIN_CONTEXT_WINDOW));
+        self.context_window.set(
+            named
+                .unwrap_or(u64::MAX)
+                .min(below_refused)
+                .min(self.context_window.get())
+                .max(MIN_CONTEXT_WINDOW),
+        );
     }
 }
 
@@ -47,10 +57,18 @@ impl Agent {
         loop {
             let history = History::of(&self.journal.records(), worker.id);
             let bytes = fixed_bytes + history.items.iter().map(history::bytes).sum::<usize>();
-            if std::mem::take(&mut may_compact) && bytes > brain.bytes(COMPACT_AT) && self.compact(brain, worker, Keep::Recent).await? {
+            if std::mem::take(&mut may_compact)
+                && bytes > brain.bytes(COMPACT_AT)
+                && self.compact(brain, worker, Keep::Recent).await?
+            {
                 continue;
             }
-            let prompt = Prompt { system: &brain.system, tools: &tools, items: &history.items, cache_key: &self.journal.conversation.0 };
+            let prompt = Prompt {
+                system: &brain.system,
+                tools: &tools,
+                items: &history.items,
+                cache_key: &self.journal.conversation.0,
+            };
             let refusal = match self.stream(brain, &prompt, worker).await? {
                 Ok(completion) => return Ok(self.take_in(brain, worker, completion, bytes, &history.items)),
                 Err(Failure::Overflow(refusal)) => refusal,
@@ -64,14 +82,26 @@ impl Agent {
             }
             if !has_shrunk {
                 brain.context_window.set(window);
-                let sizes = format!("about {} tokens of instructions and tools, and {} of messages", brain.tokens(fixed_bytes), brain.tokens(bytes - fixed_bytes));
-                bail!("the request does not fit the model's context even with nothing left to compact ({sizes}). Shorten AGENTS.md or the message, or give the server a larger context. {}", text::capitalized(&refusal));
+                let sizes = format!(
+                    "about {} tokens of instructions and tools, and {} of messages",
+                    brain.tokens(fixed_bytes),
+                    brain.tokens(bytes - fixed_bytes)
+                );
+                bail!(
+                    "the request does not fit the model's context even with nothing left to compact ({sizes}). Shorten AGENTS.md or the message, or give the server a larger context. {}",
+                    text::capitalized(&refusal)
+                );
             }
         }
     }
 
     /// Fails only on an interrupt, and then keeps the text that had arrived.
-    async fn stream(&self, brain: &Brain, prompt: &Prompt<'_>, worker: &Worker<'_>) -> Result<Result<Completion, Failure>> {
+    async fn stream(
+        &self,
+        brain: &Brain,
+        prompt: &Prompt<'_>,
+        worker: &Worker<'_>,
+    ) -> Result<Result<Completion, Failure>> {
         let mut partial = String::new();
         let live = |live| worker.id.is_none().then(|| self.journal.live(live)).unwrap_or_default();
         let mut progress = |progress: Progress| match progress {
@@ -86,22 +116,36 @@ impl Agent {
                 self.journal.notice(Level::Warning, text::capitalized(&why));
             }
         };
-        let finished = worker.cancel.run_until_cancelled(brain.provider.complete(prompt, &mut progress)).await;
+        let finished =
+            worker.cancel.run_until_cancelled(brain.provider.complete(prompt, &mut progress)).await;
         if finished.is_none() && !partial.trim().is_empty() {
             self.journal.record(worker.id, Event::Assistant(Reply { text: partial, ..Reply::default() }));
         }
         finished.context("the person interrupted the turn")
     }
 
-    fn take_in(&self, brain: &Brain, worker: &Worker, Completion { reply, usage, cut_short }: Completion, bytes: usize, items: &[Item]) -> Reply {
+    fn take_in(
+        &self,
+        brain: &Brain,
+        worker: &Worker,
+        Completion { reply, usage, cut_short }: Completion,
+        bytes: usize,
+        items: &[Item],
+    ) -> Reply {
         self.journal.record(worker.id, Event::Assistant(reply.clone()));
         if let Some(usage) = usage.filter(|usage| usage.input_tokens > 0) {
             self.journal.record(worker.id, Event::Usage(usage));
             self.check_count(brain, usage, bytes, items);
         }
-        let looks_like_call = || worker.tools.specs(true).iter().any(|spec| reply.text.contains(&format!("\"{}\"", spec.name))) && reply.text.contains("\"arguments\"");
+        let looks_like_call = || {
+            worker.tools.specs(true).iter().any(|spec| reply.text.contains(&format!("\"{}\"", spec.name)))
+                && reply.text.contains("\"arguments\"")
+        };
         if let Some(reason) = cut_short {
-            self.journal.notice(Level::Warning, format!("The server cut the reply short ({}).", text::one_line(&reason, 60)));
+            self.journal.notice(
+                Level::Warning,
+                format!("The server cut the reply short ({}).", text::one_line(&reason, 60)),
+            );
         } else if reply.calls.is_empty() && looks_like_call() {
             self.journal.notice(Level::Warning, "The model wrote a tool call as text, so nothing was run. Check that the server has tool calling turned on for it.");
         } else if reply.calls.is_empty() && reply.text.trim().is_empty() {
@@ -112,10 +156,12 @@ impl Agent {
 
     fn check_count(&self, brain: &Brain, usage: Usage, bytes: usize, items: &[Item]) {
         let ratio = bytes as f64 / usage.input_tokens as f64;
-        let has_images = || items.iter().any(|item| matches!(item, Item::Result(result) if result.image.is_some()));
+        let has_images =
+            || items.iter().any(|item| matches!(item, Item::Result(result) if result.image.is_some()));
         if ratio < IMPOSSIBLE_BYTES_PER_TOKEN {
             brain.bytes_per_token.set(ratio.max(1.0));
-        } else if bytes > MIN_SUSPECT_BYTES && !has_images() && !brain.has_warned_of_truncation.replace(true) {
+        } else if bytes > MIN_SUSPECT_BYTES && !has_images() && !brain.has_warned_of_truncation.replace(true)
+        {
             let text = format!(
                 "About {} tokens were sent and the server counted {}, so it has probably cut the prompt. Raise its context length \
                  (Ollama: OLLAMA_CONTEXT_LENGTH or num_ctx; llama.cpp: --ctx-size; LM Studio: Context Length), or set context_window to match.",

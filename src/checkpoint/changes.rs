@@ -39,15 +39,24 @@ pub struct UndoPlan {
 fn turns(place: &Place, db: &Connection) -> Result<Vec<Turn>> {
     let mut statement = db.prepare("SELECT id, started_ms, first_mark, last_mark, was_late FROM turns WHERE conversation = ? ORDER BY id")?;
     let turns = statement.query_map([&place.conversation.0], |row| {
-        Ok(Turn { id: row.get(0)?, started_ms: row.get::<_, i64>(1)? as u64, first_mark: row.get(2)?, last_mark: row.get(3)?, was_late: row.get(4)? })
+        Ok(Turn {
+            id: row.get(0)?,
+            started_ms: row.get::<_, i64>(1)? as u64,
+            first_mark: row.get(2)?,
+            last_mark: row.get(3)?,
+            was_late: row.get(4)?,
+        })
     })?;
     Ok(turns.collect::<Result<_, _>>()?)
 }
 
 impl Turn {
     fn changed(&self, db: &Connection) -> Result<Vec<Vec<u8>>> {
-        let mut statement = db.prepare_cached("SELECT DISTINCT path FROM versions WHERE id > ? AND id <= ? ORDER BY path")?;
-        Ok(statement.query_map([self.first_mark, self.last_mark], |row| row.get(0))?.collect::<Result<_, _>>()?)
+        let mut statement =
+            db.prepare_cached("SELECT DISTINCT path FROM versions WHERE id > ? AND id <= ? ORDER BY path")?;
+        Ok(statement
+            .query_map([self.first_mark, self.last_mark], |row| row.get(0))?
+            .collect::<Result<_, _>>()?)
     }
 
     fn versions(&self, db: &Connection, name: &[u8]) -> Result<(Version, Version)> {
@@ -63,7 +72,10 @@ fn describe(shown: &mut String, name: &[u8], from: &Version, to: &Version) {
         shown.extend([format!("--- {name}\n+++ {name}\n")]);
     } else if from != to {
         shown.push_str(&edit::diff(&name, from.bytes(), to.bytes()));
-        shown.extend((from.mode != to.mode && from.mode != 0 && to.mode != 0).then(|| format!("Mode {:o} becomes {:o}\n", from.mode, to.mode)));
+        shown.extend(
+            (from.mode != to.mode && from.mode != 0 && to.mode != 0)
+                .then(|| format!("Mode {:o} becomes {:o}\n", from.mode, to.mode)),
+        );
     }
 }
 
@@ -85,12 +97,19 @@ pub fn plan_undo(place: &Place, db: &mut Connection) -> Result<UndoPlan> {
     let turn = turns(place, db)?.pop().context("no turn of this conversation has changed a file")?;
     let changed = turn.changed(db)?;
     // A file that is new to the walk may only have stopped being ignored.
-    let ignores_changed = changed.iter().any(|name| name.ends_with(b".gitignore") || name.ends_with(b".ignore"));
-    let (mut restorable, mut diff, mut edited, mut unkept) = (Vec::new(), String::new(), Vec::new(), Vec::new());
+    let ignores_changed =
+        changed.iter().any(|name| name.ends_with(b".gitignore") || name.ends_with(b".ignore"));
+    let (mut restorable, mut diff, mut edited, mut unkept) =
+        (Vec::new(), String::new(), Vec::new(), Vec::new());
     for name in changed {
         let ((before, after), path) = (turn.versions(db, &name)?, path_of(place, &name));
-        let born_ms = || Some(path.symlink_metadata().ok()?.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis() as u64);
-        let may_be_older = before == Version::ABSENT && ignores_changed && born_ms().is_none_or(|born| born < turn.started_ms);
+        let born_ms = || {
+            Some(path.symlink_metadata().ok()?.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis()
+                as u64)
+        };
+        let may_be_older = before == Version::ABSENT
+            && ignores_changed
+            && born_ms().is_none_or(|born| born < turn.started_ms);
         if before.content.is_none() || after.content.is_none() || may_be_older {
             unkept.push(name);
         } else if Version::on_disk(&path) != after {
@@ -119,7 +138,12 @@ impl UndoPlan {
         }
         db.execute("DELETE FROM turns WHERE id = ?", [self.turn.id])?;
         let failed = (!failed.is_empty()).then(|| format!(" Could not restore {}.", named(&failed)));
-        Ok(format!("Restored {}: {}.{}", text::count(restored.len(), "file"), named(&restored), failed.unwrap_or_default()))
+        Ok(format!(
+            "Restored {}: {}.{}",
+            text::count(restored.len(), "file"),
+            named(&restored),
+            failed.unwrap_or_default()
+        ))
     }
 }
 
@@ -128,7 +152,8 @@ fn path_of(place: &Place, name: &[u8]) -> PathBuf {
 }
 
 fn named(names: &[Vec<u8>]) -> String {
-    let listed: Vec<_> = names.iter().take(MAX_NAMED_FILES).map(|name| String::from_utf8_lossy(name)).collect();
+    let listed: Vec<_> =
+        names.iter().take(MAX_NAMED_FILES).map(|name| String::from_utf8_lossy(name)).collect();
     let more = (names.len() > listed.len()).then(|| format!(" and {} more", names.len() - listed.len()));
     listed.join(", ") + &more.unwrap_or_default()
 }
@@ -149,7 +174,12 @@ fn restore(path: &Path, wanted: &Version, present: &Version) -> io::Result<()> {
     if !is_file(wanted) {
         return Ok(rustix::fs::symlinkat(OsStr::from_bytes(bytes), &folder, name)?);
     }
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let flags = OFlags::WRONLY
+        | OFlags::CREATE
+        | OFlags::TRUNC
+        | OFlags::NOFOLLOW
+        | OFlags::NONBLOCK
+        | OFlags::CLOEXEC;
     let mut file = std::fs::File::from(rustix::fs::openat(&folder, name, flags, Mode::RUSR | Mode::WUSR)?);
     file.write_all(bytes)?;
     Ok(rustix::fs::fchmod(&file, Mode::from_raw_mode(wanted.mode & 0o777))?)

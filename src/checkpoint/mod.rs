@@ -55,14 +55,30 @@ struct Turn {
 }
 
 impl Checkpoints {
-    pub fn new(paths: &Paths, workspace: &Path, conversation: &ConversationId, hidden: Vec<PathBuf>, is_wanted: bool) -> Self {
+    pub fn new(
+        paths: &Paths,
+        workspace: &Path,
+        conversation: &ConversationId,
+        hidden: Vec<PathBuf>,
+        is_wanted: bool,
+    ) -> Self {
         // FNV-1a, which is the same in every release.
-        let name = workspace.as_os_str().as_encoded_bytes().iter().fold(0xcbf29ce484222325_u64, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100000001b3));
+        let name =
+            workspace.as_os_str().as_encoded_bytes().iter().fold(0xcbf29ce484222325_u64, |hash, byte| {
+                (hash ^ u64::from(*byte)).wrapping_mul(0x100000001b3)
+            });
         let database = paths.checkpoints().join(format!("{name:016x}.db"));
         let place = match () {
             () if !is_wanted => Err("checkpoints are off in the settings".to_owned()),
-            () if paths.home.starts_with(workspace) => Err("no checkpoints are kept of a whole home folder; start perch in a project".to_owned()),
-            () => Ok(Arc::new(Place { database, workspace: workspace.to_owned(), conversation: conversation.clone(), hidden })),
+            () if paths.home.starts_with(workspace) => {
+                Err("no checkpoints are kept of a whole home folder; start perch in a project".to_owned())
+            }
+            () => Ok(Arc::new(Place {
+                database,
+                workspace: workspace.to_owned(),
+                conversation: conversation.clone(),
+                hidden,
+            })),
         };
         Self { place, queue: Arc::default(), turn: RefCell::default(), failure: Rc::default() }
     }
@@ -74,14 +90,25 @@ impl Checkpoints {
 
     pub fn begin_turn(&self) {
         let ((marked, first_mark), unwaited_ms) = (watch::channel(None), Arc::new(AtomicU64::new(u64::MAX)));
-        let turn = Turn { started_ms: os::now_ms(), first_mark, unwaited_ms: Arc::clone(&unwaited_ms), may_have_changed: Cell::new(false) };
+        let turn = Turn {
+            started_ms: os::now_ms(),
+            first_mark,
+            unwaited_ms: Arc::clone(&unwaited_ms),
+            may_have_changed: Cell::new(false),
+        };
         self.turn.replace(Some(Rc::new(turn)));
-        self.in_background(move |place, db| scan::refresh(place, db, &unwaited_ms).map(|mark| _ = marked.send_replace(Some(mark))));
+        self.in_background(move |place, db| {
+            scan::refresh(place, db, &unwaited_ms).map(|mark| _ = marked.send_replace(Some(mark)))
+        });
     }
 
     /// Call before anything that may change files.
     pub async fn before_change(&self) {
-        let Some(turn) = self.turn.borrow().clone().filter(|turn| turn.unwaited_ms.load(Ordering::SeqCst) == u64::MAX) else { return };
+        let Some(turn) =
+            self.turn.borrow().clone().filter(|turn| turn.unwaited_ms.load(Ordering::SeqCst) == u64::MAX)
+        else {
+            return;
+        };
         turn.may_have_changed.set(true);
         if tokio::time::timeout(PATIENCE, turn.first_mark.clone().wait_for(Option::is_some)).await.is_err() {
             turn.unwaited_ms.fetch_min(os::now_ms(), Ordering::SeqCst);
@@ -91,7 +118,8 @@ impl Checkpoints {
     /// Tells whether the turn needs a closing checkpoint, which is then under way.
     pub fn end_turn(&self) -> bool {
         let Some(turn) = self.turn.take().filter(|turn| turn.may_have_changed.get()) else { return false };
-        let (started_ms, first_mark, was_late) = (turn.started_ms, turn.first_mark.clone(), turn.unwaited_ms.load(Ordering::SeqCst) != u64::MAX);
+        let (started_ms, first_mark, was_late) =
+            (turn.started_ms, turn.first_mark.clone(), turn.unwaited_ms.load(Ordering::SeqCst) != u64::MAX);
         self.in_background(move |place, db| {
             let Some(first_mark) = *first_mark.borrow() else { return Ok(()) };
             let last_mark = scan::refresh(place, db, &AtomicU64::new(u64::MAX))?;
@@ -108,7 +136,8 @@ impl Checkpoints {
     /// Waits for the work that was asked for so far; only briefly, unless `to_the_end`.
     pub async fn settle(&self, to_the_end: bool) {
         tokio::task::yield_now().await;
-        let _ = tokio::time::timeout(if to_the_end { Duration::MAX } else { PATIENCE }, self.queue.lock()).await;
+        let _ =
+            tokio::time::timeout(if to_the_end { Duration::MAX } else { PATIENCE }, self.queue.lock()).await;
     }
 
     /// What the conversation's turns have changed, less those that were undone.
@@ -125,7 +154,10 @@ impl Checkpoints {
         self.run(move |place, db| plan.carry_out(place, db)).await
     }
 
-    async fn run<T: Send + 'static>(&self, job: impl FnOnce(&Place, &mut Connection) -> Result<T> + Send + 'static) -> Result<T> {
+    async fn run<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Place, &mut Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         self.settle(true).await;
         if let Some(reason) = self.place.as_ref().err().or(self.failure.borrow().as_ref()) {
             bail!("{reason}");
@@ -143,7 +175,11 @@ impl Checkpoints {
     }
 }
 
-async fn execute<T: Send + 'static>(place: Arc<Place>, queue: Arc<Mutex<()>>, job: impl FnOnce(&Place, &mut Connection) -> Result<T> + Send + 'static) -> Result<T> {
+async fn execute<T: Send + 'static>(
+    place: Arc<Place>,
+    queue: Arc<Mutex<()>>,
+    job: impl FnOnce(&Place, &mut Connection) -> Result<T> + Send + 'static,
+) -> Result<T> {
     let _turn = queue.lock().await;
     let work = move || {
         os::create_private_dir(place.database.parent().unwrap_or(&place.database))?;

@@ -39,8 +39,13 @@ impl Version {
 
     /// The latest that was found up to `mark`.
     pub fn at(db: &Connection, path: &[u8], mark: i64) -> Result<Self> {
-        let mut statement = db.prepare_cached("SELECT mode, content FROM versions WHERE path = ? AND id <= ? ORDER BY id DESC LIMIT 1")?;
-        Ok(statement.query_row(params![path, mark], |row| Ok(Self { mode: row.get(0)?, content: row.get(1)? })).optional()?.unwrap_or(Self::ABSENT))
+        let mut statement = db.prepare_cached(
+            "SELECT mode, content FROM versions WHERE path = ? AND id <= ? ORDER BY id DESC LIMIT 1",
+        )?;
+        Ok(statement
+            .query_row(params![path, mark], |row| Ok(Self { mode: row.get(0)?, content: row.get(1)? }))
+            .optional()?
+            .unwrap_or(Self::ABSENT))
     }
 
     pub fn on_disk(path: &Path) -> Self {
@@ -52,14 +57,18 @@ impl Version {
                 FileType::RegularFile if stat.st_size as u64 <= MAX_FILE_BYTES => {
                     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
                     let mut bytes = Vec::with_capacity(stat.st_size as usize + 1);
-                    File::from(rustix::fs::openat(&folder, name, flags, Mode::empty())?).take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+                    File::from(rustix::fs::openat(&folder, name, flags, Mode::empty())?)
+                        .take(MAX_FILE_BYTES)
+                        .read_to_end(&mut bytes)?;
                     Some(bytes)
                 }
                 _ => None,
             };
             io::Result::Ok(Self { mode: stat.st_mode, content })
         };
-        read().unwrap_or_else(|error| if error.kind() == io::ErrorKind::NotFound { Self::ABSENT } else { Self::unkept() })
+        read().unwrap_or_else(|error| {
+            if error.kind() == io::ErrorKind::NotFound { Self::ABSENT } else { Self::unkept() }
+        })
     }
 
     fn unkept() -> Self {
@@ -81,29 +90,52 @@ pub fn open_folder_of(path: &Path) -> io::Result<(OwnedFd, &OsStr)> {
 /// Gives the mark of the workspace as it is now. A file changed after `unwaited_ms` is not trusted
 /// to be as it was before.
 pub fn refresh(place: &Place, db: &mut Connection, unwaited_ms: &AtomicU64) -> Result<i64> {
-    let mut known: HashMap<Vec<u8>, i64> = db.prepare("SELECT path, stamp FROM stamps")?.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?;
-    let mut kept_bytes: i64 = db.query_one("SELECT coalesce(sum(kept_bytes), 0) FROM stamps", [], |row| row.get(0))?;
+    let mut known: HashMap<Vec<u8>, i64> = db
+        .prepare("SELECT path, stamp FROM stamps")?
+        .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?
+        .collect::<Result<_, _>>()?;
+    let mut kept_bytes: i64 =
+        db.query_one("SELECT coalesce(sum(kept_bytes), 0) FROM stamps", [], |row| row.get(0))?;
     let hidden = place.hidden.clone();
     let mut walker = ignore::WalkBuilder::new(&place.workspace);
-    walker.hidden(false).require_git(false).filter_entry(move |entry| entry.file_name() != ".git" && !hidden.iter().any(|hidden| hidden == entry.path()));
-    let files = walker.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink()));
+    walker.hidden(false).require_git(false).filter_entry(move |entry| {
+        entry.file_name() != ".git" && !hidden.iter().any(|hidden| hidden == entry.path())
+    });
+    let files = walker
+        .build()
+        .flatten()
+        .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink()));
     let (mut transaction, mut written) = (db.unchecked_transaction()?, 0);
     for (count, entry) in files.enumerate() {
         ensure!(count < MAX_FILES, "the workspace has more than {MAX_FILES} files that are not ignored");
-        let (Ok(metadata), Ok(name)) = (entry.metadata(), entry.path().strip_prefix(&place.workspace)) else { continue };
+        let (Ok(metadata), Ok(name)) = (entry.metadata(), entry.path().strip_prefix(&place.workspace)) else {
+            continue;
+        };
         let name = name.as_os_str().as_bytes();
         if known.remove(name) == Some(stamp(&metadata)) {
             continue;
         }
-        let version = if kept_bytes < MAX_WORKSPACE_BYTES { Version::on_disk(entry.path()) } else { Version::unkept() };
+        let version =
+            if kept_bytes < MAX_WORKSPACE_BYTES { Version::on_disk(entry.path()) } else { Version::unkept() };
         // Looked at after the reading, which a command may have overtaken.
-        let changed_ms = entry.path().symlink_metadata().map_or(u64::MAX - CLOCK_SLACK_MS, |now| (now.ctime() * 1000 + now.ctime_nsec() / 1_000_000) as u64).saturating_add(CLOCK_SLACK_MS);
-        let version = if changed_ms > unwaited_ms.load(Ordering::SeqCst) { Version::unkept() } else { version };
+        let changed_ms = entry
+            .path()
+            .symlink_metadata()
+            .map_or(u64::MAX - CLOCK_SLACK_MS, |now| {
+                (now.ctime() * 1000 + now.ctime_nsec() / 1_000_000) as u64
+            })
+            .saturating_add(CLOCK_SLACK_MS);
+        let version =
+            if changed_ms > unwaited_ms.load(Ordering::SeqCst) { Version::unkept() } else { version };
         let is_settled = changed_ms <= os::now_ms().min(unwaited_ms.load(Ordering::SeqCst));
         let bytes = version.content.as_ref().map_or(0, Vec::len) as i64;
         kept_bytes += bytes;
         keep(db, name, &version)?;
-        db.prepare_cached("REPLACE INTO stamps VALUES (?, ?, ?)")?.execute(params![name, if is_settled { stamp(&metadata) } else { 0 }, bytes])?;
+        db.prepare_cached("REPLACE INTO stamps VALUES (?, ?, ?)")?.execute(params![
+            name,
+            if is_settled { stamp(&metadata) } else { 0 },
+            bytes
+        ])?;
         written += 1;
         if written % FILES_PER_COMMIT == 0 {
             transaction.commit()?;
@@ -112,7 +144,12 @@ pub fn refresh(place: &Place, db: &mut Connection, unwaited_ms: &AtomicU64) -> R
     }
     for name in known.into_keys() {
         // A file that has only come to be ignored is not gone.
-        if !place.workspace.join(OsStr::from_bytes(&name)).symlink_metadata().is_ok_and(|metadata| !metadata.is_dir()) {
+        if !place
+            .workspace
+            .join(OsStr::from_bytes(&name))
+            .symlink_metadata()
+            .is_ok_and(|metadata| !metadata.is_dir())
+        {
             keep(db, &name, &Version::ABSENT)?;
         }
         db.execute("DELETE FROM stamps WHERE path = ?", [name])?;

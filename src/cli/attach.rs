@@ -18,12 +18,21 @@ const INTERRUPT_KEY: u8 = 3;
 
 pub fn run(setting: &Setting, id: SessionId) -> Result<()> {
     let (info, keys) = (setting.store.session(id)?, setting.config()?.keys);
-    let Some(keeper) = keepers::connect(&setting.paths, id) else { bail!("session {} has ended; `perch logs {id}` shows its output", info.label()) };
-    let parting = if info.tty { tui::attach(id, keeper, &keys)? } else { follow(setting, id, keeper, &keys)? };
-    let exit = keepers::status(&setting.paths, id).and_then(|status| status.exit).map(|exit| format!(" with code {}", exit.code()));
+    let Some(keeper) = keepers::connect(&setting.paths, id) else {
+        bail!("session {} has ended; `perch logs {id}` shows its output", info.label())
+    };
+    let parting =
+        if info.tty { tui::attach(id, keeper, &keys)? } else { follow(setting, id, keeper, &keys)? };
+    let exit = keepers::status(&setting.paths, id)
+        .and_then(|status| status.exit)
+        .map(|exit| format!(" with code {}", exit.code()));
     let _ = say(&match parting {
         Parting::Detached => format!("Detached from session {}, which keeps running.", info.label()),
-        Parting::Ended => format!("Session {} has ended{}; `perch logs {id}` shows its output.", info.label(), exit.unwrap_or_default()),
+        Parting::Ended => format!(
+            "Session {} has ended{}; `perch logs {id}` shows its output.",
+            info.label(),
+            exit.unwrap_or_default()
+        ),
     });
     Ok(())
 }

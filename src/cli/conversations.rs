@@ -19,7 +19,12 @@ pub fn list(setting: &Setting, json: bool) -> Result<()> {
     }
     conversations.iter().try_for_each(|conversation| {
         let age = text::duration(os::now_ms().saturating_sub(conversation.updated_ms).max(1000));
-        say(&format!("{}  {age:>4}  {}  {}", conversation.id, conversation.workspace.display(), text::one_line(&conversation.title, 60)))
+        say(&format!(
+            "{}  {age:>4}  {}  {}",
+            conversation.id,
+            conversation.workspace.display(),
+            text::one_line(&conversation.title, 60)
+        ))
     })
 }
 

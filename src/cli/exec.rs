@@ -49,15 +49,19 @@ pub fn run(setting: &Setting, arguments: Arguments) -> Result<ExitCode> {
     let resumed = arguments.resume.map(|id| setting.store.conversation(&id)).transpose()?;
     let earlier = resumed.as_ref().map_or(&[][..], |conversation| &conversation.overrides);
     config::load(&setting.paths, &[earlier, &setting.overrides].concat())?.endpoint(&setting.paths)?;
-    let reconfigure = (resumed.is_some() && !setting.overrides.is_empty()).then(|| Op::Configure { overrides: setting.overrides.clone() });
-    let conversation: store::Conversation = resumed.map_or_else(|| setting.store.create_conversation(&setting.workspace()?, &setting.overrides), Ok)?;
+    let reconfigure = (resumed.is_some() && !setting.overrides.is_empty())
+        .then(|| Op::Configure { overrides: setting.overrides.clone() });
+    let conversation: store::Conversation = resumed
+        .map_or_else(|| setting.store.create_conversation(&setting.workspace()?, &setting.overrides), Ok)?;
     let message = mentions::message(prompt, &setting.paths, &conversation.workspace)?;
     let signals = process::signal_pipe(&[Signal::INT, Signal::TERM, Signal::HUP])?;
     let mut host = client::connect(&setting.paths, &conversation.id, None, false)?;
     reconfigure.into_iter().chain([Op::Submit(message.clone())]).try_for_each(|op| host.send(&op))?;
     let mut turn = Turn::default();
     if arguments.json {
-        let _ = say_json(&json!({"type": "conversation", "id": conversation.id, "workspace": conversation.workspace}));
+        let _ = say_json(
+            &json!({"type": "conversation", "id": conversation.id, "workspace": conversation.workspace}),
+        );
     }
     while turn.outcome.is_none() && host.is_open() {
         os::poll(&mut [PollFd::new(&host, PollFlags::IN), PollFd::new(&signals, PollFlags::IN)], None)?;
@@ -75,7 +79,9 @@ pub fn run(setting: &Setting, arguments: Arguments) -> Result<ExitCode> {
         TurnOutcome::Completed if std::io::stdout().is_terminal() => say(turn.answer.trim())?,
         TurnOutcome::Completed => writeln!(std::io::stdout(), "{}", turn.answer.trim())?,
         TurnOutcome::Interrupted => return Ok(ExitCode::from(INTERRUPTED)),
-        TurnOutcome::Failed { error } => bail!("{error} (the message is kept: perch resume {})", conversation.id),
+        TurnOutcome::Failed { error } => {
+            bail!("{error} (the message is kept: perch resume {})", conversation.id)
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -84,7 +90,10 @@ fn read_prompt(given: String) -> Result<String> {
     let prompt = if given == "-" || (given.is_empty() && !std::io::stdin().is_terminal()) {
         let mut bytes = Vec::new();
         std::io::stdin().take(MAX_PROMPT_BYTES + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= MAX_PROMPT_BYTES, "the prompt is larger than the limit of 8 MiB; save it to a file, and name that");
+        ensure!(
+            bytes.len() as u64 <= MAX_PROMPT_BYTES,
+            "the prompt is larger than the limit of 8 MiB; save it to a file, and name that"
+        );
         text_file::decode(&bytes).context("the prompt on stdin is not text")?.text.replace("\r\n", "\n")
     } else {
         given
@@ -95,7 +104,9 @@ fn read_prompt(given: String) -> Result<String> {
 
 impl Turn {
     fn take_from(&mut self, host: &mut Channel, message: &Message, json: bool) {
-        while self.outcome.is_none() && let Some(next) = host.pop() {
+        while self.outcome.is_none()
+            && let Some(next) = host.pop()
+        {
             match next {
                 FromHost::Live(Live::Reply { text, .. }) => remark(&text),
                 FromHost::Live(_) => {}
@@ -115,15 +126,23 @@ impl Turn {
 
     fn take(&mut self, Record { event, agent, .. }: Record, json: bool) {
         let progress = match event {
-            Event::Assistant(reply) if reply.calls.is_empty() && agent.is_none() => return self.answer = reply.text,
+            Event::Assistant(reply) if reply.calls.is_empty() && agent.is_none() => {
+                return self.answer = reply.text;
+            }
             Event::Assistant(reply) => reply.text.trim().to_owned(),
             Event::SessionStarted { session, .. } => {
                 self.sessions.push(session.id);
                 format!("$ {}", session.command)
             }
             Event::SessionReport { session, report } => {
-                let output: String = text::last_lines(report.output.as_deref().unwrap_or_default(), 5).lines().map(|line| format!("  {line}\n")).collect();
-                format!("{output}  [session {session}: {}]", report.exit.map_or(report.state.to_string(), |exit| format!("exit {}", exit.code())))
+                let output: String = text::last_lines(report.output.as_deref().unwrap_or_default(), 5)
+                    .lines()
+                    .map(|line| format!("  {line}\n"))
+                    .collect();
+                format!(
+                    "{output}  [session {session}: {}]",
+                    report.exit.map_or(report.state.to_string(), |exit| format!("exit {}", exit.code()))
+                )
             }
             Event::Receipt { receipt, .. } => receipt.lines().join("\n"),
             Event::ToolResult(result) if result.failed => text::one_line(&result.text, 200),

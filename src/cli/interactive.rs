@@ -22,15 +22,30 @@ pub fn resume(setting: &Setting, id: Option<String>, last: bool) -> Result<()> {
 
 fn latest(setting: &Setting) -> Result<Conversation> {
     let (workspace, conversations) = (setting.workspace()?, setting.store.conversations()?);
-    conversations.iter().find(|conversation| conversation.workspace == workspace).or(conversations.first()).cloned().context("there is no conversation yet; `perch` starts one")
+    conversations
+        .iter()
+        .find(|conversation| conversation.workspace == workspace)
+        .or(conversations.first())
+        .cloned()
+        .context("there is no conversation yet; `perch` starts one")
 }
 
 fn start_with(setting: &Setting, opening: Opening) -> Result<()> {
     setting.config()?;
-    open(setting, setting.store.create_conversation(&setting.workspace()?, &setting.overrides)?, Vec::new(), opening)
+    open(
+        setting,
+        setting.store.create_conversation(&setting.workspace()?, &setting.overrides)?,
+        Vec::new(),
+        opening,
+    )
 }
 
-fn open(setting: &Setting, conversation: Conversation, overrides: Vec<String>, opening: Opening) -> Result<()> {
+fn open(
+    setting: &Setting,
+    conversation: Conversation,
+    overrides: Vec<String>,
+    opening: Opening,
+) -> Result<()> {
     let departure = tui::run(&setting.paths, &setting.store, conversation, overrides, opening)?;
     // With no terminal left, there is nobody to tell.
     let _ = say_farewell(setting, &departure);
@@ -48,10 +63,16 @@ pub fn say_farewell(setting: &Setting, departure: &Departure) -> Result<()> {
     if let Some(first) = own.first() {
         say("Still running:")?;
         ps::print_table(&own)?;
-        say(&format!("Attach with `perch attach {}`; stop them with `perch kill ID` or `perch clean`.", first.id))?;
+        say(&format!(
+            "Attach with `perch attach {}`; stop them with `perch kill ID` or `perch clean`.",
+            first.id
+        ))?;
     }
     if !others.is_empty() {
-        say(&format!("Other conversations have {} running; `perch ps` lists them.", crate::protocol::text::count(others.len(), "session")))?;
+        say(&format!(
+            "Other conversations have {} running; `perch ps` lists them.",
+            crate::protocol::text::count(others.len(), "session")
+        ))?;
     }
     if departure.is_empty { Ok(()) } else { say(&format!("Come back with `perch resume {id}`.")) }
 }

@@ -22,7 +22,11 @@ pub fn run(setting: &Setting, id: SessionId, follow: bool) -> Result<()> {
     }
     let status = keepers::status(&setting.paths, id).unwrap_or_default();
     keepers::copy_output(&folder, 0, true, &mut out)?;
-    for rest in [Some(status.unlogged), status.full_screen.map(|screen| screen.text)].into_iter().flatten().filter(|rest| !rest.is_empty()) {
+    for rest in [Some(status.unlogged), status.full_screen.map(|screen| screen.text)]
+        .into_iter()
+        .flatten()
+        .filter(|rest| !rest.is_empty())
+    {
         writeln!(out, "{rest}")?;
     }
     Ok(())
@@ -37,7 +41,8 @@ pub struct Stops<'a> {
 
 /// Prints output as it comes. Tells whether the session has ended.
 pub fn follow(setting: &Setting, id: SessionId, mut keeper: Channel, stops: Stops) -> Result<bool> {
-    let (folder, stdin, out, mut offset) = (setting.paths.session(id), rustix::stdio::stdin(), &mut std::io::stdout(), 0);
+    let (folder, stdin, out, mut offset) =
+        (setting.paths.session(id), rustix::stdio::stdin(), &mut std::io::stdout(), 0);
     keeper.send(&ToKeeper::Watch { on: true })?;
     while keeper.is_open() {
         offset = keepers::copy_output(&folder, offset, false, out)?;
@@ -49,7 +54,9 @@ pub fn follow(setting: &Setting, id: SessionId, mut keeper: Channel, stops: Stop
             return Ok(false);
         } else if let Some(stop_keys) = stops.keys.filter(|_| !fds[1].revents().is_empty()) {
             let mut typed = [0; 256];
-            if rustix::io::read(stdin, &mut typed).map_or(true, |count| count == 0 || typed[..count].iter().any(|key| stop_keys.contains(key))) {
+            if rustix::io::read(stdin, &mut typed)
+                .map_or(true, |count| count == 0 || typed[..count].iter().any(|key| stop_keys.contains(key)))
+            {
                 return Ok(false);
             }
         }

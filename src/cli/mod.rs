@@ -119,19 +119,28 @@ struct Setting {
 }
 
 pub fn main() -> ExitCode {
-    let argument = |index| std::env::args_os().nth(index).and_then(|argument| argument.into_string().ok()).unwrap_or_default();
+    let argument = |index| {
+        std::env::args_os().nth(index).and_then(|argument| argument.into_string().ok()).unwrap_or_default()
+    };
     let done = |role: Result<()>| role.map(|()| ExitCode::SUCCESS);
     let outcome = match argument(1).as_str() {
         role::KEEPER => done(keeper::main()),
         role::WARDEN => done(crate::sandbox::warden::main()),
         role::FILES => done(edit::main()),
         role::TRIAL => done(doctor::trial_main()),
-        role::HOST => done(serde_json::from_str(&argument(3)).map_err(Into::into).and_then(|paths| host::main(ConversationId(argument(2)), paths))),
+        role::HOST => done(
+            serde_json::from_str(&argument(3))
+                .map_err(Into::into)
+                .and_then(|paths| host::main(ConversationId(argument(2)), paths)),
+        ),
         _ => run(Cli::parse()),
     };
     outcome.unwrap_or_else(|error| {
         // A reader such as `head` has seen all that it wanted.
-        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+        {
             return ExitCode::SUCCESS;
         }
         remark(&format!("perch: {error:#}"));
@@ -141,7 +150,11 @@ pub fn main() -> ExitCode {
 
 fn run(Cli { options, command, prompt }: Cli) -> Result<ExitCode> {
     let paths = Paths::prepare()?;
-    let overrides = options.settings.into_iter().chain(options.model.map(|model| string_override("model", &model))).collect();
+    let overrides = options
+        .settings
+        .into_iter()
+        .chain(options.model.map(|model| string_override("model", &model)))
+        .collect();
     let setting = &Setting { store: Store::open(&paths.database())?, paths, dir: options.dir, overrides };
     match command {
         None => interactive::start(setting, prompt.join(" "))?,
@@ -150,7 +163,9 @@ fn run(Cli { options, command, prompt }: Cli) -> Result<ExitCode> {
         Some(Command::Ps { json, all }) => ps::run(setting, json, all)?,
         Some(Command::Attach { id }) => attach::run(setting, SessionId(id))?,
         Some(Command::Logs { id, follow }) => logs::run(setting, SessionId(id), follow)?,
-        Some(Command::Kill { ids }) => stop::kill(setting, &ids.into_iter().map(SessionId).collect::<Vec<_>>())?,
+        Some(Command::Kill { ids }) => {
+            stop::kill(setting, &ids.into_iter().map(SessionId).collect::<Vec<_>>())?
+        }
         Some(Command::Clean) => stop::clean(setting)?,
         Some(Command::Sandbox { command }) => return sandbox::run(setting, command),
         Some(Command::Doctor) => return doctor::run(setting),
@@ -175,7 +190,9 @@ impl Setting {
     }
 
     fn sweep(&self) {
-        sweep(&self.store, &self.paths).iter().for_each(|failure| remark(&format!("perch: could not bring the ledger up to date: {failure:#}")));
+        sweep(&self.store, &self.paths).iter().for_each(|failure| {
+            remark(&format!("perch: could not bring the ledger up to date: {failure:#}"))
+        });
     }
 }
 

@@ -10,7 +10,12 @@ use crate::store::Filter;
 
 pub fn run(setting: &Setting, json: bool, all: bool) -> Result<()> {
     setting.sweep();
-    let sessions: Vec<SessionInfo> = setting.store.sessions(if all { Filter::All } else { Filter::Running })?.into_iter().map(|entry| entry.info).collect();
+    let sessions: Vec<SessionInfo> = setting
+        .store
+        .sessions(if all { Filter::All } else { Filter::Running })?
+        .into_iter()
+        .map(|entry| entry.info)
+        .collect();
     match (json, &sessions[..]) {
         (true, _) => say_json(&sessions),
         (false, []) => say(if all { "No session has been started." } else { "No sessions are running." }),
@@ -19,12 +24,24 @@ pub fn run(setting: &Setting, json: bool, all: bool) -> Result<()> {
 }
 
 pub fn print_table(sessions: &[SessionInfo]) -> Result<()> {
-    say(&format!("{:>5}  {:<10} {:>4}  {:<5} {:<7} {:<12} COMMAND", "ID", "STATE", "AGE", "IO", "SANDBOX", "CONVERSATION"))?;
+    say(&format!(
+        "{:>5}  {:<10} {:>4}  {:<5} {:<7} {:<12} COMMAND",
+        "ID", "STATE", "AGE", "IO", "SANDBOX", "CONVERSATION"
+    ))?;
     for info in sessions {
         let code = info.exit.filter(|_| info.state == State::Exited).map(|exit| format!(" {}", exit.code()));
-        let (state, age) = (format!("{}{}", info.state, code.unwrap_or_default()), text::duration(os::now_ms().saturating_sub(info.started_ms).max(1000)));
-        let (io, sandbox) = (if info.tty { "tty" } else { "pipes" }, if info.sandboxed { "yes" } else { "no" });
-        say(&format!("{:>5}  {state:<10} {age:>4}  {io:<5} {sandbox:<7} {:<12} {}", info.id, info.conversation, text::one_line(&info.command, 80)))?;
+        let (state, age) = (
+            format!("{}{}", info.state, code.unwrap_or_default()),
+            text::duration(os::now_ms().saturating_sub(info.started_ms).max(1000)),
+        );
+        let (io, sandbox) =
+            (if info.tty { "tty" } else { "pipes" }, if info.sandboxed { "yes" } else { "no" });
+        say(&format!(
+            "{:>5}  {state:<10} {age:>4}  {io:<5} {sandbox:<7} {:<12} {}",
+            info.id,
+            info.conversation,
+            text::one_line(&info.command, 80)
+        ))?;
     }
     Ok(())
 }

@@ -10,8 +10,8 @@ use signal_hook::iterator::Signals;
 
 use super::{Setting, remark};
 use crate::config::Paths;
-use crate::os::channel::Channel;
 use crate::os;
+use crate::os::channel::Channel;
 use crate::policy::infer;
 use crate::protocol::VERSION;
 use crate::protocol::keeper::{FromKeeper, ToKeeper};
@@ -38,22 +38,47 @@ pub fn run(setting: &Setting, command: Vec<String>) -> Result<ExitCode> {
 
 fn run_and_report(setting: &Setting, command: Vec<String>) -> Result<u8> {
     let (config, workspace) = (setting.config()?, setting.workspace()?);
-    let grants: Vec<_> = setting.store.remembered(&workspace, None)?.into_iter().filter_map(|remembered| remembered.permission.into_grant()).collect();
-    let mut sandbox = profile::from_settings(&config, &setting.paths, &workspace)?.map(|base| profile::for_command(&base, &workspace, &grants));
+    let grants: Vec<_> = setting
+        .store
+        .remembered(&workspace, None)?
+        .into_iter()
+        .filter_map(|remembered| remembered.permission.into_grant())
+        .collect();
+    let mut sandbox = profile::from_settings(&config, &setting.paths, &workspace)?
+        .map(|base| profile::for_command(&base, &workspace, &grants));
     sandbox.iter_mut().for_each(|profile| profile.on_denial = OnDenial::Refuse);
     let local = Local::new(&setting.paths, &os::random_hex(8), &config.sandbox);
     let abilities = sandbox.as_ref().map(|_| local.sandbox()).transpose()?;
     abilities.iter().flat_map(|abilities| &abilities.lacks).for_each(|lack| remark(lack));
-    sandbox.iter().zip(&abilities).try_for_each(|(profile, abilities)| profile::check(profile, abilities.confinement))?;
+    sandbox
+        .iter()
+        .zip(&abilities)
+        .try_for_each(|(profile, abilities)| profile::check(profile, abilities.confinement))?;
     // With no witness, the error output is all that a denial can be told from.
-    let (reader, errors) = abilities.as_ref().filter(|abilities| !abilities.witness).map(|_| std::io::pipe()).transpose()?.unzip();
+    let (reader, errors) = abilities
+        .as_ref()
+        .filter(|abilities| !abilities.witness)
+        .map(|_| std::io::pipe())
+        .transpose()?
+        .unzip();
     let copier = reader.map(|reader| std::thread::spawn(|| copy_errors(reader)));
     let spec = Spec { sandbox: sandbox.clone(), ..Resolver::plain(command, &workspace, Io::Caller, &config) };
-    let status = run_confined(&setting.paths, &local, spec, errors.as_ref().map_or(rustix::stdio::stderr(), AsFd::as_fd))?;
+    let status = run_confined(
+        &setting.paths,
+        &local,
+        spec,
+        errors.as_ref().map_or(rustix::stdio::stderr(), AsFd::as_fd),
+    )?;
     drop(errors);
     let output = copier.and_then(|copier| copier.join().ok()).filter(|_| status.exit != Some(Exit::Code(0)));
     let guess = || infer::denial(&output?, &workspace, sandbox.as_ref()?, abilities?.confinement);
-    status.receipts.iter().chain(&guess()).flat_map(|receipt| receipt.lines()).chain(status.changes.git_warnings()).for_each(|line| remark(&line));
+    status
+        .receipts
+        .iter()
+        .chain(&guess())
+        .flat_map(|receipt| receipt.lines())
+        .chain(status.changes.git_warnings())
+        .for_each(|line| remark(&line));
     Ok(status.exit.context("the command's sandbox died")?.code() as u8)
 }
 
@@ -80,13 +105,19 @@ pub fn run_confined(paths: &Paths, local: &Local, spec: Spec, stderr: BorrowedFd
     let forwarded = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT, Signal::WINCH];
     let (mut signals, mut sender) = (Signals::new(forwarded.map(Signal::as_raw))?, keeper.sender()?);
     let forwarding = signals.handle();
-    std::thread::spawn(move || signals.forever().try_for_each(|number| sender.send(&ToKeeper::Signal { number })));
+    std::thread::spawn(move || {
+        signals.forever().try_for_each(|number| sender.send(&ToKeeper::Signal { number }))
+    });
     let mut last = Status::default();
     while let Some(message) = keeper.recv() {
         match message {
             FromKeeper::CouldNotStart { reason } => bail!(CouldNotStart(reason)),
             FromKeeper::Status { status, .. } => {
-                status.ports.iter().filter(|port| !port.published && !last.ports.contains(port)).for_each(|port| remark(&port.to_string()));
+                status
+                    .ports
+                    .iter()
+                    .filter(|port| !port.published && !last.ports.contains(port))
+                    .for_each(|port| remark(&port.to_string()));
                 if status.exit.is_some() && last.exit.is_none() {
                     keeper.post(&ToKeeper::Kill);
                 }

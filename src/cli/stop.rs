@@ -15,13 +15,21 @@ pub fn kill(setting: &Setting, ids: &[SessionId]) -> Result<()> {
 
 pub fn clean(setting: &Setting) -> Result<()> {
     setting.sweep();
-    let running: Vec<SessionInfo> = setting.store.sessions(Filter::Running)?.into_iter().map(|entry| entry.info).collect();
+    let running: Vec<SessionInfo> =
+        setting.store.sessions(Filter::Running)?.into_iter().map(|entry| entry.info).collect();
     if running.is_empty() { say("No sessions are running.") } else { stop(setting, running) }
 }
 
 fn stop(setting: &Setting, sessions: Vec<SessionInfo>) -> Result<()> {
-    let running: Vec<SessionId> = sessions.iter().filter(|info| info.state == State::Running).map(|info| info.id).collect();
+    let running: Vec<SessionId> =
+        sessions.iter().filter(|info| info.state == State::Running).map(|info| info.id).collect();
     keepers::kill(&setting.paths, &running)?;
     setting.sweep();
-    sessions.iter().try_for_each(|info| say(&if info.state == State::Running { format!("Stopped session {}.", info.label()) } else { format!("Session {} had already ended.", info.label()) }))
+    sessions.iter().try_for_each(|info| {
+        say(&if info.state == State::Running {
+            format!("Stopped session {}.", info.label())
+        } else {
+            format!("Session {} had already ended.", info.label())
+        })
+    })
 }

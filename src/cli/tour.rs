@@ -41,12 +41,18 @@ struct Reply {
 
 pub fn run() -> Result<()> {
     // Not in /tmp, all of which a sandboxed command may write.
-    let scratch = tempfile::Builder::new().prefix("perch-tour-").tempdir_in("/var/tmp").context("can't make a scratch folder in /var/tmp")?;
+    let scratch = tempfile::Builder::new()
+        .prefix("perch-tour-")
+        .tempdir_in("/var/tmp")
+        .context("can't make a scratch folder in /var/tmp")?;
     let (root, listener) = (scratch.path().canonicalize()?, TcpListener::bind("127.0.0.1:0")?);
     ["tour", "outside", "private"].iter().try_for_each(|name| fs::create_dir(root.join(name)))?;
     fs::write(root.join("private/key.txt"), "not a real key\n")?;
     let paths = Paths::prepare_under(Some(root.join("perch")))?;
-    let settings = format!("model = \"scripted-tour\"\nsandbox.deny_read = [\"../private\"]\nproviders.tour.base_url = \"http://{}\"\n", listener.local_addr()?);
+    let settings = format!(
+        "model = \"scripted-tour\"\nsandbox.deny_read = [\"../private\"]\nproviders.tour.base_url = \"http://{}\"\n",
+        listener.local_addr()?
+    );
     fs::write(paths.config_file(), settings)?;
     let script: Script = toml::from_str(&with_editor(SCRIPT))?;
     std::thread::spawn(move || serve(&listener, &script));
@@ -55,7 +61,9 @@ pub fn run() -> Result<()> {
     let walked = walk(&setting, &conversation);
     tidy_up(&setting)?;
     walked?;
-    let _ = say("That was the tour. Its sessions are stopped and its folder is gone. Run `perch` in a project of yours.");
+    let _ = say(
+        "That was the tour. Its sessions are stopped and its folder is gone. Run `perch` in a project of yours.",
+    );
     Ok(())
 }
 
@@ -64,7 +72,9 @@ fn walk(setting: &Setting, conversation: &Conversation) -> Result<()> {
     let departure = open(Opening::Message("Show me around.".to_owned()))?;
     if departure.how == Leaving::Quit && !setting.store.sessions(Filter::Running)?.is_empty() {
         interactive::say_farewell(setting, &departure)?;
-        say("\nThe tour keeps its own state, so here Enter stands for `perch resume`. Press Enter to come back.")?;
+        say(
+            "\nThe tour keeps its own state, so here Enter stands for `perch resume`. Press Enter to come back.",
+        )?;
         // In raw mode Ctrl+C is a key, so the tour can still tidy up after it.
         crossterm::terminal::enable_raw_mode()?;
         let key = std::io::stdin().lock().fill_buf().map(|bytes| bytes.first().copied());
@@ -79,7 +89,8 @@ fn walk(setting: &Setting, conversation: &Conversation) -> Result<()> {
 fn tidy_up(setting: &Setting) -> Result<()> {
     for conversation in setting.store.conversations()? {
         client::connect(&setting.paths, &conversation.id, None, false)?.send(&Op::Interrupt)?;
-        let running: Vec<_> = setting.store.sessions(Filter::Running)?.into_iter().map(|entry| entry.info.id).collect();
+        let running: Vec<_> =
+            setting.store.sessions(Filter::Running)?.into_iter().map(|entry| entry.info.id).collect();
         keepers::kill(&setting.paths, &running)?;
         let _ = lock::await_release(&setting.paths.host_lock(&conversation.id));
     }
@@ -88,9 +99,12 @@ fn tidy_up(setting: &Setting) -> Result<()> {
 
 fn with_editor(script: &str) -> String {
     let path = std::env::var("PATH").unwrap_or_default();
-    let is_installed = |program: &&str| path.split(':').any(|folder| Path::new(folder).join(program).is_file());
+    let is_installed =
+        |program: &&str| path.split(':').any(|folder| Path::new(folder).join(program).is_file());
     let editor = ["vim", "nvim", "vi", "nano"].into_iter().find(is_installed).unwrap_or("tee");
-    script.replace("{editor}", editor).replace("{typing}", &format!("{}{WORDS}\\n", if editor.contains("vi") { "i" } else { "" }))
+    script
+        .replace("{editor}", editor)
+        .replace("{typing}", &format!("{}{WORDS}\\n", if editor.contains("vi") { "i" } else { "" }))
 }
 
 fn serve(listener: &TcpListener, script: &Script) {
@@ -101,17 +115,33 @@ fn serve(listener: &TcpListener, script: &Script) {
         if last["role"] == "user" && !text.ends_with("[End of note]") {
             replies = turns.next().or(script.turns.last()).map_or([].iter(), |turn| turn.replies.iter());
         }
-        let reply = replies.next().cloned().unwrap_or_else(|| Reply { text: "I saw that session end. Send me any message to go on.".to_owned(), ..Reply::default() });
-        let session: String = text.split("session ID ").nth(1).unwrap_or_default().chars().take_while(char::is_ascii_digit).collect();
+        let reply = replies.next().cloned().unwrap_or_else(|| Reply {
+            text: "I saw that session end. Send me any message to go on.".to_owned(),
+            ..Reply::default()
+        });
+        let session: String = text
+            .split("session ID ")
+            .nth(1)
+            .unwrap_or_default()
+            .chars()
+            .take_while(char::is_ascii_digit)
+            .collect();
         let call = reply.tool.map(|name| json!([{"function": {"name": name, "arguments": reply.arguments.replace("{session}", &session)}}]));
         let body = json!({"choices": [{"message": {"content": reply.text, "tool_calls": call}, "finish_reason": "stop"}]}).to_string();
-        let _ = write!(stream, "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+        let _ = write!(
+            stream,
+            "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        );
     }
 }
 
 fn last_message(stream: &TcpStream) -> Option<Value> {
     let mut reader = BufReader::new(stream.take(MAX_REQUEST_BYTES));
-    let head: Vec<String> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length:")?.trim().parse().ok())?;
+    let head: Vec<String> =
+        reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let length = head
+        .iter()
+        .find_map(|line| line.to_lowercase().strip_prefix("content-length:")?.trim().parse().ok())?;
     serde_json::from_reader::<_, Value>(reader.take(length)).ok()?.get_mut("messages")?.as_array_mut()?.pop()
 }

@@ -21,24 +21,54 @@ pub fn export(records: &[Record], format: Format) -> String {
 }
 
 fn markdown(Record { event, agent, .. }: &Record) -> String {
-    let quoted = |text: &str| text.lines().fold(String::new(), |quote, line| quote + "> " + line + "  \n") + "\n";
+    let quoted =
+        |text: &str| text.lines().fold(String::new(), |quote, line| quote + "> " + line + "  \n") + "\n";
     match event {
-        Event::UserMessage(message) => format!("## {}\n\n{}\n\n", agent.map_or("You".to_owned(), |id| format!("Task for sub-agent {id}")), message.text),
+        Event::UserMessage(message) => format!(
+            "## {}\n\n{}\n\n",
+            agent.map_or("You".to_owned(), |id| format!("Task for sub-agent {id}")),
+            message.text
+        ),
         Event::Assistant(reply) => {
             let speaker = agent.map_or("perch".to_owned(), |id| format!("Sub-agent {id}"));
-            let mut text = if reply.text.trim().is_empty() { String::new() } else { format!("### {speaker}\n\n{}\n\n", reply.text.trim()) };
-            reply.calls.iter().for_each(|call| _ = write!(text, "`{}`\n\n{}", call.name, fenced("json", &call.arguments)));
+            let mut text = if reply.text.trim().is_empty() {
+                String::new()
+            } else {
+                format!("### {speaker}\n\n{}\n\n", reply.text.trim())
+            };
+            reply
+                .calls
+                .iter()
+                .for_each(|call| _ = write!(text, "`{}`\n\n{}", call.name, fenced("json", &call.arguments)));
             text
         }
         Event::ToolResult(result) => fenced("text", &result.text),
-        Event::SessionStarted { session, call_id: None } => format!("## You ran\n\n{}", fenced("sh", &session.command)),
-        Event::SessionReport { report, .. } if report.call_id.is_none() => report.output.as_deref().map(|output| fenced("text", output)).unwrap_or_default(),
+        Event::SessionStarted { session, call_id: None } => {
+            format!("## You ran\n\n{}", fenced("sh", &session.command))
+        }
+        Event::SessionReport { report, .. } if report.call_id.is_none() => {
+            report.output.as_deref().map(|output| fenced("text", output)).unwrap_or_default()
+        }
         Event::FileChanged { diff, .. } => fenced("diff", diff),
         Event::Receipt { receipt, .. } => quoted(&receipt.lines().join("\n")),
         Event::ApprovalRequested { card } => quoted(&card.question.title),
         Event::ApprovalSettled { verdict, .. } => quoted(&verdict.to_string()),
-        Event::Plan { steps } => steps.iter().map(|step| format!("- [{}] {}\n", if step.status == StepStatus::Completed { 'x' } else { ' ' }, step.step)).collect::<String>() + "\n",
-        Event::Notice { text, .. } | Event::TurnEnded { outcome: TurnOutcome::Failed { error: text } } => quoted(text),
+        Event::Plan { steps } => {
+            steps
+                .iter()
+                .map(|step| {
+                    format!(
+                        "- [{}] {}\n",
+                        if step.status == StepStatus::Completed { 'x' } else { ' ' },
+                        step.step
+                    )
+                })
+                .collect::<String>()
+                + "\n"
+        }
+        Event::Notice { text, .. } | Event::TurnEnded { outcome: TurnOutcome::Failed { error: text } } => {
+            quoted(text)
+        }
         Event::TurnEnded { outcome: TurnOutcome::Interrupted } => quoted("Interrupted."),
         _ => String::new(),
     }

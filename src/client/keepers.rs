@@ -44,12 +44,17 @@ pub fn next_status(keeper: &mut Channel) -> Option<Status> {
 
 /// As it is now, or as it ended.
 pub fn status(paths: &Paths, id: SessionId) -> Option<Status> {
-    connect(paths, id).and_then(|mut keeper| next_status(&mut keeper)).or_else(|| keeper::final_status(&paths.session(id)))
+    connect(paths, id)
+        .and_then(|mut keeper| next_status(&mut keeper))
+        .or_else(|| keeper::final_status(&paths.session(id)))
 }
 
 /// Ends the sessions' trees, all at once, and waits until they have gone.
 pub fn kill(paths: &Paths, ids: &[SessionId]) -> Result<()> {
-    let asked: Vec<_> = ids.iter().map(|id| connect(paths, *id).map(|mut keeper| (keeper.send(&ToKeeper::Kill), keeper))).collect();
+    let asked: Vec<_> = ids
+        .iter()
+        .map(|id| connect(paths, *id).map(|mut keeper| (keeper.send(&ToKeeper::Kill), keeper)))
+        .collect();
     for (id, asked) in ids.iter().zip(asked) {
         let lock = paths.session(*id).join(files::LOCK);
         if let Some((_, mut keeper)) = asked {

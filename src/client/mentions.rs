@@ -9,7 +9,9 @@ use crate::os::text_file;
 use crate::protocol::model::{Image, Message};
 
 pub fn is_image_name(name: &str) -> bool {
-    name.rsplit_once('.').is_some_and(|(_, extension)| ["png", "jpg", "jpeg", "gif", "webp"].contains(&extension.to_lowercase().as_str()))
+    name.rsplit_once('.').is_some_and(|(_, extension)| {
+        ["png", "jpg", "jpeg", "gif", "webp"].contains(&extension.to_lowercase().as_str())
+    })
 }
 
 /// With a space after it.
@@ -18,15 +20,26 @@ pub fn mention(path: &str) -> String {
 }
 
 pub fn message(text: String, paths: &Paths, workspace: &Path) -> Result<Message> {
-    let starts = text.match_indices('@').filter(|(index, _)| text[..*index].chars().next_back().is_none_or(char::is_whitespace));
+    let starts = text
+        .match_indices('@')
+        .filter(|(index, _)| text[..*index].chars().next_back().is_none_or(char::is_whitespace));
     let names = starts.filter_map(|(index, _)| match text[index + 1..].strip_prefix('"') {
         Some(quoted) => quoted.split('"').next(),
-        None => text[index + 1..].split(char::is_whitespace).next().map(|name| name.trim_end_matches([',', '.', '?', '!', ':', ';', ')'])),
+        None => text[index + 1..]
+            .split(char::is_whitespace)
+            .next()
+            .map(|name| name.trim_end_matches([',', '.', '?', '!', ':', ';', ')'])),
     });
-    let files = names.filter(|name| is_image_name(name)).map(|name| paths.expand(Path::new(name), workspace)).filter(|file| file.exists());
+    let files = names
+        .filter(|name| is_image_name(name))
+        .map(|name| paths.expand(Path::new(name), workspace))
+        .filter(|file| file.exists());
     let read = |file: std::path::PathBuf| {
-        let bytes = text_file::read_bounded(&file, Image::MAX_BYTES as u64).with_context(|| format!("can't attach {}", file.display()))?;
-        Image::from_bytes(&bytes).with_context(|| format!("can't attach {}: it is not a PNG, JPEG, GIF or WebP image", file.display()))
+        let bytes = text_file::read_bounded(&file, Image::MAX_BYTES as u64)
+            .with_context(|| format!("can't attach {}", file.display()))?;
+        Image::from_bytes(&bytes).with_context(|| {
+            format!("can't attach {}: it is not a PNG, JPEG, GIF or WebP image", file.display())
+        })
     };
     Ok(Message { images: files.map(read).collect::<Result<_>>()?, text })
 }

@@ -60,12 +60,23 @@ actions! {
 }
 
 const NAMED_KEYS: [(&str, KeyCode); 14] = [
-    ("Enter", KeyCode::Enter), ("Esc", KeyCode::Esc), ("Tab", KeyCode::Tab), ("Space", KeyCode::Char(' ')),
-    ("Backspace", KeyCode::Backspace), ("Delete", KeyCode::Delete), ("Home", KeyCode::Home), ("End", KeyCode::End),
-    ("PageUp", KeyCode::PageUp), ("PageDown", KeyCode::PageDown), ("Up", KeyCode::Up), ("Down", KeyCode::Down),
-    ("Left", KeyCode::Left), ("Right", KeyCode::Right),
+    ("Enter", KeyCode::Enter),
+    ("Esc", KeyCode::Esc),
+    ("Tab", KeyCode::Tab),
+    ("Space", KeyCode::Char(' ')),
+    ("Backspace", KeyCode::Backspace),
+    ("Delete", KeyCode::Delete),
+    ("Home", KeyCode::Home),
+    ("End", KeyCode::End),
+    ("PageUp", KeyCode::PageUp),
+    ("PageDown", KeyCode::PageDown),
+    ("Up", KeyCode::Up),
+    ("Down", KeyCode::Down),
+    ("Left", KeyCode::Left),
+    ("Right", KeyCode::Right),
 ];
-const MODIFIERS: [(&str, KeyModifiers); 3] = [("Ctrl+", KeyModifiers::CONTROL), ("Alt+", KeyModifiers::ALT), ("Shift+", KeyModifiers::SHIFT)];
+const MODIFIERS: [(&str, KeyModifiers); 3] =
+    [("Ctrl+", KeyModifiers::CONTROL), ("Alt+", KeyModifiers::ALT), ("Shift+", KeyModifiers::SHIFT)];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Key(pub KeyCode, pub KeyModifiers);
@@ -81,19 +92,29 @@ impl Key {
     fn parse(text: &str) -> Result<Self, String> {
         let (lower, mut modifiers) = (text.trim().to_lowercase(), KeyModifiers::NONE);
         let mut rest = lower.as_str();
-        while let Some((name, modifier)) = MODIFIERS.iter().find(|(name, _)| rest.starts_with(&name.to_lowercase())) {
+        while let Some((name, modifier)) =
+            MODIFIERS.iter().find(|(name, _)| rest.starts_with(&name.to_lowercase()))
+        {
             (rest, modifiers) = (&rest[name.len()..], modifiers | *modifier);
         }
-        let named = NAMED_KEYS.iter().find(|(name, _)| name.eq_ignore_ascii_case(rest)).map(|(_, code)| *code);
-        let function = || rest.strip_prefix('f')?.parse().ok().filter(|number| (1..=12).contains(number)).map(KeyCode::F);
+        let named =
+            NAMED_KEYS.iter().find(|(name, _)| name.eq_ignore_ascii_case(rest)).map(|(_, code)| *code);
+        let function = || {
+            rest.strip_prefix('f')?.parse().ok().filter(|number| (1..=12).contains(number)).map(KeyCode::F)
+        };
         let code = named.or_else(function).or_else(|| rest.parse().ok().map(KeyCode::Char));
         let names = NAMED_KEYS.map(|(name, _)| name.to_lowercase()).join(", ");
-        code.map(|code| Self(code, modifiers)).ok_or(format!("{text:?} is not a key: use ctrl+, alt+ or shift+ with a character, f1 to f12, or one of {names}"))
+        code.map(|code| Self(code, modifiers)).ok_or(format!(
+            "{text:?} is not a key: use ctrl+, alt+ or shift+ with a character, f1 to f12, or one of {names}"
+        ))
     }
 
     /// The one byte that every terminal sends for it, if no other key sends the same.
     fn control_byte(self) -> Option<u8> {
-        let Self(KeyCode::Char(c @ ('a'..='z' | '\\' | ']' | '^' | '_')), KeyModifiers::CONTROL) = self else { return None };
+        let Self(KeyCode::Char(c @ ('a'..='z' | '\\' | ']' | '^' | '_')), KeyModifiers::CONTROL) = self
+        else {
+            return None;
+        };
         (!"hijm".contains(c)).then_some(c as u8 & 0x1f)
     }
 }
@@ -103,7 +124,11 @@ impl TryFrom<toml::Value> for Bound {
 
     fn try_from(value: toml::Value) -> Result<Self, String> {
         let names = value.as_array().cloned().unwrap_or(vec![value]);
-        names.iter().map(|name| Key::parse(name.as_str().ok_or("a key is a string, such as \"ctrl+t\"")?)).collect::<Result<_, _>>().map(Self)
+        names
+            .iter()
+            .map(|name| Key::parse(name.as_str().ok_or("a key is a string, such as \"ctrl+t\"")?))
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 }
 
@@ -111,8 +136,12 @@ impl Keys {
     /// A key that the person has bound no longer does what it usually would.
     pub fn of(&self, action: Action) -> Vec<Key> {
         let is_free = |key: &Key| self.0.values().all(|bound| !bound.0.contains(key));
-        let usual = Action::TABLE.iter().filter(|(known, ..)| *known == action).flat_map(|(_, keys, _)| *keys);
-        self.0.get(&action).map_or_else(|| usual.filter_map(|name| Key::parse(name).ok()).filter(is_free).collect(), |bound| bound.0.clone())
+        let usual =
+            Action::TABLE.iter().filter(|(known, ..)| *known == action).flat_map(|(_, keys, _)| *keys);
+        self.0.get(&action).map_or_else(
+            || usual.filter_map(|name| Key::parse(name).ok()).filter(is_free).collect(),
+            |bound| bound.0.clone(),
+        )
     }
 
     /// The first key for it, as a hint shows it.
@@ -125,14 +154,20 @@ impl Keys {
     }
 
     pub(super) fn check(&self) -> Result<(), &'static str> {
-        let is_usable = !self.detach_bytes().is_empty() && self.detach_bytes().len() == self.of(Action::Detach).len();
-        is_usable.then_some(()).ok_or("the detach key is ctrl+ and one of \\ ] ^ _ or a letter other than h, i, j and m")
+        let is_usable =
+            !self.detach_bytes().is_empty() && self.detach_bytes().len() == self.of(Action::Detach).len();
+        is_usable
+            .then_some(())
+            .ok_or("the detach key is ctrl+ and one of \\ ] ^ _ or a letter other than h, i, j and m")
     }
 }
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        MODIFIERS.iter().filter(|(_, modifier)| self.1.contains(*modifier)).try_for_each(|(name, _)| f.write_str(name))?;
+        MODIFIERS
+            .iter()
+            .filter(|(_, modifier)| self.1.contains(*modifier))
+            .try_for_each(|(name, _)| f.write_str(name))?;
         match (NAMED_KEYS.iter().find(|(_, code)| *code == self.0), self.0) {
             (Some((name, _)), _) => f.write_str(name),
             (None, KeyCode::Char(c)) => write!(f, "{}", c.to_uppercase()),

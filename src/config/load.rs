@@ -52,7 +52,9 @@ fn parse(text: &str, file: &str, overrides: &[String]) -> Result<Config> {
         && !config.provider_names().contains(name)
     {
         let (place, names) = (place("provider=", "provider "), config.provider_names().join(", "));
-        bail!("{place}: unknown provider `{name}`, expected one of {names}, or add a [providers.{name}] table");
+        bail!(
+            "{place}: unknown provider `{name}`, expected one of {names}, or add a [providers.{name}] table"
+        );
     }
     Ok(config)
 }
@@ -107,7 +109,11 @@ mod tests {
 
     #[test]
     fn later_overrides_win_and_bare_words_are_strings() {
-        let overrides = ["approval_policy=never".into(), string_override("model", "4"), "approval_policy=untrusted".into()];
+        let overrides = [
+            "approval_policy=never".into(),
+            string_override("model", "4"),
+            "approval_policy=untrusted".into(),
+        ];
         let config = parse("model = \"a\"", "config.toml", &overrides).unwrap();
         assert_eq!((config.approval_policy, config.model.as_deref()), (ApprovalPolicy::Untrusted, Some("4")));
     }

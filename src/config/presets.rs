@@ -63,7 +63,8 @@ fn key_from_env(variable: &str) -> Option<String> {
 
 impl Config {
     pub fn provider_names(&self) -> Vec<String> {
-        let presets = PRESETS.iter().map(|preset| preset.name).filter(|name| !self.providers.contains_key(*name));
+        let presets =
+            PRESETS.iter().map(|preset| preset.name).filter(|name| !self.providers.contains_key(*name));
         self.providers.keys().cloned().chain(presets.map(String::from)).collect()
     }
 
@@ -98,9 +99,16 @@ impl Config {
             base_url: base_url.with_context(|| format!("[providers.{name}] needs a base_url"))?.0,
             key: env_key.as_deref().and_then(key_from_env).or_else(stored_key),
             env_key,
-            model: self.model.clone().filter(|model| !model.is_empty()).or_else(|| preset?.model.map(String::from)),
+            model: self
+                .model
+                .clone()
+                .filter(|model| !model.is_empty())
+                .or_else(|| preset?.model.map(String::from)),
             reasoning_effort: self.reasoning_effort.clone().filter(|effort| !effort.is_empty()),
-            context_window: self.context_window.or(preset.map(|preset| preset.context_window)).unwrap_or(DEFAULT_CONTEXT_WINDOW),
+            context_window: self
+                .context_window
+                .or(preset.map(|preset| preset.context_window))
+                .unwrap_or(DEFAULT_CONTEXT_WINDOW),
             settings,
             name,
         })

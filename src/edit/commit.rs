@@ -25,16 +25,28 @@ pub fn commit(files: &BTreeMap<PathBuf, File>) -> Result<()> {
     let mut done = Vec::new();
     let Err((path, error)) = apply(files, &mut done) else { return Ok(()) };
     let failures = done.into_iter().rev().filter(|undo| undo.run().is_err()).count();
-    let state = if failures == 0 { "nothing was changed" } else { "some files could not be put back, so check them all" };
+    let state = if failures == 0 {
+        "nothing was changed"
+    } else {
+        "some files could not be put back, so check them all"
+    };
     Err(anyhow!("{state}: '{}': {error}", path.display()))
 }
 
 /// Every file is opened before any is written, since that is where a refusal or a question comes.
-fn apply<'a>(files: &'a BTreeMap<PathBuf, File>, done: &mut Vec<Undo<'a>>) -> Result<(), (&'a Path, io::Error)> {
+fn apply<'a>(
+    files: &'a BTreeMap<PathBuf, File>,
+    done: &mut Vec<Undo<'a>>,
+) -> Result<(), (&'a Path, io::Error)> {
     let mut opened = Vec::new();
     for (path, file) in files {
         if let Some(after) = &file.after {
-            opened.push((path.as_path(), open(path, file, done).map_err(|error| (path.as_path(), error))?, file, after));
+            opened.push((
+                path.as_path(),
+                open(path, file, done).map_err(|error| (path.as_path(), error))?,
+                file,
+                after,
+            ));
         }
     }
     for (path, file) in files.iter().filter(|(_, file)| file.after.is_none()) {
@@ -82,7 +94,9 @@ impl Undo<'_> {
             Self::RemoveFolder(path) => fs::remove_dir(path),
             Self::RemoveFile(path) => fs::remove_file(path),
             Self::Rewrite(handle, before) => write(handle, before),
-            Self::Recreate(path, file) => write(&create(path, file)?, file.before.as_deref().unwrap_or_default()),
+            Self::Recreate(path, file) => {
+                write(&create(path, file)?, file.before.as_deref().unwrap_or_default())
+            }
             Self::Relink(path, target) => std::os::unix::fs::symlink(target, path),
         }
     }

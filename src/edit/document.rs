@@ -25,7 +25,9 @@ impl Document {
         let separator = if decoded.text.contains('\n') { '\n' } else { '\r' };
         let (mut text, mut endings) = (String::with_capacity(decoded.text.len()), Vec::new());
         for line in decoded.text.split_inclusive(separator) {
-            let ending = ["\r\n", "\n", "\r"].into_iter().find(|ending| line.ends_with(ending) && ending.ends_with(separator));
+            let ending = ["\r\n", "\n", "\r"]
+                .into_iter()
+                .find(|ending| line.ends_with(ending) && ending.ends_with(separator));
             text += &line[..line.len() - ending.map_or(0, str::len)];
             text.extend(ending.map(|_| '\n'));
             endings.extend(ending);
@@ -42,7 +44,8 @@ impl Document {
             let old = &self.text[range.clone()];
             let same_start = common_length(old.chars(), new.chars());
             let same_end = common_length(old[same_start..].chars().rev(), new[same_start..].chars().rev());
-            let (range, new) = (range.start + same_start..range.end - same_end, &new[same_start..new.len() - same_end]);
+            let (range, new) =
+                (range.start + same_start..range.end - same_end, &new[same_start..new.len() - same_end]);
             for piece in self.text[position..range.start].split_inclusive('\n') {
                 out += piece.trim_end_matches('\n');
                 if piece.ends_with('\n') {
@@ -53,7 +56,11 @@ impl Document {
             let replaced = self.text[range.clone()].matches('\n').count();
             for (index, piece) in new.split('\n').enumerate() {
                 if index > 0 {
-                    out += self.endings.get(line + (index - 1).min(replaced)).or(self.endings.last()).unwrap_or(&"\n");
+                    out += self
+                        .endings
+                        .get(line + (index - 1).min(replaced))
+                        .or(self.endings.last())
+                        .unwrap_or(&"\n");
                 }
                 out += piece;
             }
@@ -65,10 +72,18 @@ impl Document {
     fn encode(&self, text: &str) -> Result<Vec<u8>> {
         let mut bytes = self.bom.clone();
         if self.encoding == UTF_16LE || self.encoding == UTF_16BE {
-            bytes.extend(text.encode_utf16().flat_map(if self.encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes }));
+            bytes.extend(text.encode_utf16().flat_map(if self.encoding == UTF_16LE {
+                u16::to_le_bytes
+            } else {
+                u16::to_be_bytes
+            }));
         } else {
             let (encoded, _, is_lossy) = self.encoding.encode(text);
-            ensure!(!is_lossy, "the file is not UTF-8, and the new text has characters that {} lacks", self.encoding.name());
+            ensure!(
+                !is_lossy,
+                "the file is not UTF-8, and the new text has characters that {} lacks",
+                self.encoding.name()
+            );
             bytes.extend_from_slice(&encoded);
         }
         Ok(bytes)

@@ -24,7 +24,11 @@ pub fn replacement(text: &str, old: &str, new: &str, everywhere: bool) -> Result
     match starts.len() {
         0 => Err(not_found("old_string", &lines, &old.lines().collect::<Vec<_>>())),
         count @ 2.. if !everywhere => {
-            let places: Vec<usize> = starts.iter().take(MAX_LISTED_MATCHES).map(|start| text[..*start].matches('\n').count()).collect();
+            let places: Vec<usize> = starts
+                .iter()
+                .take(MAX_LISTED_MATCHES)
+                .map(|start| text[..*start].matches('\n').count())
+                .collect();
             Err(ambiguous("old_string", count, &lines, &places))
         }
         _ => Ok(starts.into_iter().map(|start| (start..start + old.len(), new.clone())).collect()),
@@ -63,29 +67,48 @@ pub fn hunks(text: &str, hunks: &[Hunk]) -> Result<Vec<Splice>> {
 }
 
 /// The line at which the hunk starts, and the lines of it that count.
-fn place<'a>(lines: &[&str], mut from: usize, hunk: &'a Hunk, name: &str) -> Result<(usize, &'a [(Sign, String)])> {
+fn place<'a>(
+    lines: &[&str],
+    mut from: usize,
+    hunk: &'a Hunk,
+    name: &str,
+) -> Result<(usize, &'a [(Sign, String)])> {
     for anchor in &hunk.anchors {
         let exact = lines[from..].iter().position(|line| line.trim() == anchor);
         let found = exact.or_else(|| lines[from..].iter().position(|line| line.contains(anchor)));
         from += found.ok_or_else(|| not_found(&format!("the @@ line of {name}"), lines, &[anchor]))?;
     }
     // Models often leave a blank line between hunks.
-    let blank_at_end = hunk.lines.iter().rev().take_while(|(sign, line)| *sign == Sign::Keep && line.is_empty()).count();
+    let blank_at_end =
+        hunk.lines.iter().rev().take_while(|(sign, line)| *sign == Sign::Keep && line.is_empty()).count();
     let mut missing = None;
     for wanted in [&hunk.lines[..], &hunk.lines[..hunk.lines.len() - blank_at_end]] {
-        let old: Vec<&str> = wanted.iter().filter(|(sign, _)| *sign != Sign::Add).map(|(_, line)| line.as_str()).collect();
+        let old: Vec<&str> =
+            wanted.iter().filter(|(sign, _)| *sign != Sign::Add).map(|(_, line)| line.as_str()).collect();
         if old.is_empty() {
-            return Ok((if hunk.anchors.is_empty() || hunk.is_at_end { lines.len() } else { from + 1 }, wanted));
+            return Ok((
+                if hunk.anchors.is_empty() || hunk.is_at_end { lines.len() } else { from + 1 },
+                wanted,
+            ));
         } else if old.len() == blank_at_end && wanted.len() == hunk.lines.len() {
             continue;
         }
         let first = if hunk.is_at_end { lines.len().saturating_sub(old.len()).max(from) } else { from };
         for tidy in TOLERANCES {
-            let is_match = |(_, window): &(usize, &[&str])| window.iter().zip(&old).all(|(have, want)| tidy(have) == tidy(want));
-            let found: Vec<usize> = lines[first..].windows(old.len()).enumerate().filter(is_match).map(|(offset, _)| first + offset).collect();
+            let is_match = |(_, window): &(usize, &[&str])| {
+                window.iter().zip(&old).all(|(have, want)| tidy(have) == tidy(want))
+            };
+            let found: Vec<usize> = lines[first..]
+                .windows(old.len())
+                .enumerate()
+                .filter(is_match)
+                .map(|(offset, _)| first + offset)
+                .collect();
             match found[..] {
                 [] => {}
-                [_, _, ..] if hunk.anchors.is_empty() => return Err(ambiguous(name, found.len(), lines, &found)),
+                [_, _, ..] if hunk.anchors.is_empty() => {
+                    return Err(ambiguous(name, found.len(), lines, &found));
+                }
                 [start, ..] => return Ok((start, wanted)),
             }
         }
@@ -99,7 +122,8 @@ fn numbered(lines: &[&str], index: usize) -> String {
 }
 
 fn ambiguous(what: &str, count: usize, lines: &[&str], places: &[usize]) -> anyhow::Error {
-    let listed: String = places.iter().take(MAX_LISTED_MATCHES).map(|index| numbered(lines, *index)).collect();
+    let listed: String =
+        places.iter().take(MAX_LISTED_MATCHES).map(|index| numbered(lines, *index)).collect();
     anyhow!("{what} matches in {count} places; give more of the lines around it. It starts at:{listed}")
 }
 
@@ -109,15 +133,20 @@ fn not_found(what: &str, lines: &[&str], wanted: &[&str]) -> anyhow::Error {
     let likeness = |(have, want): (&&str, &&str)| {
         let (have, want) = (have.trim().bytes(), want.trim().bytes());
         let same = |(a, b): &(u8, u8)| a == b;
-        have.clone().zip(want.clone()).take_while(same).count() + have.rev().zip(want.rev()).take_while(same).count()
+        have.clone().zip(want.clone()).take_while(same).count()
+            + have.rev().zip(want.rev()).take_while(same).count()
     };
     let score = |start: &usize| lines[*start..].iter().zip(wanted).map(likeness).sum::<usize>();
     match (0..lines.len()).rev().max_by_key(score).filter(|start| score(start) > 0) {
         Some(start) => {
-            let nearest: String = (start..lines.len().min(start + wanted.len())).map(|index| numbered(lines, index)).collect();
+            let nearest: String =
+                (start..lines.len().min(start + wanted.len())).map(|index| numbered(lines, index)).collect();
             anyhow!("{what} was not found. The nearest lines are:{nearest}")
         }
-        None => anyhow!("{what} was not found, and nothing is like {:?}", one_line(wanted.first().unwrap_or(&""), 60)),
+        None => anyhow!(
+            "{what} was not found, and nothing is like {:?}",
+            one_line(wanted.first().unwrap_or(&""), 60)
+        ),
     }
 }
 
@@ -129,7 +158,8 @@ mod tests {
     use super::super::{Edit, patch};
 
     fn patched(text: &str, body: &str) -> Result<String, String> {
-        let edits = patch::parse(&format!("*** Begin Patch\n*** Update File: f\n{body}\n*** End Patch")).map_err(|error| error.to_string())?;
+        let edits = patch::parse(&format!("*** Begin Patch\n*** Update File: f\n{body}\n*** End Patch"))
+            .map_err(|error| error.to_string())?;
         let [Edit::Update { hunks, .. }] = &edits[..] else { panic!() };
         let document = Document::decode(text.as_bytes()).unwrap();
         let splices = super::hunks(&document.text, hunks).map_err(|error| error.to_string())?;

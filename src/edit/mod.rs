@@ -29,16 +29,27 @@ pub type Digest = u64;
 
 #[derive(Serialize, Deserialize)]
 pub enum Job {
-    Read { path: PathBuf, first_line: usize, max_lines: usize, max_bytes: usize },
+    Read {
+        path: PathBuf,
+        first_line: usize,
+        max_lines: usize,
+        max_bytes: usize,
+    },
     /// `seen` is what the model last saw of each file, by its resolved path.
-    Edit { edits: Vec<Edit>, seen: BTreeMap<PathBuf, Digest>, stage: Stage },
+    Edit {
+        edits: Vec<Edit>,
+        seen: BTreeMap<PathBuf, Digest>,
+        stage: Stage,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Stage {
     Preview,
     /// With a preview, only if the changes are still those.
-    Apply { previewed: Option<Vec<Change>> },
+    Apply {
+        previewed: Option<Vec<Change>>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -78,8 +89,12 @@ impl Edit {
 pub fn main() -> Result<()> {
     let job = serde_json::from_slice(&std::fs::read(format!("/dev/fd/{PRELUDE_FD}"))?)?;
     let done = match job {
-        Job::Read { path, first_line, max_lines, max_bytes } => read::read(&path, first_line, max_lines, max_bytes),
-        Job::Edit { edits, seen, stage } => plan::Plan::of(&edits, &seen).and_then(|plan| plan.carry_out(stage)).map(Done::Edited),
+        Job::Read { path, first_line, max_lines, max_bytes } => {
+            read::read(&path, first_line, max_lines, max_bytes)
+        }
+        Job::Edit { edits, seen, stage } => {
+            plan::Plan::of(&edits, &seen).and_then(|plan| plan.carry_out(stage)).map(Done::Edited)
+        }
     };
     let answer = serde_json::to_vec(&done.map_err(|error| format!("{error:#}")))?;
     Ok(std::fs::write(format!("/dev/fd/{CARRY_FD}"), answer)?)
@@ -95,9 +110,14 @@ fn digest(bytes: &[u8]) -> Digest {
 pub fn diff(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> String {
     let label = |content: Option<&[u8]>| if content.is_some() { name } else { "/dev/null" };
     let header = format!("--- {}\n+++ {}\n", label(before), label(after));
-    let text = |content: Option<&[u8]>| Some(document::Document::decode(content.unwrap_or_default()).ok()?.text);
+    let text =
+        |content: Option<&[u8]>| Some(document::Document::decode(content.unwrap_or_default()).ok()?.text);
     let (Some(old), Some(new)) = (text(before), text(after)) else { return header + "Binary files differ\n" };
-    let hunks = similar::TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&old, &new).unified_diff().to_string();
+    let hunks = similar::TextDiff::configure()
+        .timeout(DIFF_PATIENCE)
+        .diff_lines(&old, &new)
+        .unified_diff()
+        .to_string();
     let cut = if hunks.len() > MAX_DIFF_BYTES { "\n[the rest of this diff is left out]\n" } else { "" };
     format!("{header}{}{cut}", text::head(&hunks, MAX_DIFF_BYTES))
 }

@@ -34,7 +34,8 @@ pub fn parse(patch: &str) -> Result<Vec<Edit>> {
             ensure!(!edits.is_empty(), "the patch names no file");
             return Ok(edits);
         }
-        take_line(&mut edits, line).with_context(|| format!("line {} of the patch ({})", index + 1, one_line(line, 60)))?;
+        take_line(&mut edits, line)
+            .with_context(|| format!("line {} of the patch ({})", index + 1, one_line(line, 60)))?;
     }
     bail!("the patch does not end with the line `*** End Patch`")
 }
@@ -61,7 +62,8 @@ fn take_line(edits: &mut Vec<Edit>, line: &str) -> Result<()> {
 }
 
 fn take_hunk_line(hunks: &mut Vec<Hunk>, line: &str) -> Result<()> {
-    static LINE_NUMBERS: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"^\s*-\d+(,\d+)? \+\d+(,\d+)? @@.*").ok());
+    static LINE_NUMBERS: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"^\s*-\d+(,\d+)? \+\d+(,\d+)? @@.*").ok());
     let header = line.strip_prefix("@@");
     if hunks.last().is_none_or(|last| header.is_some() && !last.lines.is_empty()) {
         hunks.push(Hunk::default());
@@ -69,7 +71,9 @@ fn take_hunk_line(hunks: &mut Vec<Hunk>, line: &str) -> Result<()> {
     let Some(hunk) = hunks.last_mut() else { return Ok(()) };
     match (header, line.split_at_checked(1)) {
         (Some(header), _) if LINE_NUMBERS.as_ref().is_some_and(|numbers| numbers.is_match(header)) => {}
-        (Some(header), _) => hunk.anchors.extend(Some(header.trim().trim_end_matches("@@").trim().to_owned()).filter(|anchor| !anchor.is_empty())),
+        (Some(header), _) => hunk.anchors.extend(
+            Some(header.trim().trim_end_matches("@@").trim().to_owned()).filter(|anchor| !anchor.is_empty()),
+        ),
         _ if line.trim_end() == "*** End of File" => hunk.is_at_end = true,
         (_, Some((" ", rest))) => hunk.lines.push((Sign::Keep, rest.to_owned())),
         (_, Some(("-", rest))) => hunk.lines.push((Sign::Remove, rest.to_owned())),
@@ -86,11 +90,20 @@ pub fn in_shell_command(command: &str) -> Option<Result<(Option<String>, String)
     if !command.contains("*** Begin Patch") {
         return None;
     }
-    let call = Regex::new(r"^\s*(?:cd\s+([^\n&;]+?)\s*&&\s*)?apply_?patch\b\s*((?s).*)$").ok()?.captures(command)?;
+    let call =
+        Regex::new(r"^\s*(?:cd\s+([^\n&;]+?)\s*&&\s*)?apply_?patch\b\s*((?s).*)$").ok()?.captures(command)?;
     let folder = call.get(1).and_then(|folder| shlex::split(folder.as_str())?.pop());
     let patch = match call[2].strip_prefix("<<").and_then(|rest| rest.split_once('\n')) {
-        Some((word, body)) => body.trim_end().strip_suffix(word.trim_matches(['-', ' ', '\'', '"', '\r'])).map(String::from),
-        None => shlex::split(&call[2]).and_then(|words| <[String; 1]>::try_from(words).ok()).map(|[patch]| patch),
+        Some((word, body)) => {
+            body.trim_end().strip_suffix(word.trim_matches(['-', ' ', '\'', '"', '\r'])).map(String::from)
+        }
+        None => {
+            shlex::split(&call[2]).and_then(|words| <[String; 1]>::try_from(words).ok()).map(|[patch]| patch)
+        }
     };
-    Some(patch.map(|patch| (folder, patch)).context("apply_patch must be the only command in the call; nothing was run"))
+    Some(
+        patch
+            .map(|patch| (folder, patch))
+            .context("apply_patch must be the only command in the call; nothing was run"),
+    )
 }

@@ -28,7 +28,10 @@ impl Plan {
     pub fn of(edits: &[Edit], seen: &BTreeMap<PathBuf, Digest>) -> Result<Self> {
         let mut plan = Self::default();
         for edit in edits {
-            let (Edit::Write { path, .. } | Edit::Replace { path, .. } | Edit::Update { path, .. } | Edit::Delete { path }) = edit;
+            let (Edit::Write { path, .. }
+            | Edit::Replace { path, .. }
+            | Edit::Update { path, .. }
+            | Edit::Delete { path }) = edit;
             plan.add(edit, seen).with_context(|| format!("nothing was changed: {}", path.display()))?;
         }
         plan.files.retain(|_, file| file.before != file.after);
@@ -40,13 +43,20 @@ impl Plan {
             Edit::Write { path, text } => {
                 let file = self.file_to_overwrite(os::resolve(path), seen)?;
                 // The file keeps its encoding and its line endings.
-                let document = file.after.as_deref().filter(|bytes| !bytes.is_empty()).and_then(|bytes| Document::decode(bytes).ok());
-                let whole = |document: Document| document.spliced(&[(0..document.text.len(), text.replace("\r\n", "\n"))]);
+                let document = file
+                    .after
+                    .as_deref()
+                    .filter(|bytes| !bytes.is_empty())
+                    .and_then(|bytes| Document::decode(bytes).ok());
+                let whole = |document: Document| {
+                    document.spliced(&[(0..document.text.len(), text.replace("\r\n", "\n"))])
+                };
                 file.after = Some(document.map_or_else(|| Ok(text.clone().into_bytes()), whole)?);
             }
             Edit::Replace { path, old, new, everywhere } => {
                 let (file, document) = self.document(path)?;
-                file.after = Some(document.spliced(&locate::replacement(&document.text, old, new, *everywhere)?)?);
+                file.after =
+                    Some(document.spliced(&locate::replacement(&document.text, old, new, *everywhere)?)?);
             }
             Edit::Update { path, move_to, hunks } => {
                 let (file, document) = self.document(path)?;
@@ -55,14 +65,18 @@ impl Plan {
                     None => file.after = Some(edited),
                     Some(target) => {
                         self.file(entry(path))?.after = None;
-                        let moved = self.file_to_overwrite(target, seen).context("the file that it would replace")?;
+                        let moved =
+                            self.file_to_overwrite(target, seen).context("the file that it would replace")?;
                         (moved.after, moved.mode) = (Some(edited), moved.mode.or(mode));
                     }
                 }
             }
             Edit::Delete { path } => {
                 let (known, file) = (seen.get(&entry(path)), self.file(entry(path))?);
-                ensure!(known.is_none_or(|known| file.before.as_deref().map(digest) == Some(*known)), "it has changed since you read it; read it again");
+                ensure!(
+                    known.is_none_or(|known| file.before.as_deref().map(digest) == Some(*known)),
+                    "it has changed since you read it; read it again"
+                );
                 file.after.take().context("there is no such file")?;
             }
         }
@@ -83,7 +97,9 @@ impl Plan {
 
     fn file_to_overwrite(&mut self, path: PathBuf, seen: &BTreeMap<PathBuf, Digest>) -> Result<&mut File> {
         let (known, file) = (seen.get(&path), self.file(path.clone())?);
-        if let Some(bytes) = file.before.as_ref().filter(|bytes| !bytes.is_empty() && file.after == file.before) {
+        if let Some(bytes) =
+            file.before.as_ref().filter(|bytes| !bytes.is_empty() && file.after == file.before)
+        {
             let known = known.context("it exists, and you have not read it; read it with read_file first")?;
             ensure!(*known == digest(bytes), "it has changed since you read it; read it again");
         }
@@ -99,13 +115,27 @@ impl Plan {
     pub fn carry_out(self, stage: Stage) -> Result<Vec<Change>> {
         let cwd = std::env::current_dir()?;
         let change = |(path, file): (&PathBuf, &File)| {
-            let (before, after, name) = (file.before.as_deref(), file.after.as_deref(), path.strip_prefix(&cwd).unwrap_or(path));
-            Change { path: path.clone(), before: before.map(digest), after: after.map(digest), diff: diff(&name.to_string_lossy(), before, after) }
+            let (before, after, name) =
+                (file.before.as_deref(), file.after.as_deref(), path.strip_prefix(&cwd).unwrap_or(path));
+            Change {
+                path: path.clone(),
+                before: before.map(digest),
+                after: after.map(digest),
+                diff: diff(&name.to_string_lossy(), before, after),
+            }
         };
         let changes: Vec<Change> = self.files.iter().map(change).collect();
         if let Stage::Apply { previewed } = stage {
-            let facts = |changes: &[Change]| changes.iter().map(|change| (change.path.clone(), change.before, change.after)).collect::<Vec<_>>();
-            ensure!(previewed.is_none_or(|previewed| facts(&previewed) == facts(&changes)), "nothing was changed: the files changed while the edit waited for approval; read them again");
+            let facts = |changes: &[Change]| {
+                changes
+                    .iter()
+                    .map(|change| (change.path.clone(), change.before, change.after))
+                    .collect::<Vec<_>>()
+            };
+            ensure!(
+                previewed.is_none_or(|previewed| facts(&previewed) == facts(&changes)),
+                "nothing was changed: the files changed while the edit waited for approval; read them again"
+            );
             commit::commit(&self.files)?;
         }
         Ok(changes)
@@ -114,5 +144,7 @@ impl Plan {
 
 /// The name itself, which for a link is not its target.
 fn entry(path: &Path) -> PathBuf {
-    path.parent().zip(path.file_name()).map_or_else(|| os::resolve(path), |(folder, name)| os::resolve(folder).join(name))
+    path.parent()
+        .zip(path.file_name())
+        .map_or_else(|| os::resolve(path), |(folder, name)| os::resolve(folder).join(name))
 }

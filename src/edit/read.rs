@@ -20,10 +20,20 @@ pub fn read(path: &Path, first_line: usize, max_lines: usize, max_bytes: usize) 
     let image = Image::from_bytes(&bytes);
     let text = match &image {
         Some(image) => {
-            ensure!(bytes.len() <= Image::MAX_BYTES, "{}: the image is larger than the limit of {} KiB; scale it down", failed(), Image::MAX_BYTES >> 10);
+            ensure!(
+                bytes.len() <= Image::MAX_BYTES,
+                "{}: the image is larger than the limit of {} KiB; scale it down",
+                failed(),
+                Image::MAX_BYTES >> 10
+            );
             format!("An {} of {} bytes.", image.media_type, bytes.len())
         }
-        None => numbered(&Document::decode(&bytes).with_context(failed)?.text, first_line.max(1), max_lines, max_bytes),
+        None => numbered(
+            &Document::decode(&bytes).with_context(failed)?.text,
+            first_line.max(1),
+            max_lines,
+            max_bytes,
+        ),
     };
     Ok(Done::Read { digest: digest(&bytes), path, text, image })
 }
@@ -42,7 +52,9 @@ fn numbered(text: &str, first: usize, max_lines: usize, max_bytes: usize) -> Str
     match total {
         0 => "(the file is empty)".to_owned(),
         _ if first > total => format!("(the file has only {})", text::count(total, "line")),
-        _ if next <= total => format!("{shown}(lines {first} to {} of {total}; go on with offset={next})", next - 1),
+        _ if next <= total => {
+            format!("{shown}(lines {first} to {} of {total}; go on with offset={next})", next - 1)
+        }
         _ => shown,
     }
 }

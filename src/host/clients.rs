@@ -32,7 +32,10 @@ impl Client {
         match answer {
             Ok(text) if text.is_empty() => {}
             Ok(text) => self.tell(Live::Reply { level: Level::Info, text }),
-            Err(error) => self.tell(Live::Reply { level: Level::Error, text: crate::protocol::text::capitalized(&format!("{error:#}")) }),
+            Err(error) => self.tell(Live::Reply {
+                level: Level::Error,
+                text: crate::protocol::text::capitalized(&format!("{error:#}")),
+            }),
         }
     }
 }
@@ -48,7 +51,10 @@ impl Host {
             host.journal.subscribe(client.outbox.clone(), after);
             client.tell(Live::Sessions { sessions: host.live_sessions() });
             client.tell(Live::Overview(host.overview()));
-            host.orchestrator.limits().into_iter().for_each(|text| client.tell(Live::Reply { level: Level::Warning, text }));
+            host.orchestrator
+                .limits()
+                .into_iter()
+                .for_each(|text| client.tell(Live::Reply { level: Level::Warning, text }));
             let operations = async {
                 // The client draws its first screen before the slower things are made ready.
                 tokio::task::yield_now().await;

@@ -67,7 +67,9 @@ pub fn main(conversation: ConversationId, paths: Paths) -> Result<()> {
 }
 
 fn start_logging(paths: &Paths) {
-    let files = tracing_appender::rolling::Builder::new().rotation(tracing_appender::rolling::Rotation::DAILY).max_log_files(KEPT_LOG_FILES);
+    let files = tracing_appender::rolling::Builder::new()
+        .rotation(tracing_appender::rolling::Rotation::DAILY)
+        .max_log_files(KEPT_LOG_FILES);
     let _ = crate::os::create_private_dir(&paths.logs());
     if let Ok(files) = files.filename_prefix("perch").filename_suffix("log").build(paths.logs()) {
         tracing_subscriber::fmt().with_writer(files).with_max_level(tracing::Level::INFO).init();
@@ -89,7 +91,11 @@ impl Host {
         agent::close_what_was_left_open(&journal);
         let orchestrator = Orchestrator::start(paths, workspace, config, Rc::clone(&journal))?;
         let zones = orchestrator.settings().profile.clone().into_iter().flat_map(|profile| profile.zones);
-        let hidden = zones.filter(|zone| zone.access.is_hidden()).map(|zone| zone.path).chain([paths.state.clone()]).collect();
+        let hidden = zones
+            .filter(|zone| zone.access.is_hidden())
+            .map(|zone| zone.path)
+            .chain([paths.state.clone()])
+            .collect();
         let checkpoints = Rc::new(Checkpoints::new(paths, workspace, id, hidden, wants_checkpoints));
         tracing::info!("opened {id}");
         Ok(Rc::new(Self {
@@ -108,12 +114,14 @@ impl Host {
     }
 
     async fn serve(self: Rc<Self>, first_client: UnixStream) -> Result<()> {
-        let listener = socket::listen(&self.orchestrator.paths.host_socket(&self.journal.conversation)).context("opening the conversation's socket")?;
+        let listener = socket::listen(&self.orchestrator.paths.host_socket(&self.journal.conversation))
+            .context("opening the conversation's socket")?;
         listener.set_nonblocking(true)?;
         first_client.set_nonblocking(true)?;
         let listener = tokio::net::UnixListener::from_std(listener)?;
         self.admit(tokio::net::UnixStream::from_std(first_client)?);
-        let (mut sweeps, mut termination) = (tokio::time::interval(SWEEP_INTERVAL), signal(SignalKind::terminate())?);
+        let (mut sweeps, mut termination) =
+            (tokio::time::interval(SWEEP_INTERVAL), signal(SignalKind::terminate())?);
         loop {
             tokio::select! {
                 accepted = listener.accept() => accepted.into_iter().filter(|(stream, _)| socket::peer_is_user(stream)).for_each(|(stream, _)| self.admit(stream)),
@@ -124,7 +132,10 @@ impl Host {
             self.show_changes();
             self.wake_if_due();
             let is_closed = |session: &Rc<crate::session::Session>| session.is_closed.get();
-            if self.jobs.get() == 0 && self.turn.borrow().is_none() && self.orchestrator.sessions.open().iter().all(is_closed) {
+            if self.jobs.get() == 0
+                && self.turn.borrow().is_none()
+                && self.orchestrator.sessions.open().iter().all(is_closed)
+            {
                 break;
             }
         }

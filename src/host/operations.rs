@@ -20,15 +20,21 @@ impl Host {
             Op::Hello { .. } => {}
             Op::Sync => client.tell(Live::Synced),
             Op::Configure { overrides } => client.reply(self.configure(overrides).map(|()| String::new())),
-            Op::Submit(message) if message.text.trim().is_empty() => client.reply(Err(anyhow::anyhow!("the message is empty"))),
+            Op::Submit(message) if message.text.trim().is_empty() => {
+                client.reply(Err(anyhow::anyhow!("the message is empty")))
+            }
             Op::Submit(message) => self.submit(message, client.is_attended),
             Op::Unqueue => self.journal.record(None, Event::QueueEmptied),
             Op::Interrupt => self.turn.borrow().iter().for_each(|turn| turn.cancel()),
             Op::Answer { card, answer, message } => self.orchestrator.desk.answer(card, answer, message),
             Op::ListPermissions => client.reply(Ok(self.orchestrator.list_permissions())),
             Op::Revoke { number } => client.reply(self.orchestrator.revoke(number)),
-            Op::Compact | Op::Undo | Op::Retry if !is_idle => client.reply(Err(anyhow::anyhow!("a turn is running; wait for it, or press Esc"))),
-            Op::Retry if self.agent.has_answered() => client.reply(Err(anyhow::anyhow!("there is nothing to try again"))),
+            Op::Compact | Op::Undo | Op::Retry if !is_idle => {
+                client.reply(Err(anyhow::anyhow!("a turn is running; wait for it, or press Esc")))
+            }
+            Op::Retry if self.agent.has_answered() => {
+                client.reply(Err(anyhow::anyhow!("there is nothing to try again")))
+            }
             Op::Retry => self.start_turn(Work::Answer),
             Op::Compact => self.start_turn(Work::Compact),
             slow => {
@@ -42,7 +48,14 @@ impl Host {
         match op {
             Op::Shell { command, size } => {
                 self.orchestrator.desk.is_attended.set(client.is_attended);
-                self.orchestrator.run_for_person(Request { command, tty: Some(true), size: Some(size), ..Request::default() }).await?;
+                self.orchestrator
+                    .run_for_person(Request {
+                        command,
+                        tty: Some(true),
+                        size: Some(size),
+                        ..Request::default()
+                    })
+                    .await?;
             }
             Op::Kill { session } => return self.stop_sessions(Some(session)).await,
             Op::CleanBackgroundTerminals => return self.stop_sessions(None).await,
@@ -61,7 +74,8 @@ impl Host {
         overrides.extend(added);
         self.orchestrator.configure(config::load(&self.orchestrator.paths, &overrides)?)?;
         self.agent.follow_settings();
-        self.journal.check("the settings", self.journal.store.set_overrides(&self.journal.conversation, &overrides));
+        self.journal
+            .check("the settings", self.journal.store.set_overrides(&self.journal.conversation, &overrides));
         self.overrides.replace(overrides);
         self.show_changes();
         Ok(())
@@ -87,13 +101,29 @@ impl Host {
 
     async fn undo(&self) -> Result<()> {
         let plan = self.checkpoints.plan_undo().await?;
-        let shown = if plan.diff.is_empty() { "Nothing of that turn can be restored. A yes passes over it." } else { &plan.diff };
+        let shown = if plan.diff.is_empty() {
+            "Nothing of that turn can be restored. A yes passes over it."
+        } else {
+            &plan.diff
+        };
         let call = Call { id: None, origin: Origin::Person, cancel: Default::default() };
         self.orchestrator.desk.is_attended.set(true);
-        if self.orchestrator.desk.ask_person(cards::undo(shown, plan.warnings.clone(), &self.orchestrator.workspace), &call).await.answer.allows() {
+        if self
+            .orchestrator
+            .desk
+            .ask_person(cards::undo(shown, plan.warnings.clone(), &self.orchestrator.workspace), &call)
+            .await
+            .answer
+            .allows()
+        {
             ensure!(self.turn.borrow().is_none(), "a turn has started meanwhile, so nothing was undone");
             let account = self.checkpoints.undo(plan).await?;
-            self.journal.record(None, Event::Note { text: format!("The person took back the file changes of an earlier turn. {account}") });
+            self.journal.record(
+                None,
+                Event::Note {
+                    text: format!("The person took back the file changes of an earlier turn. {account}"),
+                },
+            );
             self.journal.notice(Level::Info, account);
         }
         Ok(())

@@ -23,7 +23,8 @@ impl Host {
         self.orchestrator.desk.is_attended.set(is_attended);
         // Messages that a host which died had left waiting go first.
         let must_wait = self.turn.borrow().is_some() || !agent::queued(&self.journal.records()).is_empty();
-        self.journal.record(None, if must_wait { Event::Queued(message) } else { Event::UserMessage(message) });
+        self.journal
+            .record(None, if must_wait { Event::Queued(message) } else { Event::UserMessage(message) });
         self.start_turn(Work::Answer);
     }
 
@@ -46,10 +47,6 @@ impl Host {
     }
 
     fn end_turn(self: &Rc<Self>, outcome: TurnOutcome) {
-        let running: Vec<String> = self.orchestrator.sessions.live().iter().map(|session| session.info.label()).collect();
-        if outcome == TurnOutcome::Interrupted && !running.is_empty() && self.orchestrator.desk.is_attended.get() {
-            self.journal.notice(Level::Info, format!("Still running: {}. /kill ID stops one, and /clean stops all.", running.join(", ")));
-        }
         if outcome != TurnOutcome::Completed {
             self.wake_ups_left.set(0);
         }
@@ -57,7 +54,18 @@ impl Host {
             tracing::warn!("a turn of {} failed: {error}", self.journal.conversation);
         }
         self.show_changes();
-        self.journal.record(None, Event::TurnEnded { outcome });
+        self.journal.record(None, Event::TurnEnded { outcome: outcome.clone() });
+        let running: Vec<String> =
+            self.orchestrator.sessions.live().iter().map(|session| session.info.label()).collect();
+        if outcome == TurnOutcome::Interrupted
+            && !running.is_empty()
+            && self.orchestrator.desk.is_attended.get()
+        {
+            self.journal.notice(
+                Level::Info,
+                format!("Still running: {}. /kill ID stops one, and /clean stops all.", running.join(", ")),
+            );
+        }
         self.turn.take();
         if !agent::queued(&self.journal.records()).is_empty() {
             self.start_turn(Work::Answer);
@@ -66,7 +74,8 @@ impl Host {
     }
 
     pub(super) fn wake_if_due(self: &Rc<Self>) {
-        if self.turn.borrow().is_none() && self.wake_ups_left.get() > 0 && self.orchestrator.has_unseen_exit() {
+        if self.turn.borrow().is_none() && self.wake_ups_left.get() > 0 && self.orchestrator.has_unseen_exit()
+        {
             self.wake_ups_left.set(self.wake_ups_left.get() - 1);
             self.start_turn(Work::Answer);
         }

@@ -42,7 +42,13 @@ impl Keeper {
         // Bounded, since a program outside the tree may have been handed the stream.
         let until = Instant::now() + FAREWELL;
         while self.read_output() && Instant::now() < until {}
-        if let Some(lines) = self.streams.terminal.as_ref().map(|terminal| terminal.emulator.lines()).filter(|lines| !lines.is_empty()) {
+        if let Some(lines) = self
+            .streams
+            .terminal
+            .as_ref()
+            .map(|terminal| terminal.emulator.lines())
+            .filter(|lines| !lines.is_empty())
+        {
             self.record(format!("{lines}\n").as_bytes());
         }
         if let Some(jail) = &mut self.jail {
@@ -59,7 +65,16 @@ impl Keeper {
             None => {}
         }
         self.refresh_status();
-        self.status = Status { state: self.final_state, left_running: Vec::new(), unlogged: String::new(), full_screen: None, input: Input::NotWanted, stdin_open: false, person_is_typing: false, ..self.status.clone() };
+        self.status = Status {
+            state: self.final_state,
+            left_running: Vec::new(),
+            unlogged: String::new(),
+            full_screen: None,
+            input: Input::NotWanted,
+            stdin_open: false,
+            person_is_typing: false,
+            ..self.status.clone()
+        };
         if let Err(error) = self.save_status() {
             self.status.problems.push(format!("The session's exit could not be saved: {error}"));
         }
@@ -71,7 +86,9 @@ impl Keeper {
         }
         let until = Instant::now() + FAREWELL;
         for Peer { channel, .. } in &mut self.peers {
-            while let Some(left) = until.checked_duration_since(Instant::now()).filter(|_| !channel.is_flushed()) {
+            while let Some(left) =
+                until.checked_duration_since(Instant::now()).filter(|_| !channel.is_flushed())
+            {
                 let _ = os::poll(&mut [PollFd::new(channel, PollFlags::OUT)], Some(left));
                 channel.flush();
             }

@@ -86,7 +86,8 @@ impl Log {
             let file = File::open(entry.path()).ok()?;
             Some(Part { end: start.bytes + file.metadata().ok()?.len(), file, start })
         };
-        let mut parts: Vec<Part> = folder.read_dir().into_iter().flatten().flatten().filter_map(part).collect();
+        let mut parts: Vec<Part> =
+            folder.read_dir().into_iter().flatten().flatten().filter_map(part).collect();
         parts.sort_by_key(|part| part.start.bytes);
         Self { parts }
     }

@@ -147,8 +147,14 @@ impl Keeper {
             (Source::Listener, Some(self.listener.as_fd()), PollFlags::IN),
             (Source::Termination, Some(self.termination.as_fd()), PollFlags::IN),
         ];
-        let peers = self.peers.iter().enumerate().map(|(index, peer)| (Source::Peer(index), Some(peer.channel.as_fd()), peer.channel.interest()));
-        let wanted = fixed.into_iter().chain(peers).filter_map(|(source, fd, flags)| Some((source, PollFd::from_borrowed_fd(fd?, flags))));
+        let peers =
+            self.peers.iter().enumerate().map(|(index, peer)| {
+                (Source::Peer(index), Some(peer.channel.as_fd()), peer.channel.interest())
+            });
+        let wanted = fixed
+            .into_iter()
+            .chain(peers)
+            .filter_map(|(source, fd, flags)| Some((source, PollFd::from_borrowed_fd(fd?, flags))));
         let (sources, mut fds): (Vec<Source>, Vec<PollFd>) = wanted.unzip();
         let now = Instant::now();
         let clocks = [
@@ -161,7 +167,11 @@ impl Keeper {
         ];
         let next = clocks.into_iter().chain(self.peers.iter().map(|peer| peer.due(now))).flatten().min();
         os::poll(&mut fds, next.map(|next| next.saturating_duration_since(now)))?;
-        Ok(sources.into_iter().zip(fds.iter().map(PollFd::revents)).filter(|(_, events)| !events.is_empty()).collect())
+        Ok(sources
+            .into_iter()
+            .zip(fds.iter().map(PollFd::revents))
+            .filter(|(_, events)| !events.is_empty())
+            .collect())
     }
 
     fn attend(&mut self, source: Source, events: PollFlags) {
@@ -247,7 +257,8 @@ impl Keeper {
             return self.stir();
         }
         let is_watched = self.peers.iter().any(|peer| peer.is_watching);
-        let input = self.probing.as_mut().map_or(Input::NotWanted, |probing| probing.conclude(seen, is_watched));
+        let input =
+            self.probing.as_mut().map_or(Input::NotWanted, |probing| probing.conclude(seen, is_watched));
         if std::mem::replace(&mut self.status.input, input) != input {
             self.announce(Owed::News);
         }
@@ -287,7 +298,10 @@ impl Keeper {
             self.refresh_status();
         }
         let emulator = self.streams.terminal.as_ref().map(|terminal| &terminal.emulator);
-        self.peers.iter_mut().filter(|peer| is_due(peer)).for_each(|peer| peer.update(&self.status, emulator));
+        self.peers
+            .iter_mut()
+            .filter(|peer| is_due(peer))
+            .for_each(|peer| peer.update(&self.status, emulator));
     }
 
     fn refresh_status(&mut self) {
@@ -298,7 +312,8 @@ impl Keeper {
         status.stdin_open = self.streams.input().is_some();
         status.person_is_typing = self.typing_until.is_some();
         if let Some(terminal) = &self.streams.terminal {
-            (status.unlogged, status.full_screen) = (terminal.emulator.lines(), terminal.emulator.full_screen());
+            (status.unlogged, status.full_screen) =
+                (terminal.emulator.lines(), terminal.emulator.full_screen());
         }
     }
 }

@@ -27,8 +27,10 @@ impl Probing {
     pub fn conclude(&mut self, seen: Input, is_watched: bool) -> Input {
         let now = Instant::now();
         self.polled_since = (seen == Input::Polled).then(|| self.polled_since.unwrap_or(now));
-        let unsettled_until = self.polled_since.map(|since| since + POLLED_SETTLES).filter(|settled| *settled > now);
-        self.interval = self.interval.mul_f32(1.5).min(if is_watched { SLOWEST_WATCHED_PROBE } else { Duration::MAX });
+        let unsettled_until =
+            self.polled_since.map(|since| since + POLLED_SETTLES).filter(|settled| *settled > now);
+        self.interval =
+            self.interval.mul_f32(1.5).min(if is_watched { SLOWEST_WATCHED_PROBE } else { Duration::MAX });
         self.due = match seen {
             Input::Blocked | Input::Password => None,
             _ => unsettled_until.or((self.interval < LAST_UNWATCHED_PROBE).then_some(now + self.interval)),

@@ -33,7 +33,16 @@ pub enum Owed {
 
 impl Peer {
     pub fn new(channel: Channel) -> Self {
-        Self { channel, handled: 0, is_subscribed: false, is_watching: false, viewer: None, size: None, owed: Owed::Nothing, next_update: Instant::now() }
+        Self {
+            channel,
+            handled: 0,
+            is_subscribed: false,
+            is_watching: false,
+            viewer: None,
+            size: None,
+            owed: Owed::Nothing,
+            next_update: Instant::now(),
+        }
     }
 
     pub fn owe(&mut self, owed: Owed) {
@@ -69,7 +78,11 @@ impl Peer {
             }
         }
         if self.wants_status() {
-            self.channel.post(&FromKeeper::Status { version: VERSION, handled: self.handled, status: Box::new(status.clone()) });
+            self.channel.post(&FromKeeper::Status {
+                version: VERSION,
+                handled: self.handled,
+                status: Box::new(status.clone()),
+            });
         }
         if std::mem::replace(&mut self.owed, Owed::Nothing) == Owed::Output {
             self.next_update = Instant::now() + UPDATE_INTERVAL;

@@ -39,7 +39,9 @@ enum Activity {
 
 pub fn wanted_input(streams: &Streams, tree: &mut Tree) -> Input {
     let terminal = streams.terminal.as_ref();
-    let Some(stdin) = terminal.map(|terminal| terminal.slave.as_fd()).or(streams.input()) else { return Input::NotWanted };
+    let Some(stdin) = terminal.map(|terminal| terminal.slave.as_fd()).or(streams.input()) else {
+        return Input::NotWanted;
+    };
     let has_unread = match terminal {
         // Unlike a count, a poll waits for input that is still on its way through the PTY.
         Some(_) => {
@@ -48,11 +50,14 @@ pub fn wanted_input(streams: &Streams, tree: &mut Tree) -> Input {
         }
         None => rustix::io::ioctl_fionread(stdin) != Ok(0),
     };
-    let (false, Ok(stdin)) = (has_unread || streams.has_queued_input(), rustix::fs::fstat(stdin)) else { return Input::NotWanted };
+    let (false, Ok(stdin)) = (has_unread || streams.has_queued_input(), rustix::fs::fstat(stdin)) else {
+        return Input::NotWanted;
+    };
     let members = tree.foreground(terminal.and_then(Terminal::foreground_group));
     let mut seen = Vec::new();
     for member in members {
-        let looker = Looker { proc: &tree.proc, pid: member.pid, stdin: &stdin, has_terminal: terminal.is_some() };
+        let looker =
+            Looker { proc: &tree.proc, pid: member.pid, stdin: &stdin, has_terminal: terminal.is_some() };
         for (thread, _) in tree.proc.numbered(&format!("{}/task", member.pid)) {
             match looker.activity(thread) {
                 Activity::Running => return Input::NotWanted,
@@ -75,12 +80,17 @@ pub fn wanted_input(streams: &Streams, tree: &mut Tree) -> Input {
 
 /// Line editors turn echo off too, but then they also take keys one by one.
 fn asks_for_secret(terminal: &Terminal) -> bool {
-    let Ok(modes) = rustix::termios::tcgetattr(&terminal.slave).map(|modes| modes.local_modes) else { return false };
+    let Ok(modes) = rustix::termios::tcgetattr(&terminal.slave).map(|modes| modes.local_modes) else {
+        return false;
+    };
     let says_so = || {
         let line = terminal.emulator.cursor_line().to_lowercase();
-        line.trim_end_matches([' ', '*']).ends_with(':') && ["password", "passphrase"].iter().any(|word| line.contains(word))
+        line.trim_end_matches([' ', '*']).ends_with(':')
+            && ["password", "passphrase"].iter().any(|word| line.contains(word))
     };
-    !modes.contains(LocalModes::ECHO) && !terminal.emulator.is_full_screen() && (modes.contains(LocalModes::ICANON) || says_so())
+    !modes.contains(LocalModes::ECHO)
+        && !terminal.emulator.is_full_screen()
+        && (modes.contains(LocalModes::ICANON) || says_so())
 }
 
 struct Looker<'a> {
@@ -92,12 +102,20 @@ struct Looker<'a> {
 
 impl Looker<'_> {
     fn activity(&self, thread: Pid) -> Activity {
-        let Some(line) = self.proc.read(&format!("{}/task/{thread}/syscall", self.pid)) else { return Activity::Hidden };
+        let Some(line) = self.proc.read(&format!("{}/task/{thread}/syscall", self.pid)) else {
+            return Activity::Hidden;
+        };
         let mut fields = line.split_whitespace();
         // "running", or -1 for a thread that waits for a page of memory.
-        let Some(call @ 0..) = fields.next().and_then(|call| call.parse::<i64>().ok()) else { return Activity::Running };
-        let [first, second, third, fourth, fifth] =
-            std::array::from_fn(|_| fields.next().and_then(|hex| u64::from_str_radix(hex.trim_start_matches("0x"), 16).ok()).unwrap_or(0));
+        let Some(call @ 0..) = fields.next().and_then(|call| call.parse::<i64>().ok()) else {
+            return Activity::Running;
+        };
+        let [first, second, third, fourth, fifth] = std::array::from_fn(|_| {
+            fields
+                .next()
+                .and_then(|hex| u64::from_str_radix(hex.trim_start_matches("0x"), 16).ok())
+                .unwrap_or(0)
+        });
         let (fds, has_timeout) = match call {
             libc::SYS_nanosleep | libc::SYS_clock_nanosleep => return Activity::Sleeps,
             libc::SYS_read | libc::SYS_readv | libc::SYS_splice => (vec![first], false),
@@ -132,13 +150,22 @@ impl Looker<'_> {
     fn selected(&self, count: u64, read_set: u64) -> Vec<u64> {
         let count = (count as usize).min(MAX_WATCHED_FDS);
         let bits = self.memory(read_set, count.div_ceil(8));
-        (0..count).filter(|fd| bits.get(fd / 8).is_some_and(|byte| byte >> (fd % 8) & 1 == 1)).map(|fd| fd as u64).collect()
+        (0..count)
+            .filter(|fd| bits.get(fd / 8).is_some_and(|byte| byte >> (fd % 8) & 1 == 1))
+            .map(|fd| fd as u64)
+            .collect()
     }
 
     fn polled(&self, entries: u64, count: u64) -> Vec<u64> {
         let entries = self.memory(entries, (count as usize).min(MAX_WATCHED_FDS) * 8);
-        let reading = entries.as_chunks::<8>().0.iter().filter(|entry| i16::from_ne_bytes([entry[4], entry[5]]) & libc::POLLIN != 0);
-        reading.filter_map(|entry| i32::from_ne_bytes([entry[0], entry[1], entry[2], entry[3]]).try_into().ok()).collect()
+        let reading = entries
+            .as_chunks::<8>()
+            .0
+            .iter()
+            .filter(|entry| i16::from_ne_bytes([entry[4], entry[5]]) & libc::POLLIN != 0);
+        reading
+            .filter_map(|entry| i32::from_ne_bytes([entry[0], entry[1], entry[2], entry[3]]).try_into().ok())
+            .collect()
     }
 
     fn registered(&self, epoll: u64) -> Vec<u64> {

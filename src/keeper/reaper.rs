@@ -46,7 +46,14 @@ pub struct Exited {
 /// Runs in the forked child until the tree has ended.
 pub fn run(start: Start, mut keeper: Channel) -> Result<()> {
     process::set_name(c"perch-reaper");
-    process::ignore_signals(&[Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::TSTP, Signal::TTOU]);
+    process::ignore_signals(&[
+        Signal::HUP,
+        Signal::INT,
+        Signal::QUIT,
+        Signal::TERM,
+        Signal::TSTP,
+        Signal::TTOU,
+    ]);
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     rustix::process::setsid()?;
     if matches!(start.spec.io, Io::Pty(_)) {
@@ -66,7 +73,10 @@ pub fn run(start: Start, mut keeper: Channel) -> Result<()> {
                     if status.stopping_signal() == Some(Signal::TSTP.as_raw()) {
                         let _ = rustix::process::kill_process_group(command, Signal::CONT);
                     }
-                    exit = status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal));
+                    exit = status
+                        .exit_status()
+                        .map(Exit::Code)
+                        .or(status.terminating_signal().map(Exit::Signal));
                 }
                 Ok(Some(_)) => {}
                 Ok(None) => break false,
@@ -79,7 +89,10 @@ pub fn run(start: Start, mut keeper: Channel) -> Result<()> {
         if alone {
             return Ok(());
         }
-        os::poll(&mut [PollFd::new(&child_signals, PollFlags::IN), PollFd::new(&keeper, PollFlags::IN)], None)?;
+        os::poll(
+            &mut [PollFd::new(&child_signals, PollFlags::IN), PollFd::new(&keeper, PollFlags::IN)],
+            None,
+        )?;
         process::drain(child_signals.as_fd());
         keeper.fill();
         if !keeper.is_open() {

@@ -42,7 +42,10 @@ impl Keeper {
                 }
                 ToKeeper::Observe => _ = peer.viewer.get_or_insert_default(),
                 ToKeeper::Write { mut bytes } => {
-                    self.streams.terminal.iter().for_each(|terminal| terminal.emulator.adapt_cursor_keys(&mut bytes));
+                    self.streams
+                        .terminal
+                        .iter()
+                        .for_each(|terminal| terminal.emulator.adapt_cursor_keys(&mut bytes));
                     self.type_in(&bytes);
                 }
                 ToKeeper::Keys { bytes } => {

@@ -35,7 +35,13 @@ pub struct Tree {
 
 impl Tree {
     /// Returns once the program is running. `proc` must have been opened outside the sandbox.
-    pub fn start(spec: &Spec, stdio: [OwnedFd; 3], terminal: Option<&Path>, jail: Option<&mut Jail>, proc: Proc) -> Result<Self> {
+    pub fn start(
+        spec: &Spec,
+        stdio: [OwnedFd; 3],
+        terminal: Option<&Path>,
+        jail: Option<&mut Jail>,
+        proc: Proc,
+    ) -> Result<Self> {
         let prelude = spec.prelude.as_deref().map(memory_file).transpose()?;
         let carry = spec.carry.then(|| memory_file("")).transpose()?;
         let restraints = jail.as_ref().map(|jail| jail.restraints(terminal)).transpose()?;
@@ -61,7 +67,8 @@ impl Tree {
 
     /// The members of `group`, or all of them when it has none.
     pub fn foreground(&mut self, group: Option<i32>) -> Vec<Process> {
-        let (inside, outside): (Vec<_>, _) = self.members().into_iter().partition(|member| Some(member.group) == group);
+        let (inside, outside): (Vec<_>, _) =
+            self.members().into_iter().partition(|member| Some(member.group) == group);
         if inside.is_empty() { outside } else { inside }
     }
 

@@ -12,11 +12,11 @@ use super::cards::{self, Confined, Subject};
 use super::retry::Sequel;
 use super::{Call, Orchestrator, Settings};
 use crate::config::{ApprovalPolicy, Review};
+use crate::os::resolve;
 use crate::policy::gates::Approval;
 use crate::policy::rules::{Judge, Route, Ruling};
 use crate::protocol::approval::{Decider, Permission};
 use crate::protocol::session::Spec;
-use crate::os::resolve;
 use crate::session::{Budget, Origin, Prompted, Request, Session, Stop, Wait, Yield};
 
 pub struct Command {
@@ -49,7 +49,11 @@ impl Orchestrator {
         bare.timeout_ms = bare.timeout_ms.map(|timeout| timeout.saturating_sub(prepared_ms));
         ensure!(bare.timeout_ms != Some(0), "timed out while the shell was being prepared; nothing was run");
         let sandbox = self.choose_sandbox(&settings, call).await?;
-        let route = if command.escalation.is_some() && sandbox.is_some() { Route::Escalated } else { Route::Sandboxed };
+        let route = if command.escalation.is_some() && sandbox.is_some() {
+            Route::Escalated
+        } else {
+            Route::Sandboxed
+        };
         let mut spec = Spec { sandbox: sandbox.filter(|_| route == Route::Sandboxed), ..bare.clone() };
         settings.backend.prepare(&mut spec);
         let approval = self.approve(&settings, &command, &spec, route, call).await?;
@@ -76,33 +80,57 @@ impl Orchestrator {
 
     /// The person's `!` needs no approval, and meets the same sandbox.
     pub async fn run_for_person(self: &Rc<Self>, request: Request) -> Result<()> {
-        let (settings, call) = (self.settings(), Call { id: None, origin: Origin::Person, cancel: Default::default() });
+        let (settings, call) =
+            (self.settings(), Call { id: None, origin: Origin::Person, cancel: Default::default() });
         let bare = self.resolve(&settings, &request, &call).await?;
         let mut spec = Spec { sandbox: self.choose_sandbox(&settings, &call).await?, ..bare };
         settings.backend.prepare(&mut spec);
-        let (session, _) = self.sessions.start(&*settings.backend, spec, &request.command, Origin::Person, None).await?;
+        let (session, _) =
+            self.sessions.start(&*settings.backend, spec, &request.command, Origin::Person, None).await?;
         session.with_told(|told| told.is_unannounced = true);
         self.supervise(session);
         Ok(())
     }
 
     async fn resolve(&self, settings: &Settings, request: &Request, call: &Call) -> Result<Spec> {
-        call.cancel.run_until_cancelled(settings.resolver.warm_up(&self.journal)).await.context("the turn was interrupted; nothing was run")?;
+        call.cancel
+            .run_until_cancelled(settings.resolver.warm_up(&self.journal))
+            .await
+            .context("the turn was interrupted; nothing was run")?;
         settings.resolver.resolve(request, settings.backend.current_dir(), &settings.config)
     }
 
-    async fn run(self: &Rc<Self>, settings: &Settings, spec: Spec, command: &str, wait: &Wait, call: &Call) -> Result<Run> {
+    async fn run(
+        self: &Rc<Self>,
+        settings: &Settings,
+        spec: Spec,
+        command: &str,
+        wait: &Wait,
+        call: &Call,
+    ) -> Result<Run> {
         ensure!(!call.cancel.is_cancelled(), "the turn was interrupted; nothing was run");
-        let (session, in_use) = self.sessions.start(&*settings.backend, spec, command, call.origin, call.id.clone()).await?;
+        let (session, in_use) =
+            self.sessions.start(&*settings.backend, spec, command, call.origin, call.id.clone()).await?;
         self.supervise(Rc::clone(&session));
         let stop = wait.on(&session, &self.journal, &call.cancel).await;
         Ok(Run { session, stop, _in_use: in_use })
     }
 
-    async fn approve(&self, settings: &Settings, command: &Command, spec: &Spec, route: Route, call: &Call) -> Result<Approval> {
+    async fn approve(
+        &self,
+        settings: &Settings,
+        command: &Command,
+        spec: &Spec,
+        route: Route,
+        call: &Call,
+    ) -> Result<Approval> {
         let (config, request) = (&settings.config, &command.request);
         if route == Route::Escalated && !settings.can_escalate() {
-            let reason = if config.approval_policy == ApprovalPolicy::Never { "the approval policy is never" } else { "deny_read is set" };
+            let reason = if config.approval_policy == ApprovalPolicy::Never {
+                "the approval policy is never"
+            } else {
+                "deny_read is set"
+            };
             bail!("nothing was run: {reason}, so no command leaves the sandbox");
         }
         let is_planted = |name: &str| is_planted(name, spec, settings, &self.workspace);
@@ -116,21 +144,37 @@ impl Orchestrator {
         let is_readable = settings.resolver.uses_known_shell(request);
         let (unknown, rule) = match judge.rule_on(&request.command, route, proposal) {
             Ruling::Forbidden(rule) => bail!("nothing was run: the person's rules forbid {rule}"),
-            _ if !is_readable => (Vec::new(), Some("It is for a shell whose commands perch can't read.".to_owned())),
+            _ if !is_readable => {
+                (Vec::new(), Some("It is for a shell whose commands perch can't read.".to_owned()))
+            }
             Ruling::Ask(reason) => (Vec::new(), Some(reason)),
             Ruling::Unknown(unknown) if must_be_known => (unknown, None),
             Ruling::Unknown(_) | Ruling::Allowed => return Ok(Approval::SandboxedOnly),
         };
-        ensure!(config.approval_policy != ApprovalPolicy::Never, "nothing was run, since the approval policy is never. {}", rule.unwrap_or_default());
-        let shown = request.shell.as_ref().filter(|_| !is_readable).map(|shell| format!("{shell} -c\n{}", request.command));
-        let subject = Subject { text: shown.as_ref().unwrap_or(&request.command), cwd: &spec.cwd, session: None };
+        ensure!(
+            config.approval_policy != ApprovalPolicy::Never,
+            "nothing was run, since the approval policy is never. {}",
+            rule.unwrap_or_default()
+        );
+        let shown = request
+            .shell
+            .as_ref()
+            .filter(|_| !is_readable)
+            .map(|shell| format!("{shell} -c\n{}", request.command));
+        let subject =
+            Subject { text: shown.as_ref().unwrap_or(&request.command), cwd: &spec.cwd, session: None };
         let confined = match spec.sandbox {
             None => Confined::Never,
-            Some(_) if config.approval_policy == ApprovalPolicy::Untrusted && settings.can_escalate() => Confined::UnlessRefusedAtOnce,
+            Some(_) if config.approval_policy == ApprovalPolicy::Untrusted && settings.can_escalate() => {
+                Confined::UnlessRefusedAtOnce
+            }
             Some(_) => Confined::Always,
         };
         let (question, permission): (_, fn(_) -> _) = match (route, &command.escalation) {
-            (Route::Escalated, Some(escalation)) => (cards::escalation(subject, &unknown, escalation.justification.clone().or(rule)), Permission::Escalate),
+            (Route::Escalated, Some(escalation)) => (
+                cards::escalation(subject, &unknown, escalation.justification.clone().or(rule)),
+                Permission::Escalate,
+            ),
             _ => (cards::command(subject, confined, &unknown, rule), Permission::Run),
         };
         let verdict = self.desk.ask(question, call).await;
@@ -145,9 +189,11 @@ impl Orchestrator {
 fn is_planted(name: &str, spec: &Spec, settings: &Settings, workspace: &Path) -> bool {
     let is_writable = |path: &Path| {
         let profiles = [spec.sandbox.as_ref(), settings.profile.as_ref()];
-        path.starts_with(workspace) || profiles.into_iter().flatten().any(|profile| profile.check_write(path).is_ok())
+        path.starts_with(workspace)
+            || profiles.into_iter().flatten().any(|profile| profile.check_write(path).is_ok())
     };
-    let folders = spec.env.get("PATH").filter(|_| !name.contains('/')).into_iter().flat_map(|path| path.split(':'));
+    let folders =
+        spec.env.get("PATH").filter(|_| !name.contains('/')).into_iter().flat_map(|path| path.split(':'));
     let found = folders.map(|folder| spec.cwd.join(folder)).find(|folder| folder.join(name).is_file());
     found.is_some_and(|folder| is_writable(&resolve(&folder)) || is_writable(&resolve(&folder.join(name))))
 }

@@ -44,7 +44,12 @@ impl Drop for Withdrawal<'_> {
 
 impl Desk {
     pub fn new(journal: Rc<Journal>) -> Self {
-        Self { journal, pending: RefCell::default(), is_attended: Cell::new(true), reviewer: RefCell::default() }
+        Self {
+            journal,
+            pending: RefCell::default(),
+            is_attended: Cell::new(true),
+            reviewer: RefCell::default(),
+        }
     }
 
     pub fn is_staffed(&self) -> bool {
@@ -62,7 +67,9 @@ impl Desk {
                     self.settle(card, verdict.clone());
                     return verdict;
                 }
-                Some(Err(error)) => self.journal.notice(Level::Warning, format!("The reviewer gave no answer: {error:#}")),
+                Some(Err(error)) => {
+                    self.journal.notice(Level::Warning, format!("The reviewer gave no answer: {error:#}"))
+                }
             }
         }
         self.ask_person(question, call).await
@@ -86,7 +93,8 @@ impl Desk {
     }
 
     fn post(&self, question: Question, call: &Call) -> (CardId, oneshot::Receiver<Verdict>) {
-        let (id, agent, (asker, answer)) = (CardId(self.journal.next_seq()), call.origin.agent(), oneshot::channel());
+        let (id, agent, (asker, answer)) =
+            (CardId(self.journal.next_seq()), call.origin.agent(), oneshot::channel());
         let offered = question.choices.iter().map(|choice| choice.answer).collect();
         self.pending.borrow_mut().insert(id, Pending { offered, agent, asker });
         self.journal.record(agent, Event::ApprovalRequested { card: Card { id, question } });
@@ -106,7 +114,10 @@ impl Verdict {
     /// What came with a no, for the model.
     pub(super) fn remark(&self) -> Option<String> {
         let who = if self.by == Decider::Reviewer { "The reviewer" } else { "The person" };
-        self.message.as_ref().filter(|_| !self.answer.allows()).map(|message| format!("{who} said: {message}"))
+        self.message
+            .as_ref()
+            .filter(|_| !self.answer.allows())
+            .map(|message| format!("{who} said: {message}"))
     }
 
     /// Turns a no into the words that the model reads.

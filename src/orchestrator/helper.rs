@@ -24,7 +24,12 @@ impl Orchestrator {
         ensure!(!call.cancel.is_cancelled(), "the turn was interrupted; nothing was done");
         let cwd = self.current_dir();
         let argv = vec![process::OWN_BINARY.to_owned(), role::FILES.to_owned()];
-        let spec = Spec { prelude: Some(job), carry: true, sandbox: sandbox.clone(), ..Resolver::plain(argv, &cwd, Io::Pipes, &settings.config) };
+        let spec = Spec {
+            prelude: Some(job),
+            carry: true,
+            sandbox: sandbox.clone(),
+            ..Resolver::plain(argv, &cwd, Io::Pipes, &settings.config)
+        };
         let folder = self.paths.run().join(format!("{}.helper", os::random_hex(8)));
         let handle = settings.backend.execute(spec, &folder)?;
         let remarks = std::cell::RefCell::new(Vec::new());
@@ -34,14 +39,25 @@ impl Orchestrator {
         let (started, status) = (handle.started().await, handle.ended().await);
         let _ = std::fs::remove_dir_all(&folder);
         started.map_err(|reason| anyhow!(reason))?;
-        let answer = status.carried.clone().filter(|answer| !answer.is_empty()).context("the file helper ended without an answer")?;
+        let answer = status
+            .carried
+            .clone()
+            .filter(|answer| !answer.is_empty())
+            .context("the file helper ended without an answer")?;
         let guess = || {
             let error = serde_json::from_str::<Result<serde::de::IgnoredAny, String>>(&answer).ok()?.err()?;
             infer::denial(&error, &cwd, sandbox.as_ref()?, settings.backend.sandbox().ok()?.confinement)
         };
         let mut lines = Vec::new();
-        for (index, mut receipt) in status.receipts.iter().cloned().chain((!status.changes.witnessed).then(guess).flatten()).enumerate() {
-            receipt.retry = (receipt.outcome == Outcome::Refused).then_some(Retry::NotRetried(Gate::ToolDoesNotEscalate));
+        for (index, mut receipt) in status
+            .receipts
+            .iter()
+            .cloned()
+            .chain((!status.changes.witnessed).then(guess).flatten())
+            .enumerate()
+        {
+            receipt.retry =
+                (receipt.outcome == Outcome::Refused).then_some(Retry::NotRetried(Gate::ToolDoesNotEscalate));
             lines.extend(receipt.lines());
             self.journal.record(call.origin.agent(), Event::Receipt { session: None, index, receipt });
         }
@@ -57,11 +73,13 @@ impl Orchestrator {
 
     /// A forecast. The sandbox is what decides.
     pub fn would_refuse_write(&self, path: &Path) -> bool {
-        self.current_profile(&self.settings()).is_some_and(|profile| profile.check_write(&os::resolve(&self.current_dir().join(path))).is_err())
+        self.current_profile(&self.settings())
+            .is_some_and(|profile| profile.check_write(&os::resolve(&self.current_dir().join(path))).is_err())
     }
 
     pub fn edits_need_approval(&self) -> bool {
-        self.settings().config.approval_policy == ApprovalPolicy::Untrusted && !self.permissions().contains(&Permission::Edits)
+        self.settings().config.approval_policy == ApprovalPolicy::Untrusted
+            && !self.permissions().contains(&Permission::Edits)
     }
 
     pub async fn approve_edit(&self, diff: &str, call: &Call) -> Result<()> {

@@ -32,8 +32,14 @@ impl Orchestrator {
     /// Gives the text that the model reads.
     pub async fn interact(&self, mut action: Interaction, call: &Call) -> Result<String> {
         let found = self.sessions.get(action.session, &*self.settings().backend).await;
-        let session = found.with_context(|| format!("there is no session {} in this conversation. {}", action.session, self.list_sessions()))?;
-        let _in_use = call.cancel.run_until_cancelled(session.in_use.lock()).await.context("the turn was interrupted; nothing was sent")?;
+        let session = found.with_context(|| {
+            format!("there is no session {} in this conversation. {}", action.session, self.list_sessions())
+        })?;
+        let _in_use = call
+            .cancel
+            .run_until_cancelled(session.in_use.lock())
+            .await
+            .context("the turn was interrupted; nothing was sent")?;
         let had_ended = session.handle.status().has_ended();
         if action.chars == INTERRUPT && !session.info.tty {
             (action.chars, action.signal) = (String::new(), Some(Signal::INT));
@@ -41,7 +47,8 @@ impl Orchestrator {
         if !had_ended {
             self.send(&session, &action, call).await?;
         }
-        let (started, has_acted) = (Instant::now(), !action.chars.is_empty() || action.signal.is_some() || action.close_stdin);
+        let (started, has_acted) =
+            (Instant::now(), !action.chars.is_empty() || action.signal.is_some() || action.close_stdin);
         let prompted = if has_acted { Prompted::Typed(action.chars.clone()) } else { Prompted::Nothing };
         let wait = Wait { limit: action.limit, pattern: action.pattern, prompted };
         let stop = if action.from_line.is_some() && !has_acted {
@@ -50,7 +57,8 @@ impl Orchestrator {
         } else {
             wait.on(&session, &self.journal, &call.cancel).await
         };
-        let mut telling = self.tell(&session, call, Some(Retry::NotRetried(Gate::Late)), action.budget, action.from_line);
+        let mut telling =
+            self.tell(&session, call, Some(Retry::NotRetried(Gate::Late)), action.budget, action.from_line);
         telling.explain(&wait, stop, &session.handle.status());
         if had_ended && has_acted {
             telling.add_fact("It had already ended, so nothing was sent.");
@@ -62,17 +70,31 @@ impl Orchestrator {
         let (handle, id) = (&session.handle, session.info.id);
         if !action.chars.is_empty() {
             let is_open = handle.until(|_| true).await.stdin_open;
-            ensure!(is_open, "session {id} has no open stdin, so it takes only \\u0003 or a signal; start it with tty or stdin set to true");
+            ensure!(
+                is_open,
+                "session {id} has no open stdin, so it takes only \\u0003 or a signal; start it with tty or stdin set to true"
+            );
             self.approve_input(session, &action.chars, call).await?;
         }
         if !action.chars.is_empty() || action.close_stdin {
-            let keyboard_is_free = call.cancel.run_until_cancelled(handle.until(|status| !status.person_is_typing));
-            let status = keyboard_is_free.await.context("the turn was interrupted while the person was typing; nothing was sent")?;
+            let keyboard_is_free =
+                call.cancel.run_until_cancelled(handle.until(|status| !status.person_is_typing));
+            let status = keyboard_is_free
+                .await
+                .context("the turn was interrupted while the person was typing; nothing was sent")?;
             let takes_password = status.input == Input::Password && action.chars != INTERRUPT;
-            let is_half_typed = takes_password && session.with_told(|told| told.person_inputs != status.person_inputs);
-            ensure!(!is_half_typed, "the person is entering a password in session {id}; nothing was sent. Poll it instead");
+            let is_half_typed =
+                takes_password && session.with_told(|told| told.person_inputs != status.person_inputs);
+            ensure!(
+                !is_half_typed,
+                "the person is entering a password in session {id}; nothing was sent. Poll it instead"
+            );
             // Enter is a carriage return, which a terminal in line mode turns back into a newline.
-            let chars = if session.info.tty { action.chars.replace("\r\n", "\r").replace('\n', "\r") } else { action.chars.clone() };
+            let chars = if session.info.tty {
+                action.chars.replace("\r\n", "\r").replace('\n', "\r")
+            } else {
+                action.chars.clone()
+            };
             handle.send(ToKeeper::Write { bytes: chars.into_bytes() });
         }
         if action.close_stdin {
@@ -80,7 +102,9 @@ impl Orchestrator {
         }
         match action.signal {
             Some(Signal::TERM) => handle.send(ToKeeper::Kill),
-            Some(Signal::KILL) => [ToKeeper::Signal { number: Signal::KILL.as_raw() }, ToKeeper::Kill].into_iter().for_each(|message| handle.send(message)),
+            Some(Signal::KILL) => [ToKeeper::Signal { number: Signal::KILL.as_raw() }, ToKeeper::Kill]
+                .into_iter()
+                .for_each(|message| handle.send(message)),
             Some(signal) => handle.send(ToKeeper::Signal { number: signal.as_raw() }),
             None => {}
         }
@@ -88,14 +112,18 @@ impl Orchestrator {
     }
 
     async fn approve_input(&self, session: &Session, chars: &str, call: &Call) -> Result<()> {
-        let (settings, permissions, permission) = (self.settings(), self.permissions(), Permission::Input(session.info.id));
+        let (settings, permissions, permission) =
+            (self.settings(), self.permissions(), Permission::Input(session.info.id));
         let policy = settings.config.approval_policy;
         let has_sandbox = settings.profile.is_some() && !permissions.contains(&Permission::NoSandbox);
         let is_guarded = !session.info.sandboxed && (has_sandbox || policy == ApprovalPolicy::Untrusted);
         if !is_guarded || chars == INTERRUPT || permissions.contains(&permission) {
             return Ok(());
         } else if policy == ApprovalPolicy::Never {
-            bail!("nothing was sent: session {} is outside the sandbox, and the approval policy is never", session.info.id);
+            bail!(
+                "nothing was sent: session {} is outside the sandbox, and the approval policy is never",
+                session.info.id
+            );
         }
         let verdict = self.desk.ask(cards::input(&session.info, chars), call).await;
         self.remember(&verdict, [permission]);
@@ -106,9 +134,18 @@ impl Orchestrator {
         let line = |session: &std::rc::Rc<Session>| {
             let summary = session.summary();
             let kind = if summary.info.tty { "tty" } else { "pipes" };
-            format!("\nSession {} ({kind}, {}): {}", summary.info.id, summary.doing(), text::one_line(&summary.info.command, 200))
+            format!(
+                "\nSession {} ({kind}, {}): {}",
+                summary.info.id,
+                summary.doing(),
+                text::one_line(&summary.info.command, 200)
+            )
         };
         let lines: String = self.sessions.live().iter().map(line).collect();
-        if lines.is_empty() { "No sessions are running.".to_owned() } else { format!("Running sessions:{lines}") }
+        if lines.is_empty() {
+            "No sessions are running.".to_owned()
+        } else {
+            format!("Running sessions:{lines}")
+        }
     }
 }

@@ -66,11 +66,30 @@ pub struct Call {
 
 impl Settings {
     /// Keeps the running sandbox and the shell's state from `earlier`, where they still apply.
-    fn new(config: Config, paths: &Paths, workspace: &Path, journal: &Journal, earlier: Option<&Self>) -> Result<Self> {
+    fn new(
+        config: Config,
+        paths: &Paths,
+        workspace: &Path,
+        journal: &Journal,
+        earlier: Option<&Self>,
+    ) -> Result<Self> {
         let profile = profile::from_settings(&config, paths, workspace)?;
-        let machine = |config: &Config| (config.backend, config.sandbox_mode, config.sandbox.confinement, config.sandbox.witness, config.shell.clone());
+        let machine = |config: &Config| {
+            (
+                config.backend,
+                config.sandbox_mode,
+                config.sandbox.confinement,
+                config.sandbox.witness,
+                config.shell.clone(),
+            )
+        };
         if let Some(earlier) = earlier.filter(|earlier| machine(&earlier.config) == machine(&config)) {
-            return Ok(Self { config, profile, resolver: Rc::clone(&earlier.resolver), backend: Rc::clone(&earlier.backend) });
+            return Ok(Self {
+                config,
+                profile,
+                resolver: Rc::clone(&earlier.resolver),
+                backend: Rc::clone(&earlier.backend),
+            });
         }
         let local = Local::new(paths, &journal.conversation.0, &config.sandbox);
         let backend: Rc<dyn Backend> = match config.backend {
@@ -115,7 +134,8 @@ impl Orchestrator {
     }
 
     pub fn configure(&self, config: Config) -> Result<()> {
-        let settings = Settings::new(config, &self.paths, &self.workspace, &self.journal, Some(&self.settings()))?;
+        let settings =
+            Settings::new(config, &self.paths, &self.workspace, &self.journal, Some(&self.settings()))?;
         self.settings.replace(Rc::new(settings));
         Ok(())
     }
@@ -182,6 +202,8 @@ impl Orchestrator {
             }
             self.no_sandbox_was_refused.set(verdict.by == Decider::Person);
         }
-        bail!("{unavailable}. Nothing was run. To run commands unconfined, start perch with -c sandbox_mode=danger-full-access")
+        bail!(
+            "{unavailable}. Nothing was run. To run commands unconfined, start perch with -c sandbox_mode=danger-full-access"
+        )
     }
 }

@@ -29,14 +29,20 @@ impl Orchestrator {
             Answer::Project => None,
         };
         for permission in permissions {
-            self.journal.check("the permission", self.journal.store.remember(&self.workspace, conversation, &permission));
+            self.journal.check(
+                "the permission",
+                self.journal.store.remember(&self.workspace, conversation, &permission),
+            );
         }
         self.permissions_changed.notify_waiters();
     }
 
     pub fn list_permissions(&self) -> String {
         let line = |Remembered { number, permission, is_for_project }| {
-            format!("{number:>3}  {permission} ({})", if is_for_project { "this project" } else { "this conversation" })
+            format!(
+                "{number:>3}  {permission} ({})",
+                if is_for_project { "this project" } else { "this conversation" }
+            )
         };
         let lines: Vec<String> = self.remembered().into_iter().map(line).collect();
         if lines.is_empty() {
@@ -47,7 +53,8 @@ impl Orchestrator {
 
     pub fn revoke(&self, number: i64) -> Result<String> {
         let found = self.remembered().into_iter().find(|remembered| remembered.number == number);
-        let Remembered { permission, .. } = found.with_context(|| format!("there is no permission {number}; /permissions lists them"))?;
+        let Remembered { permission, .. } =
+            found.with_context(|| format!("there is no permission {number}; /permissions lists them"))?;
         self.journal.store.revoke(number)?;
         Ok(format!("Revoked: {permission}. Commands that are already running keep it."))
     }

@@ -29,14 +29,24 @@ impl Sequel {
 }
 
 impl Orchestrator {
-    pub(super) async fn judge_retry(&self, settings: &Settings, session: &Session, approval: Approval, call: &Call) -> Sequel {
+    pub(super) async fn judge_retry(
+        &self,
+        settings: &Settings,
+        session: &Session,
+        approval: Approval,
+        call: &Call,
+    ) -> Sequel {
         let (status, receipts) = (session.handle.status(), self.receipts(session));
-        let Some(receipt) = receipts.iter().find(|receipt| receipt.is_denial()) else { return Sequel::NothingDenied };
+        let Some(receipt) = receipts.iter().find(|receipt| receipt.is_denial()) else {
+            return Sequel::NothingDenied;
+        };
         let Some(mut profile) = self.current_profile(settings) else { return Sequel::NothingDenied };
         let attempt = Attempt {
             ending: match status.exit {
                 Some(Exit::Code(0)) if status.run_ms <= EARLY_WINDOW_MS => Ending::Succeeded,
-                Some(_) if status.state == State::Exited && status.run_ms <= EARLY_WINDOW_MS => Ending::FailedEarly,
+                Some(_) if status.state == State::Exited && status.run_ms <= EARLY_WINDOW_MS => {
+                    Ending::FailedEarly
+                }
                 _ => Ending::Late,
             },
             certainty: receipt.certainty,
@@ -48,14 +58,22 @@ impl Orchestrator {
             approval,
             backend_runs_unsandboxed: settings.backend.runs_unsandboxed(),
         };
-        let card = |grant| cards::rerun((&session.info).into(), receipt, grant, &status.changes, &self.paths.home);
+        let card =
+            |grant| cards::rerun((&session.info).into(), receipt, grant, &status.changes, &self.paths.home);
         let refused = |verdict: Verdict| {
             session.with_told(|told| told.remarks.extend(verdict.remark()));
             Sequel::Stop(Gate::NotApproved)
         };
         // Where nothing could be held, the nearest thing to a grant is a second run with it.
-        let could_not_hold = |receipt: &Receipt| receipt.certainty == Certainty::Inferred && profile.on_denial == OnDenial::Ask;
-        if let Some(grant) = receipt.denial.grant.as_ref().filter(|_| could_not_hold(receipt) && attempt.ending == Ending::FailedEarly) {
+        let could_not_hold = |receipt: &Receipt| {
+            receipt.certainty == Certainty::Inferred && profile.on_denial == OnDenial::Ask
+        };
+        if let Some(grant) = receipt
+            .denial
+            .grant
+            .as_ref()
+            .filter(|_| could_not_hold(receipt) && attempt.ending == Ending::FailedEarly)
+        {
             let verdict = self.desk.ask_person(card(Some(grant)), call).await;
             self.remember(&verdict, [Permission::Grant(grant.clone())]);
             profile = profile::for_command(&profile, &self.workspace, std::slice::from_ref(grant));

@@ -27,7 +27,11 @@ impl Orchestrator {
                     session.show_progress(&this.journal).await;
                 }
             };
-            tokio::join!(this.follow(&session), this.answer_holds(&session.handle, (&session.info).into(), &call, remark), progress);
+            tokio::join!(
+                this.follow(&session),
+                this.answer_holds(&session.handle, (&session.info).into(), &call, remark),
+                progress
+            );
         });
     }
 
@@ -35,7 +39,11 @@ impl Orchestrator {
         let mut status = session.handle.until(|_| true).await;
         while !status.has_ended() {
             if session.in_use.try_lock().is_ok() {
-                self.record_receipts(session, &self.receipts_after(session, Some(Retry::NotRetried(Gate::Late))), RECOUNT_FACTOR);
+                self.record_receipts(
+                    session,
+                    &self.receipts_after(session, Some(Retry::NotRetried(Gate::Late))),
+                    RECOUNT_FACTOR,
+                );
             }
             self.changed.notify_one();
             status = session.handle.after(&status).await;
@@ -43,17 +51,36 @@ impl Orchestrator {
         self.changed.notify_one();
         let _idle = session.in_use.lock().await;
         if !session.is_closed.replace(true) {
-            let output = (session.origin() == Origin::Person).then(|| session.recent_output(&status, &Mark::default()));
-            self.journal.record(session.origin().agent(), Event::SessionReport { session: session.info.id, report: Report { output, ..Report::of(&status) } });
-            self.record_receipts(session, &self.receipts_after(session, Some(Retry::NotRetried(Gate::Late))), 1);
+            let output = (session.origin() == Origin::Person)
+                .then(|| session.recent_output(&status, &Mark::default()));
+            self.journal.record(
+                session.origin().agent(),
+                Event::SessionReport {
+                    session: session.info.id,
+                    report: Report { output, ..Report::of(&status) },
+                },
+            );
+            self.record_receipts(
+                session,
+                &self.receipts_after(session, Some(Retry::NotRetried(Gate::Late))),
+                1,
+            );
             self.sessions.save(session);
         }
         self.changed.notify_one();
     }
 
     /// Puts each paused call to whoever answers, until the session ends.
-    pub(super) async fn answer_holds(&self, handle: &Handle, subject: Subject<'_>, call: &Call, remark: impl Fn(String)) {
-        while let Some(Hold { id, denial }) = handle.until(|status| !status.holds.is_empty()).await.holds.first() {
+    pub(super) async fn answer_holds(
+        &self,
+        handle: &Handle,
+        subject: Subject<'_>,
+        call: &Call,
+        remark: impl Fn(String),
+    ) {
+        while let Some(Hold { id, denial }) =
+            handle.until(|status| !status.holds.is_empty()).await.holds.first()
+        {
             let Some(grant) = &denial.grant else { return };
             let verdict = async {
                 if !self.can_ask(&self.settings()) {
@@ -61,7 +88,11 @@ impl Orchestrator {
                 }
                 let card = cards::hold(subject, denial, grant, &self.paths.home);
                 // The person's own command is not the reviewer's to judge.
-                if call.origin == Origin::Person { self.desk.ask_person(card, call).await } else { self.desk.ask(card, call).await }
+                if call.origin == Origin::Person {
+                    self.desk.ask_person(card, call).await
+                } else {
+                    self.desk.ask(card, call).await
+                }
             };
             let granted_elsewhere = async {
                 while !self.grants().contains(grant) {
@@ -88,11 +119,19 @@ impl Orchestrator {
     /// What the witness saw, or where there is none, what a failed command's output suggests.
     pub(super) fn receipts(&self, session: &Session) -> Vec<Receipt> {
         let status = session.handle.status();
-        let must_guess = session.info.sandboxed && !status.changes.witnessed && status.exit.is_some_and(|exit| exit != Exit::Code(0));
+        let must_guess = session.info.sandboxed
+            && !status.changes.witnessed
+            && status.exit.is_some_and(|exit| exit != Exit::Code(0));
         let guess = || {
             let settings = self.settings();
-            let (profile, confinement) = (self.current_profile(&settings)?, settings.backend.sandbox().ok()?.confinement);
-            infer::denial(&session.recent_output(&status, &Mark::default()), &session.info.cwd, &profile, confinement)
+            let (profile, confinement) =
+                (self.current_profile(&settings)?, settings.backend.sandbox().ok()?.confinement);
+            infer::denial(
+                &session.recent_output(&status, &Mark::default()),
+                &session.info.cwd,
+                &profile,
+                confinement,
+            )
         };
         status.receipts.iter().cloned().chain(must_guess.then(guess).flatten()).collect()
     }
@@ -119,10 +158,13 @@ impl Orchestrator {
                     told.recorded.resize(told.recorded.len().max(index + 1), 0);
                     told.recorded[index] = receipt.count;
                 });
-                self.journal.record(agent, Event::Receipt { session: Some(id), index, receipt: receipt.clone() });
+                self.journal
+                    .record(agent, Event::Receipt { session: Some(id), index, receipt: receipt.clone() });
             }
         }
-        let ports = status.ports.iter().filter(|port| !port.published).map(|port| format!("Port {} is already taken on this machine, so it is not published.", port.number));
+        let ports = status.ports.iter().filter(|port| !port.published).map(|port| {
+            format!("Port {} is already taken on this machine, so it is not published.", port.number)
+        });
         for warning in status.changes.git_warnings().chain(ports).chain(status.problems.iter().cloned()) {
             if !session.with_told(|told| told.warnings.contains(&warning)) {
                 self.journal.notice(Level::Warning, format!("Session {id}: {warning}"));
@@ -135,13 +177,21 @@ impl Orchestrator {
     }
 
     /// Reports on a session, to the transcript and to the caller alike.
-    pub(super) fn tell(&self, session: &Session, call: &Call, retry: Option<Retry>, budget: Budget, from_line: Option<u64>) -> Telling {
+    pub(super) fn tell(
+        &self,
+        session: &Session,
+        call: &Call,
+        retry: Option<Retry>,
+        budget: Budget,
+        from_line: Option<u64>,
+    ) -> Telling {
         let receipts = self.receipts_after(session, retry);
         let telling = Telling::take(session, &receipts, budget, from_line);
         if call.id.is_some() {
             let report = Report { call_id: call.id.clone(), ..telling.report.clone() };
             session.is_closed.set(report.state != State::Running);
-            self.journal.record(call.origin.agent(), Event::SessionReport { session: session.info.id, report });
+            self.journal
+                .record(call.origin.agent(), Event::SessionReport { session: session.info.id, report });
         }
         self.record_receipts(session, &receipts, 1);
         self.sessions.save(session);
@@ -156,12 +206,19 @@ impl Orchestrator {
             let has_news = session.with_told(|told| {
                 let has_exit = status.has_ended() || (status.exit.is_some() && !told.exit);
                 let was_typed_in = status.person_inputs != told.person_inputs;
-                has_exit || was_typed_in || told.is_unannounced || !told.remarks.is_empty() || status.receipts.len() > told.receipts.len()
+                has_exit
+                    || was_typed_in
+                    || told.is_unannounced
+                    || !told.remarks.is_empty()
+                    || status.receipts.len() > told.receipts.len()
             });
             if let (true, Ok(_idle)) = (has_news, session.in_use.try_lock()) {
                 session.handle.refresh().await;
                 let call = Call { id: None, origin: session.origin(), cancel: Default::default() };
-                notes.push(self.tell(&session, &call, Some(Retry::NotRetried(Gate::Late)), NEWS_BUDGET, None).as_note(&session));
+                notes.push(
+                    self.tell(&session, &call, Some(Retry::NotRetried(Gate::Late)), NEWS_BUDGET, None)
+                        .as_note(&session),
+                );
             }
         }
         (!notes.is_empty()).then(|| notes.join("\n"))
@@ -173,7 +230,10 @@ impl Orchestrator {
             let status = session.handle.status();
             let by_itself = status.timed_out || status.state != State::Killed;
             let has_exit = status.exit.is_some() || status.has_ended();
-            has_exit && by_itself && session.with_told(|told| told.origin != Origin::Person && !told.exit && !told.stopped_by_person)
+            has_exit
+                && by_itself
+                && session
+                    .with_told(|told| told.origin != Origin::Person && !told.exit && !told.stopped_by_person)
         })
     }
 }

@@ -17,6 +17,8 @@ pub fn absolute(base: &Path, name: impl AsRef<Path>) -> PathBuf {
 /// Absolute, with the links followed in as much of it as exists.
 pub fn resolve(path: &Path) -> PathBuf {
     let path = Path::new(".").join(path);
-    let resolved = path.ancestors().find_map(|start| Some(absolute(&start.canonicalize().ok()?, path.strip_prefix(start).ok()?)));
+    let resolved = path
+        .ancestors()
+        .find_map(|start| Some(absolute(&start.canonicalize().ok()?, path.strip_prefix(start).ok()?)));
     resolved.unwrap_or(path)
 }

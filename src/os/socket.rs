@@ -17,8 +17,7 @@ pub fn connect(path: &Path) -> io::Result<UnixStream> {
 }
 
 pub fn peer_is_user(stream: impl AsFd) -> bool {
-    rustix::net::sockopt::socket_peercred(stream)
-        .is_ok_and(|peer| peer.uid == rustix::process::geteuid())
+    rustix::net::sockopt::socket_peercred(stream).is_ok_and(|peer| peer.uid == rustix::process::geteuid())
 }
 
 /// A socket address holds 108 bytes, which a deep home folder exceeds.

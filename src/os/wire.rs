@@ -54,10 +54,7 @@ impl Inbox {
     }
 
     /// The next message, or `None` when the stream has ended. Safe to cancel.
-    pub async fn read<T: DeserializeOwned>(
-        &mut self,
-        stream: &mut (impl AsyncRead + Unpin),
-    ) -> Option<T> {
+    pub async fn read<T: DeserializeOwned>(&mut self, stream: &mut (impl AsyncRead + Unpin)) -> Option<T> {
         let mut chunk = [0; 8192];
         loop {
             if let Some(message) = self.pop() {

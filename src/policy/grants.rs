@@ -8,38 +8,82 @@ use crate::protocol::sandbox::Profile;
 
 /// Under the home folder. A build fills many folders inside these, and one question covers them.
 const CACHES: [&str; 13] = [
-    ".cargo/registry", ".cargo/git", ".npm", ".yarn/berry", ".bun/install", ".local/share/pnpm",
-    ".local/share/uv", "go/pkg", ".gradle", ".m2/repository", ".nuget/packages", ".ccache", ".gem",
+    ".cargo/registry",
+    ".cargo/git",
+    ".npm",
+    ".yarn/berry",
+    ".bun/install",
+    ".local/share/pnpm",
+    ".local/share/uv",
+    "go/pkg",
+    ".gradle",
+    ".m2/repository",
+    ".nuget/packages",
+    ".ccache",
+    ".gem",
 ];
 
 /// Beginnings of names, under the home folder, of writes that programs survive losing.
 const HARMLESS: [&str; 19] = [
-    ".python_history", ".bash_history", ".zsh_history", ".sqlite_history", ".psql_history",
-    ".node_repl_history", ".irb_history", ".viminf", ".lesshs", ".wget-hsts", ".zcompdump",
-    ".local/state/lesshs", ".npm/_logs", ".npm/_update-notifier-last-checked", ".cargo/.package-cache",
-    ".cargo/.global-cache", ".config/go/telemetry", ".config/htop", ".local/share/nano",
+    ".python_history",
+    ".bash_history",
+    ".zsh_history",
+    ".sqlite_history",
+    ".psql_history",
+    ".node_repl_history",
+    ".irb_history",
+    ".viminf",
+    ".lesshs",
+    ".wget-hsts",
+    ".zcompdump",
+    ".local/state/lesshs",
+    ".npm/_logs",
+    ".npm/_update-notifier-last-checked",
+    ".cargo/.package-cache",
+    ".cargo/.global-cache",
+    ".config/go/telemetry",
+    ".config/htop",
+    ".local/share/nano",
 ];
 
 /// Programs that make these folders at start, and carry on when they can't.
-const HARMLESS_FOLDERS: [(&str, &[&str]); 3] = [
-    ("go", &[".config", ".config/go"]),
-    ("htop", &[".config"]),
-    ("nano", &[".local", ".local/share"]),
-];
+const HARMLESS_FOLDERS: [(&str, &[&str]); 3] =
+    [("go", &[".config", ".config/go"]), ("htop", &[".config"]), ("nano", &[".local", ".local/share"])];
 
 /// Sockets that the C library tries first, and does without.
 const HARMLESS_SOCKETS: [&str; 6] =
     ["/run/nscd", "/var/run/nscd", "/run/systemd", "/dev/log", "/var/lib/sss", "/run/avahi-daemon"];
 
 const START_UP_FILES: [&str; 15] = [
-    ".bashrc", ".bash_profile", ".bash_login", ".profile", ".zshrc", ".zshenv", ".zprofile",
-    ".gitconfig", ".config/git", ".config/fish", ".config/systemd", ".config/autostart", ".vimrc",
-    ".local/bin", ".cargo/bin",
+    ".bashrc",
+    ".bash_profile",
+    ".bash_login",
+    ".profile",
+    ".zshrc",
+    ".zshenv",
+    ".zprofile",
+    ".gitconfig",
+    ".config/git",
+    ".config/fish",
+    ".config/systemd",
+    ".config/autostart",
+    ".vimrc",
+    ".local/bin",
+    ".cargo/bin",
 ];
 
 const CREDENTIALS: [&str; 11] = [
-    ".ssh", ".gnupg", ".aws", ".kube", ".docker", ".netrc", ".npmrc", ".pypirc", ".git-credentials",
-    ".config/gh", ".cargo/credentials.toml",
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".kube",
+    ".docker",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+    ".git-credentials",
+    ".config/gh",
+    ".cargo/credentials.toml",
 ];
 
 /// What the call is aimed at.
@@ -54,7 +98,9 @@ pub fn narrowest(profile: &Profile, path: &Path, target: Target) -> Option<Grant
     let grant = match profile.check_write(path).err()? {
         // Half a git folder can't be protected: any file in it can redirect the hooks.
         Rule::GitFolder => Grant::Folder(profile.zone_of(path)?.path.clone()),
-        Rule::OutsideWritableRoots if profile.home.starts_with(path) || is_kernel_folder(path) => return None,
+        Rule::OutsideWritableRoots if profile.home.starts_with(path) || is_kernel_folder(path) => {
+            return None;
+        }
         Rule::OutsideWritableRoots => outside(&profile.home, path, target)?,
         _ => return None,
     };
@@ -83,7 +129,9 @@ pub fn is_harmless_write(home: &Path, path: &Path, program: impl Fn() -> Option<
     }
     let Some(name) = path.strip_prefix(home).ok().and_then(Path::to_str) else { return false };
     HARMLESS.iter().any(|start| name.starts_with(start))
-        || HARMLESS_FOLDERS.iter().any(|(maker, folders)| folders.contains(&name) && program().as_deref() == Some(maker))
+        || HARMLESS_FOLDERS
+            .iter()
+            .any(|(maker, folders)| folders.contains(&name) && program().as_deref() == Some(maker))
 }
 
 pub fn is_harmless_socket(path: &Path) -> bool {
@@ -92,8 +140,10 @@ pub fn is_harmless_socket(path: &Path) -> bool {
 
 /// Whether a change here can make git run a program later, outside the sandbox.
 pub fn controls_git(path: &Path) -> bool {
-    let mut inside = path.iter().skip_while(|name| !name.as_encoded_bytes().ends_with(b".git")).skip(1).peekable();
-    let is_branch_or_object = inside.peek().is_some_and(|first| ["refs", "logs", "objects"].iter().any(|name| first == name));
+    let mut inside =
+        path.iter().skip_while(|name| !name.as_encoded_bytes().ends_with(b".git")).skip(1).peekable();
+    let is_branch_or_object =
+        inside.peek().is_some_and(|first| ["refs", "logs", "objects"].iter().any(|name| first == name));
     let is_sample = path.extension().is_some_and(|extension| extension == "sample");
     let controls = ["config", "config.worktree", "commondir", "hooks"];
     !is_branch_or_object && !is_sample && inside.any(|name| controls.iter().any(|control| name == *control))
@@ -112,8 +162,9 @@ pub fn stakes(home: &Path, grant: &Grant, rule: Rule) -> Vec<String> {
     let start_up = touched(&START_UP_FILES).map(|name| {
         format!("What is written to {name} can run outside the sandbox, the next time you open a shell or use the program.")
     });
-    let credentials = touched(&CREDENTIALS)
-        .map(|name| format!("{name} holds credentials. Changing it can give others access to your accounts."));
+    let credentials = touched(&CREDENTIALS).map(|name| {
+        format!("{name} holds credentials. Changing it can give others access to your accounts.")
+    });
     [git, start_up, credentials].into_iter().flatten().collect()
 }
 

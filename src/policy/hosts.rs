@@ -24,7 +24,8 @@ impl Destination {
                 url::Host::Ipv4(address) => address.into(),
                 url::Host::Ipv6(address) => address.into(),
                 url::Host::Domain(host) => {
-                    let is_name = host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+                    let is_name =
+                        host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
                     return (is_name && host.len() <= 253).then_some(Self { host, port });
                 }
             },
@@ -33,7 +34,8 @@ impl Destination {
     }
 
     pub fn at(address: IpAddr, port: u16) -> Self {
-        let host = if is_loopback(address) { "localhost".to_owned() } else { address.to_canonical().to_string() };
+        let host =
+            if is_loopback(address) { "localhost".to_owned() } else { address.to_canonical().to_string() };
         Self { host, port }
     }
 
@@ -63,7 +65,11 @@ impl Destination {
         let (host, port) = split_port(pattern);
         let host_matches = match host.strip_prefix('*') {
             Some("") => !self.is_private(),
-            Some(suffix) => suffix.starts_with('.') && !self.is_private() && self.host.ends_with(&suffix.to_ascii_lowercase()),
+            Some(suffix) => {
+                suffix.starts_with('.')
+                    && !self.is_private()
+                    && self.host.ends_with(&suffix.to_ascii_lowercase())
+            }
             None => Self::new(host, self.port).is_some_and(|allowed| allowed.host == self.host),
         };
         host_matches && port.is_none_or(|port| port == self.port)
@@ -91,7 +97,9 @@ pub fn is_loopback(address: IpAddr) -> bool {
 pub fn is_private(address: IpAddr) -> bool {
     is_loopback(address)
         || match address.to_canonical() {
-            IpAddr::V4(v4) => v4.is_private() || v4.is_link_local() || matches!(v4.octets(), [0, ..] | [100, 64..128, ..]),
+            IpAddr::V4(v4) => {
+                v4.is_private() || v4.is_link_local() || matches!(v4.octets(), [0, ..] | [100, 64..128, ..])
+            }
             IpAddr::V6(v6) => v6.is_unique_local() || v6.is_unicast_link_local(),
         }
 }

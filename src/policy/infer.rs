@@ -7,7 +7,8 @@ use crate::os::absolute;
 use crate::protocol::receipt::{Certainty, Denial, Operation, Outcome, Receipt, Rule};
 use crate::protocol::sandbox::{Confinement, Profile};
 
-const NETWORK_ERRORS: [&str; 3] = ["network is unreachable", "temporary failure in name resolution", "could not resolve host"];
+const NETWORK_ERRORS: [&str; 3] =
+    ["network is unreachable", "temporary failure in name resolution", "could not resolve host"];
 
 /// An error counts only when it names a path that the profile does refuse, so that a command
 /// can't raise a receipt by printing "permission denied".
@@ -16,7 +17,13 @@ pub fn denial(output: &str, cwd: &Path, profile: &Profile, confinement: Confinem
         let lower = line.to_lowercase();
         if NETWORK_ERRORS.iter().any(|error| lower.contains(error)) {
             let target = "the network".to_owned();
-            return Some(Denial { operation: Operation::Connect, target, program: None, rule: Rule::BypassesProxy, grant: None });
+            return Some(Denial {
+                operation: Operation::Connect,
+                target,
+                program: None,
+                rule: Rule::BypassesProxy,
+                grant: None,
+            });
         }
         let is_read_only = lower.contains("read-only file system");
         let is_refused = lower.contains("permission denied");
@@ -31,7 +38,13 @@ pub fn denial(output: &str, cwd: &Path, profile: &Profile, confinement: Confinem
             };
             let target = if lower.contains("create directory") { Target::NewFolder } else { Target::Entry };
             let grant = grants::narrowest(profile, &path, target);
-            Some(Denial { operation, target: path.to_string_lossy().into_owned(), program: None, rule, grant })
+            Some(Denial {
+                operation,
+                target: path.to_string_lossy().into_owned(),
+                program: None,
+                rule,
+                grant,
+            })
         })
     });
     Some(Receipt::new(found?, Certainty::Inferred, Outcome::Refused))
@@ -43,7 +56,9 @@ fn named_paths(line: &str) -> impl Iterator<Item = &str> {
     let fields: Vec<&str> = line.split(": ").collect();
     let plain = match fields[..] {
         // zsh puts the path last.
-        [_, .., error, path] if error.starts_with("read-only") || error.starts_with("permission") => Some(path),
+        [_, .., error, path] if error.starts_with("read-only") || error.starts_with("permission") => {
+            Some(path)
+        }
         [_, .., field, _] => field.rsplit(' ').next(),
         _ => None,
     };

@@ -16,7 +16,8 @@ pub fn is_read_only(command: &Simple) -> bool {
     if WITH_ANY_ARGUMENTS.contains(&program.as_str()) {
         return true;
     }
-    let none_start_with = |starts: &[&str]| !arguments.iter().any(|word| starts.iter().any(|start| word.starts_with(start)));
+    let none_start_with =
+        |starts: &[&str]| !arguments.iter().any(|word| starts.iter().any(|start| word.starts_with(start)));
     let is_option = |word: &String| word.starts_with('-');
     // A glob could expand to one of the options below.
     !command.has_unknown_words
@@ -25,8 +26,12 @@ pub fn is_read_only(command: &Simple) -> bool {
             ("find", _) => none_start_with(&["-exec", "-ok", "-delete", "-fprint", "-fls"]),
             ("sort", _) => !arguments.iter().any(|word| is_option(word) && word.contains('o')),
             ("uniq", _) => arguments.iter().all(|word| is_option(word) && word.len() > 1 && word != "--"),
-            ("sed", [quiet, script, files @ ..]) => quiet == "-n" && prints_lines(script) && !files.iter().any(is_option),
-            ("git", [verb, ..]) => GIT_READERS.contains(&verb.as_str()) && none_start_with(&["--ou", "--ext", "--textc"]),
+            ("sed", [quiet, script, files @ ..]) => {
+                quiet == "-n" && prints_lines(script) && !files.iter().any(is_option)
+            }
+            ("git", [verb, ..]) => {
+                GIT_READERS.contains(&verb.as_str()) && none_start_with(&["--ou", "--ext", "--textc"])
+            }
             _ => false,
         }
 }

@@ -7,8 +7,8 @@ use crate::protocol::approval::{CommandMatch, Permission};
 
 /// Programs that run whatever they are given, so that a rule for one is a rule for everything.
 const LAUNCHERS: [&str; 21] = [
-    "sh", "bash", "zsh", "dash", "fish", "env", "sudo", "doas", "xargs", "nohup", "setsid", "time", "timeout",
-    "nice", "eval", "exec", "command", "python", "python3", "node", "perl",
+    "sh", "bash", "zsh", "dash", "fish", "env", "sudo", "doas", "xargs", "nohup", "setsid", "time",
+    "timeout", "nice", "eval", "exec", "command", "python", "python3", "node", "perl",
 ];
 
 pub struct Judge<'a> {
@@ -39,7 +39,9 @@ impl Judge<'_> {
     pub fn rule_on(&self, source: &str, route: Route, proposal: &[String]) -> Ruling {
         let script = script::parse(source);
         let matching = |prefixes: &[Prefix]| {
-            let found = prefixes.iter().find(|prefix| script.commands.iter().any(|command| may_run(command, &prefix.0)));
+            let found = prefixes
+                .iter()
+                .find(|prefix| script.commands.iter().any(|command| may_run(command, &prefix.0)));
             found.map(|prefix| CommandMatch::Prefix(prefix.0.clone()))
         };
         if let Some(rule) = matching(&self.rules.forbid) {
@@ -49,8 +51,12 @@ impl Judge<'_> {
             return Ruling::Ask(format!("A rule asks about {rule}."));
         }
         let has_strict_rules = !self.rules.forbid.is_empty() || !self.rules.ask.is_empty();
-        if has_strict_rules && (!script.is_parsed || script.commands.iter().any(|command| command.words.is_empty())) {
-            return Ruling::Ask("The command can't be read well enough to check it against your rules.".to_owned());
+        if has_strict_rules
+            && (!script.is_parsed || script.commands.iter().any(|command| command.words.is_empty()))
+        {
+            return Ruling::Ask(
+                "The command can't be read well enough to check it against your rules.".to_owned(),
+            );
         }
         let whole = CommandMatch::Script(source.to_owned());
         if self.remembered(route).any(|allowed| *allowed == whole) {
@@ -77,15 +83,21 @@ impl Judge<'_> {
 
     fn allows(&self, command: &Simple, route: Route) -> bool {
         let starts = |prefix: &[String]| !prefix.is_empty() && command.words.starts_with(prefix);
-        let by_rule = route == Route::Sandboxed && (is_read_only(command) || self.rules.allow.iter().any(|prefix| starts(&prefix.0)));
-        let by_answer = self.remembered(route).any(|allowed| matches!(allowed, CommandMatch::Prefix(prefix) if starts(prefix)));
+        let by_rule = route == Route::Sandboxed
+            && (is_read_only(command) || self.rules.allow.iter().any(|prefix| starts(&prefix.0)));
+        let by_answer = self
+            .remembered(route)
+            .any(|allowed| matches!(allowed, CommandMatch::Prefix(prefix) if starts(prefix)));
         (by_rule || by_answer) && !(self.is_planted)(&command.words[0])
     }
 
     /// The prefix that stands for this command, if one safely can.
     fn to_remember(&self, command: &Simple, route: Route, proposal: &[String]) -> Option<CommandMatch> {
         let program = command.words.first().filter(|program| !(self.is_planted)(program))?;
-        let is_verb = |word: &String| word.starts_with(|c: char| c.is_ascii_lowercase()) && word.chars().all(|c| c.is_ascii_lowercase() || c == '-');
+        let is_verb = |word: &String| {
+            word.starts_with(|c: char| c.is_ascii_lowercase())
+                && word.chars().all(|c| c.is_ascii_lowercase() || c == '-')
+        };
         if LAUNCHERS.contains(&base_name(program)) {
             return None;
         }
@@ -103,7 +115,9 @@ impl Judge<'_> {
 /// For the strict rules, `/bin/rm` and `sudo rm` are `rm` too.
 fn may_run(command: &Simple, prefix: &[String]) -> bool {
     let starts_at = |index: usize| match (&command.words[index..], prefix) {
-        ([program, arguments @ ..], [name, rest @ ..]) => base_name(program) == base_name(name) && arguments.starts_with(rest),
+        ([program, arguments @ ..], [name, rest @ ..]) => {
+            base_name(program) == base_name(name) && arguments.starts_with(rest)
+        }
         _ => false,
     };
     let is_launcher = command.words.first().is_some_and(|program| LAUNCHERS.contains(&base_name(program)));
@@ -123,24 +137,40 @@ mod tests {
     }
 
     fn ruling(source: &str, route: Route) -> Ruling {
-        let rules = toml::from_str(r#"allow = ["make", "git"]
+        let rules = toml::from_str(
+            r#"allow = ["make", "git"]
             ask = ["git push"]
-            forbid = ["git push --force", "shred"]"#).unwrap();
+            forbid = ["git push --force", "shred"]"#,
+        )
+        .unwrap();
         let permissions = [Permission::Escalate(prefix("docker ps"))];
-        Judge { rules: &rules, permissions: &permissions, is_planted: &|name| name == "head" }.rule_on(source, route, &[])
+        Judge { rules: &rules, permissions: &permissions, is_planted: &|name| name == "head" }.rule_on(
+            source,
+            route,
+            &[],
+        )
     }
 
     #[test]
     fn every_part_is_judged_and_the_strictest_rule_wins() {
-        for allowed in ["git diff | grep 'a b' && make -j2 2>&1", "ls *.rs \"$HOME\" 2>/dev/null", "sed -n 1,5p a", "docker ps"] {
+        for allowed in [
+            "git diff | grep 'a b' && make -j2 2>&1",
+            "ls *.rs \"$HOME\" 2>/dev/null",
+            "sed -n 1,5p a",
+            "docker ps",
+        ] {
             assert_eq!(ruling(allowed, Route::Sandboxed), Ruling::Allowed, "{allowed}");
         }
-        assert_eq!(ruling("git diff; cargo test -q", Route::Sandboxed), Ruling::Unknown(vec![prefix("cargo test")]));
+        assert_eq!(
+            ruling("git diff; cargo test -q", Route::Sandboxed),
+            Ruling::Unknown(vec![prefix("cargo test")])
+        );
         assert_eq!(ruling("./cat A", Route::Sandboxed), Ruling::Unknown(vec![prefix("./cat")]));
         for asked in ["make && git push", "echo 'unclosed", "$TOOL x"] {
             assert!(matches!(ruling(asked, Route::Sandboxed), Ruling::Ask(_)), "{asked}");
         }
-        for forbidden in ["git push --force", "echo $(/bin/shred a)", "for f in *; do sudo 'shred' $f; done"] {
+        for forbidden in ["git push --force", "echo $(/bin/shred a)", "for f in *; do sudo 'shred' $f; done"]
+        {
             assert!(matches!(ruling(forbidden, Route::Sandboxed), Ruling::Forbidden(_)), "{forbidden}");
         }
     }
@@ -148,8 +178,18 @@ mod tests {
     #[test]
     fn what_hides_an_effect_is_not_read_only() {
         let scripts = [
-            "cat a > b", "echo $(touch a)", "PATH=. cat a", "find . -delete", "find *", "sort -o a b", "head a",
-            "sed -n 1p -i a", "cat <(touch a)", "cat() { touch a; }; cat", "ls >/dev/null b", "echo \"`touch a`\"",
+            "cat a > b",
+            "echo $(touch a)",
+            "PATH=. cat a",
+            "find . -delete",
+            "find *",
+            "sort -o a b",
+            "head a",
+            "sed -n 1p -i a",
+            "cat <(touch a)",
+            "cat() { touch a; }; cat",
+            "ls >/dev/null b",
+            "echo \"`touch a`\"",
         ];
         for script in scripts {
             assert!(matches!(ruling(script, Route::Sandboxed), Ruling::Unknown(_)), "{script}");
@@ -160,7 +200,10 @@ mod tests {
     fn only_a_rule_made_for_an_escalation_leaves_the_sandbox() {
         assert_eq!(ruling("docker ps -a", Route::Escalated), Ruling::Allowed);
         for script in ["make", "cat a", "docker ps; cat a"] {
-            assert_eq!(ruling(script, Route::Escalated), Ruling::Unknown(vec![CommandMatch::Script(script.into())]));
+            assert_eq!(
+                ruling(script, Route::Escalated),
+                Ruling::Unknown(vec![CommandMatch::Script(script.into())])
+            );
         }
     }
 }

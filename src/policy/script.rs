@@ -26,11 +26,13 @@ pub struct Simple {
 
 pub fn parse(source: &str) -> Script {
     let mut parser = Parser::new();
-    let readable = source.len() <= MAX_SCRIPT_BYTES && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
+    let readable =
+        source.len() <= MAX_SCRIPT_BYTES && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
     let Some(tree) = readable.then(|| parser.parse(source, None)).flatten() else { return Script::default() };
     let is_parsed = !tree.root_node().has_error();
     // The grammar and the shell disagree on where a word ends around these.
-    let splits_alike = !source.contains("\\\n") && !source.chars().any(|c| c.is_whitespace() && !" \t\n".contains(c));
+    let splits_alike =
+        !source.contains("\\\n") && !source.chars().any(|c| c.is_whitespace() && !" \t\n".contains(c));
     let mut script = Script { commands: Vec::new(), is_plain: is_parsed && splits_alike, is_parsed };
     let mut pending = vec![tree.root_node()];
     while let Some(node) = pending.pop() {
@@ -46,12 +48,27 @@ pub fn parse(source: &str) -> Script {
 
 fn is_plain(node: Node, source: &str) -> bool {
     match node.kind() {
-        "program" | "list" | "pipeline" | "redirected_statement" | "command" | "command_name" | "comment"
-        | "word" | "number" | "string" | "string_content" | "raw_string" | "concatenation"
-        | "file_descriptor" | "simple_expansion" | "variable_name" | "special_variable_name" => true,
+        "program"
+        | "list"
+        | "pipeline"
+        | "redirected_statement"
+        | "command"
+        | "command_name"
+        | "comment"
+        | "word"
+        | "number"
+        | "string"
+        | "string_content"
+        | "raw_string"
+        | "concatenation"
+        | "file_descriptor"
+        | "simple_expansion"
+        | "variable_name"
+        | "special_variable_name" => true,
         "file_redirect" => {
             let text: String = source[node.byte_range()].split_whitespace().collect();
-            ["2>&1", "1>&2", ">&2", ">/dev/null", "1>/dev/null", "2>/dev/null", "&>/dev/null", "</dev/null"].contains(&text.as_str())
+            ["2>&1", "1>&2", ">&2", ">/dev/null", "1>/dev/null", "2>/dev/null", "&>/dev/null", "</dev/null"]
+                .contains(&text.as_str())
                 && node.children_by_field_name("destination", &mut node.walk()).count() == 1
         }
         _ => false,

@@ -14,23 +14,40 @@ use super::{AgentId, CallId, CardId, ConversationId, SessionId};
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Op {
     /// Always first. The host replays the events after `after`, if that is given.
-    Hello { version: u32, after: Option<u64>, attended: bool },
+    Hello {
+        version: u32,
+        after: Option<u64>,
+        attended: bool,
+    },
     /// Reads the settings again, with these `key=value` overrides added.
-    Configure { overrides: Vec<String> },
+    Configure {
+        overrides: Vec<String>,
+    },
     /// Starts a turn, or steers the one that is running at its next step.
     Submit(Message),
     /// Takes back the messages that wait for that step.
     Unqueue,
     /// The person's `!` command.
-    Shell { command: String, size: Size },
+    Shell {
+        command: String,
+        size: Size,
+    },
     /// Starts a turn with no new message, after one that failed.
     Retry,
     Interrupt,
-    Kill { session: SessionId },
+    Kill {
+        session: SessionId,
+    },
     CleanBackgroundTerminals,
-    Answer { card: CardId, answer: Answer, message: Option<String> },
+    Answer {
+        card: CardId,
+        answer: Answer,
+        message: Option<String>,
+    },
     ListPermissions,
-    Revoke { number: i64 },
+    Revoke {
+        number: i64,
+    },
     ListModels,
     Compact,
     Diff,
@@ -69,25 +86,52 @@ pub enum Event {
     Assistant(Reply),
     ToolResult(ToolResult),
     /// Something that perch tells the model between its calls.
-    Note { text: String },
+    Note {
+        text: String,
+    },
     SessionStarted {
         session: SessionInfo,
         /// `None` for the person's `!`.
         call_id: Option<CallId>,
     },
     /// A wait on a session has ended, or the session has.
-    SessionReport { session: SessionId, report: Report },
+    SessionReport {
+        session: SessionId,
+        report: Report,
+    },
     /// A later one with the same session and index replaces it, with a higher count.
-    Receipt { session: Option<SessionId>, index: usize, receipt: Receipt },
-    ApprovalRequested { card: Card },
-    ApprovalSettled { card: CardId, verdict: Verdict },
-    FileChanged { path: PathBuf, diff: String },
-    Plan { steps: Vec<PlanStep> },
+    Receipt {
+        session: Option<SessionId>,
+        index: usize,
+        receipt: Receipt,
+    },
+    ApprovalRequested {
+        card: Card,
+    },
+    ApprovalSettled {
+        card: CardId,
+        verdict: Verdict,
+    },
+    FileChanged {
+        path: PathBuf,
+        diff: String,
+    },
+    Plan {
+        steps: Vec<PlanStep>,
+    },
     Usage(Usage),
     /// The model's history before the event numbered `keep_from` is now `summary`.
-    Compacted { summary: String, keep_from: u64 },
-    Notice { level: Level, text: String },
-    TurnEnded { outcome: TurnOutcome },
+    Compacted {
+        summary: String,
+        keep_from: u64,
+    },
+    Notice {
+        level: Level,
+        text: String,
+    },
+    TurnEnded {
+        outcome: TurnOutcome,
+    },
     /// From a later release.
     #[serde(other)]
     Unknown,
@@ -103,6 +147,9 @@ pub struct Report {
     pub run_ms: u64,
     /// The end of the new output; `None` leaves what was shown before.
     pub output: Option<String>,
+    /// The output is a full-screen program's screen.
+    #[serde(default)]
+    pub is_screen: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -126,22 +173,42 @@ pub enum TurnOutcome {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Live {
     /// The first answer to a `Hello`.
-    Welcome { version: u32 },
+    Welcome {
+        version: u32,
+    },
     /// Instead of that, from a host that can't serve the conversation.
-    Refused { reason: String },
+    Refused {
+        reason: String,
+    },
     /// Ends the replay, and comes again when a setting changes.
     Overview(Overview),
-    TextDelta { text: String },
-    ReasoningDelta { text: String },
+    TextDelta {
+        text: String,
+    },
+    ReasoningDelta {
+        text: String,
+    },
     /// What was streamed is void, and the request is being made again.
     Restarted,
     /// The end of a session's output, while something waits on it.
-    Progress { session: SessionId, output: String },
-    Sessions { sessions: Vec<LiveSession> },
+    Progress {
+        session: SessionId,
+        output: String,
+    },
+    Sessions {
+        sessions: Vec<LiveSession>,
+    },
     /// An answer to one client's operation.
-    Reply { level: Level, text: String },
-    Models { names: Vec<String> },
-    Diff { text: String },
+    Reply {
+        level: Level,
+        text: String,
+    },
+    Models {
+        names: Vec<String>,
+    },
+    Diff {
+        text: String,
+    },
     Synced,
 }
 

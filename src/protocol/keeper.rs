@@ -29,19 +29,31 @@ pub struct Launch {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum ToKeeper {
     /// Asks for the status, now and whenever it changes.
-    Subscribe { version: u32 },
+    Subscribe {
+        version: u32,
+    },
     /// While on, output counts as a change too.
-    Watch { on: bool },
+    Watch {
+        on: bool,
+    },
     Write {
         #[serde(with = "base64_bytes")]
         bytes: Vec<u8>,
     },
     CloseStdin,
-    Signal { number: i32 },
+    Signal {
+        number: i32,
+    },
     Kill,
-    Settle { hold: HoldId, allow: bool },
+    Settle {
+        hold: HoldId,
+        allow: bool,
+    },
     /// Asks for frames of the screen, and sets its size. Sent again to resize.
-    Attach { version: u32, size: Size },
+    Attach {
+        version: u32,
+        size: Size,
+    },
     /// Asks for frames, and leaves the size to others.
     Observe,
     /// Input from a person.
@@ -55,8 +67,17 @@ pub enum ToKeeper {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum FromKeeper {
     /// `handled` counts this peer's messages, so that it knows which of them the status reflects.
-    Status { version: u32, handled: u64, status: Box<Status> },
+    Status {
+        version: u32,
+        handled: u64,
+        status: Box<Status>,
+    },
     /// Escape codes that bring a terminal from the last frame to this one.
-    Frame { text: String, size: Size },
-    CouldNotStart { reason: String },
+    Frame {
+        text: String,
+        size: Size,
+    },
+    CouldNotStart {
+        reason: String,
+    },
 }

@@ -140,6 +140,9 @@ impl Receipt {
             Outcome::Declined => format!("Asked for {grant}, and the answer was no."),
             Outcome::Granted => format!("Granted {grant}; the same process carried on."),
         }));
+        if self.outcome == Outcome::Declined {
+            lines[1..].reverse();
+        }
         lines
     }
 }

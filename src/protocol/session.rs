@@ -172,7 +172,9 @@ impl Status {
 
 impl Changes {
     pub fn git_warnings(&self) -> impl Iterator<Item = String> {
-        self.git_controls.iter().map(|path| format!("Changed {path}, which can make git run a program outside the sandbox."))
+        self.git_controls
+            .iter()
+            .map(|path| format!("Changed {path}, which can make git run a program outside the sandbox."))
     }
 }
 
@@ -211,7 +213,10 @@ impl fmt::Display for Port {
         if self.published {
             write!(f, "Listening on port {number}, published at localhost:{number}")
         } else {
-            write!(f, "Port {number} is already taken outside the sandbox, so the person can't reach this server. Use another port.")
+            write!(
+                f,
+                "Port {number} is already taken outside the sandbox, so the person can't reach this server. Use another port."
+            )
         }
     }
 }

@@ -2,7 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Api, Assembler, Completion, Failure, Item, Progress, Prompt, Target, append, arguments, list, number, text};
+use super::{
+    Api, Assembler, Completion, Failure, Item, Progress, Prompt, Target, append, arguments, list, number,
+    text,
+};
 use crate::protocol::CallId;
 use crate::protocol::model::{Image, Reply, ToolCall, Usage};
 
@@ -22,22 +25,28 @@ impl Api for Chat {
         let mut images: Vec<&Image> = Vec::new();
         for item in prompt.items {
             match item {
-                Item::User(message) => messages.push(user(&message.text, images.drain(..).chain(&message.images))),
+                Item::User(message) => {
+                    messages.push(user(&message.text, images.drain(..).chain(&message.images)))
+                }
                 Item::Assistant(reply) => {
                     messages.extend(images_read(&mut images));
                     messages.push(assistant(reply, target));
                 }
                 Item::Result(result) => {
                     images.extend(&result.image);
-                    messages.push(json!({"role": "tool", "tool_call_id": result.call_id, "content": result.text}));
+                    messages.push(
+                        json!({"role": "tool", "tool_call_id": result.call_id, "content": result.text}),
+                    );
                 }
             }
         }
         messages.extend(images_read(&mut images));
-        let mut body = json!({"model": target.model, "stream": true, "stream_options": {"include_usage": true}});
+        let mut body =
+            json!({"model": target.model, "stream": true, "stream_options": {"include_usage": true}});
         body["messages"] = messages.into();
         if !prompt.tools.is_empty() {
-            body["tools"] = prompt.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
+            body["tools"] =
+                prompt.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
         }
         if let Some(effort) = target.effort {
             body["reasoning_effort"] = effort.into();
@@ -110,12 +119,19 @@ impl Assembler for Stream {
             return Err(Failure::in_stream(event));
         }
         if let usage @ Value::Object(_) = &event["usage"] {
-            let cached_tokens = number(&usage["prompt_tokens_details"]["cached_tokens"]).max(number(&usage["prompt_cache_hit_tokens"]));
-            self.completion.usage = Some(Usage { input_tokens: number(&usage["prompt_tokens"]), cached_tokens, output_tokens: number(&usage["completion_tokens"]) });
+            let cached_tokens = number(&usage["prompt_tokens_details"]["cached_tokens"])
+                .max(number(&usage["prompt_cache_hit_tokens"]));
+            self.completion.usage = Some(Usage {
+                input_tokens: number(&usage["prompt_tokens"]),
+                cached_tokens,
+                output_tokens: number(&usage["completion_tokens"]),
+            });
         }
         let choice = &event["choices"][0];
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
-        if let Some(field) = ["reasoning_content", "reasoning"].into_iter().find(|field| !text(&delta[field]).is_empty()) {
+        if let Some(field) =
+            ["reasoning_content", "reasoning"].into_iter().find(|field| !text(&delta[field]).is_empty())
+        {
             self.completion.reply.reasoning += text(&delta[field]);
             append(self.kept.entry(field).or_insert(Value::Null), text(&delta[field]));
             progress(Progress::Reasoning(text(&delta[field])));
@@ -124,7 +140,9 @@ impl Assembler for Stream {
         if let Some(extra) = delta.get("extra_content").filter(|extra| !extra.is_null()) {
             self.kept.insert("extra_content".to_owned(), extra.clone());
         }
-        for words in [text(&delta["content"]), text(&delta["refusal"])].into_iter().filter(|words| !words.is_empty()) {
+        for words in
+            [text(&delta["content"]), text(&delta["refusal"])].into_iter().filter(|words| !words.is_empty())
+        {
             self.completion.reply.text += words;
             progress(Progress::Text(words));
         }
@@ -146,7 +164,11 @@ impl Assembler for Stream {
     fn finish(mut self: Box<Self>) -> (Completion, Option<Value>) {
         let extras: Vec<Value> = self.calls.iter_mut().map(|call| call.extra.take()).collect();
         let has_replay = !self.kept.is_empty() || extras.iter().any(|extra| !extra.is_null());
-        let calls = self.calls.into_iter().map(|call| ToolCall { id: CallId(call.id), name: call.name, arguments: call.arguments });
+        let calls = self.calls.into_iter().map(|call| ToolCall {
+            id: CallId(call.id),
+            name: call.name,
+            arguments: call.arguments,
+        });
         self.completion.reply.calls = calls.filter(|call| !call.name.is_empty()).collect();
         (self.completion, has_replay.then(|| json!({"message": self.kept, "calls": extras})))
     }
@@ -155,20 +177,26 @@ impl Assembler for Stream {
 impl Stream {
     /// A new id always starts a new call, since not every server counts them.
     fn take_call(&mut self, fragment: &Value) {
-        let (index, id, name) = (fragment["index"].as_u64(), text(&fragment["id"]), text(&fragment["function"]["name"]));
+        let (index, id, name) =
+            (fragment["index"].as_u64(), text(&fragment["id"]), text(&fragment["function"]["name"]));
         let more = arguments(&fragment["function"]["arguments"]);
         let continues = |call: &PartialCall| {
             let is_whole = || serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok();
-            let starts_another = !name.is_empty() && !call.name.is_empty() && more.starts_with('{') && is_whole();
+            let starts_another =
+                !name.is_empty() && !call.name.is_empty() && more.starts_with('{') && is_whole();
             let has_same_index = index.is_none() || call.index.is_none() || call.index == index;
             has_same_index && (id.is_empty() || call.id.is_empty() || call.id == id) && !starts_another
         };
         let latest_at_index = self.calls.iter().rposition(|call| call.index == index || index.is_none());
         let same_id = self.calls.iter().rposition(|call| !id.is_empty() && call.id == id);
-        let position = [same_id, latest_at_index].into_iter().flatten().find(|position| continues(&self.calls[*position])).unwrap_or_else(|| {
-            self.calls.push(PartialCall { index, ..PartialCall::default() });
-            self.calls.len() - 1
-        });
+        let position = [same_id, latest_at_index]
+            .into_iter()
+            .flatten()
+            .find(|position| continues(&self.calls[*position]))
+            .unwrap_or_else(|| {
+                self.calls.push(PartialCall { index, ..PartialCall::default() });
+                self.calls.len() - 1
+            });
         let call = &mut self.calls[position];
         for (known, new) in [(&mut call.id, id), (&mut call.name, name)] {
             if known.is_empty() {
@@ -183,8 +211,14 @@ impl Stream {
 
     /// OpenRouter streams each block of reasoning in pieces, and wants it back whole.
     fn take_detail(&mut self, detail: &Value) {
-        let (Value::Array(details), Some(fields)) = (self.kept.entry("reasoning_details").or_insert(json!([])), detail.as_object()) else { return };
-        let is_piece = |last: &&mut Value| last["type"] == detail["type"] && last["index"] == detail["index"] && detail["data"].is_null();
+        let (Value::Array(details), Some(fields)) =
+            (self.kept.entry("reasoning_details").or_insert(json!([])), detail.as_object())
+        else {
+            return;
+        };
+        let is_piece = |last: &&mut Value| {
+            last["type"] == detail["type"] && last["index"] == detail["index"] && detail["data"].is_null()
+        };
         let Some(last) = details.last_mut().filter(is_piece) else { return details.push(detail.clone()) };
         for (field, value) in fields.iter().filter(|(_, value)| !value.is_null() && *value != "") {
             if ["text", "summary"].contains(&field.as_str()) {
@@ -205,7 +239,14 @@ mod tests {
         for fragment in list(&fragments) {
             stream.take(&json!({"choices": [{"delta": {"tool_calls": [fragment]}}]}), &mut |_| {}).unwrap();
         }
-        stream.finish().0.reply.calls.iter().map(|call| format!("{} {} {}", call.id, call.name, call.arguments)).collect()
+        stream
+            .finish()
+            .0
+            .reply
+            .calls
+            .iter()
+            .map(|call| format!("{} {} {}", call.id, call.name, call.arguments))
+            .collect()
     }
 
     fn part(index: Option<u64>, id: &str, name: &str, arguments: &str) -> Value {
@@ -215,10 +256,20 @@ mod tests {
     #[test]
     fn two_calls_stay_two_however_the_server_numbers_them() {
         for index in [None, Some(0)] {
-            let fragments = json!([part(index, "a", "f", "{\"x\""), part(index, "", "", ":1}"), part(index, "b", "g", ""), part(index, "", "", "{}")]);
+            let fragments = json!([
+                part(index, "a", "f", "{\"x\""),
+                part(index, "", "", ":1}"),
+                part(index, "b", "g", ""),
+                part(index, "", "", "{}")
+            ]);
             assert_eq!(calls(fragments), ["a f {\"x\":1}", "b g {}"]);
         }
-        let interleaved = json!([part(Some(0), "a", "f", "{\"x\""), part(Some(1), "b", "g", "{"), part(Some(0), "", "", ":1}"), part(Some(1), "b", "g", "}")]);
+        let interleaved = json!([
+            part(Some(0), "a", "f", "{\"x\""),
+            part(Some(1), "b", "g", "{"),
+            part(Some(0), "", "", ":1}"),
+            part(Some(1), "b", "g", "}")
+        ]);
         assert_eq!(calls(interleaved), ["a f {\"x\":1}", "b g {}"]);
         assert_eq!(calls(json!([part(None, "", "f", "{}"), part(None, "", "f", "{}")])), [" f {}", " f {}"]);
     }

@@ -10,8 +10,15 @@ use crate::protocol::text::one_line;
 const MAX_MESSAGE_CHARS: usize = 400;
 /// How servers say that a request does not fit the context.
 const OVERFLOW_SIGNS: [&str; 9] = [
-    "context_length", "context length", "context size", "context window", "exceed_context", "prompt is too long",
-    "too many tokens", "maximum number of tokens", "request_too_large",
+    "context_length",
+    "context length",
+    "context size",
+    "context window",
+    "exceed_context",
+    "prompt is too long",
+    "too many tokens",
+    "maximum number of tokens",
+    "request_too_large",
 ];
 /// These come with the status of a rate limit, and waiting does not help.
 const OUT_OF_CREDIT_SIGNS: [&str; 2] = ["insufficient_quota", "billing"];
@@ -36,8 +43,17 @@ impl Failure {
     pub(super) fn reported(status: Option<u16>, body: &str, retry_after: Option<Duration>) -> Self {
         let lower = body.to_lowercase();
         let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
-        let detail = one_line(&serde_json::from_str(body).ok().and_then(|json| message(&json)).unwrap_or_else(|| body.to_owned()), MAX_MESSAGE_CHARS);
-        let message = status.map_or_else(|| format!("the server reported: {detail}"), |status| format!("the server answered {status}: {detail}"));
+        let detail = one_line(
+            &serde_json::from_str(body)
+                .ok()
+                .and_then(|json| message(&json))
+                .unwrap_or_else(|| body.to_owned()),
+            MAX_MESSAGE_CHARS,
+        );
+        let message = status.map_or_else(
+            || format!("the server reported: {detail}"),
+            |status| format!("the server answered {status}: {detail}"),
+        );
         match status {
             Some(429) if says(&OUT_OF_CREDIT_SIGNS) => Self::Fatal(message),
             Some(429) => Self::Passing { message, retry_after },
@@ -67,6 +83,9 @@ fn message(json: &Value) -> Option<String> {
     match json {
         Value::String(message) => Some(message.clone()),
         Value::Array(errors) => errors.iter().find_map(message),
-        _ => ["error", "message", "detail"].iter().find_map(|field| message(json.get(field)?)).or_else(|| Some(text(&json["type"]).to_owned()).filter(|kind| !kind.is_empty())),
+        _ => ["error", "message", "detail"]
+            .iter()
+            .find_map(|field| message(json.get(field)?))
+            .or_else(|| Some(text(&json["type"]).to_owned()).filter(|kind| !kind.is_empty())),
     }
 }

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use super::{Api, Assembler, Completion, Failure, Item, Progress, Prompt, Target, append, list, number, text};
+use super::{
+    Api, Assembler, Completion, Failure, Item, Progress, Prompt, Target, append, list, number, text,
+};
 use crate::protocol::CallId;
 use crate::protocol::model::{Image, Reply, ToolCall, Usage};
 
@@ -20,7 +22,9 @@ impl Api for Messages {
     }
 
     fn authorize(&self, request: RequestBuilder, key: Option<&str>) -> RequestBuilder {
-        key.into_iter().fold(request.header("anthropic-version", "2023-06-01"), |request, key| request.header("x-api-key", key))
+        key.into_iter().fold(request.header("anthropic-version", "2023-06-01"), |request, key| {
+            request.header("x-api-key", key)
+        })
     }
 
     fn body(&self, prompt: &Prompt, target: &Target) -> Value {
@@ -31,7 +35,12 @@ impl Api for Messages {
                 Item::Assistant(reply) => ("assistant", assistant(reply, target)),
                 Item::Result(result) => {
                     let content = content(&result.text, result.image.as_slice());
-                    ("user", vec![json!({"type": "tool_result", "tool_use_id": id(&result.call_id), "content": content, "is_error": result.failed})])
+                    (
+                        "user",
+                        vec![
+                            json!({"type": "tool_result", "tool_use_id": id(&result.call_id), "content": content, "is_error": result.failed}),
+                        ],
+                    )
                 }
             };
             match turns.last_mut().filter(|(last, _)| *last == role) {
@@ -41,19 +50,27 @@ impl Api for Messages {
         }
         // One mark writes the cache, and the one before it reads what the last request wrote.
         let cache = json!({"type": "ephemeral"});
-        for block in turns.iter_mut().rev().filter(|(role, _)| *role == "user").take(2).filter_map(|(_, blocks)| blocks.last_mut()) {
+        for block in turns
+            .iter_mut()
+            .rev()
+            .filter(|(role, _)| *role == "user")
+            .take(2)
+            .filter_map(|(_, blocks)| blocks.last_mut())
+        {
             block["cache_control"] = cache.clone();
         }
         let mut body = json!({
             "model": target.model, "stream": true, "max_tokens": MAX_OUTPUT_TOKENS,
             "system": [{"type": "text", "text": prompt.system, "cache_control": cache}],
         });
-        body["messages"] = turns.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect();
+        body["messages"] =
+            turns.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect();
         if !prompt.tools.is_empty() {
             body["tools"] = prompt.tools.iter().map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters})).collect();
         }
         if let Some(effort) = target.effort {
-            (body["thinking"], body["output_config"]) = (json!({"type": "adaptive", "display": "summarized"}), json!({"effort": effort}));
+            (body["thinking"], body["output_config"]) =
+                (json!({"type": "adaptive", "display": "summarized"}), json!({"effort": effort}));
         }
         body
     }
@@ -70,15 +87,23 @@ fn id(id: &CallId) -> String {
 
 fn content(text: &str, images: &[Image]) -> Vec<Value> {
     let images = images.iter().map(|image| json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}}));
-    (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text})).into_iter().chain(images).collect()
+    (!text.trim().is_empty())
+        .then(|| json!({"type": "text", "text": text}))
+        .into_iter()
+        .chain(images)
+        .collect()
 }
 
 fn assistant(reply: &Reply, target: &Target) -> Vec<Value> {
     let mut blocks = target.replay(reply).map(|blocks| list(blocks).to_vec()).unwrap_or_else(|| {
-        content(&reply.text, &[]).into_iter().chain(reply.calls.iter().map(|call| json!({"type": "tool_use", "name": call.name}))).collect()
+        content(&reply.text, &[])
+            .into_iter()
+            .chain(reply.calls.iter().map(|call| json!({"type": "tool_use", "name": call.name})))
+            .collect()
     });
     for (block, call) in blocks.iter_mut().filter(|block| block["type"] == "tool_use").zip(&reply.calls) {
-        (block["id"], block["input"]) = (id(&call.id).into(), serde_json::from_str(call.sound_arguments()).unwrap_or_else(|_| json!({})));
+        (block["id"], block["input"]) =
+            (id(&call.id).into(), serde_json::from_str(call.sound_arguments()).unwrap_or_else(|_| json!({})));
     }
     blocks
 }
@@ -96,12 +121,19 @@ struct Stream {
 impl Assembler for Stream {
     fn take(&mut self, event: &Value, progress: &mut dyn FnMut(Progress)) -> Result<(), Failure> {
         let usage = event.get("usage").unwrap_or(&event["message"]["usage"]);
-        for (count, field) in self.tokens.iter_mut().zip(["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens"]) {
+        for (count, field) in self.tokens.iter_mut().zip([
+            "input_tokens",
+            "cache_creation_input_tokens",
+            "cache_read_input_tokens",
+            "output_tokens",
+        ]) {
             *count = usage[field].as_u64().unwrap_or(*count);
         }
         let (index, delta, reply) = (number(&event["index"]), &event["delta"], &mut self.completion.reply);
         match (text(&event["type"]), self.blocks.get_mut(&index)) {
-            ("content_block_start", _) if event["content_block"].is_object() => _ = self.blocks.insert(index, (event["content_block"].clone(), String::new())),
+            ("content_block_start", _) if event["content_block"].is_object() => {
+                _ = self.blocks.insert(index, (event["content_block"].clone(), String::new()))
+            }
             ("content_block_delta", Some((block, input))) => match text(&delta["type"]) {
                 "text_delta" => {
                     append(&mut block["text"], text(&delta["text"]));
@@ -117,10 +149,14 @@ impl Assembler for Stream {
             },
             ("message_delta", _) => {
                 let reason = text(&delta["stop_reason"]);
-                self.completion.cut_short = ["max_tokens", "refusal", "model_context_window_exceeded"].contains(&reason).then(|| reason.to_owned());
+                self.completion.cut_short = ["max_tokens", "refusal", "model_context_window_exceeded"]
+                    .contains(&reason)
+                    .then(|| reason.to_owned());
             }
             ("message_stop", _) => self.is_finished = true,
-            (kind, _) if kind == "error" || !event["error"].is_null() => return Err(Failure::in_stream(event)),
+            (kind, _) if kind == "error" || !event["error"].is_null() => {
+                return Err(Failure::in_stream(event));
+            }
             _ => {}
         }
         Ok(())
@@ -133,7 +169,8 @@ impl Assembler for Stream {
     fn finish(mut self: Box<Self>) -> (Completion, Option<Value>) {
         let [fresh, written, cached_tokens, output_tokens] = self.tokens;
         let input_tokens = fresh.saturating_add(written).saturating_add(cached_tokens);
-        self.completion.usage = (input_tokens > 0).then_some(Usage { input_tokens, cached_tokens, output_tokens });
+        self.completion.usage =
+            (input_tokens > 0).then_some(Usage { input_tokens, cached_tokens, output_tokens });
         let (reply, mut kept, mut has_thinking) = (&mut self.completion.reply, Vec::new(), false);
         for (block, input) in self.blocks.into_values() {
             match text(&block["type"]) {
@@ -141,7 +178,11 @@ impl Assembler for Stream {
                 "text" => reply.text += text(&block["text"]),
                 "tool_use" => {
                     let arguments = if input.is_empty() { block["input"].to_string() } else { input };
-                    reply.calls.push(ToolCall { id: CallId(text(&block["id"]).to_owned()), name: text(&block["name"]).to_owned(), arguments });
+                    reply.calls.push(ToolCall {
+                        id: CallId(text(&block["id"]).to_owned()),
+                        name: text(&block["name"]).to_owned(),
+                        arguments,
+                    });
                 }
                 _ => has_thinking = true,
             }

@@ -89,7 +89,8 @@ impl Target<'_> {
 impl ToolCall {
     /// Servers reject a history that holds arguments which are not a JSON object.
     fn sound_arguments(&self) -> &str {
-        let is_object = serde_json::from_str::<&serde_json::value::RawValue>(&self.arguments).is_ok_and(|json| json.get().starts_with('{'));
+        let is_object = serde_json::from_str::<&serde_json::value::RawValue>(&self.arguments)
+            .is_ok_and(|json| json.get().starts_with('{'));
         if is_object { &self.arguments } else { "{}" }
     }
 }

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, Assembler, Completion, Failure, Item, Progress, Prompt, Target, arguments, list, number, text};
+use super::{
+    Api, Assembler, Completion, Failure, Item, Progress, Prompt, Target, arguments, list, number, text,
+};
 use crate::protocol::CallId;
 use crate::protocol::model::{Image, Reply, ToolCall, Usage};
 
@@ -47,7 +49,9 @@ impl Api for Responses {
 }
 
 fn content(text: &str, images: &[Image]) -> Value {
-    let images = images.iter().map(|image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}));
+    let images = images
+        .iter()
+        .map(|image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}));
     std::iter::once(json!({"type": "input_text", "text": text})).chain(images).collect()
 }
 
@@ -72,7 +76,8 @@ struct Stream {
 
 impl Assembler for Stream {
     fn take(&mut self, event: &Value, progress: &mut dyn FnMut(Progress)) -> Result<(), Failure> {
-        let (reply, delta, response) = (&mut self.completion.reply, text(&event["delta"]), &event["response"]);
+        let (reply, delta, response) =
+            (&mut self.completion.reply, text(&event["delta"]), &event["response"]);
         match text(&event["type"]) {
             "response.output_text.delta" | "response.refusal.delta" => {
                 reply.text += delta;
@@ -83,13 +88,17 @@ impl Assembler for Stream {
                 progress(Progress::Reasoning(delta));
             }
             "response.reasoning_summary_part.done" => reply.reasoning += "\n\n",
-            "response.output_item.done" if event["item"].is_object() => self.items.push(event["item"].clone()),
+            "response.output_item.done" if event["item"].is_object() => {
+                self.items.push(event["item"].clone())
+            }
             kind @ ("response.completed" | "response.incomplete") => {
                 self.is_finished = true;
                 if self.items.is_empty() {
-                    self.items.extend(list(&response["output"]).iter().filter(|item| item.is_object()).cloned());
+                    self.items
+                        .extend(list(&response["output"]).iter().filter(|item| item.is_object()).cloned());
                 }
-                self.completion.cut_short = (kind == "response.incomplete").then(|| text(&response["incomplete_details"]["reason"]).to_owned());
+                self.completion.cut_short = (kind == "response.incomplete")
+                    .then(|| text(&response["incomplete_details"]["reason"]).to_owned());
                 self.completion.usage = response["usage"].as_object().map(|_| Usage {
                     input_tokens: number(&response["usage"]["input_tokens"]),
                     cached_tokens: number(&response["usage"]["input_tokens_details"]["cached_tokens"]),
@@ -109,13 +118,21 @@ impl Assembler for Stream {
 
     fn finish(mut self: Box<Self>) -> (Completion, Option<Value>) {
         let of_type = |kind: &'static str| self.items.iter().filter(move |item| item["type"] == kind);
-        let call = |item: &Value| ToolCall { id: CallId(text(&item["call_id"]).to_owned()), name: text(&item["name"]).to_owned(), arguments: arguments(&item["arguments"]).into_owned() };
+        let call = |item: &Value| ToolCall {
+            id: CallId(text(&item["call_id"]).to_owned()),
+            name: text(&item["name"]).to_owned(),
+            arguments: arguments(&item["arguments"]).into_owned(),
+        };
         let reply = &mut self.completion.reply;
         reply.calls = of_type("function_call").map(call).collect();
         if reply.text.is_empty() {
-            reply.text = of_type("message").flat_map(|item| list(&item["content"])).map(|part| text(&part["text"])).collect();
+            reply.text = of_type("message")
+                .flat_map(|item| list(&item["content"]))
+                .map(|part| text(&part["text"]))
+                .collect();
         }
-        let has_replay = of_type("reasoning").next().is_some() || self.items.iter().any(|item| item.get("phase").is_some());
+        let has_replay = of_type("reasoning").next().is_some()
+            || self.items.iter().any(|item| item.get("phase").is_some());
         (self.completion, has_replay.then_some(self.items.into()))
     }
 }

@@ -17,7 +17,9 @@ impl Events {
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
             self.line.extend(piece);
             if self.line.len() + self.data.len() > MAX_EVENT_BYTES {
-                return Err(Failure::Fatal("the server sent an event larger than the limit of 16 MiB".to_owned()));
+                return Err(Failure::Fatal(
+                    "the server sent an event larger than the limit of 16 MiB".to_owned(),
+                ));
             }
             if piece.ends_with(b"\n") {
                 events.extend(self.end_line());
@@ -40,7 +42,8 @@ impl Events {
             self.data.push_str(data.trim_start());
             self.data.push('\n');
         }
-        (line.is_empty() && !self.data.is_empty()).then(|| std::mem::take(&mut self.data).trim_end().to_owned())
+        (line.is_empty() && !self.data.is_empty())
+            .then(|| std::mem::take(&mut self.data).trim_end().to_owned())
     }
 }
 
@@ -53,7 +56,8 @@ mod tests {
         let stream = "\u{feff}data: é\r\n\r\n: comment\n\nevent: x\ndata:a\ndata: b\n\ndata: last".as_bytes();
         for size in 1..stream.len() {
             let mut events = Events::default();
-            let mut all: Vec<String> = stream.chunks(size).flat_map(|chunk| events.push(chunk).unwrap()).collect();
+            let mut all: Vec<String> =
+                stream.chunks(size).flat_map(|chunk| events.push(chunk).unwrap()).collect();
             all.extend(events.finish());
             assert_eq!(all, ["é", "a\nb", "last"]);
         }

@@ -23,14 +23,24 @@ pub struct Docket<T> {
 
 impl<T> Docket<T> {
     pub fn new(on_denial: OnDenial) -> Self {
-        Self { on_denial, holds: Vec::new(), declined: Vec::new(), next_hold: 0, receipts: Vec::new(), suspected: None }
+        Self {
+            on_denial,
+            holds: Vec::new(),
+            declined: Vec::new(),
+            next_hold: 0,
+            receipts: Vec::new(),
+            suspected: None,
+        }
     }
 
     /// Holds the call, or notes a receipt and gives the call back to be failed.
     pub fn deny(&mut self, denial: Denial, call: T) -> Option<T> {
         if self.declined.iter().any(|declined| declined.grant == denial.grant) {
             self.note(denial, Outcome::Declined);
-        } else if denial.grant.is_none() || self.on_denial == OnDenial::Refuse || self.declined.len() >= MAX_DECLINED {
+        } else if denial.grant.is_none()
+            || self.on_denial == OnDenial::Refuse
+            || self.declined.len() >= MAX_DECLINED
+        {
             self.note(denial, Outcome::Refused);
         } else {
             match self.holds.iter_mut().find(|(hold, _)| hold.denial.grant == denial.grant) {
@@ -47,7 +57,8 @@ impl<T> Docket<T> {
 
     /// Ends a hold, and gives back the calls that waited on it.
     pub fn settle(&mut self, id: HoldId, allow: bool) -> Option<(Denial, Vec<T>)> {
-        let (Hold { denial, .. }, calls) = self.holds.remove(self.holds.iter().position(|(hold, _)| hold.id == id)?);
+        let (Hold { denial, .. }, calls) =
+            self.holds.remove(self.holds.iter().position(|(hold, _)| hold.id == id)?);
         self.note(denial.clone(), if allow { Outcome::Granted } else { Outcome::Declined });
         self.declined.extend((!allow).then(|| denial.clone()));
         Some((denial, calls))
@@ -71,7 +82,9 @@ impl<T> Docket<T> {
         let same_rule = |receipt: &Receipt| receipt.denial.rule == denial.rule && receipt.outcome == outcome;
         let alike = |receipt: &Receipt| {
             let other = &receipt.denial;
-            other.operation == denial.operation && other.grant == denial.grant && (denial.grant.is_some() || other.target == denial.target)
+            other.operation == denial.operation
+                && other.grant == denial.grant
+                && (denial.grant.is_some() || other.target == denial.target)
         };
         let earlier = self.receipts.iter().position(|receipt| same_rule(receipt) && alike(receipt));
         match earlier.or_else(|| self.receipts.iter().rposition(same_rule).filter(|_| is_full)) {

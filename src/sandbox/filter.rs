@@ -1,6 +1,9 @@
 //! The seccomp filter: which calls fail outright, and which the witness sees.
 
-use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
+use libc::{
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W,
+    sock_filter,
+};
 
 use super::witness::call::{WRITE_FLAGS, watched_calls};
 use crate::protocol::sandbox::Confinement;
@@ -69,7 +72,11 @@ pub fn build(plan: Plan) -> Vec<sock_filter> {
 fn socket(plan: Plan) -> Vec<sock_filter> {
     let refuse = || vec![finish(fail(libc::EPERM))];
     let is_watched = plan.witness != Watch::Nothing;
-    let unix = if is_watched || plan.landlock_guards_sockets { of_type(&[libc::SOCK_STREAM, libc::SOCK_SEQPACKET]) } else { refuse() };
+    let unix = if is_watched || plan.landlock_guards_sockets {
+        of_type(&[libc::SOCK_STREAM, libc::SOCK_SEQPACKET])
+    } else {
+        refuse()
+    };
     let inet = match plan.confinement {
         Confinement::Namespaces => vec![finish(ALLOW)],
         Confinement::Landlock if is_watched => {
@@ -78,9 +85,18 @@ fn socket(plan: Plan) -> Vec<sock_filter> {
         }
         Confinement::Landlock => refuse(),
     };
-    let netlink = [vec![argument(2)], among(&[libc::NETLINK_ROUTE as u32, libc::NETLINK_SOCK_DIAG as u32], ALLOW, fail(libc::EPERM))].concat();
+    let netlink = [
+        vec![argument(2)],
+        among(&[libc::NETLINK_ROUTE as u32, libc::NETLINK_SOCK_DIAG as u32], ALLOW, fail(libc::EPERM)),
+    ]
+    .concat();
     let mut body = vec![argument(0)];
-    for (family, check) in [(libc::AF_UNIX, unix), (libc::AF_INET, inet.clone()), (libc::AF_INET6, inet), (libc::AF_NETLINK, netlink)] {
+    for (family, check) in [
+        (libc::AF_UNIX, unix),
+        (libc::AF_INET, inet.clone()),
+        (libc::AF_INET6, inet),
+        (libc::AF_NETLINK, netlink),
+    ] {
         body.push(jump(BPF_JEQ, family as u32, 0, check.len() as u8));
         body.extend(check);
     }
@@ -95,7 +111,10 @@ fn of_type(types: &[i32]) -> Vec<sock_filter> {
 }
 
 fn among(values: &[u32], then: u32, otherwise: u32) -> Vec<sock_filter> {
-    let tests = values.iter().enumerate().map(|(index, value)| jump(BPF_JEQ, *value, (values.len() - index) as u8, 0));
+    let tests = values
+        .iter()
+        .enumerate()
+        .map(|(index, value)| jump(BPF_JEQ, *value, (values.len() - index) as u8, 0));
     tests.chain([finish(otherwise), finish(then)]).collect()
 }
 

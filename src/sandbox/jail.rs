@@ -57,16 +57,24 @@ impl Jail {
             ruleset::fit(&mut profile)?;
         }
         profile.add_zone(&welcome.temp, Access::Writable);
-        let mut witness = welcome.abilities.witness.then(|| Witness::prepare(warden_folder, &welcome, &profile)).transpose()?;
+        let mut witness = welcome
+            .abilities
+            .witness
+            .then(|| Witness::prepare(warden_folder, &welcome, &profile))
+            .transpose()?;
         if confinement == Confinement::Namespaces {
             for _ in link::NAMESPACES {
-                rustix::thread::move_into_link_name_space(warden.take_fd()?.as_fd(), None).context("joining the sandbox")?;
+                rustix::thread::move_into_link_name_space(warden.take_fd()?.as_fd(), None)
+                    .context("joining the sandbox")?;
             }
             process::unshare(UnshareFlags::NEWNS).context("copying the sandbox's mounts")?;
             mounts::apply(&profile, &welcome.mount_points)?;
             // What this process does for the command must meet the same file modes.
             let effective = CapabilitySet::SYS_ADMIN | CapabilitySet::SYS_PTRACE;
-            rustix::thread::set_capabilities(None, CapabilitySets { effective, ..rustix::thread::capabilities(None)? })?;
+            rustix::thread::set_capabilities(
+                None,
+                CapabilitySets { effective, ..rustix::thread::capabilities(None)? },
+            )?;
         }
         let proxy = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("opening the proxy's port")?;
         let proxy_port = proxy.local_addr()?.port();
@@ -76,19 +84,35 @@ impl Jail {
             // Nothing will see a connection coming, so the allowed ports are led out beforehand.
             None if confinement == Confinement::Namespaces => {
                 let ports = profile.allow_hosts.iter().filter_map(|host| split_port(host).1);
-                for port in ports.filter(|port| Destination::at(Ipv4Addr::LOCALHOST.into(), *port).is_allowed_by(&profile.allow_hosts)) {
+                for port in ports.filter(|port| {
+                    Destination::at(Ipv4Addr::LOCALHOST.into(), *port).is_allowed_by(&profile.allow_hosts)
+                }) {
                     let _ = link::forward(&mut warden, (Ipv4Addr::LOCALHOST, port).into());
                 }
             }
             None => {}
         }
         let docket = Docket::new(profile.on_denial);
-        Ok(Self { profile, welcome, warden, docket, witness, proxy_port, ports: Vec::new(), problems: Vec::new() })
+        Ok(Self {
+            profile,
+            welcome,
+            warden,
+            docket,
+            witness,
+            proxy_port,
+            ports: Vec::new(),
+            problems: Vec::new(),
+        })
     }
 
     pub fn adjust_env(&self, env: &mut Env) {
         let proxy = format!("http://127.0.0.1:{}", self.proxy_port);
-        for (name, value) in [("http_proxy", &*proxy), ("https_proxy", &proxy), ("all_proxy", &proxy), ("no_proxy", "localhost,127.0.0.1,::1,0.0.0.0")] {
+        for (name, value) in [
+            ("http_proxy", &*proxy),
+            ("https_proxy", &proxy),
+            ("all_proxy", &proxy),
+            ("no_proxy", "localhost,127.0.0.1,::1,0.0.0.0"),
+        ] {
             env.extend([(name.to_owned(), value.to_owned()), (name.to_uppercase(), value.to_owned())]);
         }
         for name in ["TMPDIR", "XDG_RUNTIME_DIR"] {
@@ -108,7 +132,10 @@ impl Jail {
             Some(_) if self.profile.has_deny_read() => Watch::ReadsAndWrites,
             Some(_) => Watch::Writes,
         };
-        Ok(Restraints { ruleset, plan: Plan { confinement, witness, landlock_guards_sockets: ruleset::guards_sockets() } })
+        Ok(Restraints {
+            ruleset,
+            plan: Plan { confinement, witness, landlock_guards_sockets: ruleset::guards_sockets() },
+        })
     }
 
     /// Takes the descriptor that [`Restraints::apply`] gave the command's process.
@@ -143,7 +170,9 @@ impl Jail {
         self.warden.flush();
         while let Some(message) = self.warden.pop() {
             match message {
-                FromWarden::Ask { request, destination, name } => self.on_proxy_request(request, destination, name),
+                FromWarden::Ask { request, destination, name } => {
+                    self.on_proxy_request(request, destination, name)
+                }
                 FromWarden::Port(port) => {
                     self.with_witness(|witness, _| witness.on_published(port.number));
                     self.ports.retain(|known| known.number != port.number);
@@ -179,7 +208,9 @@ impl Jail {
         for waiter in waiters {
             match waiter {
                 Waiter::Proxy { request } => self.warden.post(&ToWarden::Verdict { request, allow }),
-                Waiter::Call(paused) if allow => _ = self.with_witness(|witness, scene| witness.resume(paused, scene)),
+                Waiter::Call(paused) if allow => {
+                    _ = self.with_witness(|witness, scene| witness.resume(paused, scene))
+                }
                 Waiter::Call(paused) => _ = self.with_witness(|witness, _| witness.fail(paused)),
             }
         }
@@ -238,9 +269,15 @@ impl Restraints {
         // With no new privileges, not even user 0 gets its capabilities back at an exec.
         rustix::thread::set_no_new_privs(true)?;
         let none = CapabilitySet::empty();
-        rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+        rustix::thread::set_capabilities(
+            None,
+            CapabilitySets { effective: none, permitted: none, inheritable: none },
+        )?;
         if let Some(ruleset) = self.ruleset {
-            ensure!(ruleset.restrict_self()?.ruleset != RulesetStatus::NotEnforced, "the kernel did not enforce the Landlock rules");
+            ensure!(
+                ruleset.restrict_self()?.ruleset != RulesetStatus::NotEnforced,
+                "the kernel did not enforce the Landlock rules"
+            );
         }
         let program = filter::build(self.plan);
         match self.plan.witness {

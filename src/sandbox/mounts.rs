@@ -108,7 +108,13 @@ pub fn writable_mount_points() -> Vec<PathBuf> {
 
 /// Zones are resolved paths, so a link on the way was planted since, and is not followed.
 fn open(path: impl AsRef<Path>) -> Result<OwnedFd, Errno> {
-    rustix::fs::openat2(CWD, path.as_ref(), OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+    rustix::fs::openat2(
+        CWD,
+        path.as_ref(),
+        OFlags::PATH | OFlags::CLOEXEC,
+        Mode::empty(),
+        ResolveFlags::NO_SYMLINKS,
+    )
 }
 
 fn open_if_present(path: &Path) -> io::Result<Option<OwnedFd>> {
@@ -142,7 +148,8 @@ fn mask(path: &Path) -> io::Result<()> {
 }
 
 fn copy(source: impl AsFd) -> io::Result<OwnedFd> {
-    let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_EMPTY_PATH;
+    let flags =
+        OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_EMPTY_PATH;
     Ok(rustix::mount::open_tree(source, "", flags | OpenTreeFlags::AT_RECURSIVE)?)
 }
 
@@ -158,6 +165,7 @@ fn attach(mount: OwnedFd, target: OwnedFd) -> io::Result<()> {
 }
 
 fn mount_new(kind: &str, target: &str, options: &CStr) -> io::Result<()> {
-    let locked_down = if kind == "proc" { MountFlags::NODEV | MountFlags::NOEXEC } else { MountFlags::empty() };
+    let locked_down =
+        if kind == "proc" { MountFlags::NODEV | MountFlags::NOEXEC } else { MountFlags::empty() };
     Ok(rustix::mount::mount(kind, target, kind, MountFlags::NOSUID | locked_down, options)?)
 }

@@ -14,7 +14,10 @@ use crate::protocol::sandbox::{Access, Confinement, Profile};
 pub fn from_settings(config: &Config, paths: &Paths, workspace: &Path) -> Result<Option<Profile>> {
     let settings = &config.sandbox;
     if config.sandbox_mode == SandboxMode::DangerFullAccess {
-        ensure!(settings.deny_read.is_empty(), "deny_read can't be enforced with sandbox_mode = \"danger-full-access\"; remove one of them");
+        ensure!(
+            settings.deny_read.is_empty(),
+            "deny_read can't be enforced with sandbox_mode = \"danger-full-access\"; remove one of them"
+        );
         return Ok(None);
     }
     let (allow_hosts, home) = (settings.allow_hosts.clone(), paths.home.clone());
@@ -33,7 +36,11 @@ pub fn from_settings(config: &Config, paths: &Paths, workspace: &Path) -> Result
     for path in &settings.deny_read {
         let path = paths.expand(path, workspace);
         let is_pattern = !path.exists() && path.to_string_lossy().contains(['*', '?']);
-        ensure!(!is_pattern, "deny_read can't enforce the pattern {}; name each file or folder", path.display());
+        ensure!(
+            !is_pattern,
+            "deny_read can't enforce the pattern {}; name each file or folder",
+            path.display()
+        );
         let path = resolve(&path);
         ensure!(!workspace.starts_with(&path), "deny_read covers the whole workspace ({})", path.display());
         profile.add_zone(path, Access::DenyRead);
@@ -47,7 +54,9 @@ pub fn from_settings(config: &Config, paths: &Paths, workspace: &Path) -> Result
     }
     // A path inside a hidden folder is hidden already, and could not be reached to hide it again.
     let zones = profile.zones.clone();
-    let is_inside_hidden = |path: &Path| zones.iter().any(|zone| zone.access.is_hidden() && zone.path != path && path.starts_with(&zone.path));
+    let is_inside_hidden = |path: &Path| {
+        zones.iter().any(|zone| zone.access.is_hidden() && zone.path != path && path.starts_with(&zone.path))
+    };
     profile.zones.retain(|zone| !is_inside_hidden(&zone.path));
     Ok(Some(profile))
 }

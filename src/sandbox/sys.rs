@@ -26,7 +26,8 @@ pub fn change_mount(mount: impl AsFd, set: u64, clear: u64, depth: Depth) -> io:
     let flags = libc::AT_EMPTY_PATH | if depth == Depth::Recursive { libc::AT_RECURSIVE } else { 0 };
     let (fd, size) = (mount.as_fd().as_raw_fd(), size_of::<libc::mount_attr>());
     // SAFETY: the path and `attributes` outlive the call, and `size` is that of `attributes`.
-    checked(unsafe { libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &attributes, size) }).map(drop)
+    checked(unsafe { libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &attributes, size) })
+        .map(drop)
 }
 
 pub fn bring_loopback_up() -> io::Result<()> {
@@ -42,7 +43,8 @@ pub fn bring_loopback_up() -> io::Result<()> {
 /// The kernel's Landlock version, or why it has none.
 pub fn landlock_abi() -> io::Result<i32> {
     // SAFETY: with this flag, which asks for the version, the pointer must be null.
-    checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0usize, 1u32) }).map(|abi| abi as i32)
+    checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0usize, 1u32) })
+        .map(|abi| abi as i32)
 }
 
 /// Connects to an address given as the bytes of a `sockaddr`.
@@ -65,7 +67,10 @@ pub fn install_filter(program: &[libc::sock_filter]) -> io::Result<()> {
 /// Installs a filter and gives the descriptor on which its calls arrive.
 pub fn install_watched_filter(program: &[libc::sock_filter]) -> io::Result<OwnedFd> {
     // Without WAIT_KILLABLE_RECV any handled signal would cancel a hold.
-    let fd = install(program, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)?;
+    let fd = install(
+        program,
+        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
+    )?;
     // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) })
 }
@@ -84,7 +89,10 @@ pub enum Response {
     /// this never stands for permission.
     Continue,
     Return(Result<(), Errno>),
-    Opened { file: OwnedFd, close_on_exec: bool },
+    Opened {
+        file: OwnedFd,
+        close_on_exec: bool,
+    },
 }
 
 pub struct Listener(OwnedFd);
@@ -93,7 +101,13 @@ impl Listener {
     pub fn new(fd: OwnedFd) -> Self {
         // Hands the CPU straight back and forth. Kernels before 6.6 refuse it, and are only slower.
         // SAFETY: this request takes its flags by value.
-        unsafe { libc::ioctl(fd.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS as _, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP) };
+        unsafe {
+            libc::ioctl(
+                fd.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS as _,
+                SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP,
+            )
+        };
         Self(fd)
     }
 
@@ -101,7 +115,8 @@ impl Listener {
         // SAFETY: all zeros is a valid `seccomp_notif`, and the one that the kernel demands.
         let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
         // SAFETY: this request writes one `seccomp_notif`.
-        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV as _, &mut call) }).ok()?;
+        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV as _, &mut call) })
+            .ok()?;
         let thread = Pid::from_raw(call.pid as i32)?;
         Some(Trap { id: call.id, thread, number: call.data.nr.into(), args: call.data.args })
     }
@@ -135,7 +150,8 @@ impl Listener {
             newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
         };
         // SAFETY: this request reads one `seccomp_notif_addfd`.
-        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD as _, &request) }).map(drop)
+        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD as _, &request) })
+            .map(drop)
     }
 }
 

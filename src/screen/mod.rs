@@ -80,7 +80,8 @@ impl Emulator {
         let before = self.terminal.effects;
         self.parser.advance(&mut self.terminal, bytes);
         self.terminal.flush();
-        self.bytes_without_effect = if self.terminal.effects == before { self.bytes_without_effect + bytes.len() } else { 0 };
+        self.bytes_without_effect =
+            if self.terminal.effects == before { self.bytes_without_effect + bytes.len() } else { 0 };
         if self.bytes_without_effect > MAX_CONTROL_STRING_BYTES {
             self.parser = vte::Parser::new();
         }
@@ -102,7 +103,8 @@ pub fn clamp(size: Size) -> Size {
 /// Rewrites `CSI A` and its kin as a terminal would send those keys to this screen's program.
 pub fn adapt_cursor_keys(screen: &vt100::Screen, keys: &mut [u8]) {
     for start in 0..keys.len() {
-        if screen.application_cursor() && matches!(keys[start..], [0x1b, b'[', b'A'..=b'D' | b'F' | b'H', ..]) {
+        if screen.application_cursor() && matches!(keys[start..], [0x1b, b'[', b'A'..=b'D' | b'F' | b'H', ..])
+        {
             keys[start + 1] = b'O';
         }
     }

@@ -8,7 +8,9 @@ pub fn clean(bytes: &[u8]) -> String {
     // Line by line, so that a stray escape in binary data can hide no more than its own line.
     for line in bytes.split_inclusive(|byte| *byte == b'\n') {
         match std::str::from_utf8(line) {
-            Ok(line) if !line.chars().any(|c| c.is_control() && c != '\n' && c != '\t') => text.push_str(line),
+            Ok(line) if !line.chars().any(|c| c.is_control() && c != '\n' && c != '\t') => {
+                text.push_str(line)
+            }
             _ => {
                 let mut drawn = Line::default();
                 vte::Parser::new().advance(&mut drawn, String::from_utf8_lossy(line).as_bytes());

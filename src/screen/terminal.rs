@@ -82,7 +82,11 @@ impl Terminal {
     /// Whether a line of ASCII does nothing but appear and scroll the whole screen.
     pub fn scrolls_plainly(&self) -> bool {
         let Modes { no_autowrap, inserts, has_margins, draws_lines, active_charset, .. } = self.modes;
-        !(no_autowrap || inserts || has_margins[0] || draws_lines[active_charset] || self.screen().alternate_screen())
+        !(no_autowrap
+            || inserts
+            || has_margins[0]
+            || draws_lines[active_charset]
+            || self.screen().alternate_screen())
     }
 
     /// Row and column, from 0. The column is past the edge when the next character would wrap.
@@ -100,7 +104,13 @@ impl Terminal {
         self.pending.extend(b"\x1b[".iter().chain(&private));
         for (index, param) in params.iter().enumerate() {
             for (part, number) in param.iter().enumerate() {
-                let separator = if part > 0 { ":" } else if index > 0 { ";" } else { "" };
+                let separator = if part > 0 {
+                    ":"
+                } else if index > 0 {
+                    ";"
+                } else {
+                    ""
+                };
                 self.emit(format_args!("{separator}{number}"));
             }
         }
@@ -157,7 +167,9 @@ impl vte::Perform for Terminal {
         self.printed += 1;
         self.effects += 1;
         let c = match c {
-            '_'..='~' if self.modes.draws_lines[self.modes.active_charset] => LINE_DRAWING[c as usize - '_' as usize],
+            '_'..='~' if self.modes.draws_lines[self.modes.active_charset] => {
+                LINE_DRAWING[c as usize - '_' as usize]
+            }
             // vt100 drops the replacement character, which would hide that there was a byte.
             '\u{fffd}' => '?',
             _ => c,

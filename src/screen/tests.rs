@@ -36,7 +36,10 @@ fn queries_are_answered_in_order_however_they_are_split() {
         let mut emulator = Emulator::new(SMALL);
         queries.chunks(size).for_each(|chunk| emulator.feed(chunk));
         let replies = String::from_utf8(emulator.take_replies()).unwrap();
-        assert_eq!(replies, "\x1b[?62;22c\x1b]10;rgb:e5e5/e5e5/e5e5\x07\x1b]11;rgb:0000/0000/0000\x1b\\\x1b[1;3R");
+        assert_eq!(
+            replies,
+            "\x1b[?62;22c\x1b]10;rgb:e5e5/e5e5/e5e5\x07\x1b]11;rgb:0000/0000/0000\x1b\\\x1b[1;3R"
+        );
     }
 }
 
@@ -67,7 +70,9 @@ fn a_full_screen_shows_its_cursor_and_highlighted_item() {
 
 #[test]
 fn a_first_frame_restores_modes_and_carries_no_query_or_title() {
-    let emulator = after("\x1b[?1h\x1b[?2004h\x1b[?1002h\x1b[?1006h\x1b[?1004h\x1b]52;c;YQ==\x07\x1b]0;title\x07\x1b[6n\x1b[32mhi");
+    let emulator = after(
+        "\x1b[?1h\x1b[?2004h\x1b[?1002h\x1b[?1006h\x1b[?1004h\x1b]52;c;YQ==\x07\x1b]0;title\x07\x1b[6n\x1b[32mhi",
+    );
     let frame = Viewer::default().next_frame(&emulator);
     for mode in ["?1h", "?2004h", "?1002h", "?1006h", "?1004h", "32mhi"] {
         assert!(frame.contains(mode), "{mode} in {frame:?}");
@@ -83,11 +88,40 @@ fn pipe_output_is_cleaned() {
 
 fn pieces() -> impl Strategy<Value = Vec<String>> {
     let sequences = vec![
-        "\x1b[2;3r", "\x1b[r", "\x1b[?7l", "\x1b[?7h", "\x1b[4h", "\x1b[4l", "\x1b(0", "\x1b(B", "\x1b[?1049h",
-        "\x1b[?1049l", "\x1b[44m", "\x1b[m", "\x1b[H", "\x1b[2J", "\x1b[", "\x1b]0;", "\x07", "\r", "\n", "漢", "e\u{301}",
-        "\x1b[9Z", "\x1b[99@", "\x1b[99P", "\x1b[9L", "\x1bM", "\x1b[?6h", "\x1b[99b", "\x08",
+        "\x1b[2;3r",
+        "\x1b[r",
+        "\x1b[?7l",
+        "\x1b[?7h",
+        "\x1b[4h",
+        "\x1b[4l",
+        "\x1b(0",
+        "\x1b(B",
+        "\x1b[?1049h",
+        "\x1b[?1049l",
+        "\x1b[44m",
+        "\x1b[m",
+        "\x1b[H",
+        "\x1b[2J",
+        "\x1b[",
+        "\x1b]0;",
+        "\x07",
+        "\r",
+        "\n",
+        "漢",
+        "e\u{301}",
+        "\x1b[9Z",
+        "\x1b[99@",
+        "\x1b[99P",
+        "\x1b[9L",
+        "\x1bM",
+        "\x1b[?6h",
+        "\x1b[99b",
+        "\x08",
     ];
-    prop::collection::vec(prop_oneof![prop::sample::select(sequences).prop_map(String::from), "([a-z]{0,25}\r\n){0,14}"], 0..12)
+    prop::collection::vec(
+        prop_oneof![prop::sample::select(sequences).prop_map(String::from), "([a-z]{0,25}\r\n){0,14}"],
+        0..12,
+    )
 }
 
 proptest! {

@@ -53,8 +53,11 @@ fn highlighted(screen: &Screen, size: Size) -> Vec<(u16, String)> {
     let cells = |row| (0..size.cols).filter_map(move |column| screen.cell(row, column));
     let ground = |cell: &Cell| (cell.inverse(), cell.bgcolor());
     let mut counts: Vec<((bool, Color), usize)> = vec![((false, Color::Default), 0)];
-    for cell in (0..size.rows).flat_map(cells).filter(|cell| !cell.inverse() && !cell.contents().trim().is_empty()) {
-        let (known, has_room) = (counts.iter().position(|(seen, _)| *seen == ground(cell)), counts.len() < 64);
+    for cell in
+        (0..size.rows).flat_map(cells).filter(|cell| !cell.inverse() && !cell.contents().trim().is_empty())
+    {
+        let (known, has_room) =
+            (counts.iter().position(|(seen, _)| *seen == ground(cell)), counts.len() < 64);
         match known {
             Some(index) => counts[index].1 += 1,
             None if has_room => counts.push((ground(cell), 1)),
@@ -64,7 +67,11 @@ fn highlighted(screen: &Screen, size: Size) -> Vec<(u16, String)> {
     let usual = counts.iter().max_by_key(|(_, count)| *count).map(|(ground, _)| *ground);
     let standing_out = |row| {
         let shown = cells(row).filter(|cell| !cell.is_wide_continuation());
-        let text: String = shown.map(|cell| if Some(ground(cell)) != usual && cell.has_contents() { cell.contents() } else { " " }).collect();
+        let text: String = shown
+            .map(
+                |cell| if Some(ground(cell)) != usual && cell.has_contents() { cell.contents() } else { " " },
+            )
+            .collect();
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         (!text.is_empty()).then_some((row + 1, text))
     };

@@ -46,7 +46,15 @@ impl Handle {
     pub(super) fn new(folder: &Path, stream: Option<UnixStream>, launch: Option<Launch>) -> Self {
         let (publisher, latest) = watch::channel(Latest::default());
         let (outbox, queue) = mpsc::unbounded_channel();
-        let handle = Self { folder: folder.to_owned(), latest, outbox, sent: Rc::default(), awaited: Rc::default(), watchers: Rc::default(), on_carried: Rc::default() };
+        let handle = Self {
+            folder: folder.to_owned(),
+            latest,
+            outbox,
+            sent: Rc::default(),
+            awaited: Rc::default(),
+            watchers: Rc::default(),
+            on_carried: Rc::default(),
+        };
         handle.send(ToKeeper::Subscribe { version: VERSION });
         let (folder, on_carried) = (folder.to_owned(), Rc::clone(&handle.on_carried));
         tokio::task::spawn_local(async move {
@@ -108,7 +116,11 @@ impl Handle {
     /// The first status that reflects all that was sent so far and satisfies `condition`, or the last one.
     pub async fn until(&self, mut condition: impl FnMut(&Rc<Status>) -> bool) -> Rc<Status> {
         let (mut latest, sent) = (self.latest.clone(), self.awaited.get());
-        let _ = latest.wait_for(|latest| latest.status.has_ended() || (latest.handled >= sent && condition(&latest.status))).await;
+        let _ = latest
+            .wait_for(|latest| {
+                latest.status.has_ended() || (latest.handled >= sent && condition(&latest.status))
+            })
+            .await;
         self.status()
     }
 
@@ -134,11 +146,19 @@ impl Drop for Watching<'_> {
 pub(super) fn status_on_disk(folder: &Path) -> Status {
     keeper::final_status(folder).unwrap_or_else(|| {
         let log = Log::open(folder);
-        Status { state: State::Lost, logged: LogPosition { bytes: log.end(), ..log.find_line(u64::MAX) }, ..Status::default() }
+        Status {
+            state: State::Lost,
+            logged: LogPosition { bytes: log.end(), ..log.find_line(u64::MAX) },
+            ..Status::default()
+        }
     })
 }
 
-async fn follow(mut reader: tokio::net::unix::OwnedReadHalf, publisher: &watch::Sender<Latest>, on_carried: &CarrySlot) {
+async fn follow(
+    mut reader: tokio::net::unix::OwnedReadHalf,
+    publisher: &watch::Sender<Latest>,
+    on_carried: &CarrySlot,
+) {
     let mut inbox = Inbox::default();
     while let Some(message) = inbox.read(&mut reader).await {
         match message {
@@ -148,14 +168,20 @@ async fn follow(mut reader: tokio::net::unix::OwnedReadHalf, publisher: &watch::
                 }
                 publisher.send_replace(Latest { handled, status: Rc::from(status), could_not_start: None });
             }
-            FromKeeper::CouldNotStart { reason } => return publisher.send_modify(|latest| latest.could_not_start = Some(reason)),
+            FromKeeper::CouldNotStart { reason } => {
+                return publisher.send_modify(|latest| latest.could_not_start = Some(reason));
+            }
             FromKeeper::Frame { .. } => {}
         }
     }
 }
 
 /// Never returns: after a failed write, what the keeper said last is still to be read.
-async fn deliver(mut writer: tokio::net::unix::OwnedWriteHalf, launch: Option<Launch>, mut queue: mpsc::UnboundedReceiver<ToKeeper>) {
+async fn deliver(
+    mut writer: tokio::net::unix::OwnedWriteHalf,
+    launch: Option<Launch>,
+    mut queue: mpsc::UnboundedReceiver<ToKeeper>,
+) {
     let mut bytes = launch.and_then(|launch| wire::encode(&launch).ok()).unwrap_or_default();
     let mut messages = Vec::new();
     while queue.recv_many(&mut messages, 16).await > 0 {

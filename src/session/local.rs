@@ -26,7 +26,8 @@ impl Local {
     /// `owner` names the conversation, or whatever else the sandbox is for.
     pub fn new(paths: &Paths, owner: &str, settings: &config::Sandbox) -> Self {
         let (confinement, witness) = (settings.confinement, settings.witness);
-        let folder = paths.run().join(format!("{owner}.{}-{}.warden", spelling(confinement), spelling(witness)));
+        let folder =
+            paths.run().join(format!("{owner}.{}-{}.warden", spelling(confinement), spelling(witness)));
         Self { setup: Setup { folder, confinement, witness }, warden: RefCell::default() }
     }
 
@@ -35,7 +36,11 @@ impl Local {
         os::create_private_dir(folder).with_context(|| format!("can't make {}", folder.display()))?;
         let (near, far) = UnixStream::pair()?;
         let mut command = process::role_command(role::KEEPER);
-        command.env_clear().stdin(OwnedFd::from(far)).stdout(Stdio::null()).stderr(lock::create_held(&folder.join(files::LOCK))?);
+        command
+            .env_clear()
+            .stdin(OwnedFd::from(far))
+            .stdout(Stdio::null())
+            .stderr(lock::create_held(&folder.join(files::LOCK))?);
         let warden = spec.sandbox.is_some().then(|| self.setup.folder.clone());
         Ok((command, near, Launch { spec, folder: folder.to_owned(), warden }))
     }

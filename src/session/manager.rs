@@ -60,7 +60,14 @@ impl Origin {
 
 impl Session {
     fn new(info: SessionInfo, handle: Handle, told: Told) -> Self {
-        Self { info, handle, timeout_ms: None, in_use: Arc::default(), is_closed: Cell::new(told.end), told: RefCell::new(told) }
+        Self {
+            info,
+            handle,
+            timeout_ms: None,
+            in_use: Arc::default(),
+            is_closed: Cell::new(told.end),
+            told: RefCell::new(told),
+        }
     }
 
     pub fn with_told<T>(&self, act: impl FnOnce(&mut Told) -> T) -> T {
@@ -79,7 +86,13 @@ impl Session {
     pub fn summary(&self) -> LiveSession {
         let status = self.handle.status();
         let info = SessionInfo { exit: status.exit, ..self.info.clone() };
-        LiveSession { info, input: status.input, is_held: !status.holds.is_empty(), is_full_screen: status.full_screen.is_some(), ports: status.ports.clone() }
+        LiveSession {
+            info,
+            input: status.input,
+            is_held: !status.holds.is_empty(),
+            is_full_screen: status.full_screen.is_some(),
+            ports: status.ports.clone(),
+        }
     }
 }
 
@@ -99,8 +112,18 @@ impl Manager {
     }
 
     /// The session is in the ledger and in here before anything is awaited. The guard is its `in_use`.
-    pub async fn start(&self, backend: &dyn Backend, mut spec: Spec, command: &str, origin: Origin, call_id: Option<CallId>) -> Result<(Rc<Session>, OwnedMutexGuard<()>)> {
-        ensure!(self.live().len() < MAX_LIVE_SESSIONS, "{MAX_LIVE_SESSIONS} sessions are running, which is the limit; stop one that is no longer needed");
+    pub async fn start(
+        &self,
+        backend: &dyn Backend,
+        mut spec: Spec,
+        command: &str,
+        origin: Origin,
+        call_id: Option<CallId>,
+    ) -> Result<(Rc<Session>, OwnedMutexGuard<()>)> {
+        ensure!(
+            self.live().len() < MAX_LIVE_SESSIONS,
+            "{MAX_LIVE_SESSIONS} sessions are running, which is the limit; stop one that is no longer needed"
+        );
         let store = &self.journal.store;
         let mut info = SessionInfo {
             id: SessionId(0),
@@ -114,20 +137,27 @@ impl Manager {
             started_ms: os::now_ms(),
         };
         let told = Told { origin, ..Told::default() };
-        info.id = store.register_session(&info, &serde_json::to_string(&told)?).context("can't write the ledger, so nothing was run")?;
+        info.id = store
+            .register_session(&info, &serde_json::to_string(&told)?)
+            .context("can't write the ledger, so nothing was run")?;
         let (id, folder, timeout_ms) = (info.id, self.paths.session(info.id), spec.timeout_ms);
-        spec.env.extend([("PERCH_SESSION_ID".to_owned(), id.to_string()), ("PERCH_CONVERSATION".to_owned(), info.conversation.to_string())]);
+        spec.env.extend([
+            ("PERCH_SESSION_ID".to_owned(), id.to_string()),
+            ("PERCH_CONVERSATION".to_owned(), info.conversation.to_string()),
+        ]);
         if spec.sandbox.is_none() {
             spec.env.insert("PERCH_SANDBOX_MODE".to_owned(), "danger-full-access".to_owned());
         }
         // Left over from a database that was moved away.
         let _ = std::fs::remove_dir_all(&folder);
         let started = async {
-            let session = Rc::new(Session { timeout_ms, ..Session::new(info, backend.execute(spec, &folder)?, told) });
+            let session =
+                Rc::new(Session { timeout_ms, ..Session::new(info, backend.execute(spec, &folder)?, told) });
             let in_use = Arc::clone(&session.in_use).lock_owned().await;
             self.open.borrow_mut().insert(id, Rc::clone(&session));
             session.handle.started().await.map_err(|reason| anyhow!(reason))?;
-            self.journal.record(origin.agent(), Event::SessionStarted { session: session.info.clone(), call_id });
+            self.journal
+                .record(origin.agent(), Event::SessionStarted { session: session.info.clone(), call_id });
             anyhow::Ok((session, in_use))
         };
         started.await.map_err(|error| {
@@ -151,12 +181,25 @@ impl Manager {
         if let Some(session) = self.open.borrow().get(&id) {
             return Some(Rc::clone(session));
         }
-        let info = self.journal.store.session(id).ok().filter(|info| info.conversation == self.journal.conversation)?;
+        let info = self
+            .journal
+            .store
+            .session(id)
+            .ok()
+            .filter(|info| info.conversation == self.journal.conversation)?;
         let handle = backend.adopt(&self.paths.session(id));
         let status = handle.ended().await;
         let receipts: Vec<u64> = status.receipts.iter().map(|receipt| receipt.count).collect();
         let (mark, person_inputs) = (super::Mark::end_of(&status), status.person_inputs);
-        let told = Told { mark, exit: true, end: true, person_inputs, recorded: receipts.clone(), receipts, ..Told::default() };
+        let told = Told {
+            mark,
+            exit: true,
+            end: true,
+            person_inputs,
+            recorded: receipts.clone(),
+            receipts,
+            ..Told::default()
+        };
         Some(Rc::new(Session::new(info, handle, told)))
     }
 

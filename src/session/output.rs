@@ -58,11 +58,28 @@ impl Mark {
         let (head, tail) = (whole_lines_at_start(start, budget / 2), whole_lines_at_end(&end, budget / 2));
         let newlines = |text: &str| text.matches('\n').count() as u64;
         let first = self.at.lines + skipped + newlines(head) + 1;
-        let lines = (status.logged.lines + newlines(&status.unlogged) + 1).saturating_sub(first + newlines(tail));
-        let total = if is_whole { start.len() as u64 } else { range.end - range.start + status.unlogged.len() as u64 };
-        let amount = format!("{} ({} bytes)", text::count(lines as usize, "line"), total.saturating_sub((head.len() + tail.len()) as u64));
+        let lines =
+            (status.logged.lines + newlines(&status.unlogged) + 1).saturating_sub(first + newlines(tail));
+        let total = if is_whole {
+            start.len() as u64
+        } else {
+            range.end - range.start + status.unlogged.len() as u64
+        };
+        let amount = format!(
+            "{} ({} bytes)",
+            text::count(lines as usize, "line"),
+            total.saturating_sub((head.len() + tail.len()) as u64)
+        );
         let text = format!("{}\n[… {amount} left out …]\n{tail}", head.trim_end_matches('\n'));
-        (Excerpt { text, cut: Some(format!("Output cut: {amount} left out. Read them with write_stdin, from_line={first}")) }, next)
+        (
+            Excerpt {
+                text,
+                cut: Some(format!(
+                    "Output cut: {amount} left out. Read them with write_stdin, from_line={first}"
+                )),
+            },
+            next,
+        )
     }
 
     /// Drops the leading lines that were already seen as they are, and counts them.
@@ -88,13 +105,22 @@ pub fn from_line(folder: &Path, status: &Status, first: u64, Budget(budget): Bud
     if end == status.logged.bytes {
         all += &status.unlogged;
     }
-    let skip = all.split_inclusive('\n').take(wanted.saturating_sub(start.lines) as usize).map(str::len).sum();
+    let skip =
+        all.split_inclusive('\n').take(wanted.saturating_sub(start.lines) as usize).map(str::len).sum();
     let text = whole_lines_at_start(&all[skip..], budget);
     let first = wanted.max(start.lines) + 1;
     let gone = (start.lines > wanted).then(|| format!("Lines before {first} are no longer kept. "));
     let next = first + text.matches('\n').count().max(1) as u64;
-    let more = (skip + text.len() < all.len() || end < status.logged.bytes).then(|| format!(" More with from_line={next}"));
-    Excerpt { text: text.to_owned(), cut: Some(format!("{}Showing output from line {first}.{}", gone.unwrap_or_default(), more.unwrap_or_default())) }
+    let more = (skip + text.len() < all.len() || end < status.logged.bytes)
+        .then(|| format!(" More with from_line={next}"));
+    Excerpt {
+        text: text.to_owned(),
+        cut: Some(format!(
+            "{}Showing output from line {first}.{}",
+            gone.unwrap_or_default(),
+            more.unwrap_or_default()
+        )),
+    }
 }
 
 fn whole_lines_at_start(text: &str, max_bytes: usize) -> &str {

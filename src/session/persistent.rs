@@ -31,7 +31,9 @@ impl Persistent {
 
 /// These are set afresh for each command.
 fn is_per_command(name: &str) -> bool {
-    env::pinned(Io::Pipes).contains_key(name) || name.starts_with("PERCH_") || ["BASH_ENV", "PWD", "OLDPWD", "SHLVL", "_"].contains(&name)
+    env::pinned(Io::Pipes).contains_key(name)
+        || name.starts_with("PERCH_")
+        || ["BASH_ENV", "PWD", "OLDPWD", "SHLVL", "_"].contains(&name)
 }
 
 impl Backend for Persistent {
@@ -48,15 +50,21 @@ impl Backend for Persistent {
     }
 
     fn prepare(&self, spec: &mut Spec) {
-        let Some(prelude) = spec.prelude.as_mut().filter(|_| spec.sandbox.is_some() == self.has_sandbox) else { return };
+        let Some(prelude) = spec.prelude.as_mut().filter(|_| spec.sandbox.is_some() == self.has_sandbox)
+        else {
+            return;
+        };
         if let Some(state) = &*self.state.borrow() {
             let carried = state.env.iter().filter(|(name, _)| !is_per_command(name));
             let fresh = spec.env.iter().filter(|(name, _)| is_per_command(name));
-            spec.env = carried.chain(fresh).map(|(name, value)| (name.clone(), value.clone())).collect::<Env>();
+            spec.env =
+                carried.chain(fresh).map(|(name, value)| (name.clone(), value.clone())).collect::<Env>();
             *prelude = shell::prelude(&state.script);
         }
         // Ahead of the aliases. A subshell inherits no trap, so only the command's own shell reports.
-        let trap = format!("{EXIT_TRAP}() {{ set +eux; __perch_dump >/dev/fd/{CARRY_FD}; }} 2>/dev/null\ntrap {EXIT_TRAP} EXIT");
+        let trap = format!(
+            "{EXIT_TRAP}() {{ set +eux; __perch_dump >/dev/fd/{CARRY_FD}; }} 2>/dev/null\ntrap {EXIT_TRAP} EXIT"
+        );
         *prelude = format!("{DUMP_FUNCTION}\n{trap}\n{prelude}");
         spec.carry = true;
     }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use tokio::sync::OnceCell;
 
-use super::shell::{self, Dialect, ShellState};
 use super::Budget;
+use super::shell::{self, Dialect, ShellState};
 use crate::config::{Config, Paths, spelling};
 use crate::policy::env;
 use crate::protocol::event::Level;
@@ -76,7 +76,11 @@ impl Resolver {
 
     /// Whether the rules can read a command that is meant for the request's shell.
     pub fn uses_known_shell(&self, request: &Request) -> bool {
-        let is_system = |shell: &str| ["", "/bin/", "/usr/bin/"].iter().any(|folder| ["sh", "bash", "zsh"].map(|name| format!("{folder}{name}")).contains(&shell.to_owned()));
+        let is_system = |shell: &str| {
+            ["", "/bin/", "/usr/bin/"].iter().any(|folder| {
+                ["sh", "bash", "zsh"].map(|name| format!("{folder}{name}")).contains(&shell.to_owned())
+            })
+        };
         request.shell.as_deref().is_none_or(|shell| shell == self.program || is_system(shell))
     }
 
@@ -86,7 +90,10 @@ impl Resolver {
         let take = async || match Dialect::of(&self.program) {
             Dialect::Other => bare(),
             _ => ShellState::of_login_shell(&self.program, &self.paths.home).await.unwrap_or_else(|error| {
-                journal.notice(Level::Warning, format!("Commands run without your {} set-up: {error:#}.", self.program));
+                journal.notice(
+                    Level::Warning,
+                    format!("Commands run without your {} set-up: {error:#}.", self.program),
+                );
                 bare()
             }),
         };
@@ -98,28 +105,42 @@ impl Resolver {
         let command = &request.command;
         ensure!(!command.trim().is_empty(), "the command is empty");
         ensure!(!command.contains('\0'), "the command holds a NUL character");
-        ensure!(command.len() <= MAX_COMMAND_BYTES, "the command is longer than the limit of 127 KiB; write it to a file and run that");
-        let wanted = self.paths.expand(Path::new(request.workdir.as_deref().unwrap_or(".")), &base.unwrap_or_else(|| self.workspace.clone()));
+        ensure!(
+            command.len() <= MAX_COMMAND_BYTES,
+            "the command is longer than the limit of 127 KiB; write it to a file and run that"
+        );
+        let wanted = self.paths.expand(
+            Path::new(request.workdir.as_deref().unwrap_or(".")),
+            &base.unwrap_or_else(|| self.workspace.clone()),
+        );
         let cwd = match wanted.canonicalize() {
             Ok(cwd) if cwd.is_dir() => cwd,
             Ok(_) => bail!("the working directory {} is not a folder; nothing was run", wanted.display()),
-            Err(error) => bail!("can't use the working directory {}: {error}; nothing was run", wanted.display()),
+            Err(error) => {
+                bail!("can't use the working directory {}: {error}; nothing was run", wanted.display())
+            }
         };
         let io = match (request.tty, request.stdin) {
             (Some(true), _) => Io::Pty(request.size.unwrap_or(DEFAULT_SIZE)),
             (_, Some(true)) => Io::PipesWithStdin,
             _ => Io::Pipes,
         };
-        let is_own_shell = |shell: &&str| *shell == self.program || self.program.ends_with(&format!("/{shell}"));
+        let is_own_shell =
+            |shell: &&str| *shell == self.program || self.program.ends_with(&format!("/{shell}"));
         let program = request.shell.as_deref().filter(|shell| !is_own_shell(shell)).unwrap_or(&self.program);
         let login = self.login.get().filter(|_| request.login != Some(false));
-        let mut env = Self::environment(login.map_or_else(shell::own_env, |login| login.env.clone()), io, config);
+        let mut env =
+            Self::environment(login.map_or_else(shell::own_env, |login| login.env.clone()), io, config);
         let dialect = if program == self.program { Dialect::of(program) } else { Dialect::Other };
         let prelude = login.filter(|_| dialect != Dialect::Other).map(|login| login.script.clone());
         let prelude_file = format!("/dev/fd/{PRELUDE_FD}");
         let arguments = match (&prelude, dialect) {
             // zsh reads all of a `-c` script before it runs any, which is too early for aliases.
-            (Some(_), Dialect::Zsh) => vec![format!(". {prelude_file} 2>/dev/null; eval \"shift; $1\""), "zsh".to_owned(), command.clone()],
+            (Some(_), Dialect::Zsh) => vec![
+                format!(". {prelude_file} 2>/dev/null; eval \"shift; $1\""),
+                "zsh".to_owned(),
+                command.clone(),
+            ],
             (Some(_), _) => {
                 env.insert("BASH_ENV".to_owned(), prelude_file);
                 vec![command.clone()]
@@ -128,13 +149,31 @@ impl Resolver {
         };
         let prelude = prelude.map(|script| shell::prelude(&script));
         let argv = [program.to_owned(), "-c".to_owned()].into_iter().chain(arguments).collect();
-        Ok(Spec { argv, cwd, env, io, prelude, carry: false, timeout_ms: request.timeout_ms.filter(|ms| *ms > 0), sandbox: None })
+        Ok(Spec {
+            argv,
+            cwd,
+            env,
+            io,
+            prelude,
+            carry: false,
+            timeout_ms: request.timeout_ms.filter(|ms| *ms > 0),
+            sandbox: None,
+        })
     }
 
     /// For a program that is run as it is, with no shell.
     pub fn plain(argv: Vec<String>, cwd: &Path, io: Io, config: &Config) -> Spec {
         let env = Self::environment(shell::own_env(), io, config);
-        Spec { argv, cwd: cwd.to_owned(), env, io, prelude: None, carry: false, timeout_ms: None, sandbox: None }
+        Spec {
+            argv,
+            cwd: cwd.to_owned(),
+            env,
+            io,
+            prelude: None,
+            carry: false,
+            timeout_ms: None,
+            sandbox: None,
+        }
     }
 
     fn environment(inherited: Env, io: Io, config: &Config) -> Env {

@@ -45,8 +45,16 @@ impl Dialect {
 
 /// Models write for bash, so a login shell such as fish is passed over.
 pub fn default_program(configured: Option<&str>) -> String {
-    let login = std::env::var("SHELL").ok().filter(|shell| Dialect::of(shell) != Dialect::Other && Path::new(shell).is_file());
-    let installed = || ["/bin/bash", "/usr/bin/bash"].into_iter().find(|path| Path::new(path).is_file()).unwrap_or("/bin/sh").to_owned();
+    let login = std::env::var("SHELL")
+        .ok()
+        .filter(|shell| Dialect::of(shell) != Dialect::Other && Path::new(shell).is_file());
+    let installed = || {
+        ["/bin/bash", "/usr/bin/bash"]
+            .into_iter()
+            .find(|path| Path::new(path).is_file())
+            .unwrap_or("/bin/sh")
+            .to_owned()
+    };
     configured.map(String::from).or(login).unwrap_or_else(installed)
 }
 
@@ -56,7 +64,9 @@ pub fn prelude(script: &str) -> String {
 }
 
 pub fn own_env() -> Env {
-    std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))).collect()
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
 }
 
 impl ShellState {
@@ -65,7 +75,9 @@ impl ShellState {
         let (entries, script) = dump.split_once("\0\0")?;
         let mut entries = entries.split('\0');
         let cwd = entries.next()?.into();
-        let env = entries.filter_map(|entry| entry.split_once('=')).map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let env = entries
+            .filter_map(|entry| entry.split_once('='))
+            .map(|(name, value)| (name.to_owned(), value.to_owned()));
         Some(Self { cwd, env: env.collect(), script: script.to_owned() })
     }
 
@@ -76,12 +88,21 @@ impl ShellState {
         // The function comes as an argument to `eval`, with aliases off so that they can't change its meaning.
         let script = r#"{ \builtin shopt -u expand_aliases || \builtin unsetopt aliases; } 2>/dev/null
             \builtin eval "$1"; \builtin printf '\0perch-state\0'; __perch_dump"#;
-        command.args(["-l", "-i", "-c", script, "perch", DUMP_FUNCTION]).current_dir(if home.is_dir() { home } else { Path::new("/") });
+        command.args(["-l", "-i", "-c", script, "perch", DUMP_FUNCTION]).current_dir(if home.is_dir() {
+            home
+        } else {
+            Path::new("/")
+        });
         command.env("TERM", "dumb").stdin(Stdio::null()).stdout(output.try_clone()?).stderr(Stdio::null());
         process::without_terminal(&mut command);
-        let mut child = tokio::process::Command::from(command).spawn().with_context(|| format!("can't start {program}"))?;
+        let mut child = tokio::process::Command::from(command)
+            .spawn()
+            .with_context(|| format!("can't start {program}"))?;
         if tokio::time::timeout(START_UP_LIMIT, child.wait()).await.is_err() {
-            child.id().and_then(|id| Pid::from_raw(id as i32)).map(|group| rustix::process::kill_process_group(group, Signal::KILL));
+            child
+                .id()
+                .and_then(|id| Pid::from_raw(id as i32))
+                .map(|group| rustix::process::kill_process_group(group, Signal::KILL));
             bail!("its start-up files ran for more than {} seconds", START_UP_LIMIT.as_secs());
         }
         let mut bytes = Vec::new();
@@ -89,16 +110,25 @@ impl ShellState {
         output.seek(std::io::SeekFrom::Start(length.saturating_sub(MAX_STATE_BYTES)))?;
         output.take(MAX_STATE_BYTES).read_to_end(&mut bytes)?;
         let text = String::from_utf8_lossy(&bytes);
-        let mut state = text.split_once(SEPARATOR).and_then(|(_, dump)| Self::parse(dump)).context("its start-up files ended the shell")?;
+        let mut state = text
+            .split_once(SEPARATOR)
+            .and_then(|(_, dump)| Self::parse(dump))
+            .context("its start-up files ended the shell")?;
         state.keep_launchers_path();
         Ok(state)
     }
 
     /// `/etc/profile` often resets PATH, which would lose the virtualenv that perch was started in.
     fn keep_launchers_path(&mut self) {
-        let (launcher, login) = (std::env::var("PATH").unwrap_or_default(), self.env.remove("PATH").unwrap_or_default());
+        let (launcher, login) =
+            (std::env::var("PATH").unwrap_or_default(), self.env.remove("PATH").unwrap_or_default());
         let is_new = |folder: &&str| !launcher.split(':').any(|known| known == *folder);
-        let folders: Vec<&str> = login.split(':').filter(is_new).chain(launcher.split(':')).filter(|folder| !folder.is_empty()).collect();
+        let folders: Vec<&str> = login
+            .split(':')
+            .filter(is_new)
+            .chain(launcher.split(':'))
+            .filter(|folder| !folder.is_empty())
+            .collect();
         self.env.insert("PATH".to_owned(), folders.join(":"));
     }
 }

@@ -22,7 +22,9 @@ const BLOCK_BYTES: u64 = 4096;
 pub fn sweep(store: &Store, paths: &Paths) -> Vec<anyhow::Error> {
     let mut failures = Vec::new();
     match store.sessions(Filter::Running) {
-        Ok(entries) => failures.extend(entries.iter().filter_map(|entry| settle(store, paths, &entry.info).err())),
+        Ok(entries) => {
+            failures.extend(entries.iter().filter_map(|entry| settle(store, paths, &entry.info).err()))
+        }
         Err(error) => failures.push(error),
     }
     match store.release_output_beyond(MAX_KEPT_BYTES) {
@@ -41,19 +43,25 @@ pub fn sweep(store: &Store, paths: &Paths) -> Vec<anyhow::Error> {
 }
 
 fn is_abandoned(folder: &Path) -> bool {
-    let age = folder.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
-    age.is_some_and(|age| age.as_secs() > 60) && lock::holder(&folder.join(files::LOCK)).is_ok_and(|holder| holder != Holder::Alive)
+    let age =
+        folder.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
+    age.is_some_and(|age| age.as_secs() > 60)
+        && lock::holder(&folder.join(files::LOCK)).is_ok_and(|holder| holder != Holder::Alive)
 }
 
 fn settle(store: &Store, paths: &Paths, info: &SessionInfo) -> Result<()> {
     let folder = paths.session(info.id);
-    let has_host = || lock::holder(&paths.host_lock(&info.conversation)).is_ok_and(|holder| holder == Holder::Alive);
+    let has_host =
+        || lock::holder(&paths.host_lock(&info.conversation)).is_ok_and(|holder| holder == Holder::Alive);
     match lock::holder(&folder.join(files::LOCK)) {
         Ok(Holder::Alive) => Ok(()),
         // Registered, and about to be started.
         Ok(Holder::NeverHeld) if has_host() => Ok(()),
         Ok(_) => enter_end(store, &folder, info.id, &status_on_disk(&folder)),
-        Err(error) => Err(anyhow::Error::from(error).context(format!("can't tell whether session {} is alive", info.id))),
+        Err(error) => {
+            Err(anyhow::Error::from(error)
+                .context(format!("can't tell whether session {} is alive", info.id)))
+        }
     }
 }
 

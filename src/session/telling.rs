@@ -62,7 +62,13 @@ impl Telling {
                 }
             }
             facts.append(&mut told.remarks);
-            facts.extend(status.ports.iter().filter(|port| !told.ports.contains(port) && !status.has_ended()).map(Port::to_string));
+            facts.extend(
+                status
+                    .ports
+                    .iter()
+                    .filter(|port| !told.ports.contains(port) && !status.has_ended())
+                    .map(Port::to_string),
+            );
             if status.person_inputs != told.person_inputs {
                 facts.push("The person typed in this session.".to_owned());
             }
@@ -73,7 +79,8 @@ impl Telling {
                     if let Some(screen) = &status.full_screen {
                         let is_same = told.screen.as_ref() == Some(screen);
                         facts.extend(describe(screen, is_same));
-                        excerpt.text = if is_same { "(screen unchanged)".to_owned() } else { screen.text.clone() };
+                        excerpt.text =
+                            if is_same { "(screen unchanged)".to_owned() } else { screen.text.clone() };
                         excerpt.cut = None;
                     } else {
                         told.mark = next;
@@ -86,8 +93,10 @@ impl Telling {
             told.receipts = receipts.iter().map(|receipt| receipt.count).collect();
             told.is_unannounced = false;
             told.ports.clone_from(&status.ports);
-            (told.exit, told.end, told.person_inputs) = (status.exit.is_some(), status.has_ended(), status.person_inputs);
-            let report = Report { output: Some(text::tail(&text, REPORTED_BYTES).to_owned()), ..Report::of(&status) };
+            (told.exit, told.end, told.person_inputs) =
+                (status.exit.is_some(), status.has_ended(), status.person_inputs);
+            let report =
+                Report { output: Some(text::tail(&text, REPORTED_BYTES).to_owned()), ..Report::of(&status) };
             Self { report, state, facts, output: Some(text).filter(|text| !text.is_empty()) }
         })
     }
@@ -109,7 +118,9 @@ impl Telling {
             (Stop::Interrupted, _) if status.has_ended() => "The person interrupted the turn.",
             (Stop::Interrupted, _) => "The person interrupted the wait. The process was not stopped.",
             (Stop::Matched, _) => "Matched wait_for.",
-            (_, Input::Password) => "Waiting for a password. Ask the person to attach to this session and type it.",
+            (_, Input::Password) => {
+                "Waiting for a password. Ask the person to attach to this session and type it."
+            }
             (Stop::Exited, _) => return,
             (_, Input::Blocked) | (Stop::WantsInput, _) => "Waiting for input.",
             _ if wait.pattern.is_some() => "wait_for has not matched yet.",
@@ -119,7 +130,12 @@ impl Telling {
     }
 
     pub fn as_result(&self, wall_time: Duration) -> String {
-        format!("Wall time: {:.3} seconds\n{}Output:\n{}", wall_time.as_secs_f64(), self.lines(), self.output.as_deref().unwrap_or_default())
+        format!(
+            "Wall time: {:.3} seconds\n{}Output:\n{}",
+            wall_time.as_secs_f64(),
+            self.lines(),
+            self.output.as_deref().unwrap_or_default()
+        )
     }
 
     /// For news that no call asked for.
@@ -139,31 +155,52 @@ impl Telling {
 
 impl Report {
     pub fn of(status: &Status) -> Self {
-        Self { call_id: None, state: status.state, exit: status.exit, timed_out: status.timed_out, run_ms: status.run_ms, output: None }
+        Self {
+            call_id: None,
+            state: status.state,
+            exit: status.exit,
+            timed_out: status.timed_out,
+            run_ms: status.run_ms,
+            output: None,
+            is_screen: status.full_screen.is_some(),
+        }
     }
 }
 
 fn state_line(session: &Session, status: &Status, told: &Told, facts: &mut Vec<String>) -> String {
     let id = session.info.id;
     match status.state {
-        _ if status.timed_out => facts.push(format!("Timed out after {} ms, and was killed.", status.run_ms.min(session.timeout_ms.unwrap_or(u64::MAX)))),
+        _ if status.timed_out => facts.push(format!(
+            "Timed out after {} ms, and was killed.",
+            status.run_ms.min(session.timeout_ms.unwrap_or(u64::MAX))
+        )),
         State::Killed if told.stopped_by_person => facts.push("The person stopped it.".to_owned()),
         State::Killed => facts.push("The session was killed.".to_owned()),
-        State::Lost if status.exit.is_some() => facts.push("Its sandbox died, so the session is lost.".to_owned()),
+        State::Lost if status.exit.is_some() => {
+            facts.push("Its sandbox died, so the session is lost.".to_owned())
+        }
         _ => {}
     }
     if !status.holds.is_empty() {
         facts.push("Held for approval.".to_owned());
     }
     match status.exit {
-        None if status.has_ended() => format!("Process lost: what ran session {id} died, and how it ended is unknown"),
+        None if status.has_ended() => {
+            format!("Process lost: what ran session {id} died, and how it ended is unknown")
+        }
         None => format!("Process running with session ID {id}"),
         Some(exit) => {
             if let Exit::Signal(number) = exit {
-                facts.push(format!("Ended by signal {number} ({}).", signal_hook::low_level::signal_name(number).unwrap_or("unnamed")));
+                facts.push(format!(
+                    "Ended by signal {number} ({}).",
+                    signal_hook::low_level::signal_name(number).unwrap_or("unnamed")
+                ));
             }
             if !status.has_ended() {
-                facts.push(format!("Left running with session ID {id}: {}", text::one_line(&status.left_running.join(", "), 200)));
+                facts.push(format!(
+                    "Left running with session ID {id}: {}",
+                    text::one_line(&status.left_running.join(", "), 200)
+                ));
             }
             format!("Process exited with code {}", exit.code())
         }
@@ -171,8 +208,14 @@ fn state_line(session: &Session, status: &Status, told: &Told, facts: &mut Vec<S
 }
 
 fn describe(screen: &FullScreen, is_same: bool) -> Vec<String> {
-    let cursor = screen.cursor.map_or("cursor hidden".to_owned(), |(row, column)| format!("cursor at row {row}, column {column}"));
+    let cursor = screen
+        .cursor
+        .map_or("cursor hidden".to_owned(), |(row, column)| format!("cursor at row {row}, column {column}"));
     let summary = format!("Full-screen program, {}x{}, {cursor}.", screen.size.cols, screen.size.rows);
-    let highlighted = screen.highlighted.iter().filter(|_| !is_same).map(|(row, text)| format!("Highlighted in row {row}: {text}"));
+    let highlighted = screen
+        .highlighted
+        .iter()
+        .filter(|_| !is_same)
+        .map(|(row, text)| format!("Highlighted in row {row}: {text}"));
     std::iter::once(summary).chain(highlighted).collect()
 }

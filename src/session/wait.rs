@@ -63,7 +63,8 @@ impl Wait {
 
     async fn follow(&self, session: &Session, journal: &Journal) -> Stop {
         let handle = &session.handle;
-        let (start, exit_was_told, inputs) = session.with_told(|told| (told.mark.clone(), told.exit, told.person_inputs));
+        let (start, exit_was_told, inputs) =
+            session.with_told(|told| (told.mark.clone(), told.exit, told.person_inputs));
         let mut scanned = start.clone();
         let mut status = handle.until(|_| true).await;
         let mut deadline = Instant::now() + self.limit.after;
@@ -112,7 +113,9 @@ impl Wait {
         }
         let (excerpt, _) = scanned.read(&session.handle.folder, status, SCAN_BUDGET);
         let found = match &self.prompted {
-            Prompted::Typed(typed) if session.info.tty => pattern.is_match(&without_echo(&excerpt.text, typed, &scanned.seen)),
+            Prompted::Typed(typed) if session.info.tty => {
+                pattern.is_match(&without_echo(&excerpt.text, typed, &scanned.seen))
+            }
             _ => pattern.is_match(&excerpt.text),
         };
         if status.logged.bytes > scanned.at.bytes + 2 * SCAN_OVERLAP {
@@ -140,7 +143,10 @@ impl Session {
         let _watching = self.handle.watch();
         let mut status = self.handle.until(|_| true).await;
         while !status.has_ended() {
-            journal.live(Live::Progress { session: self.info.id, output: self.recent_output(&status, &Mark::default()) });
+            journal.live(Live::Progress {
+                session: self.info.id,
+                output: self.recent_output(&status, &Mark::default()),
+            });
             tokio::time::sleep(PROGRESS_INTERVAL).await;
             status = self.handle.after(&status).await;
         }
@@ -152,7 +158,9 @@ impl Session {
             return screen.text.clone();
         }
         let mut from = start.clone();
-        if let Some(recent) = status.logged.bytes.checked_sub(SCAN_OVERLAP).filter(|recent| *recent > from.at.bytes) {
+        if let Some(recent) =
+            status.logged.bytes.checked_sub(SCAN_OVERLAP).filter(|recent| *recent > from.at.bytes)
+        {
             (from.at.bytes, from.seen) = (recent, String::new());
         }
         text::tail(&from.read(&self.handle.folder, status, SCAN_BUDGET).0.text, PROGRESS_BUDGET.0).to_owned()

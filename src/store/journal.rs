@@ -27,7 +27,14 @@ pub struct Journal {
 impl Journal {
     pub fn open(store: Store, conversation: ConversationId) -> Result<Self> {
         let records = RefCell::new(store.records(&conversation)?);
-        Ok(Self { store, conversation, records, unsaved: RefCell::default(), listeners: RefCell::default(), last_failure: RefCell::default() })
+        Ok(Self {
+            store,
+            conversation,
+            records,
+            unsaved: RefCell::default(),
+            listeners: RefCell::default(),
+            last_failure: RefCell::default(),
+        })
     }
 
     pub fn records(&self) -> Ref<'_, Vec<Record>> {

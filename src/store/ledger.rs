@@ -29,7 +29,16 @@ impl Store {
     pub fn register_session(&self, info: &SessionInfo, told: &str) -> Result<SessionId> {
         let sql = "INSERT INTO sessions (conversation, command, cwd, tty, sandboxed, started_ms, state, told) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
         let SessionInfo { conversation, command, cwd, tty, sandboxed, started_ms, state, .. } = info;
-        let row = params![conversation.0, command, path_text(cwd)?, tty, sandboxed, *started_ms as i64, state.name(), told];
+        let row = params![
+            conversation.0,
+            command,
+            path_text(cwd)?,
+            tty,
+            sandboxed,
+            *started_ms as i64,
+            state.name(),
+            told
+        ];
         Ok(SessionId(self.db.prepare_cached(sql)?.insert(row)?.try_into()?))
     }
 
@@ -39,9 +48,21 @@ impl Store {
         Ok(())
     }
 
-    pub fn end_session(&self, id: SessionId, state: State, exit: Option<Exit>, kept_bytes: u64) -> Result<()> {
-        let sql = "UPDATE sessions SET state = ?, exit = ?, kept_bytes = ? WHERE id = ? AND state = 'running'";
-        self.db.prepare_cached(sql)?.execute(params![state.name(), to_json(&exit)?, kept_bytes as i64, id.0])?;
+    pub fn end_session(
+        &self,
+        id: SessionId,
+        state: State,
+        exit: Option<Exit>,
+        kept_bytes: u64,
+    ) -> Result<()> {
+        let sql =
+            "UPDATE sessions SET state = ?, exit = ?, kept_bytes = ? WHERE id = ? AND state = 'running'";
+        self.db.prepare_cached(sql)?.execute(params![
+            state.name(),
+            to_json(&exit)?,
+            kept_bytes as i64,
+            id.0
+        ])?;
         Ok(())
     }
 
@@ -51,7 +72,10 @@ impl Store {
     }
 
     pub fn session(&self, id: SessionId) -> Result<SessionInfo> {
-        let found = self.db.query_row(&format!("SELECT {COLUMNS} FROM sessions WHERE id = ?"), [id.0], entry).optional()?;
+        let found = self
+            .db
+            .query_row(&format!("SELECT {COLUMNS} FROM sessions WHERE id = ?"), [id.0], entry)
+            .optional()?;
         Ok(found.with_context(|| format!("there is no session {id}; `perch ps --all` lists them"))?.info)
     }
 
@@ -61,17 +85,27 @@ impl Store {
             Filter::All => ("true", None),
             Filter::Running => ("state = 'running'", None),
             Filter::Of(id) => ("conversation = ?", Some(&id.0)),
-            Filter::OpenIn(id) => ("conversation = ? AND (state = 'running' OR told IS NOT NULL)", Some(&id.0)),
+            Filter::OpenIn(id) => {
+                ("conversation = ? AND (state = 'running' OR told IS NOT NULL)", Some(&id.0))
+            }
         };
-        let mut statement = self.db.prepare_cached(&format!("SELECT {COLUMNS} FROM sessions WHERE {condition} ORDER BY id"))?;
+        let mut statement = self
+            .db
+            .prepare_cached(&format!("SELECT {COLUMNS} FROM sessions WHERE {condition} ORDER BY id"))?;
         let rows = statement.query_map(rusqlite::params_from_iter(conversation), entry)?;
-        Ok(rows.filter_map(|row| row.inspect_err(|error| tracing::warn!("skipped a ledger row: {error}")).ok()).collect())
+        Ok(rows
+            .filter_map(|row| row.inspect_err(|error| tracing::warn!("skipped a ledger row: {error}")).ok())
+            .collect())
     }
 
     /// Marks as removed the output of the oldest ended sessions, until the rest fits, and lists them.
     pub fn release_output_beyond(&self, max_bytes: u64) -> Result<Vec<SessionId>> {
         let sql = "SELECT id FROM (SELECT id, sum(kept_bytes) OVER (ORDER BY id DESC) AS total FROM sessions WHERE kept_bytes > 0) WHERE total > ?";
-        let ids: Vec<u32> = self.db.prepare(sql)?.query_map([max_bytes as i64], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        let ids: Vec<u32> = self
+            .db
+            .prepare(sql)?
+            .query_map([max_bytes as i64], |row| row.get(0))?
+            .collect::<Result<_, _>>()?;
         if let Some(last) = ids.iter().max() {
             self.db.execute("UPDATE sessions SET kept_bytes = 0 WHERE kept_bytes > 0 AND id <= ?", [last])?;
         }

@@ -27,7 +27,14 @@ pub struct Store {
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
         let db = connect(path, &MIGRATIONS);
-        Ok(Self { db: db.with_context(|| format!("can't open {}; it is left as it is, and moving it away starts a new one", path.display()))? })
+        Ok(Self {
+            db: db.with_context(|| {
+                format!(
+                    "can't open {}; it is left as it is, and moving it away starts a new one",
+                    path.display()
+                )
+            })?,
+        })
     }
 }
 
@@ -35,7 +42,9 @@ impl Store {
 pub fn connect(path: &Path, migrations: &[&str]) -> Result<Connection> {
     let mut db = Connection::open(path)?;
     db.busy_timeout(BUSY_TIMEOUT)?;
-    let format = |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map(|format| format as usize);
+    let format = |db: &Connection| {
+        db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map(|format| format as usize)
+    };
     ensure!(format(&db)? <= migrations.len(), "a later release of perch wrote it");
     if format(&db)? < migrations.len() {
         // Changing the journal does not wait for another process that is doing the same.

@@ -17,17 +17,34 @@ pub struct Remembered {
 
 impl Store {
     /// With no conversation it holds for all in the workspace.
-    pub fn remember(&self, workspace: &Path, conversation: Option<&ConversationId>, permission: &Permission) -> Result<()> {
+    pub fn remember(
+        &self,
+        workspace: &Path,
+        conversation: Option<&ConversationId>,
+        permission: &Permission,
+    ) -> Result<()> {
         let sql = "INSERT INTO permissions (workspace, conversation, permission) VALUES (?, ?, ?)";
-        self.db.execute(sql, params![path_text(workspace)?, conversation.map(|id| &id.0), to_json(permission)?])?;
+        self.db.execute(
+            sql,
+            params![path_text(workspace)?, conversation.map(|id| &id.0), to_json(permission)?],
+        )?;
         Ok(())
     }
 
-    pub fn remembered(&self, workspace: &Path, conversation: Option<&ConversationId>) -> Result<Vec<Remembered>> {
+    pub fn remembered(
+        &self,
+        workspace: &Path,
+        conversation: Option<&ConversationId>,
+    ) -> Result<Vec<Remembered>> {
         let sql = "SELECT id, permission, conversation IS NULL FROM permissions WHERE workspace = ? AND (conversation IS NULL OR conversation = ?) ORDER BY id";
         let mut statement = self.db.prepare_cached(sql)?;
-        let rows = statement.query_map(params![path_text(workspace)?, conversation.map(|id| &id.0)], |row| Ok((row.get(0)?, row.get::<_, String>(1)?, row.get(2)?)))?;
-        let read = |(number, json, is_for_project): (i64, String, bool)| Some(Remembered { number, permission: serde_json::from_str(&json).ok()?, is_for_project });
+        let rows = statement
+            .query_map(params![path_text(workspace)?, conversation.map(|id| &id.0)], |row| {
+                Ok((row.get(0)?, row.get::<_, String>(1)?, row.get(2)?))
+            })?;
+        let read = |(number, json, is_for_project): (i64, String, bool)| {
+            Some(Remembered { number, permission: serde_json::from_str(&json).ok()?, is_for_project })
+        };
         Ok(rows.flatten().filter_map(read).collect())
     }
 

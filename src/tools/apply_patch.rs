@@ -10,7 +10,8 @@ use crate::provider::ToolSpec;
 pub fn spec() -> ToolSpec {
     let description = "Changes several files at once, all or none. Format:\n*** Begin Patch\n*** Add File: a.txt\n+line\n*** Update File: b.py\n\
         *** Move to: c.py\n@@ def name():\n context\n-old\n+new\n*** Delete File: d.txt\n*** End Patch";
-    let parameters = json!({"type": "object", "required": ["patch"], "properties": {"patch": {"type": "string"}}});
+    let parameters =
+        json!({"type": "object", "required": ["patch"], "properties": {"patch": {"type": "string"}}});
     ToolSpec { name: "apply_patch", description, parameters }
 }
 

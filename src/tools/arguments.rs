@@ -10,7 +10,9 @@ impl Arguments {
     pub fn parse(tool: &str, text: &str) -> Result<Self> {
         let parsed = match serde_json::from_str(text) {
             _ if text.trim().is_empty() => Ok(json!({})),
-            Err(_) if tool == "apply_patch" && text.trim_start().starts_with("***") => Ok(json!({"patch": text})),
+            Err(_) if tool == "apply_patch" && text.trim_start().starts_with("***") => {
+                Ok(json!({"patch": text}))
+            }
             // Encoded twice.
             Ok(Value::String(inner)) => serde_json::from_str(&inner),
             parsed => parsed,
@@ -47,8 +49,11 @@ impl Arguments {
     }
 
     pub fn number(&self, names: &[&str]) -> Result<Option<u64>> {
-        let parse = |text: String| text.trim().parse::<f64>().ok().filter(|number| *number >= 0.0).map(|number| number as u64);
-        let number = self.text(names).ok().and_then(|text| text.map_or(Some(None), |text| parse(text).map(Some)));
+        let parse = |text: String| {
+            text.trim().parse::<f64>().ok().filter(|number| *number >= 0.0).map(|number| number as u64)
+        };
+        let number =
+            self.text(names).ok().and_then(|text| text.map_or(Some(None), |text| parse(text).map(Some)));
         number.ok_or_else(|| anyhow!("{} must be a number, zero or more", names[0]))
     }
 
@@ -72,7 +77,9 @@ impl Arguments {
     /// What is not a valid regex, such as `(Pdb`, is looked for as it is.
     pub fn pattern(&self) -> Result<Option<Regex>> {
         let build = |pattern: &str| RegexBuilder::new(pattern).multi_line(true).build();
-        let pattern = self.text(&["wait_for"])?.map(|pattern| build(&pattern).or_else(|_| build(&regex::escape(&pattern))));
+        let pattern = self
+            .text(&["wait_for"])?
+            .map(|pattern| build(&pattern).or_else(|_| build(&regex::escape(&pattern))));
         pattern.transpose().context("wait_for is too large")
     }
 }

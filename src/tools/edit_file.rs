@@ -20,7 +20,9 @@ pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) 
     let new = arguments.raw_text(&["new_string", "new_str", "content"])?.context("new_string is missing")?;
     let edit = match arguments.text(&["old_string", "old_str"])? {
         None => Edit::Write { path, text: new },
-        Some(old) => Edit::Replace { path, old, new, everywhere: arguments.flag(&["replace_all"])? == Some(true) },
+        Some(old) => {
+            Edit::Replace { path, old, new, everywhere: arguments.flag(&["replace_all"])? == Some(true) }
+        }
     };
     tools.edit(vec![edit], context).await
 }

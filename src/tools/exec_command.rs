@@ -23,7 +23,8 @@ pub fn spec(can_escalate: bool) -> ToolSpec {
     if can_escalate {
         let properties = &mut parameters["properties"];
         properties["sandbox_permissions"] = json!({"type": "string", "enum": ["use_default", "require_escalated"], "description": "require_escalated asks to run outside the sandbox."});
-        properties["justification"] = json!({"type": "string", "description": "Why it must leave the sandbox; shown to the person."});
+        properties["justification"] =
+            json!({"type": "string", "description": "Why it must leave the sandbox; shown to the person."});
         properties["prefix_rule"] = json!({"type": "array", "items": {"type": "string"}, "description": "First words that the person may allow for good."});
     }
     let description = "Runs a command. Returns when it exits, wants input or matches wait_for, or else with a session ID when the wait is over.";
@@ -34,7 +35,13 @@ pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) 
     let (command, workdir) = (command(arguments)?, arguments.text(&["workdir", "cwd"])?);
     if let Some(found) = patch::in_shell_command(&command) {
         let (folder, patch) = found?;
-        return apply_patch::apply(tools, &patch, &workdir.into_iter().chain(folder).collect::<std::path::PathBuf>(), context).await;
+        return apply_patch::apply(
+            tools,
+            &patch,
+            &workdir.into_iter().chain(folder).collect::<std::path::PathBuf>(),
+            context,
+        )
+        .await;
     }
     let request = Request {
         command,
@@ -49,13 +56,24 @@ pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) 
     let escalation = match arguments.text(&["sandbox_permissions"])?.as_deref() {
         None | Some("use_default") => None,
         Some("require_escalated") => {
-            let prefix = arguments.words(&["prefix_rule"]).or_else(|| shlex::split(arguments.get(&["prefix_rule"])?.as_str()?));
-            Some(Escalation { justification: arguments.text(&["justification"])?, prefix: prefix.unwrap_or_default() })
+            let prefix = arguments
+                .words(&["prefix_rule"])
+                .or_else(|| shlex::split(arguments.get(&["prefix_rule"])?.as_str()?));
+            Some(Escalation {
+                justification: arguments.text(&["justification"])?,
+                prefix: prefix.unwrap_or_default(),
+            })
         }
         Some(other) => bail!("sandbox_permissions is use_default or require_escalated, not {other:?}"),
     };
     let limit = Yield::resolve(arguments.number(&["yield_time_ms"])?);
-    let command = Command { request, escalation, limit, pattern: arguments.pattern()?, budget: context.budget(arguments)? };
+    let command = Command {
+        request,
+        escalation,
+        limit,
+        pattern: arguments.pattern()?,
+        budget: context.budget(arguments)?,
+    };
     tools.await_turn().await;
     tools.orchestrator.run_command(command, &context.call).await
 }
@@ -64,7 +82,9 @@ fn command(arguments: &Arguments) -> Result<String> {
     const NAMES: &[&str] = &["cmd", "command"];
     match arguments.words(NAMES).as_deref() {
         Some([line]) => Ok(line.clone()),
-        Some([shell, flag, line]) if shell.ends_with("sh") && ["-c", "-lc"].contains(&flag.as_str()) => Ok(line.clone()),
+        Some([shell, flag, line]) if shell.ends_with("sh") && ["-c", "-lc"].contains(&flag.as_str()) => {
+            Ok(line.clone())
+        }
         Some(words) => shlex::try_join(words.iter().map(String::as_str)).context("cmd holds a NUL character"),
         None => arguments.required(NAMES),
     }

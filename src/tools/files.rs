@@ -15,10 +15,17 @@ impl Toolbox {
     }
 
     /// Also gives the lines of any receipts, each after a newline.
-    pub(super) async fn run_job(&self, job: &Job, purpose: &str, context: &Context<'_>) -> Result<(Done, String)> {
-        let (answer, receipts) = self.orchestrator.run_helper(serde_json::to_string(job)?, purpose, &context.call).await?;
+    pub(super) async fn run_job(
+        &self,
+        job: &Job,
+        purpose: &str,
+        context: &Context<'_>,
+    ) -> Result<(Done, String)> {
+        let (answer, receipts) =
+            self.orchestrator.run_helper(serde_json::to_string(job)?, purpose, &context.call).await?;
         let receipts: String = receipts.iter().map(|line| format!("\n{line}")).collect();
-        let done: Result<Done, String> = serde_json::from_str(&answer).context("the file helper's answer is too large")?;
+        let done: Result<Done, String> =
+            serde_json::from_str(&answer).context("the file helper's answer is too large")?;
         Ok((done.map_err(|error| anyhow!("{error}{receipts}"))?, receipts))
     }
 
@@ -26,7 +33,11 @@ impl Toolbox {
         let _alone = self.order.write().await;
         self.checkpoints.before_change().await;
         // A card must show the change, so anything that may raise one is worked out first.
-        let may_ask = self.orchestrator.edits_need_approval() || edits.iter_mut().flat_map(Edit::paths_mut).any(|path| self.orchestrator.would_refuse_write(path));
+        let may_ask = self.orchestrator.edits_need_approval()
+            || edits
+                .iter_mut()
+                .flat_map(Edit::paths_mut)
+                .any(|path| self.orchestrator.would_refuse_write(path));
         let run = async |stage, purpose: &str| {
             let job = Job::Edit { edits: edits.clone(), seen: self.seen.borrow().clone(), stage };
             match self.run_job(&job, purpose, context).await? {
@@ -40,8 +51,13 @@ impl Toolbox {
             self.orchestrator.approve_edit(&diff, &context.call).await?;
         }
         let (changes, receipts) = run(Stage::Apply { previewed }, &diff).await?;
-        let lines: Vec<String> = changes.into_iter().map(|change| self.note_change(change, context)).collect();
-        Ok(if lines.is_empty() { "The files were already like that.".to_owned() } else { lines.join("\n") + &receipts })
+        let lines: Vec<String> =
+            changes.into_iter().map(|change| self.note_change(change, context)).collect();
+        Ok(if lines.is_empty() {
+            "The files were already like that.".to_owned()
+        } else {
+            lines.join("\n") + &receipts
+        })
     }
 
     fn note_change(&self, Change { path, before, after, diff }: Change, context: &Context) -> String {
@@ -57,7 +73,9 @@ impl Toolbox {
         };
         let name = path.strip_prefix(&self.orchestrator.workspace).unwrap_or(&path).to_owned();
         let line = format!("{verb} {}", name.display());
-        self.orchestrator.journal.record(context.call.origin.agent(), Event::FileChanged { path: name, diff });
+        self.orchestrator
+            .journal
+            .record(context.call.origin.agent(), Event::FileChanged { path: name, diff });
         line
     }
 }

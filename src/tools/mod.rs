@@ -68,7 +68,13 @@ impl Toolbox {
     }
 
     pub fn specs(&self, is_main_agent: bool) -> Vec<ToolSpec> {
-        let mut specs = vec![exec_command::spec(self.orchestrator.settings().can_escalate()), write_stdin::spec(), read_file::spec(), edit_file::spec(), apply_patch::spec()];
+        let mut specs = vec![
+            exec_command::spec(self.orchestrator.settings().can_escalate()),
+            write_stdin::spec(),
+            read_file::spec(),
+            edit_file::spec(),
+            apply_patch::spec(),
+        ];
         if is_main_agent {
             specs.extend([update_plan::spec(), spawn_agent::spec()]);
         }
@@ -80,7 +86,9 @@ impl Toolbox {
         let call_id = call.id.clone();
         match self.dispatch(call, context).await {
             Ok(Answer { text, image }) => ToolResult { call_id, text, failed: false, image },
-            Err(error) => ToolResult { call_id, text: format!("Error: {error:#}"), failed: true, image: None },
+            Err(error) => {
+                ToolResult { call_id, text: format!("Error: {error:#}"), failed: true, image: None }
+            }
         }
     }
 
@@ -94,9 +102,12 @@ impl Toolbox {
             ("edit_file", _) => edit_file::run(self, arguments, context).await.map(Answer::from),
             ("apply_patch", _) => apply_patch::run(self, arguments, context).await.map(Answer::from),
             ("update_plan", Some(_)) => update_plan::run(self, arguments).map(Answer::from),
-            ("spawn_agent", Some(sub_agents)) => spawn_agent::run(sub_agents, arguments, context).await.map(Answer::from),
+            ("spawn_agent", Some(sub_agents)) => {
+                spawn_agent::run(sub_agents, arguments, context).await.map(Answer::from)
+            }
             (_, sub_agents) => {
-                let names: Vec<&str> = self.specs(sub_agents.is_some()).iter().map(|spec| spec.name).collect();
+                let names: Vec<&str> =
+                    self.specs(sub_agents.is_some()).iter().map(|spec| spec.name).collect();
                 bail!("there is no tool {name:?}; the tools are {}", names.join(", "))
             }
         }

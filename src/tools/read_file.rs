@@ -15,7 +15,11 @@ pub fn spec() -> ToolSpec {
         "offset": {"type": "integer", "description": "First line, from 1."},
         "limit": {"type": "integer", "description": "Most lines."},
     }});
-    ToolSpec { name: "read_file", description: "Reads a text file, with line numbers, or shows an image.", parameters }
+    ToolSpec {
+        name: "read_file",
+        description: "Reads a text file, with line numbers, or shows an image.",
+        parameters,
+    }
 }
 
 pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) -> Result<Answer> {
@@ -27,7 +31,9 @@ pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) 
         max_bytes: Budget::resolve(Some(OUTPUT_TOKENS), context.context_window).0,
     };
     let _in_order = tools.order.read().await;
-    let (Done::Read { path, digest, text, image }, _) = tools.run_job(&job, &name, context).await? else { bail!("the file helper did another job") };
+    let (Done::Read { path, digest, text, image }, _) = tools.run_job(&job, &name, context).await? else {
+        bail!("the file helper did another job")
+    };
     tools.seen.borrow_mut().insert(path, digest);
     Ok(Answer { text, image })
 }

@@ -13,7 +13,8 @@ pub trait SubAgents {
 
 pub fn spec() -> ToolSpec {
     let description = "Gives a task to an agent with your tools and none of this conversation, and returns its answer. Several calls run at once.";
-    let parameters = json!({"type": "object", "required": ["task"], "properties": {"task": {"type": "string"}}});
+    let parameters =
+        json!({"type": "object", "required": ["task"], "properties": {"task": {"type": "string"}}});
     ToolSpec { name: "spawn_agent", description, parameters }
 }
 

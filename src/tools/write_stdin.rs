@@ -19,14 +19,22 @@ pub fn spec() -> ToolSpec {
         "close_stdin": {"type": "boolean"},
         "from_line": {"type": "integer", "description": "Read earlier output from this line."},
     }});
-    ToolSpec { name: "write_stdin", description: "Types into a session, or waits on it, and returns its new output.", parameters }
+    ToolSpec {
+        name: "write_stdin",
+        description: "Types into a session, or waits on it, and returns its new output.",
+        parameters,
+    }
 }
 
 pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) -> Result<String> {
     let chars = unescaped(arguments.text(&["chars", "input", "text"])?.unwrap_or_default());
     let signal = arguments.text(&["signal"])?.map(|name| signal(&name)).transpose()?;
     let Some(id) = arguments.number(&["session_id", "session", "id"])? else {
-        ensure!(chars.is_empty() && signal.is_none(), "session_id is missing. {}", tools.orchestrator.list_sessions());
+        ensure!(
+            chars.is_empty() && signal.is_none(),
+            "session_id is missing. {}",
+            tools.orchestrator.list_sessions()
+        );
         return Ok(tools.orchestrator.list_sessions());
     };
     let interaction = Interaction {
@@ -45,16 +53,30 @@ pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) 
 
 fn signal(name: &str) -> Result<Signal> {
     let upper = name.trim().to_uppercase();
-    let is_named = |number: &i32| signal_hook::low_level::signal_name(*number).is_some_and(|known| known[3..] == *upper.trim_start_matches("SIG"));
+    let is_named = |number: &i32| {
+        signal_hook::low_level::signal_name(*number)
+            .is_some_and(|known| known[3..] == *upper.trim_start_matches("SIG"))
+    };
     let number = upper.parse().ok().or_else(|| (1..32).find(is_named));
-    number.and_then(Signal::from_named_raw).with_context(|| format!("{name:?} is not a signal; try INT, TERM or KILL"))
+    number
+        .and_then(Signal::from_named_raw)
+        .with_context(|| format!("{name:?} is not a signal; try INT, TERM or KILL"))
 }
 
 /// Some models escape twice. That shows as no real control character, and a spelled one at an end.
 fn unescaped(chars: String) -> String {
-    const SPELLINGS: [(&str, &str); 8] =
-        [("\\u0003", "\x03"), ("\\x03", "\x03"), ("\\u0004", "\x04"), ("\\x04", "\x04"), ("\\u001b", "\x1b"), ("\\x1b", "\x1b"), ("\\n", "\n"), ("\\r", "\r")];
-    let is_spelled = SPELLINGS.iter().any(|(spelled, _)| chars.ends_with(spelled) || chars.starts_with(spelled));
+    const SPELLINGS: [(&str, &str); 8] = [
+        ("\\u0003", "\x03"),
+        ("\\x03", "\x03"),
+        ("\\u0004", "\x04"),
+        ("\\x04", "\x04"),
+        ("\\u001b", "\x1b"),
+        ("\\x1b", "\x1b"),
+        ("\\n", "\n"),
+        ("\\r", "\r"),
+    ];
+    let is_spelled =
+        SPELLINGS.iter().any(|(spelled, _)| chars.ends_with(spelled) || chars.starts_with(spelled));
     if !is_spelled || chars.contains(char::is_control) {
         return chars;
     }

@@ -57,9 +57,13 @@ impl Attachment {
             self.fit(terminal);
         }
         let held = self.is_held.then_some("held for approval: answer in `perch resume`");
-        if let Some(hint) = held.or(self.hint.as_deref()).filter(|_| !frames.is_empty() || self.is_held != was_held) {
+        if let Some(hint) =
+            held.or(self.hint.as_deref()).filter(|_| !frames.is_empty() || self.is_held != was_held)
+        {
             // The last column is left alone, so that nothing wraps.
-            if let Some(column @ 1..) = usize::from(terminal.size().cols).checked_sub(hint.chars().count() + 2) {
+            if let Some(column @ 1..) =
+                usize::from(terminal.size().cols).checked_sub(hint.chars().count() + 2)
+            {
                 frames += &format!("\x1b7\x1b[1;{column}H\x1b[0;7m {hint} \x1b8");
             }
         }
@@ -86,15 +90,25 @@ pub fn attach(id: SessionId, keeper: Channel, keys: &Keys) -> Result<Parting> {
     let mut terminal = Terminal::open(false)?;
     let mut attachment = Attachment::start(id, keeper, keys, &mut terminal);
     loop {
-        let sources = [terminal.input(), terminal.resized.as_fd(), terminal.ending.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-        let mut fds: Vec<PollFd> = sources.into_iter().chain([PollFd::new(&attachment.keeper, attachment.keeper.interest())]).collect();
+        let sources = [terminal.input(), terminal.resized.as_fd(), terminal.ending.as_fd()]
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        let mut fds: Vec<PollFd> = sources
+            .into_iter()
+            .chain([PollFd::new(&attachment.keeper, attachment.keeper.interest())])
+            .collect();
         os::poll(&mut fds, None)?;
-        let [has_input, is_resized, is_ending, has_frames] = std::array::from_fn(|index| !fds[index].revents().is_empty());
+        let [has_input, is_resized, is_ending, has_frames] =
+            std::array::from_fn(|index| !fds[index].revents().is_empty());
         if is_resized && process::drain(terminal.resized.as_fd()) {
             attachment.fit(&terminal);
         }
-        let typed = has_input.then(|| terminal.read().map_or(Some(Parting::Detached), |bytes| attachment.on_input(&bytes, &terminal)));
-        let parting = typed.flatten().or(is_ending.then_some(Parting::Detached)).or_else(|| has_frames.then(|| attachment.on_keeper(&terminal))?);
+        let typed = has_input.then(|| {
+            terminal.read().map_or(Some(Parting::Detached), |bytes| attachment.on_input(&bytes, &terminal))
+        });
+        let parting = typed
+            .flatten()
+            .or(is_ending.then_some(Parting::Detached))
+            .or_else(|| has_frames.then(|| attachment.on_keeper(&terminal))?);
         if let Some(parting) = parting {
             return Ok(parting);
         }

@@ -1,5 +1,6 @@
 //! The card that is up: what it shows, and when a key counts as its answer.
 
+use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use ratatui::style::Style;
 use ratatui::widgets::{Block, BorderType, Padding, Widget};
 
 use super::editor::Editor;
-use super::text::{self, Break, Row, Sheet, code, diff, plain, span};
+use super::text::{self, Break, Row, Sheet, code, diff, plain, short_path, span};
 use super::theme::{BOLD, REVERSED, Theme};
 use super::viewport::Viewport;
 use crate::protocol::CardId;
@@ -36,7 +37,15 @@ pub struct CardView {
 
 impl CardView {
     pub fn new(id: CardId, now: Instant, is_drafting: bool) -> Self {
-        let mut card = Self { id, view: Viewport::at_start(), rows: Rc::default(), laid_out_for: None, arms_at: None, pressed: None, message: None };
+        let mut card = Self {
+            id,
+            view: Viewport::at_start(),
+            rows: Rc::default(),
+            laid_out_for: None,
+            arms_at: None,
+            pressed: None,
+            message: None,
+        };
         card.disarm(now, is_drafting);
         card
     }
@@ -49,10 +58,12 @@ impl CardView {
 
     /// Tells whether it took the key.
     pub fn press(&mut self, card: &Card, key: char, now: Instant, is_drafting: bool) -> bool {
-        let is_answer = key == MESSAGE_KEY || card.question.choices.iter().any(|choice| choice.answer.key() == key);
+        let is_answer =
+            key == MESSAGE_KEY || card.question.choices.iter().any(|choice| choice.answer.key() == key);
         let takes_it = is_answer && self.arms_at.is_none() && self.pressed.is_none();
         if takes_it {
-            self.pressed = Some((key, now + if is_drafting { PAUSES_WHILE_DRAFTING[1] } else { PAUSE_AFTER }));
+            self.pressed =
+                Some((key, now + if is_drafting { PAUSES_WHILE_DRAFTING[1] } else { PAUSE_AFTER }));
         }
         takes_it
     }
@@ -71,10 +82,10 @@ impl CardView {
         self.pressed.take_if(|(_, counts_at)| *counts_at <= now).map(|(key, _)| key)
     }
 
-    pub fn height(&mut self, card: &Card, width: u16, theme: &Theme) -> u16 {
+    pub fn height(&mut self, card: &Card, width: u16, home: &Path, theme: &Theme) -> u16 {
         let inner = width.saturating_sub(4);
         if self.laid_out_for.replace((inner, *theme)) != Some((inner, *theme)) {
-            self.rows = body(card, inner.into(), theme).into();
+            self.rows = body(card, inner.into(), home, theme).into();
         }
         u16::try_from(self.rows.len() + self.choices(card, inner.into(), theme).len() + 3).unwrap_or(u16::MAX)
     }
@@ -82,12 +93,16 @@ impl CardView {
     fn choices(&self, card: &Card, width: usize, theme: &Theme) -> Vec<Row> {
         let mut sheet = Sheet::new(width);
         if self.message.is_some() {
-            sheet.say("Tell the model why, or what to do instead. Enter refuses; Esc goes back.", theme.faint);
+            sheet
+                .say("Tell the model why, or what to do instead. Enter refuses; Esc goes back.", theme.faint);
             sheet.blank();
             return sheet.rows;
         }
-        let offered = card.question.choices.iter().map(|choice| (choice.answer.key(), choice.effect.as_str()));
-        for (key, effect) in offered.chain((card.question.kind != Kind::Undo).then_some((MESSAGE_KEY, "refuse, with a message"))) {
+        let offered =
+            card.question.choices.iter().map(|choice| (choice.answer.key(), choice.effect.as_str()));
+        for (key, effect) in offered
+            .chain((card.question.kind != Kind::Undo).then_some((MESSAGE_KEY, "refuse, with a message")))
+        {
             let (key_style, style) = match (self.arms_at, self.pressed) {
                 (Some(_), _) => (theme.faint, theme.faint),
                 (_, Some((pressed, _))) if pressed == key => (REVERSED, BOLD),
@@ -101,18 +116,40 @@ impl CardView {
     }
 
     /// `waiting` counts this card too. Gives the caret's place while a message is being written.
-    pub fn draw(&mut self, card: &Card, waiting: usize, buffer: &mut Buffer, area: Rect, theme: &Theme) -> Option<Position> {
+    pub fn draw(
+        &mut self,
+        card: &Card,
+        waiting: usize,
+        buffer: &mut Buffer,
+        area: Rect,
+        theme: &Theme,
+    ) -> Option<Position> {
         let count = (waiting > 1).then(|| format!("(1 of {waiting}) "));
-        let state = if self.arms_at.is_some() { " keys go to the draft until you pause " } else { " ready for your answer " };
-        let frame = Block::bordered().border_type(BorderType::Rounded).border_style(theme.warning).padding(Padding::horizontal(1));
-        let frame = frame.title(span(format!(" Approval {}", count.unwrap_or_default()), theme.warning.patch(BOLD))).title_bottom(span(state, theme.faint));
+        let state = if self.arms_at.is_some() {
+            " keys go to the draft until you pause "
+        } else {
+            " ready for your answer "
+        };
+        let frame = Block::bordered()
+            .border_type(BorderType::Rounded)
+            .border_style(theme.warning)
+            .padding(Padding::horizontal(1));
+        let frame = frame
+            .title(span(format!(" Approval {}", count.unwrap_or_default()), theme.warning.patch(BOLD)))
+            .title_bottom(span(state, theme.faint));
         let inner = frame.inner(area);
         frame.render(area, buffer);
         let choices = self.choices(card, inner.width.into(), theme);
-        let [body, gap, bottom] = Layout::vertical([Constraint::Min(2), Constraint::Length(1), Constraint::Length(choices.len() as u16)]).areas(inner);
+        let [body, gap, bottom] = Layout::vertical([
+            Constraint::Min(2),
+            Constraint::Length(1),
+            Constraint::Length(choices.len() as u16),
+        ])
+        .areas(inner);
         self.view.draw(&mut self.rows, buffer, body);
         if self.rows.len() > body.height.into() {
-            let more = if self.view.is_at_end() { "↑ more above: PageUp" } else { "↓ more below: PageDown" };
+            let more =
+                if self.view.is_at_end() { "↑ more above: PageUp" } else { "↓ more below: PageDown" };
             text::draw_right(buffer, gap, &[span(more, theme.warning.patch(BOLD))]);
         }
         choices.iter().zip(bottom.rows()).for_each(|(row, line)| row.draw(buffer, line));
@@ -120,7 +157,7 @@ impl CardView {
     }
 }
 
-fn body(card: &Card, width: usize, theme: &Theme) -> Vec<Row> {
+fn body(card: &Card, width: usize, home: &Path, theme: &Theme) -> Vec<Row> {
     let (question, mut sheet) = (&card.question, Sheet::new(width));
     sheet.say(&question.title, BOLD);
     match question.kind {
@@ -128,7 +165,10 @@ fn body(card: &Card, width: usize, theme: &Theme) -> Vec<Row> {
         // A file tool's hold shows its change.
         Kind::Hold if question.session.is_none() => diff::render(&mut sheet, &question.subject, true, theme),
         Kind::NoSandbox => sheet.say(&question.subject, Style::new()),
-        Kind::Input => sheet.write(vec![plain(question.subject.replace('\n', "⏎\n").trim_end_matches('\n'))], Break::Anywhere),
+        Kind::Input => sheet.write(
+            vec![plain(question.subject.replace('\n', "⏎\n").trim_end_matches('\n'))],
+            Break::Anywhere,
+        ),
         Kind::Command | Kind::Escalation | Kind::Hold | Kind::Rerun => {
             sheet.indent(span("$ ", theme.accent));
             sheet.write(code::highlight(&question.subject, "sh", theme), Break::Anywhere);
@@ -136,8 +176,11 @@ fn body(card: &Card, width: usize, theme: &Theme) -> Vec<Row> {
         }
     }
     let session = question.session.map(|id| format!(" · session {id}"));
-    sheet.say(format!("in {}{}", question.cwd.display(), session.unwrap_or_default()), theme.faint);
-    question.reason.iter().for_each(|reason| sheet.write(vec![span("Reason: ", theme.faint), plain(reason)], Break::AtWords));
+    sheet.say(format!("in {}{}", short_path(&question.cwd, home), session.unwrap_or_default()), theme.faint);
+    question
+        .reason
+        .iter()
+        .for_each(|reason| sheet.write(vec![span("Reason: ", theme.faint), plain(reason)], Break::AtWords));
     for warning in &question.warnings {
         sheet.indent(span("! ", theme.warning));
         sheet.say(warning, theme.warning);

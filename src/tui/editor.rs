@@ -50,7 +50,11 @@ impl Editor {
         let (old, end) = (self.text[range.clone()].to_owned(), range.start + new.len());
         // The letters of a word are one step.
         let is_letter = old.is_empty() && new.chars().count() == 1 && !new.contains(char::is_whitespace);
-        match self.undo.last_mut().filter(|(written, was)| is_letter && was.is_empty() && written.end == range.start) {
+        match self
+            .undo
+            .last_mut()
+            .filter(|(written, was)| is_letter && was.is_empty() && written.end == range.start)
+        {
             Some((written, _)) => written.end = end,
             None if old == new => {}
             None => self.undo.push((range.start..end, old)),
@@ -63,11 +67,22 @@ impl Editor {
     /// Tells whether the action was one that it could carry out.
     pub fn apply(&mut self, action: Action) -> bool {
         let (text, at) = (&self.text, self.cursor);
-        let previous = GraphemeCursor::new(at, text.len(), true).prev_boundary(text, 0).ok().flatten().unwrap_or(0);
-        let next = GraphemeCursor::new(at, text.len(), true).next_boundary(text, 0).ok().flatten().unwrap_or(text.len());
-        let line = text[..at].rfind('\n').map_or(0, |index| index + 1)..text[at..].find('\n').map_or(text.len(), |index| at + index);
+        let previous =
+            GraphemeCursor::new(at, text.len(), true).prev_boundary(text, 0).ok().flatten().unwrap_or(0);
+        let next = GraphemeCursor::new(at, text.len(), true)
+            .next_boundary(text, 0)
+            .ok()
+            .flatten()
+            .unwrap_or(text.len());
+        let line = text[..at].rfind('\n').map_or(0, |index| index + 1)
+            ..text[at..].find('\n').map_or(text.len(), |index| at + index);
         let word_start = || text[..at].unicode_word_indices().next_back().map_or(0, |(start, _)| start);
-        let word_end = || text[at..].unicode_word_indices().next().map_or(text.len(), |(start, word)| at + start + word.len());
+        let word_end = || {
+            text[at..]
+                .unicode_word_indices()
+                .next()
+                .map_or(text.len(), |(start, word)| at + start + word.len())
+        };
         match action {
             Action::Left => self.cursor = previous,
             Action::Right => self.cursor = next,
@@ -104,10 +119,19 @@ impl Editor {
     fn move_by_row(&mut self, is_down: bool) -> bool {
         let rows = self.rows(self.width);
         let (row, column) = self.caret(&rows);
-        let Some(target) = row.checked_add_signed(if is_down { 1 } else { -1 }).and_then(|row| rows.get(row)) else { return false };
-        let mut stops = self.text[target.clone()].grapheme_indices(true).map(|(offset, _)| target.start + offset);
-        let last = if self.text[target.end..].starts_with('\n') || target.end == self.text.len() { target.end } else { stops.clone().next_back().unwrap_or(target.start) };
-        self.cursor = stops.find(|stop| shown_width(&self.text[target.start..*stop]) >= column).unwrap_or(last);
+        let Some(target) = row.checked_add_signed(if is_down { 1 } else { -1 }).and_then(|row| rows.get(row))
+        else {
+            return false;
+        };
+        let mut stops =
+            self.text[target.clone()].grapheme_indices(true).map(|(offset, _)| target.start + offset);
+        let last = if self.text[target.end..].starts_with('\n') || target.end == self.text.len() {
+            target.end
+        } else {
+            stops.clone().next_back().unwrap_or(target.start)
+        };
+        self.cursor =
+            stops.find(|stop| shown_width(&self.text[target.start..*stop]) >= column).unwrap_or(last);
         true
     }
 
@@ -142,7 +166,10 @@ impl Editor {
         self.width = area.width.into();
         let rows = self.rows(self.width);
         let ((row, column), height) = (self.caret(&rows), usize::from(area.height).max(1));
-        self.first_shown_row = self.first_shown_row.clamp((row + 1).saturating_sub(height), row).min(rows.len().saturating_sub(height));
+        self.first_shown_row = self
+            .first_shown_row
+            .clamp((row + 1).saturating_sub(height), row)
+            .min(rows.len().saturating_sub(height));
         for (range, line) in rows[self.first_shown_row..].iter().zip(area.rows()) {
             text::draw(buffer, line, &[text::plain(&self.text[range.clone()])]);
         }

@@ -13,9 +13,9 @@ use crate::client::export::{self, Format};
 use crate::client::{keepers, manage, mentions};
 use crate::config::{self, Choice, presets, string_override};
 use crate::os::text_file;
+use crate::protocol::SessionId;
 use crate::protocol::event::{Level, Op};
 use crate::protocol::keeper::ToKeeper;
-use crate::protocol::SessionId;
 
 const MAX_LISTED_FILES: usize = 200_000;
 const MAX_DRAFT_FILE_BYTES: u64 = 2 << 20;
@@ -26,19 +26,33 @@ impl Driver<'_> {
         match effect {
             Effect::Send(op) => self.host.post(&op),
             Effect::Submit(text) => {
-                let message = mentions::message(text.clone(), paths, &self.conversation.workspace).inspect_err(|_| self.app.draft.set(&text))?;
+                let message = mentions::message(text.clone(), paths, &self.conversation.workspace)
+                    .inspect_err(|_| self.app.draft.set(&text))?;
                 self.host.post(&Op::Submit(message));
             }
-            Effect::Attach(id) => match keepers::connect(paths, id).filter(|_| store.session(id).is_ok_and(|info| info.tty)) {
-                Some(keeper) => self.attachment = Some(Attachment::start(id, keeper, &self.app.config.keys, &mut self.terminal)),
-                None => self.open_log(id)?,
-            },
+            Effect::Attach(id) => {
+                match keepers::connect(paths, id).filter(|_| store.session(id).is_ok_and(|info| info.tty)) {
+                    Some(keeper) => {
+                        self.attachment =
+                            Some(Attachment::start(id, keeper, &self.app.config.keys, &mut self.terminal))
+                    }
+                    None => self.open_log(id)?,
+                }
+            }
             Effect::OpenLog(id) => self.open_log(id)?,
             Effect::InterruptSession(id) => {
                 let mut keeper = keepers::connect(paths, id).context("that session has ended")?;
-                keeper.send(&if store.session(id)?.tty { ToKeeper::Keys { bytes: vec![3] } } else { ToKeeper::Signal { number: libc::SIGINT } })?;
+                keeper.send(&if store.session(id)?.tty {
+                    ToKeeper::Keys { bytes: vec![3] }
+                } else {
+                    ToKeeper::Signal { number: libc::SIGINT }
+                })?;
             }
-            Effect::Keys(bytes) => self.watcher.iter_mut().flat_map(|watcher| &mut watcher.keeper).for_each(|keeper| keeper.post(&ToKeeper::Keys { bytes: bytes.clone() })),
+            Effect::Keys(bytes) => self
+                .watcher
+                .iter_mut()
+                .flat_map(|watcher| &mut watcher.keeper)
+                .for_each(|keeper| keeper.post(&ToKeeper::Keys { bytes: bytes.clone() })),
             Effect::Copy(text) => self.terminal.copy(&text),
             Effect::Notify(text) => self.terminal.notify(self.app.config.tui.notify, text),
             Effect::EditDraft => self.edit_draft()?,
@@ -55,11 +69,19 @@ impl Driver<'_> {
             Effect::ListConversations(menu) => self.app.choose_conversation(menu, store.conversations()?),
             Effect::ListTurns => self.app.choose_turn(&manage::turns(&store.records(&self.conversation.id)?)),
             Effect::Open(Some(id)) => self.switch_to(store.conversation(&id.0)?)?,
-            Effect::Open(None) => self.switch_to(store.create_conversation(&self.conversation.workspace, &store.conversation(&self.conversation.id.0)?.overrides)?)?,
+            Effect::Open(None) => self.switch_to(store.create_conversation(
+                &self.conversation.workspace,
+                &store.conversation(&self.conversation.id.0)?.overrides,
+            )?)?,
             Effect::Fork(turn) => {
-                let (records, fork) = (store.records(&self.conversation.id)?, manage::fork(store, &self.conversation.id, turn)?);
+                let (records, fork) = (
+                    store.records(&self.conversation.id)?,
+                    manage::fork(store, &self.conversation.id, turn)?,
+                );
                 self.switch_to(fork)?;
-                turn.and_then(|turn| manage::turns(&records).get(turn - 1).copied()).into_iter().for_each(|(_, text)| self.app.draft.set(text));
+                turn.and_then(|turn| manage::turns(&records).get(turn - 1).copied())
+                    .into_iter()
+                    .for_each(|(_, text)| self.app.draft.set(text));
                 self.app.flash("This is the fork");
             }
             Effect::Delete(id) => {
@@ -78,31 +100,50 @@ impl Driver<'_> {
     fn open_log(&mut self, id: SessionId) -> Result<()> {
         let info = self.store.session(id)?;
         ensure!(self.paths.session(id).exists(), "the output of session {id} is no longer kept");
-        self.app.pager = Some(Pager::of_session(format!("Session {}", info.label()), id, self.app.transcript.theme));
+        self.app.pager =
+            Some(Pager::of_session(format!("Session {}", info.label()), id, self.app.transcript.theme));
         self.watcher = None;
         Ok(())
     }
 
     fn edit_draft(&mut self) -> Result<()> {
-        let editor = ["VISUAL", "EDITOR"].iter().find_map(|name| std::env::var(name).ok().filter(|editor| !editor.trim().is_empty())).unwrap_or("vi".to_owned());
+        let editor = ["VISUAL", "EDITOR"]
+            .iter()
+            .find_map(|name| std::env::var(name).ok().filter(|editor| !editor.trim().is_empty()))
+            .unwrap_or("vi".to_owned());
         let words = shlex::split(&editor).unwrap_or_default();
-        let (program, arguments) = words.split_first().with_context(|| format!("can't read the editor's name, {editor:?}"))?;
+        let (program, arguments) =
+            words.split_first().with_context(|| format!("can't read the editor's name, {editor:?}"))?;
         // Not in /tmp, where a sandboxed command could write the person's message for them.
-        let mut file = tempfile::Builder::new().prefix("draft-").suffix(".md").tempfile_in(self.paths.run())?;
+        let mut file =
+            tempfile::Builder::new().prefix("draft-").suffix(".md").tempfile_in(self.paths.run())?;
         file.write_all(self.app.draft.text().as_bytes())?;
-        let status = self.terminal.while_away(|| std::process::Command::new(program).args(arguments).arg(file.path()).status())?;
+        let status = self
+            .terminal
+            .while_away(|| std::process::Command::new(program).args(arguments).arg(file.path()).status())?;
         self.reclaim_screen();
-        ensure!(status.with_context(|| format!("can't start {program}; set EDITOR"))?.success(), "{program} failed, so the draft is as it was");
+        ensure!(
+            status.with_context(|| format!("can't start {program}; set EDITOR"))?.success(),
+            "{program} failed, so the draft is as it was"
+        );
         self.app.draft.set(text_file::read(file.path(), MAX_DRAFT_FILE_BYTES)?.trim_end());
         Ok(())
     }
 
     fn export(&mut self, file: Option<PathBuf>) -> Result<()> {
         let id = &self.conversation.id;
-        let file = self.paths.expand(&file.unwrap_or_else(|| format!("perch-{id}.md").into()), &self.conversation.workspace);
-        let format = if file.extension().is_some_and(|extension| extension == "jsonl") { Format::Jsonl } else { Format::Markdown };
+        let file = self
+            .paths
+            .expand(&file.unwrap_or_else(|| format!("perch-{id}.md").into()), &self.conversation.workspace);
+        let format = if file.extension().is_some_and(|extension| extension == "jsonl") {
+            Format::Jsonl
+        } else {
+            Format::Markdown
+        };
         let text = export::export(&self.store.records(id)?, format);
-        std::fs::File::create_new(&file).and_then(|mut new| new.write_all(text.as_bytes())).with_context(|| format!("can't save {}", file.display()))?;
+        std::fs::File::create_new(&file)
+            .and_then(|mut new| new.write_all(text.as_bytes()))
+            .with_context(|| format!("can't save {}", file.display()))?;
         self.app.say(Level::Info, format!("Saved {}.", file.display()));
         Ok(())
     }
@@ -124,7 +165,9 @@ impl Driver<'_> {
         // The model in the settings is one of the provider in the settings.
         let is_usual = saved.chosen_provider().is_none_or(|usual| usual == choice.provider);
         let model = saved.model.filter(|_| is_usual).unwrap_or_default();
-        self.host.post(&Op::Configure { overrides: vec![string_override("provider", &choice.provider), string_override("model", &model)] });
+        self.host.post(&Op::Configure {
+            overrides: vec![string_override("provider", &choice.provider), string_override("model", &model)],
+        });
         self.app.config.providers = config::load(self.paths, &[])?.providers;
         self.app.say(Level::Info, format!("Using {}. /model lists its models.", choice.provider));
         Ok(())
@@ -133,8 +176,17 @@ impl Driver<'_> {
 
 fn list_files(workspace: &Path) -> Vec<String> {
     let mut walker = ignore::WalkBuilder::new(workspace);
-    let entries = walker.hidden(false).require_git(false).filter_entry(|entry| entry.file_name() != ".git").build().flatten().skip(1);
-    let mut files: Vec<String> = entries.filter_map(|entry| Some(entry.path().strip_prefix(workspace).ok()?.to_str()?.to_owned())).take(MAX_LISTED_FILES).collect();
+    let entries = walker
+        .hidden(false)
+        .require_git(false)
+        .filter_entry(|entry| entry.file_name() != ".git")
+        .build()
+        .flatten()
+        .skip(1);
+    let mut files: Vec<String> = entries
+        .filter_map(|entry| Some(entry.path().strip_prefix(workspace).ok()?.to_str()?.to_owned()))
+        .take(MAX_LISTED_FILES)
+        .collect();
     files.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
     files
 }

@@ -64,7 +64,11 @@ impl Decoder {
         }
         self.pending.drain(..start);
         if !bytes.is_empty() || self.pending.is_empty() {
-            let patience = if self.pending.len() <= 2 && self.pending.first() == Some(&ESC) { ESC_PATIENCE } else { SEQUENCE_PATIENCE };
+            let patience = if self.pending.len() <= 2 && self.pending.first() == Some(&ESC) {
+                ESC_PATIENCE
+            } else {
+                SEQUENCE_PATIENCE
+            };
             self.deadline = (!self.pending.is_empty()).then_some(now + patience);
         }
         inputs
@@ -74,35 +78,54 @@ impl Decoder {
     fn next(&mut self, bytes: &[u8], now: Instant, is_final: bool) -> Option<(usize, Option<Input>)> {
         if let Some(body) = bytes.strip_prefix(PASTE_START) {
             let from = self.searched.saturating_sub(PASTE_END.len()).min(body.len());
-            let end = memchr::memmem::find(&body[from..], PASTE_END).map(|found| from + found).or(is_final.then_some(body.len()));
+            let end = memchr::memmem::find(&body[from..], PASTE_END)
+                .map(|found| from + found)
+                .or(is_final.then_some(body.len()));
             self.searched = if end.is_some() { 0 } else { body.len() };
-            return end.map(|end| (bytes.len().min(PASTE_START.len() + end + PASTE_END.len()), Some(paste(&body[..end]))));
+            return end.map(|end| {
+                (bytes.len().min(PASTE_START.len() + end + PASTE_END.len()), Some(paste(&body[..end])))
+            });
         }
         if let Some(found) = self.burst_in(bytes, now) {
             return Some(found);
         }
         let decoded = match bytes {
-            [ESC, b'[', rest @ ..] => rest.iter().position(|byte| !(0x20..0x40).contains(byte)).map(|end| (end + 3, control_sequence(&rest[..end], rest[end]))),
+            [ESC, b'[', rest @ ..] => rest
+                .iter()
+                .position(|byte| !(0x20..0x40).contains(byte))
+                .map(|end| (end + 3, control_sequence(&rest[..end], rest[end]))),
             [ESC, b'O', last, ..] => Some((3, control_sequence(b"", *last))),
             [ESC, b']', b'0'..=b'9', ..] => {
-                let end = (2..bytes.len()).find(|index| bytes[*index] == 7 || bytes[index - 1..].starts_with(b"\x1b\\"));
+                let end = (2..bytes.len())
+                    .find(|index| bytes[*index] == 7 || bytes[index - 1..].starts_with(b"\x1b\\"));
                 end.map(|end| (end + 1, background(&bytes[2..end])))
             }
             [ESC] | [ESC, b'O' | b']'] => None,
             [ESC, ESC, ..] => Some((1, key(KeyCode::Esc, KeyModifiers::NONE))),
-            [ESC, rest @ ..] => plain(rest).map(|(length, found)| (length + 1, found.map(|Key(code, modifiers)| Input::Key(Key(code, modifiers | KeyModifiers::ALT))))),
+            [ESC, rest @ ..] => plain(rest).map(|(length, found)| {
+                (
+                    length + 1,
+                    found.map(|Key(code, modifiers)| Input::Key(Key(code, modifiers | KeyModifiers::ALT))),
+                )
+            }),
             _ => plain(bytes).map(|(length, found)| (length, found.map(Input::Key))),
         };
-        decoded.or_else(|| is_final.then(|| (bytes.len(), key(KeyCode::Esc, KeyModifiers::NONE).filter(|_| bytes == [ESC]))))
+        decoded.or_else(|| {
+            is_final.then(|| (bytes.len(), key(KeyCode::Esc, KeyModifiers::NONE).filter(|_| bytes == [ESC])))
+        })
     }
 
     /// Nobody types a line break and more text in one instant, so that is a paste with no brackets.
     fn burst_in(&mut self, bytes: &[u8], now: Instant) -> Option<(usize, Option<Input>)> {
         let is_break = |byte: &u8| b"\r\n".contains(byte);
-        let run = &bytes[..bytes.iter().position(|byte| byte.is_ascii_control() && !is_break(byte) && *byte != b'\t').unwrap_or(bytes.len())];
+        let run = &bytes[..bytes
+            .iter()
+            .position(|byte| byte.is_ascii_control() && !is_break(byte) && *byte != b'\t')
+            .unwrap_or(bytes.len())];
         let run = &run[..std::str::from_utf8(run).map_or_else(|error| error.valid_up_to(), str::len)];
         let goes_on = self.burst.filter(|(last, _)| now - *last < BURST_GAP);
-        let has_inner_break = run.windows(2).any(|pair| pair[0] == b'\r' && pair[1] != b'\r') || run.iter().filter(|byte| **byte == b'\n').count() > 2;
+        let has_inner_break = run.windows(2).any(|pair| pair[0] == b'\r' && pair[1] != b'\r')
+            || run.iter().filter(|byte| **byte == b'\n').count() > 2;
         if run.is_empty() || (goes_on.is_none() && !has_inner_break) {
             return None;
         }
@@ -145,16 +168,24 @@ fn code_of(number: u32) -> Option<KeyCode> {
         27 => KeyCode::Esc,
         127 => KeyCode::Backspace,
         // The kitty protocol numbers its other keys in the private use area.
-        _ => KeyCode::Char(char::from_u32(number).filter(|c| !c.is_control() && !('\u{e000}'..='\u{f8ff}').contains(c))?),
+        _ => KeyCode::Char(
+            char::from_u32(number).filter(|c| !c.is_control() && !('\u{e000}'..='\u{f8ff}').contains(c))?,
+        ),
     })
 }
 
 fn control_sequence(parameters: &[u8], last: u8) -> Option<Input> {
     let text = std::str::from_utf8(parameters).ok()?;
-    let numbers: Vec<u32> = text.trim_start_matches(['<', '?']).split(';').map(|field| field.split(':').next().and_then(|digits| digits.parse().ok()).unwrap_or(0)).collect();
+    let numbers: Vec<u32> = text
+        .trim_start_matches(['<', '?'])
+        .split(';')
+        .map(|field| field.split(':').next().and_then(|digits| digits.parse().ok()).unwrap_or(0))
+        .collect();
     let number = |index: usize| numbers.get(index).copied().unwrap_or(0);
     let bits = [KeyModifiers::SHIFT, KeyModifiers::ALT, KeyModifiers::CONTROL].into_iter().enumerate();
-    let modifiers = bits.filter(|(bit, _)| number(1).saturating_sub(1) >> bit & 1 == 1).fold(KeyModifiers::NONE, |all, (_, one)| all | one);
+    let modifiers = bits
+        .filter(|(bit, _)| number(1).saturating_sub(1) >> bit & 1 == 1)
+        .fold(KeyModifiers::NONE, |all, (_, one)| all | one);
     let code = match (text.chars().next(), last, number(0)) {
         (Some('?'), b'u', _) => return Some(Input::HasRichKeys),
         (Some('<'), b'M' | b'm', button) => {
@@ -183,7 +214,10 @@ fn control_sequence(parameters: &[u8], last: u8) -> Option<Input> {
         (_, b'~', 5) => KeyCode::PageUp,
         (_, b'~', 6) => KeyCode::PageDown,
         (_, b'~', 27) => code_of(number(2))?,
-        (_, b'~', code) => KeyCode::F([11, 12, 13, 14, 15, 17, 18, 19, 20, 21, 23, 24].iter().position(|known| *known == code)? as u8 + 1),
+        (_, b'~', code) => KeyCode::F(
+            [11, 12, 13, 14, 15, 17, 18, 19, 20, 21, 23, 24].iter().position(|known| *known == code)? as u8
+                + 1,
+        ),
         (_, b'u', code) => code_of(code)?,
         _ => return None,
     };
@@ -214,14 +248,30 @@ mod tests {
     #[test]
     fn sequences_are_the_same_byte_by_byte() {
         let bytes = "\x1b[13;2u\x1b\r\né\x1b[1;5C\x1b]11;rgb:ffff/ffff/ffff\x1b\\\x1b[200~a\r\nb\x1b[201~\x1b[<64;3;4M\x1b".as_bytes();
-        let names: Vec<String> = decode(&bytes.chunks(1).collect::<Vec<_>>()).iter().map(|input| if let Input::Key(key) = input { key.to_string() } else { format!("{input:?}") }).collect();
-        let expected = ["Shift+Enter", "Alt+Enter", "Ctrl+J", "É", "Ctrl+Right", "IsLight(true)", "Paste(\"a\\nb\")", "Mouse(WheelUp, Position { x: 2, y: 3 })", "Esc"];
+        let names: Vec<String> = decode(&bytes.chunks(1).collect::<Vec<_>>())
+            .iter()
+            .map(|input| if let Input::Key(key) = input { key.to_string() } else { format!("{input:?}") })
+            .collect();
+        let expected = [
+            "Shift+Enter",
+            "Alt+Enter",
+            "Ctrl+J",
+            "É",
+            "Ctrl+Right",
+            "IsLight(true)",
+            "Paste(\"a\\nb\")",
+            "Mouse(WheelUp, Position { x: 2, y: 3 })",
+            "Esc",
+        ];
         assert_eq!(names, expected);
     }
 
     #[test]
     fn a_burst_with_line_breaks_is_a_paste_and_a_final_enter_is_not() {
-        assert_eq!(decode(&[b"a\r\n\tb\r", b"\nc\r"]), [Input::Paste("a\n\tb\n".into()), Input::Paste("c\n".into())]);
+        assert_eq!(
+            decode(&[b"a\r\n\tb\r", b"\nc\r"]),
+            [Input::Paste("a\n\tb\n".into()), Input::Paste("c\n".into())]
+        );
         assert_eq!(decode(&[b"a\r"]).last(), key(KeyCode::Enter, KeyModifiers::NONE).as_ref());
     }
 

@@ -83,7 +83,13 @@ struct Driver<'a> {
 }
 
 /// `overrides` are settings that the conversation does not have yet.
-pub fn run(paths: &Paths, store: &Store, conversation: Conversation, overrides: Vec<String>, opening: Opening) -> Result<Departure> {
+pub fn run(
+    paths: &Paths,
+    store: &Store,
+    conversation: Conversation,
+    overrides: Vec<String>,
+    opening: Opening,
+) -> Result<Departure> {
     let config = config::load(paths, &[&conversation.overrides[..], &overrides].concat())?;
     let mut terminal = Terminal::open(config.tui.mouse != Some(false))?;
     let mut host = client::connect(paths, &conversation.id, Some(0), true)?;
@@ -104,10 +110,28 @@ pub fn run(paths: &Paths, store: &Store, conversation: Conversation, overrides: 
         app.choose_provider();
     }
     let (decoder, reconnections) = Default::default();
-    let mut driver = Driver { paths, store, conversation, app, terminal, decoder, host, reconnections, watcher: None, attachment: None, listing: None, leaving: None };
+    let mut driver = Driver {
+        paths,
+        store,
+        conversation,
+        app,
+        terminal,
+        decoder,
+        host,
+        reconnections,
+        watcher: None,
+        attachment: None,
+        listing: None,
+        leaving: None,
+    };
     let how = driver.run()?;
     let transcript = &driver.app.transcript;
-    Ok(Departure { how, is_turn_running: transcript.turn_started_ms.is_some(), is_empty: transcript.last_seq == 0, conversation: driver.conversation })
+    Ok(Departure {
+        how,
+        is_turn_running: transcript.turn_started_ms.is_some(),
+        is_empty: transcript.last_seq == 0,
+        conversation: driver.conversation,
+    })
 }
 
 impl Driver<'_> {
@@ -130,20 +154,45 @@ impl Driver<'_> {
                 self.settle();
             }
             let is_urgent = self.wait(next_frame)?;
-            next_frame = next_frame.into_iter().chain([if is_urgent { last_frame } else { last_frame + FRAME_INTERVAL }]).min();
+            next_frame = next_frame
+                .into_iter()
+                .chain([if is_urgent { last_frame } else { last_frame + FRAME_INTERVAL }])
+                .min();
         }
     }
 
     /// Waits for anything to happen, and takes it in. Tells whether the person is waiting to see it.
     fn wait(&mut self, next_frame: Option<Instant>) -> Result<bool> {
-        let keeper = self.attachment.as_ref().map(|attachment| &attachment.keeper).or(self.watcher.as_ref().and_then(|watcher| watcher.keeper.as_ref()));
-        let own = [self.terminal.input(), self.terminal.resized.as_fd(), self.terminal.ending.as_fd(), self.terminal.stopping.as_fd()];
-        let channels = [Some(&self.host), keeper].into_iter().flatten().map(|channel| PollFd::new(channel, channel.interest()));
-        let mut fds: Vec<PollFd> = own.into_iter().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).chain(channels).collect();
+        let keeper = self
+            .attachment
+            .as_ref()
+            .map(|attachment| &attachment.keeper)
+            .or(self.watcher.as_ref().and_then(|watcher| watcher.keeper.as_ref()));
+        let own = [
+            self.terminal.input(),
+            self.terminal.resized.as_fd(),
+            self.terminal.ending.as_fd(),
+            self.terminal.stopping.as_fd(),
+        ];
+        let channels = [Some(&self.host), keeper]
+            .into_iter()
+            .flatten()
+            .map(|channel| PollFd::new(channel, channel.interest()));
+        let mut fds: Vec<PollFd> =
+            own.into_iter().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).chain(channels).collect();
         let now = Instant::now();
-        let clocks = [next_frame, self.app.deadline().filter(|_| self.attachment.is_none()), self.decoder.deadline, self.listing.as_ref().map(|_| now + LISTING_CHECK)];
-        os::poll(&mut fds, clocks.into_iter().flatten().min().map(|next| next.saturating_duration_since(now)))?;
-        let [has_input, is_resized, is_ending, is_stopping, from_host, from_keeper] = std::array::from_fn(|index| fds.get(index).is_some_and(|fd| !fd.revents().is_empty()));
+        let clocks = [
+            next_frame,
+            self.app.deadline().filter(|_| self.attachment.is_none()),
+            self.decoder.deadline,
+            self.listing.as_ref().map(|_| now + LISTING_CHECK),
+        ];
+        os::poll(
+            &mut fds,
+            clocks.into_iter().flatten().min().map(|next| next.saturating_duration_since(now)),
+        )?;
+        let [has_input, is_resized, is_ending, is_stopping, from_host, from_keeper] =
+            std::array::from_fn(|index| fds.get(index).is_some_and(|fd| !fd.revents().is_empty()));
         self.app.tick(Instant::now(), os::now_ms());
         let bytes = if has_input { self.terminal.read() } else { Some(Vec::new()) };
         match bytes.filter(|_| !is_ending) {
@@ -154,7 +203,9 @@ impl Driver<'_> {
             self.terminal.forget();
             self.attachment.iter_mut().for_each(|attachment| attachment.fit(&self.terminal));
         }
-        self.app.effects.extend((is_stopping && process::drain(self.terminal.stopping.as_fd())).then_some(Effect::Suspend));
+        self.app.effects.extend(
+            (is_stopping && process::drain(self.terminal.stopping.as_fd())).then_some(Effect::Suspend),
+        );
         if from_keeper {
             self.on_keeper();
         }
@@ -169,7 +220,9 @@ impl Driver<'_> {
 
     fn on_input(&mut self, bytes: &[u8]) {
         match &mut self.attachment {
-            Some(attachment) => attachment.on_input(bytes, &self.terminal).into_iter().for_each(|_| self.detach()),
+            Some(attachment) => {
+                attachment.on_input(bytes, &self.terminal).into_iter().for_each(|_| self.detach())
+            }
             None => {
                 for (input, bytes) in self.decoder.push(bytes, Instant::now()) {
                     self.app.on_input(input, bytes);
@@ -181,7 +234,9 @@ impl Driver<'_> {
     }
 
     fn on_keeper(&mut self) {
-        let Some(attachment) = &mut self.attachment else { return self.watcher.iter_mut().for_each(|watcher| watcher.on_keeper(&mut self.app)) };
+        let Some(attachment) = &mut self.attachment else {
+            return self.watcher.iter_mut().for_each(|watcher| watcher.on_keeper(&mut self.app));
+        };
         let has_ended = attachment.on_keeper(&self.terminal).is_some();
         if attachment.is_held && self.app.sessions.iter().any(|session| session.info.id == attachment.id) {
             self.app.return_after_card(attachment.id);
@@ -198,17 +253,28 @@ impl Driver<'_> {
         if !self.host.is_open() {
             self.reconnections.retain(|earlier| earlier.elapsed() < Duration::from_secs(60));
             self.reconnections.push(Instant::now());
-            ensure!(self.reconnections.len() <= MAX_RECONNECTIONS, "the conversation's host keeps stopping; see the log in {}", self.paths.logs().display());
-            self.host = client::connect(self.paths, &self.conversation.id, Some(self.app.transcript.last_seq), true).context("the conversation's host stopped")?;
+            ensure!(
+                self.reconnections.len() <= MAX_RECONNECTIONS,
+                "the conversation's host keeps stopping; see the log in {}",
+                self.paths.logs().display()
+            );
+            self.host =
+                client::connect(self.paths, &self.conversation.id, Some(self.app.transcript.last_seq), true)
+                    .context("the conversation's host stopped")?;
             self.app.transcript.void_stream();
-            self.app.say(Level::Warning, "The conversation's host stopped, and a new one has taken over its sessions.");
+            self.app.say(
+                Level::Warning,
+                "The conversation's host stopped, and a new one has taken over its sessions.",
+            );
         }
         Ok(())
     }
 
     /// The earlier events come before the overview, and none of them is drawn by itself.
     fn take_replay(&mut self) {
-        while self.app.overview.is_none() && let Some(message) = self.host.recv() {
+        while self.app.overview.is_none()
+            && let Some(message) = self.host.recv()
+        {
             self.app.on_host(message);
         }
         std::iter::from_fn(|| self.host.pop()).for_each(|message| self.app.on_host(message));

@@ -43,7 +43,11 @@ impl Pager {
     }
 
     pub fn of_session(title: String, session: SessionId, theme: Theme) -> Self {
-        Self { view: Viewport::default(), session: Some(session), ..Self::of_text(title, Format::Output, String::new(), theme) }
+        Self {
+            view: Viewport::default(),
+            session: Some(session),
+            ..Self::of_text(title, Format::Output, String::new(), theme)
+        }
     }
 }
 

@@ -28,7 +28,11 @@ impl Peek {
     /// A paste as the program asked for it: in brackets, or bare.
     pub fn paste(&self, text: &str) -> Vec<u8> {
         let bytes = text.replace('\n', "\r").into_bytes();
-        if self.screen.as_ref().is_some_and(|parser| parser.screen().bracketed_paste()) { [PASTE_START, &bytes, PASTE_END].concat() } else { bytes }
+        if self.screen.as_ref().is_some_and(|parser| parser.screen().bracketed_paste()) {
+            [PASTE_START, &bytes, PASTE_END].concat()
+        } else {
+            bytes
+        }
     }
 
     pub fn adapt_keys(&self, keys: &mut [u8]) {
@@ -43,7 +47,8 @@ impl Peek {
             return None;
         };
         let (cursor_row, cursor_column) = screen.cursor_position();
-        let (top, left) = ((cursor_row + 1).saturating_sub(area.height), (cursor_column + 1).saturating_sub(area.width));
+        let (top, left) =
+            ((cursor_row + 1).saturating_sub(area.height), (cursor_column + 1).saturating_sub(area.width));
         for place in area.positions() {
             let Some(cell) = screen.cell(top + place.y - area.y, left + place.x - area.x) else { continue };
             let colour = |colour| match colour {
@@ -51,13 +56,29 @@ impl Peek {
                 vt100::Color::Rgb(red, green, blue) if theme.has_colour => Color::Rgb(red, green, blue),
                 _ => Color::Reset,
             };
-            let looks = [(cell.bold(), Modifier::BOLD), (cell.dim(), Modifier::DIM), (cell.italic(), Modifier::ITALIC), (cell.underline(), Modifier::UNDERLINED), (cell.inverse(), Modifier::REVERSED)];
-            let style = looks.into_iter().filter(|(is_on, _)| *is_on).fold(Style::new(), |style, (_, look)| style.add_modifier(look));
+            let looks = [
+                (cell.bold(), Modifier::BOLD),
+                (cell.dim(), Modifier::DIM),
+                (cell.italic(), Modifier::ITALIC),
+                (cell.underline(), Modifier::UNDERLINED),
+                (cell.inverse(), Modifier::REVERSED),
+            ];
+            let style = looks
+                .into_iter()
+                .filter(|(is_on, _)| *is_on)
+                .fold(Style::new(), |style, (_, look)| style.add_modifier(look));
             let style = style.fg(colour(cell.fgcolor())).bg(colour(cell.bgcolor()));
             if !cell.is_wide_continuation() {
-                buffer.set_stringn(place.x, place.y, if cell.has_contents() { cell.contents() } else { " " }, (area.right() - place.x).into(), style);
+                buffer.set_stringn(
+                    place.x,
+                    place.y,
+                    if cell.has_contents() { cell.contents() } else { " " },
+                    (area.right() - place.x).into(),
+                    style,
+                );
             }
         }
-        (!screen.hide_cursor()).then(|| Position::new(area.x + cursor_column - left, area.y + cursor_row - top))
+        (!screen.hide_cursor() && !area.is_empty())
+            .then(|| Position::new(area.x + cursor_column - left, area.y + cursor_row - top))
     }
 }

@@ -32,8 +32,17 @@ impl<T> Item<T> {
 
 /// The indexes of the texts that match, the best first.
 pub fn rank<S: AsRef<str>>(texts: impl Iterator<Item = S>, query: &str) -> Vec<usize> {
-    let (pattern, mut matcher, mut scratch) = (Pattern::parse(query, CaseMatching::Smart, Normalization::Smart), Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
-    let mut scored: Vec<(u32, usize)> = texts.zip(0..).filter_map(|(text, index)| Some((pattern.score(Utf32Str::new(text.as_ref(), &mut scratch), &mut matcher)?, index))).collect();
+    let (pattern, mut matcher, mut scratch) = (
+        Pattern::parse(query, CaseMatching::Smart, Normalization::Smart),
+        Matcher::new(Config::DEFAULT.match_paths()),
+        Vec::new(),
+    );
+    let mut scored: Vec<(u32, usize)> = texts
+        .zip(0..)
+        .filter_map(|(text, index)| {
+            Some((pattern.score(Utf32Str::new(text.as_ref(), &mut scratch), &mut matcher)?, index))
+        })
+        .collect();
     scored.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
     scored.into_iter().map(|(_, index)| index).collect()
 }
@@ -49,7 +58,8 @@ impl<T> Picker<T> {
     }
 
     pub fn narrow(&mut self, query: &str) {
-        (self.shown, self.selected) = (rank(self.items.iter().map(|item| format!("{} {}", item.label, item.detail)), query), 0);
+        (self.shown, self.selected) =
+            (rank(self.items.iter().map(|item| format!("{} {}", item.label, item.detail)), query), 0);
     }
 
     pub fn count(&self) -> usize {
@@ -75,13 +85,32 @@ impl<T> Picker<T> {
 
     pub fn draw(&self, buffer: &mut Buffer, area: Rect, theme: &Theme) {
         let first = (self.selected + 1).saturating_sub(area.height.into());
-        let visible = || self.shown.iter().enumerate().skip(first).take(area.height.into()).map(|(position, index)| (position, &self.items[*index]));
-        let longest = |part: fn(&Item<T>) -> &str| visible().map(|(_, item)| text::width(&[text::plain(one_line(part(item), 200))])).max().unwrap_or(0);
+        let visible = || {
+            self.shown
+                .iter()
+                .enumerate()
+                .skip(first)
+                .take(area.height.into())
+                .map(|(position, index)| (position, &self.items[*index]))
+        };
+        let longest = |part: fn(&Item<T>) -> &str| {
+            visible()
+                .map(|(_, item)| text::width(&[text::plain(one_line(part(item), 200))]))
+                .max()
+                .unwrap_or(0)
+        };
         let room = usize::from(area.width).saturating_sub(4);
         let label_width = longest(|item| &item.label).min(room - longest(|item| &item.detail).min(room / 2));
         for ((position, item), line) in visible().zip(area.rows()) {
-            let (mark, style) = if position == self.selected { ("❯ ", theme.accent.patch(BOLD)) } else { ("  ", Style::new()) };
-            let (label, detail) = (Rect { width: line.width.min(label_width as u16 + 2), ..line }, line.width.min(label_width as u16 + 4));
+            let (mark, style) = if position == self.selected {
+                ("❯ ", theme.accent.patch(BOLD))
+            } else {
+                ("  ", Style::new())
+            };
+            let (label, detail) = (
+                Rect { width: line.width.min(label_width as u16 + 2), ..line },
+                line.width.min(label_width as u16 + 4),
+            );
             text::draw(buffer, label, &[span(mark, style), span(one_line(&item.label, label_width), style)]);
             let rest = Rect { x: line.x + detail, width: line.width - detail, ..line };
             text::draw(buffer, rest, &[span(one_line(&item.detail, rest.width.into()), theme.faint)]);

@@ -21,8 +21,7 @@ use crate::protocol::session::Size;
 const OWN_MODES: &str = "\x1b[?2004h\x1b[?1004h\x1b[?7l\x1b[>1u";
 const OWN_MOUSE: &str = "\x1b[?1002h\x1b[?1006h";
 /// Undoes all that perch, or a frame of an attached program, may have set.
-const PLAIN_MODES: &str =
-    "\x1b[?2026l\x1b[?9l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1005l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?1l\x1b>\x1b[?7h\x1b[0m\x1b[?25h";
+const PLAIN_MODES: &str = "\x1b[?2026l\x1b[?9l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1005l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?1l\x1b>\x1b[?7h\x1b[0m\x1b[?25h";
 const POP_KEY_FLAGS: &str = "\x1b[<u";
 const USUAL_SIZE: Size = Size { rows: 24, cols: 80 };
 
@@ -119,7 +118,9 @@ impl Terminal {
     }
 
     pub fn size(&self) -> Size {
-        let size = rustix::termios::tcgetwinsize(io::stdout()).ok().map(|size| Size { rows: size.ws_row, cols: size.ws_col });
+        let size = rustix::termios::tcgetwinsize(io::stdout())
+            .ok()
+            .map(|size| Size { rows: size.ws_row, cols: size.ws_col });
         crate::screen::clamp(size.filter(|size| size.rows > 0 && size.cols > 0).unwrap_or(USUAL_SIZE))
     }
 
@@ -131,7 +132,8 @@ impl Terminal {
     /// Writes only the cells that changed. `paint` gives the place of the cursor.
     pub fn draw(&mut self, paint: impl FnOnce(&mut Buffer) -> Option<Position>) -> io::Result<()> {
         let Size { rows, cols } = self.size();
-        let (mut next, mut bytes) = (Buffer::empty(Rect::new(0, 0, cols, rows)), b"\x1b[?2026h\x1b[?25l".to_vec());
+        let (mut next, mut bytes) =
+            (Buffer::empty(Rect::new(0, 0, cols, rows)), b"\x1b[?2026h\x1b[?25l".to_vec());
         let cursor = paint(&mut next);
         if next.area != self.shown.area {
             self.shown = Buffer::empty(next.area);
@@ -197,4 +199,38 @@ fn write_all(mut bytes: &[u8]) -> io::Result<()> {
         bytes = &bytes[rustix::io::retry_on_intr(|| rustix::io::write(io::stdout(), bytes))?..];
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    const IN_CHILD: &str = "PERCH_TEST_PANICS";
+
+    /// Runs itself again on a PTY, where it is the one that panics.
+    #[test]
+    fn a_panic_is_reported_on_a_restored_terminal() {
+        if std::env::var_os(IN_CHILD).is_some() {
+            let mut terminal = std::mem::ManuallyDrop::new(Terminal::open(true).unwrap());
+            terminal.take_over();
+            panic!("the report");
+        }
+        let pair = portable_pty::native_pty_system().openpty(Default::default()).unwrap();
+        let mut command = portable_pty::CommandBuilder::new(std::env::current_exe().unwrap());
+        command.args(["--nocapture", "--exact", std::thread::current().name().unwrap()]);
+        command.env(IN_CHILD, "1");
+        command.cwd("/");
+        let mut child = pair.slave.spawn_command(command).unwrap();
+        drop(pair.slave);
+        let mut shown = Vec::new();
+        let _ = pair.master.try_clone_reader().unwrap().read_to_end(&mut shown);
+        assert!(!child.wait().unwrap().success());
+        let shown = String::from_utf8_lossy(&shown);
+        let (_, after) =
+            shown.split_once(&format!("{OWN_MOUSE}{POP_KEY_FLAGS}{PLAIN_MODES}\x1b[?1049l")).expect(&shown);
+        // A newline comes with a carriage return only outside raw mode.
+        assert!(after.contains("the report\r\n"), "{shown:?}");
+    }
 }

@@ -80,7 +80,10 @@ impl Viewport {
     fn settle(&mut self, blocks: &mut dyn Blocks) -> Place {
         let end = (blocks.count(), 0);
         let lowest = self.moved(blocks, end, -(self.area.height as isize));
-        self.top = self.top.filter(|top| *top < lowest).map(|(block, row)| (block, row.min(blocks.rows(block, self.width()).len().saturating_sub(1))));
+        self.top = self
+            .top
+            .filter(|top| *top < lowest)
+            .map(|(block, row)| (block, row.min(blocks.rows(block, self.width()).len().saturating_sub(1))));
         self.top.unwrap_or(lowest)
     }
 
@@ -96,11 +99,23 @@ impl Viewport {
         self.shown.clear();
         let mut lines = area.rows();
         for block in first..blocks.count() {
-            for (index, row) in blocks.rows(block, self.width()).iter().enumerate().skip(if block == first { skipped } else { 0 }) {
+            for (index, row) in blocks.rows(block, self.width()).iter().enumerate().skip(if block == first {
+                skipped
+            } else {
+                0
+            }) {
                 let Some(line) = lines.next() else { return };
                 row.draw(buffer, line);
                 for (column, grapheme) in self.selected(row, (block, index)).chain(self.matched(row)) {
-                    buffer.set_style(Rect { x: line.x.saturating_add(column as u16), width: cells(grapheme) as u16, ..line }.intersection(line), REVERSED);
+                    buffer.set_style(
+                        Rect {
+                            x: line.x.saturating_add(column as u16),
+                            width: cells(grapheme) as u16,
+                            ..line
+                        }
+                        .intersection(line),
+                        REVERSED,
+                    );
                 }
                 self.shown.push((block, index));
             }
@@ -111,7 +126,9 @@ impl Viewport {
         let graphemes: Vec<_> = row.graphemes().filter(|_| !self.needle.is_empty()).collect();
         let length_at = |start: usize| {
             let mut text = String::new();
-            let grows = |(_, grapheme): &&(usize, &str)| text != self.needle && (text += &grapheme.to_lowercase(), self.needle.starts_with(&text)).1;
+            let grows = |(_, grapheme): &&(usize, &str)| {
+                text != self.needle && (text += &grapheme.to_lowercase(), self.needle.starts_with(&text)).1
+            };
             let length = graphemes[start..].iter().take_while(grows).count();
             if text == self.needle { length } else { 0 }
         };
@@ -123,22 +140,31 @@ impl Viewport {
         let is_new = self.needle != needle.to_lowercase();
         self.needle = needle.to_lowercase();
         let edge = if direction == Direction::Earlier { self.shown.last() } else { self.shown.first() };
-        let Some(from) = self.found.or(edge.copied()).filter(|_| !needle.is_empty()) else { return needle.is_empty() };
+        let Some(from) = self.found.or(edge.copied()).filter(|_| !needle.is_empty()) else {
+            return needle.is_empty();
+        };
         let count = blocks.count();
         // All the way round, and so the first block twice.
         for step in 0..=count {
-            let block = if direction == Direction::Earlier { from.0 + count * 2 - step } else { from.0 + step } % count;
+            let block =
+                if direction == Direction::Earlier { from.0 + count * 2 - step } else { from.0 + step }
+                    % count;
             if !blocks.reveal(block, &self.needle) {
                 continue;
             }
             let rows = blocks.rows(block, self.width());
-            let mut hits: Vec<usize> = (0..rows.len()).filter(|row| !self.matched(&rows[*row]).is_empty()).collect();
+            let mut hits: Vec<usize> =
+                (0..rows.len()).filter(|row| !self.matched(&rows[*row]).is_empty()).collect();
             if hits.is_empty() {
                 hits.push(0);
             } else if direction == Direction::Earlier {
                 hits.reverse();
             }
-            let is_ahead = |row: &usize| step > 0 || (is_new && *row == from.1) || (*row != from.1 && (*row < from.1) == (direction == Direction::Earlier));
+            let is_ahead = |row: &usize| {
+                step > 0
+                    || (is_new && *row == from.1)
+                    || (*row != from.1 && (*row < from.1) == (direction == Direction::Earlier))
+            };
             if let Some(row) = hits.into_iter().find(is_ahead) {
                 self.found = Some((block, row));
                 self.top = Some(self.moved(blocks, (block, row), -(self.area.height as isize / 3)));
@@ -173,7 +199,12 @@ impl Viewport {
         let [start, end] = self.selection?;
         let mut text = String::new();
         for block in start.min(end).0.0..=start.max(end).0.0.min(blocks.count().checked_sub(1)?) {
-            for (index, row) in blocks.rows(block, self.width()).iter().enumerate().filter(|(index, _)| (start.min(end).0..=start.max(end).0).contains(&(block, *index))) {
+            for (index, row) in blocks
+                .rows(block, self.width())
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| (start.min(end).0..=start.max(end).0).contains(&(block, *index)))
+            {
                 text.extend(self.selected(row, (block, index)).map(|(_, grapheme)| grapheme));
                 text.extend((!row.is_wrapped && (block, index) < start.max(end).0).then_some('\n'));
             }
@@ -183,8 +214,13 @@ impl Viewport {
     }
 
     fn selected<'r>(&self, row: &'r Row, place: Place) -> impl Iterator<Item = (usize, &'r str)> + use<'r> {
-        let range = self.selection.filter(|[start, end]| start != end).map(|[start, end]| start.min(end)..=start.max(end));
-        row.graphemes().take(if range.is_some() { usize::MAX } else { 0 }).filter(move |(column, _)| range.as_ref().is_some_and(|range| range.contains(&(place, *column))))
+        let range = self
+            .selection
+            .filter(|[start, end]| start != end)
+            .map(|[start, end]| start.min(end)..=start.max(end));
+        row.graphemes()
+            .take(if range.is_some() { usize::MAX } else { 0 })
+            .filter(move |(column, _)| range.as_ref().is_some_and(|range| range.contains(&(place, *column))))
     }
 }
 

@@ -38,12 +38,21 @@ impl Wish {
 
 impl Watcher {
     pub fn start(wish: Wish, paths: &Paths, app: &mut App) -> Self {
-        let mut watcher = Self { wish, keeper: keepers::connect(paths, wish.session), folder: paths.session(wish.session), offset: 0 };
-        let has_screen = app.sessions.iter().any(|session| session.info.id == wish.session && session.info.tty) && !wish.is_for_pager;
+        let mut watcher = Self {
+            wish,
+            keeper: keepers::connect(paths, wish.session),
+            folder: paths.session(wish.session),
+            offset: 0,
+        };
+        let has_screen =
+            app.sessions.iter().any(|session| session.info.id == wish.session && session.info.tty)
+                && !wish.is_for_pager;
         app.peek = Default::default();
         match (&mut watcher.keeper, wish.size) {
             (Some(keeper), Some(size)) => keeper.post(&ToKeeper::Attach { version: VERSION, size }),
-            (Some(keeper), None) => keeper.post(&if has_screen { ToKeeper::Observe } else { ToKeeper::Watch { on: true } }),
+            (Some(keeper), None) => {
+                keeper.post(&if has_screen { ToKeeper::Observe } else { ToKeeper::Watch { on: true } })
+            }
             (None, _) => watcher.show_output(&Status::default(), app),
         }
         watcher
@@ -67,12 +76,19 @@ impl Watcher {
     fn show_output(&mut self, status: &Status, app: &mut App) {
         let end = |from: u64| {
             let log = Log::open(&self.folder);
-            plain::clean(&log.read(from.max(log.end().saturating_sub(TAIL_BYTES))..log.end())) + &status.unlogged
+            plain::clean(&log.read(from.max(log.end().saturating_sub(TAIL_BYTES))..log.end()))
+                + &status.unlogged
         };
-        match app.pager.as_mut().filter(|pager| pager.session == Some(self.wish.session) && self.wish.is_for_pager) {
+        match app
+            .pager
+            .as_mut()
+            .filter(|pager| pager.session == Some(self.wish.session) && self.wish.is_for_pager)
+        {
             Some(pager) => {
                 let mut finished = Vec::new();
-                let offset = keepers::copy_output(&self.folder, self.offset, self.keeper.is_none(), &mut finished).unwrap_or(self.offset);
+                let offset =
+                    keepers::copy_output(&self.folder, self.offset, self.keeper.is_none(), &mut finished)
+                        .unwrap_or(self.offset);
                 pager.pages.extend(&String::from_utf8_lossy(&finished), &end(offset));
                 self.offset = offset;
             }

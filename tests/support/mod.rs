@@ -14,7 +14,7 @@ pub use tty::Tty;
 pub use world::{Confinement, World};
 
 /// Only a test that is failing ever waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const PATIENCE: Duration = Duration::from_secs(40);
 
 /// For facts that no event announces, such as a file that another process writes.
 #[track_caller]
@@ -35,7 +35,9 @@ pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
 }
 
 pub fn find_program(name: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
 }
 
 /// Tells whether the test can go on. In CI nothing is ever skipped.
@@ -43,7 +45,11 @@ pub fn can_run(is_possible: bool, lack: &str) -> bool {
     assert!(is_possible || std::env::var_os("CI").is_none(), "{lack}");
     if !is_possible {
         // Straight to the stream, since the test runner hides what a passing test prints.
-        let _ = writeln!(std::io::stderr(), "skipped {}: {lack}", std::thread::current().name().unwrap_or_default());
+        let _ = writeln!(
+            std::io::stderr(),
+            "skipped {}: {lack}",
+            std::thread::current().name().unwrap_or_default()
+        );
     }
     is_possible
 }
@@ -85,9 +91,18 @@ pub fn mock_host() -> u16 {
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let mut request = Vec::new();
-            while !request.ends_with(b"\r\n\r\n") && Read::take(&stream, 1).read_to_end(&mut request).is_ok_and(|count| count > 0) {}
-            let body = format!("mock saw {}\n", String::from_utf8_lossy(&request).lines().next().unwrap_or_default());
-            let _ = write!(stream, "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+            while !request.ends_with(b"\r\n\r\n")
+                && Read::take(&stream, 1).read_to_end(&mut request).is_ok_and(|count| count > 0)
+            {}
+            let body = format!(
+                "mock saw {}\n",
+                String::from_utf8_lossy(&request).lines().next().unwrap_or_default()
+            );
+            let _ = write!(
+                stream,
+                "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+                body.len()
+            );
         }
     });
     port

@@ -47,7 +47,13 @@ impl Model {
     pub fn start() -> Self {
         let (listener, (sender, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
         let port = listener.local_addr().unwrap().port();
-        std::thread::spawn(move || listener.incoming().flatten().filter_map(receive).try_for_each(|request| sender.send(request).ok()));
+        std::thread::spawn(move || {
+            listener
+                .incoming()
+                .flatten()
+                .filter_map(receive)
+                .try_for_each(|request| sender.send(request).ok())
+        });
         Self { port, requests, peeked: RefCell::default(), next_call: Cell::new(1) }
     }
 
@@ -70,13 +76,17 @@ impl Model {
     }
 
     pub fn has_request(&self) -> bool {
-        self.peeked.borrow().is_some() || self.requests.try_recv().map(|request| self.peeked.replace(Some(request.unwrap()))).is_ok()
+        self.peeked.borrow().is_some()
+            || self.requests.try_recv().map(|request| self.peeked.replace(Some(request.unwrap()))).is_ok()
     }
 
     #[track_caller]
     pub fn start_calls(&self, calls: &[(&str, Value)]) {
         let id = || format!("call_{}", self.next_call.replace(self.next_call.get() + 1));
-        self.request().reply("", &calls.iter().map(|(name, arguments)| (id(), *name, arguments.to_string())).collect::<Vec<_>>());
+        self.request().reply(
+            "",
+            &calls.iter().map(|(name, arguments)| (id(), *name, arguments.to_string())).collect::<Vec<_>>(),
+        );
     }
 
     #[track_caller]
@@ -138,12 +148,19 @@ fn patiently(mut arguments: Value) -> Value {
 
 impl Request {
     pub fn results(&self) -> Vec<String> {
-        self.items.iter().filter_map(|item| if let Item::Result(_, text) = item { Some(text.clone()) } else { None }).collect()
+        self.items
+            .iter()
+            .filter_map(|item| if let Item::Result(_, text) = item { Some(text.clone()) } else { None })
+            .collect()
     }
 
     /// The last thing said in the person's role.
     pub fn last_message(&self) -> String {
-        self.items.iter().rev().find_map(|item| if let Item::User(text) = item { Some(text.clone()) } else { None }).unwrap_or_default()
+        self.items
+            .iter()
+            .rev()
+            .find_map(|item| if let Item::User(text) = item { Some(text.clone()) } else { None })
+            .unwrap_or_default()
     }
 
     pub fn text(&self) -> String {
@@ -153,22 +170,34 @@ impl Request {
     /// Each call is an id, a name and arguments.
     pub fn reply(mut self, text: &str, calls: &[(String, &str, String)]) {
         let tokens = self.text().len() / 4;
-        let halves = |text: &str| <[String; 2]>::from((text[..text.floor_char_boundary(text.len() / 2)].to_owned(), text[text.floor_char_boundary(text.len() / 2)..].to_owned()));
+        let halves = |text: &str| {
+            <[String; 2]>::from((
+                text[..text.floor_char_boundary(text.len() / 2)].to_owned(),
+                text[text.floor_char_boundary(text.len() / 2)..].to_owned(),
+            ))
+        };
         let mut events = Vec::new();
         match self.api {
             Api::Chat => {
                 events.extend(halves(text).map(|piece| delta(json!({"content": piece}))));
                 for (index, (id, name, arguments)) in calls.iter().enumerate() {
                     events.push(delta(json!({"tool_calls": [{"index": index, "id": id, "type": "function", "function": {"name": name}}]})));
-                    events.extend(halves(arguments).map(|piece| delta(json!({"tool_calls": [{"index": index, "function": {"arguments": piece}}]}))));
+                    events.extend(halves(arguments).map(|piece| {
+                        delta(json!({"tool_calls": [{"index": index, "function": {"arguments": piece}}]}))
+                    }));
                 }
                 events.push(finish(if calls.is_empty() { "stop" } else { "tool_calls" }));
-                events.push(json!({"choices": [], "usage": {"prompt_tokens": tokens, "completion_tokens": 5}}));
+                events
+                    .push(json!({"choices": [], "usage": {"prompt_tokens": tokens, "completion_tokens": 5}}));
             }
             Api::Responses => {
-                events.extend(halves(text).map(|piece| json!({"type": "response.output_text.delta", "delta": piece})));
+                events.extend(
+                    halves(text).map(|piece| json!({"type": "response.output_text.delta", "delta": piece})),
+                );
                 let call = |(id, name, arguments): &(String, &str, String)| json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments});
-                events.extend(calls.iter().map(|item| json!({"type": "response.output_item.done", "item": call(item)})));
+                events.extend(
+                    calls.iter().map(|item| json!({"type": "response.output_item.done", "item": call(item)})),
+                );
                 events.push(json!({"type": "response.completed", "response": {"usage": {"input_tokens": tokens, "output_tokens": 5}}}));
             }
             Api::Messages => {
@@ -187,12 +216,16 @@ impl Request {
 
     /// Starts the stream, which ends when the request is dropped.
     pub fn begin(&mut self, events: &[Value]) {
-        let _ = self.stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n");
+        let _ = self
+            .stream
+            .write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n");
         self.go_on(events);
     }
 
     pub fn go_on(&mut self, events: &[Value]) {
-        let _ = self.stream.write_all(events.iter().map(|event| format!("data: {event}\n\n")).collect::<String>().as_bytes());
+        let _ = self.stream.write_all(
+            events.iter().map(|event| format!("data: {event}\n\n")).collect::<String>().as_bytes(),
+        );
     }
 
     pub fn refuse(self, status: u16, headers: &str, body: &Value) {
@@ -210,13 +243,23 @@ pub fn finish(reason: &str) -> Value {
 
 fn respond(mut stream: &TcpStream, status: u16, headers: &str, body: &Value) {
     let body = body.to_string();
-    let _ = write!(stream, "HTTP/1.1 {status} Status\r\n{headers}content-type: application/json\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+    let _ = write!(
+        stream,
+        "HTTP/1.1 {status} Status\r\n{headers}content-type: application/json\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    );
 }
 
 fn receive(stream: TcpStream) -> Option<Result<Request, String>> {
     stream.set_nodelay(true).ok()?;
     let mut reader = BufReader::new(&stream);
-    let head = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
+    let head = reader
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n");
     let api = match head.split([' ', '?']).nth(1)?.rsplit('/').next()? {
         "completions" => Api::Chat,
         "responses" => Api::Responses,
@@ -226,49 +269,91 @@ fn receive(stream: TcpStream) -> Option<Result<Request, String>> {
             return None;
         }
     };
-    let mut body = vec![0; head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())?];
+    let mut body =
+        vec![0; head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())?];
     reader.read_exact(&mut body).ok()?;
     let body: Value = serde_json::from_slice(&body).ok()?;
-    let read = read_items(api, &body).and_then(|(system, items)| check_order(&items).map(|()| (system, items)));
-    Some(read.map_err(|fault| format!("{fault}\n{body}")).map(|(system, items)| Request { api, head, body, system, items, stream }))
+    let read =
+        read_items(api, &body).and_then(|(system, items)| check_order(&items).map(|()| (system, items)));
+    Some(read.map_err(|fault| format!("{fault}\n{body}")).map(|(system, items)| Request {
+        api,
+        head,
+        body,
+        system,
+        items,
+        stream,
+    }))
 }
 
 fn text_of(content: &Value) -> String {
-    content.as_str().map(String::from).unwrap_or_else(|| content.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str()).collect())
+    content.as_str().map(String::from).unwrap_or_else(|| {
+        content.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str()).collect()
+    })
 }
 
 fn read_items(api: Api, body: &Value) -> Result<(String, Vec<Item>), String> {
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-    let call = |id: &Value, arguments: Option<Value>| arguments.filter(Value::is_object).map(|_| Item::Call(text_of(id))).ok_or("arguments are not a JSON object");
+    let call = |id: &Value, arguments: Option<Value>| {
+        arguments
+            .filter(Value::is_object)
+            .map(|_| Item::Call(text_of(id)))
+            .ok_or("arguments are not a JSON object")
+    };
     let parsed = |arguments: &Value| serde_json::from_str(&text_of(arguments)).ok();
-    let (mut messages, mut items) = (list(&body[if api == Api::Responses { "input" } else { "messages" }]), Vec::new());
+    let (mut messages, mut items) =
+        (list(&body[if api == Api::Responses { "input" } else { "messages" }]), Vec::new());
     let system = match api {
-        Api::Chat if messages[0]["role"] != "system" => return Err("the first message is not the system's".into()),
+        Api::Chat if messages[0]["role"] != "system" => {
+            return Err("the first message is not the system's".into());
+        }
         Api::Chat => text_of(&messages.remove(0)["content"]),
         Api::Responses => text_of(&body["instructions"]),
-        Api::Messages if body["max_tokens"].is_null() || body.to_string().matches("\"cache_control\"").count() > 4 => return Err("max_tokens or cache_control".into()),
+        Api::Messages
+            if body["max_tokens"].is_null() || body.to_string().matches("\"cache_control\"").count() > 4 =>
+        {
+            return Err("max_tokens or cache_control".into());
+        }
         Api::Messages => text_of(&body["system"]),
     };
-    if api != Api::Responses && messages.windows(2).any(|pair| pair[0]["role"] == pair[1]["role"] && pair[0]["role"] != "tool") {
+    if api != Api::Responses
+        && messages.windows(2).any(|pair| pair[0]["role"] == pair[1]["role"] && pair[0]["role"] != "tool")
+    {
         return Err("roles do not alternate".into());
     }
     for message in messages {
         let before = items.len();
-        let blocks = if api == Api::Messages { list(&message["content"]) } else { vec![json!({"type": message["type"].as_str().unwrap_or("message"), "text": text_of(&message["content"])})] };
+        let blocks = if api == Api::Messages {
+            list(&message["content"])
+        } else {
+            vec![
+                json!({"type": message["type"].as_str().unwrap_or("message"), "text": text_of(&message["content"])}),
+            ]
+        };
         for block in blocks {
             let text = text_of(&block["text"]);
-            items.extend(match (block["type"].as_str().unwrap_or_default(), message["role"].as_str().unwrap_or_default()) {
-                ("text", _) if text.trim().is_empty() => return Err("a text block is empty".into()),
-                ("text" | "message", "user") => Some(Item::User(text)).filter(|item| *item != Item::User(String::new())),
-                ("text" | "message", "assistant") => (!text.is_empty()).then_some(Item::Assistant(text)),
-                ("message", "tool") => Some(Item::Result(text_of(&message["tool_call_id"]), text)),
-                ("function_call", _) => Some(call(&message["call_id"], parsed(&message["arguments"]))?),
-                ("function_call_output", _) => Some(Item::Result(text_of(&message["call_id"]), text_of(&message["output"]))),
-                ("tool_use", _) => Some(call(&block["id"], Some(block["input"].clone()))?),
-                ("tool_result", _) => Some(Item::Result(text_of(&block["tool_use_id"]), text_of(&block["content"]))),
-                ("reasoning" | "thinking" | "redacted_thinking" | "image", _) => None,
-                (kind, role) => return Err(format!("a {kind} of {role} is not allowed here")),
-            });
+            items.extend(
+                match (
+                    block["type"].as_str().unwrap_or_default(),
+                    message["role"].as_str().unwrap_or_default(),
+                ) {
+                    ("text", _) if text.trim().is_empty() => return Err("a text block is empty".into()),
+                    ("text" | "message", "user") => {
+                        Some(Item::User(text)).filter(|item| *item != Item::User(String::new()))
+                    }
+                    ("text" | "message", "assistant") => (!text.is_empty()).then_some(Item::Assistant(text)),
+                    ("message", "tool") => Some(Item::Result(text_of(&message["tool_call_id"]), text)),
+                    ("function_call", _) => Some(call(&message["call_id"], parsed(&message["arguments"]))?),
+                    ("function_call_output", _) => {
+                        Some(Item::Result(text_of(&message["call_id"]), text_of(&message["output"])))
+                    }
+                    ("tool_use", _) => Some(call(&block["id"], Some(block["input"].clone()))?),
+                    ("tool_result", _) => {
+                        Some(Item::Result(text_of(&block["tool_use_id"]), text_of(&block["content"])))
+                    }
+                    ("reasoning" | "thinking" | "redacted_thinking" | "image", _) => None,
+                    (kind, role) => return Err(format!("a {kind} of {role} is not allowed here")),
+                },
+            );
         }
         for made in list(&message["tool_calls"]) {
             items.push(call(&made["id"], parsed(&made["function"]["arguments"]))?);
@@ -292,6 +377,10 @@ fn check_order(items: &[Item]) -> Result<(), String> {
             return Err(format!("calls and results do not pair up at {item:?}"));
         }
     }
-    let is_whole = open.is_empty() && matches!(items.first(), Some(Item::User(_))) && !matches!(items.last(), Some(Item::Assistant(_)));
-    is_whole.then_some(()).ok_or("the history does not start with the user, or does not end ready for a reply".into())
+    let is_whole = open.is_empty()
+        && matches!(items.first(), Some(Item::User(_)))
+        && !matches!(items.last(), Some(Item::Assistant(_)));
+    is_whole
+        .then_some(())
+        .ok_or("the history does not start with the user, or does not end ready for a reply".into())
 }

@@ -36,21 +36,44 @@ fn positive(count: u16) -> NonZeroU16 {
 impl Tty {
     #[allow(unsafe_code)]
     pub fn spawn(mut command: Command, rows: u16, cols: u16) -> Self {
-        let master = File::from(rustix::pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap());
+        let master = File::from(
+            rustix::pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap(),
+        );
         rustix::pty::unlockpt(&master).unwrap();
-        rustix::termios::tcsetwinsize(&master, Winsize { ws_row: rows, ws_col: cols, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+        rustix::termios::tcsetwinsize(
+            &master,
+            Winsize { ws_row: rows, ws_col: cols, ws_xpixel: 0, ws_ypixel: 0 },
+        )
+        .unwrap();
         let name = rustix::pty::ptsname(&master, Vec::new()).unwrap();
-        let slave = || File::from(rustix::fs::open(&name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap());
+        let slave = || {
+            File::from(
+                rustix::fs::open(&name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())
+                    .unwrap(),
+            )
+        };
         command.stdin(slave()).stdout(slave()).stderr(slave()).env("GPG_TTY", name.to_str().unwrap());
         // SAFETY: both calls are async-signal-safe and allocate nothing.
-        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().and_then(|_| rustix::process::ioctl_tiocsctty(rustix::stdio::stdin()))?)) };
+        unsafe {
+            command.pre_exec(|| {
+                Ok(rustix::process::setsid()
+                    .and_then(|_| rustix::process::ioctl_tiocsctty(rustix::stdio::stdin()))?)
+            })
+        };
         let child = command.spawn().unwrap();
-        let seen = Seen { parser: vt100::Parser::new(positive(rows), positive(cols), 0), bytes: Vec::new(), is_hung_up: false };
-        let (shared, mut reader) = (Arc::new((Mutex::new(seen), Condvar::new())), master.try_clone().unwrap());
+        let seen = Seen {
+            parser: vt100::Parser::new(positive(rows), positive(cols), 0),
+            bytes: Vec::new(),
+            is_hung_up: false,
+        };
+        let (shared, mut reader) =
+            (Arc::new((Mutex::new(seen), Condvar::new())), master.try_clone().unwrap());
         let fed = Arc::clone(&shared);
         std::thread::spawn(move || {
             let mut chunk = [0; 65536];
-            while !fed.0.lock().unwrap().is_hung_up && let Ok(count @ 1..) = reader.read(&mut chunk) {
+            while !fed.0.lock().unwrap().is_hung_up
+                && let Ok(count @ 1..) = reader.read(&mut chunk)
+            {
                 let mut seen = fed.0.lock().unwrap();
                 seen.parser.process(&chunk[..count]);
                 seen.bytes.extend(&chunk[..count]);
@@ -99,8 +122,17 @@ impl Tty {
     #[track_caller]
     pub fn wait_until(&self, what: &str, condition: impl Fn(&Seen) -> bool) -> String {
         // perch wraps each frame in these, and half of one shows a screen that no person sees.
-        let is_whole = |seen: &Seen| memchr::memmem::rfind(&seen.bytes, b"\x1b[?2026").is_none_or(|start| seen.bytes.get(start + 7) == Some(&b'l'));
-        let (seen, waited) = self.shared.1.wait_timeout_while(self.shared.0.lock().unwrap(), PATIENCE, |seen| !(is_whole(seen) && condition(seen))).unwrap();
+        let is_whole = |seen: &Seen| {
+            memchr::memmem::rfind(&seen.bytes, b"\x1b[?2026")
+                .is_none_or(|start| seen.bytes.get(start + 7) == Some(&b'l'))
+        };
+        let (seen, waited) = self
+            .shared
+            .1
+            .wait_timeout_while(self.shared.0.lock().unwrap(), PATIENCE, |seen| {
+                !(is_whole(seen) && condition(seen))
+            })
+            .unwrap();
         let text = seen.text();
         drop(seen);
         assert!(!waited.timed_out(), "never saw {what} on:\n{text}");
@@ -110,7 +142,9 @@ impl Tty {
     /// The text may be wrapped over several rows.
     #[track_caller]
     pub fn wait_for(&self, text: &str) -> String {
-        self.wait_until(&format!("{text:?}"), |seen| seen.text().contains(text) || unwrapped(&seen.text()).contains(text))
+        self.wait_until(&format!("{text:?}"), |seen| {
+            seen.text().contains(text) || unwrapped(&seen.text()).contains(text)
+        })
     }
 
     #[track_caller]
@@ -120,12 +154,18 @@ impl Tty {
 
     #[track_caller]
     pub fn wait_for_bytes(&self, bytes: &str) {
-        self.wait_until(&format!("the bytes {bytes:?}"), |seen| memchr::memmem::find(&seen.bytes, bytes.as_bytes()).is_some());
+        self.wait_until(&format!("the bytes {bytes:?}"), |seen| {
+            memchr::memmem::find(&seen.bytes, bytes.as_bytes()).is_some()
+        });
     }
 
     pub fn resize(&self, rows: u16, cols: u16) {
         self.shared.0.lock().unwrap().parser.set_size(positive(rows), positive(cols));
-        rustix::termios::tcsetwinsize(self.master.as_ref().unwrap(), Winsize { ws_row: rows, ws_col: cols, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+        rustix::termios::tcsetwinsize(
+            self.master.as_ref().unwrap(),
+            Winsize { ws_row: rows, ws_col: cols, ws_xpixel: 0, ws_ypixel: 0 },
+        )
+        .unwrap();
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -147,11 +187,22 @@ impl Tty {
     #[track_caller]
     pub fn assert_restored(&self) {
         self.wait_until("the terminal as it was found", |seen| {
-            let (screen, count) = (seen.parser.screen(), |code: &str| memchr::memmem::find_iter(&seen.bytes, code).count());
+            let (screen, count) =
+                (seen.parser.screen(), |code: &str| memchr::memmem::find_iter(&seen.bytes, code).count());
             let has_mouse = screen.mouse_protocol_mode() != vt100::MouseProtocolMode::None;
-            !(screen.alternate_screen() || screen.hide_cursor() || screen.bracketed_paste() || screen.application_cursor() || has_mouse) && count("\x1b[>1u") == count("\x1b[<u")
+            !(screen.alternate_screen()
+                || screen.hide_cursor()
+                || screen.bracketed_paste()
+                || screen.application_cursor()
+                || has_mouse)
+                && count("\x1b[>1u") == count("\x1b[<u")
         });
-        let is_cooked = || rustix::termios::tcgetattr(self.master.as_ref().unwrap()).unwrap().local_modes.contains(LocalModes::ICANON | LocalModes::ECHO | LocalModes::ISIG);
+        let is_cooked = || {
+            rustix::termios::tcgetattr(self.master.as_ref().unwrap())
+                .unwrap()
+                .local_modes
+                .contains(LocalModes::ICANON | LocalModes::ECHO | LocalModes::ISIG)
+        };
         super::until("line mode", is_cooked);
     }
 }
@@ -159,13 +210,21 @@ impl Tty {
 impl Seen {
     pub fn text(&self) -> String {
         let screen = self.parser.screen();
-        screen.rows(0, screen.size().1.get()).map(|row| row.trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+        screen
+            .rows(0, screen.size().1.get())
+            .map(|row| row.trim_end().to_owned())
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }
 
 /// The words of a screen in one line, with no frames or bars.
 pub fn unwrapped(screen: &str) -> String {
-    screen.split(|c: char| c.is_whitespace() || "│▌".contains(c)).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+    screen
+        .split(|c: char| c.is_whitespace() || "│▌".contains(c))
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 impl Drop for Tty {

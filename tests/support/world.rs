@@ -54,7 +54,10 @@ impl Confinement {
     }
 
     fn settings(self) -> String {
-        let (confinement, witness) = (if self.has_namespaces() { "namespaces" } else { "landlock" }, if self.is_witnessed() { "auto" } else { "off" });
+        let (confinement, witness) = (
+            if self.has_namespaces() { "namespaces" } else { "landlock" },
+            if self.is_witnessed() { "auto" } else { "off" },
+        );
         format!("[sandbox]\nconfinement = \"{confinement}\"\nwitness = \"{witness}\"")
     }
 
@@ -96,9 +99,19 @@ impl World {
         let (root, model) = (folder.path().canonicalize().unwrap(), Model::start());
         ["home", "work", "outside", "perch"].iter().for_each(|name| fs::create_dir(root.join(name)).unwrap());
         let path = format!("/usr/bin:/bin:{}", std::env::var("PATH").unwrap_or_default());
-        let env = [("PATH", &*path), ("SHELL", "/bin/bash"), ("TERM", "xterm-256color"), ("LANG", "C.UTF-8"), ("MOCK_KEY", KEY)];
-        let mut env: Vec<(String, String)> = env.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        env.extend([("HOME", "home"), ("PERCH_HOME", "perch"), ("OUTSIDE", "outside")].map(|(name, folder)| (name.to_owned(), root.join(folder).display().to_string())));
+        let env = [
+            ("PATH", &*path),
+            ("SHELL", "/bin/bash"),
+            ("TERM", "xterm-256color"),
+            ("LANG", "C.UTF-8"),
+            ("MOCK_KEY", KEY),
+        ];
+        let mut env: Vec<(String, String)> =
+            env.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        env.extend(
+            [("HOME", "home"), ("PERCH_HOME", "perch"), ("OUTSIDE", "outside")]
+                .map(|(name, folder)| (name.to_owned(), root.join(folder).display().to_string())),
+        );
         let world = Self { root, model, env: env.into(), settings: RefCell::default(), _folder: folder };
         world.set(&format!(
             "provider = \"mock\"\nmodel = \"mock-model\"\nsandbox_mode = \"danger-full-access\"\n[providers.mock]\nbase_url = \"http://127.0.0.1:{}/v1\"\nenv_key = \"MOCK_KEY\"",
@@ -108,7 +121,11 @@ impl World {
     }
 
     pub fn confined(confinement: Confinement) -> Option<Self> {
-        super::can_run(confinement.works_here(), &format!("{confinement:?} does not work here; see `perch doctor`")).then(|| {
+        super::can_run(
+            confinement.works_here(),
+            &format!("{confinement:?} does not work here; see `perch doctor`"),
+        )
+        .then(|| {
             let world = Self::unconfined();
             world.set(&format!("sandbox_mode = \"workspace-write\"\n{}", confinement.settings()));
             world
@@ -166,7 +183,11 @@ impl World {
 
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.env_clear().envs(self.env.borrow().iter().cloned()).current_dir(self.root.join("work")).stdin(Stdio::null());
+        command
+            .env_clear()
+            .envs(self.env.borrow().iter().cloned())
+            .current_dir(self.root.join("work"))
+            .stdin(Stdio::null());
         command
     }
 
@@ -235,7 +256,10 @@ impl World {
     }
 
     pub fn conversation(&self) -> String {
-        serde_json::from_str::<Value>(&self.run(&["conversations", "--json"]).stdout).unwrap()[0]["id"].as_str().unwrap().to_owned()
+        serde_json::from_str::<Value>(&self.run(&["conversations", "--json"]).stdout).unwrap()[0]["id"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// The latest conversation's stored events of one type.
@@ -248,11 +272,25 @@ impl World {
         let root = format!("{}/", self.root.display());
         let is_ours = |folder: &Path| {
             let names_root = |bytes: &[u8]| memchr::memmem::find(bytes, root.as_bytes()).is_some();
-            let mut files = folder.join("fd").read_dir().into_iter().flatten().flatten().filter_map(|entry| entry.path().read_link().ok());
-            fs::read(folder.join("environ")).is_ok_and(|bytes| names_root(&bytes)) || files.any(|file| names_root(file.as_os_str().as_encoded_bytes()))
+            let mut files = folder
+                .join("fd")
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter_map(|entry| entry.path().read_link().ok());
+            fs::read(folder.join("environ")).is_ok_and(|bytes| names_root(&bytes))
+                || files.any(|file| names_root(file.as_os_str().as_encoded_bytes()))
         };
-        let all = Path::new("/proc").read_dir().unwrap().flatten().filter_map(|entry| Some((Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?, entry.path())));
-        all.filter(|(_, folder)| fs::read_to_string(folder.join("comm")).is_ok_and(|comm| comm.trim_end() == name) && is_ours(folder)).map(|(pid, _)| pid).collect()
+        let all = Path::new("/proc").read_dir().unwrap().flatten().filter_map(|entry| {
+            Some((Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?, entry.path()))
+        });
+        all.filter(|(_, folder)| {
+            fs::read_to_string(folder.join("comm")).is_ok_and(|comm| comm.trim_end() == name)
+                && is_ours(folder)
+        })
+        .map(|(pid, _)| pid)
+        .collect()
     }
 
     #[track_caller]
@@ -264,29 +302,56 @@ impl World {
 
     /// All that perch has stored or logged, as text.
     pub fn all_state(&self) -> String {
-        let files = ignore::WalkBuilder::new(self.path("../perch/state")).standard_filters(false).build().flatten();
-        files.filter_map(|entry| fs::read(entry.path()).ok()).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect()
+        let files =
+            ignore::WalkBuilder::new(self.path("../perch/state")).standard_filters(false).build().flatten();
+        files
+            .filter_map(|entry| fs::read(entry.path()).ok())
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+            .collect()
     }
 }
 
 impl Drop for World {
     fn drop(&mut self) {
-        let stop = |name| self.processes(name).into_iter().filter(|pid| rustix::process::kill_process(*pid, Signal::TERM).and(rustix::process::kill_process(*pid, Signal::CONT)).is_ok()).count();
-        let has_gone = || stop("perch-host") + stop("perch-keeper") + self.processes("perch-warden").len() == 0;
+        let stop = |name| {
+            self.processes(name)
+                .into_iter()
+                .filter(|pid| {
+                    rustix::process::kill_process(*pid, Signal::TERM)
+                        .and(rustix::process::kill_process(*pid, Signal::CONT))
+                        .is_ok()
+                })
+                .count()
+        };
+        let has_gone =
+            || stop("perch-host") + stop("perch-keeper") + self.processes("perch-warden").len() == 0;
         let started = std::time::Instant::now();
         while !has_gone() && started.elapsed() < super::PATIENCE {
             std::thread::sleep(std::time::Duration::from_millis(10));
         }
         assert!(std::thread::panicking() || has_gone(), "a process of perch was left behind");
         // A killed warden's temporary folder goes with the next sweep, and some tools leave read-only folders.
-        let _ = self.command("sh").current_dir("/").args(["-c", r#""$0" ps; chmod -R u+rwx "$1""#]).arg(binary()).arg(&self.root).output();
+        let _ = self
+            .command("sh")
+            .current_dir("/")
+            .args(["-c", r#""$0" ps; chmod -R u+rwx "$1""#])
+            .arg(binary())
+            .arg(&self.root)
+            .output();
     }
 }
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
         let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
-        Self { child: command.stdout(files[0].reopen().unwrap()).stderr(files[1].reopen().unwrap()).spawn().unwrap(), files }
+        Self {
+            child: command
+                .stdout(files[0].reopen().unwrap())
+                .stderr(files[1].reopen().unwrap())
+                .spawn()
+                .unwrap(),
+            files,
+        }
     }
 
     pub fn with_input(command: &mut Command, input: &[u8]) -> Self {
@@ -306,7 +371,11 @@ impl Running {
     #[track_caller]
     pub fn finish(mut self) -> Ran {
         let code = eventually("the command's exit", || self.child.try_wait().unwrap()).code().unwrap_or(-1);
-        Ran { code, stdout: self.stdout(), stderr: String::from_utf8_lossy(&fs::read(&self.files[1]).unwrap()).into_owned() }
+        Ran {
+            code,
+            stdout: self.stdout(),
+            stderr: String::from_utf8_lossy(&fs::read(&self.files[1]).unwrap()).into_owned(),
+        }
     }
 }
 
@@ -319,13 +388,23 @@ impl Drop for Running {
 
 impl Ran {
     pub fn events(&self, kind: &str) -> Vec<Value> {
-        self.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).filter(|event| event["type"] == kind).collect()
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .filter(|event| event["type"] == kind)
+            .collect()
     }
 
     /// Its output, once it is known to have passed with no receipt.
     #[track_caller]
     pub fn passed(self) -> String {
-        assert!(self.code == 0 && !self.stderr.contains("Sandbox "), "exit {}\n{}{}", self.code, self.stdout, self.stderr);
+        assert!(
+            self.code == 0 && !self.stderr.contains("Sandbox "),
+            "exit {}\n{}{}",
+            self.code,
+            self.stdout,
+            self.stderr
+        );
         self.stdout
     }
 }

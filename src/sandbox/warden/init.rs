@@ -27,9 +27,13 @@ pub struct Init {
 #[derive(Serialize, Deserialize)]
 enum Message {
     /// Comes with the namespaces.
-    Ready { outer_pid: i32 },
+    Ready {
+        outer_pid: i32,
+    },
     Failed(String),
-    WantSocket { v6: bool },
+    WantSocket {
+        v6: bool,
+    },
     /// Comes with the socket, if one could be made.
     Socket,
 }
@@ -41,7 +45,10 @@ impl Init {
         let between = process::fork(move || {
             process::close_fds_except(&[far.as_fd().as_raw_fd()]);
             let report = |far: &mut Channel, result: Result<()>| {
-                result.map_or_else(|error| far.send(&Message::Failed(format!("{error:#}"))).map_or(2, |()| 1), |()| 0)
+                result.map_or_else(
+                    |error| far.send(&Message::Failed(format!("{error:#}"))).map_or(2, |()| 1),
+                    |()| 0,
+                )
             };
             let started = make_namespaces().and_then(|()| {
                 process::fork(|| {
@@ -77,9 +84,17 @@ impl Init {
 
 fn make_namespaces() -> Result<()> {
     let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
-    let all = UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWNET | UnshareFlags::NEWIPC;
+    let all = UnshareFlags::NEWUSER
+        | UnshareFlags::NEWNS
+        | UnshareFlags::NEWPID
+        | UnshareFlags::NEWNET
+        | UnshareFlags::NEWIPC;
     process::unshare(all).context("making a user namespace")?;
-    for (file, text) in [("setgroups", "deny".to_owned()), ("uid_map", format!("{user} {user} 1")), ("gid_map", format!("{group} {group} 1"))] {
+    for (file, text) in [
+        ("setgroups", "deny".to_owned()),
+        ("uid_map", format!("{user} {user} 1")),
+        ("gid_map", format!("{group} {group} 1")),
+    ] {
         std::fs::write(format!("/proc/self/{file}"), text).with_context(|| format!("writing {file}"))?;
     }
     Ok(())
@@ -92,8 +107,12 @@ fn serve(warden: &mut Channel) -> Result<()> {
     let outer_pid = std::fs::read_link("/proc/self")?.to_string_lossy().parse()?;
     mounts::build_template()?;
     sys::bring_loopback_up().context("bringing loopback up")?;
-    let namespaces: Vec<File> = NAMESPACES.iter().map(|name| File::open(format!("/proc/self/ns/{name}"))).collect::<io::Result<_>>()?;
-    warden.send_with(&Message::Ready { outer_pid }, &namespaces.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
+    let namespaces: Vec<File> = NAMESPACES
+        .iter()
+        .map(|name| File::open(format!("/proc/self/ns/{name}")))
+        .collect::<io::Result<_>>()?;
+    warden
+        .send_with(&Message::Ready { outer_pid }, &namespaces.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
     while let Some(Message::WantSocket { v6 }) = warden.recv() {
         let family = if v6 { AddressFamily::INET6 } else { AddressFamily::INET };
         let socket = rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None);

@@ -50,17 +50,28 @@ pub enum ToWarden {
     Proxy,
     /// Lead the listener that comes with this to the same port on the person's loopback.
     Forward,
-    Listened { port: u16 },
-    Verdict { request: u64, allow: bool },
+    Listened {
+        port: u16,
+    },
+    Verdict {
+        request: u64,
+        allow: bool,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum FromWarden {
     Welcome(Welcome),
-    Failed { reason: String },
+    Failed {
+        reason: String,
+    },
     /// `name` is what resolved to `destination`, when that is a private address.
-    Ask { request: u64, destination: Destination, name: Option<String> },
+    Ask {
+        request: u64,
+        destination: Destination,
+        name: Option<String>,
+    },
     Port(Port),
 }
 
@@ -82,7 +93,8 @@ impl Membership {
             return Ok(Self { channel, welcome });
         }
         let (near, far) = UnixStream::pair()?;
-        let proxies = std::env::vars_os().filter(|(name, _)| PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy)));
+        let proxies = std::env::vars_os()
+            .filter(|(name, _)| PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy)));
         let mut warden = process::role_command(role::WARDEN)
             .env_clear()
             .envs(proxies)
@@ -105,7 +117,8 @@ impl Membership {
 }
 
 pub fn join(folder: &Path) -> Result<(Channel, Welcome)> {
-    let mut channel = Channel::new(socket::connect(&folder.join(SOCKET)).context("reaching the sandbox's warden")?);
+    let mut channel =
+        Channel::new(socket::connect(&folder.join(SOCKET)).context("reaching the sandbox's warden")?);
     let welcome = await_welcome(&mut channel)?;
     Ok((channel, welcome))
 }
@@ -113,7 +126,9 @@ pub fn join(folder: &Path) -> Result<(Channel, Welcome)> {
 fn await_welcome(channel: &mut Channel) -> Result<Welcome> {
     match channel.recv() {
         Some(FromWarden::Welcome(welcome)) if welcome.version <= VERSION => Ok(welcome),
-        Some(FromWarden::Welcome(_)) => bail!("the sandbox was started by a later release of perch; use that one"),
+        Some(FromWarden::Welcome(_)) => {
+            bail!("the sandbox was started by a later release of perch; use that one")
+        }
         Some(FromWarden::Failed { reason }) => Err(Unavailable(reason).into()),
         _ => bail!("the sandbox's warden ended unexpectedly"),
     }
@@ -127,6 +142,7 @@ pub fn forward(warden: &mut Channel, address: SocketAddr) -> io::Result<()> {
 /// Records that a listening socket is the conversation's own.
 pub fn claim(warden_folder: &File, socket: BorrowedFd) {
     if let Ok(stat) = rustix::fs::fstat(socket) {
-        let _ = rustix::fs::mknodat(warden_folder, stat.st_ino.to_string(), FileType::RegularFile, Mode::RUSR, 0);
+        let _ =
+            rustix::fs::mknodat(warden_folder, stat.st_ino.to_string(), FileType::RegularFile, Mode::RUSR, 0);
     }
 }

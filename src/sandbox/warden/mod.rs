@@ -51,13 +51,17 @@ pub fn main() -> Result<()> {
     clear(&setup.folder);
     os::create_private_dir(&setup.folder)?;
     let _alive = lock::create_held(&setup.folder.join(LOCK))?;
-    let temp = tempfile::Builder::new().prefix("perch-").permissions(PermissionsExt::from_mode(0o700)).tempdir_in("/tmp");
+    let temp = tempfile::Builder::new()
+        .prefix("perch-")
+        .permissions(PermissionsExt::from_mode(0o700))
+        .tempdir_in("/tmp");
     let temp = temp.context("making a temporary folder in /tmp")?.keep().canonicalize()?;
     symlink(&temp, setup.folder.join(TEMP_LINK))?;
     let listener = socket::listen(&setup.folder.join(link::SOCKET))?;
     let init = init.map(Arc::new);
     let ports = Ports::start(init.clone(), File::open(&setup.folder)?, abilities.witness)?;
-    let (pid, mount_points) = (rustix::process::getpid().as_raw_pid(), super::mounts::writable_mount_points());
+    let (pid, mount_points) =
+        (rustix::process::getpid().as_raw_pid(), super::mounts::writable_mount_points());
     let welcome = Welcome { version: VERSION, abilities, pid, temp, mount_points };
     let warden = Arc::new(Warden { folder: setup.folder, welcome, init, ports, members: Mutex::new(0) });
     warden.admit(host);
@@ -84,7 +88,8 @@ impl Warden {
     }
 
     fn serve(&self, mut member: Channel) -> Result<()> {
-        let namespaces: Vec<_> = self.init.iter().flat_map(|init| &init.namespaces).map(AsFd::as_fd).collect();
+        let namespaces: Vec<_> =
+            self.init.iter().flat_map(|init| &init.namespaces).map(AsFd::as_fd).collect();
         member.send_with(&FromWarden::Welcome(self.welcome.clone()), &namespaces)?;
         let keeper = Arc::new(Keeper::new(member.sender()?, Arc::clone(&self.ports)));
         // Each stops listening when it is dropped, with the session.
@@ -94,12 +99,18 @@ impl Warden {
             match message {
                 ToWarden::Proxy => {
                     self.ports.report_to(&keeper);
-                    services.push(self.ports.serve_inside(TcpListener::from(member.take_fd()?), move |client| keeper.proxy(client))?);
+                    services.push(
+                        self.ports.serve_inside(TcpListener::from(member.take_fd()?), move |client| {
+                            keeper.proxy(client)
+                        })?,
+                    );
                 }
                 ToWarden::Forward => {
                     let listener = TcpListener::from(member.take_fd()?);
                     let port = listener.local_addr()?.port();
-                    services.push(self.ports.serve_inside(listener, move |client| relay::to_loopback(client, port))?);
+                    services.push(
+                        self.ports.serve_inside(listener, move |client| relay::to_loopback(client, port))?,
+                    );
                 }
                 ToWarden::Listened { port } => keeper.tell(&FromWarden::Port(self.ports.publish(port))),
                 ToWarden::Verdict { request, allow } => keeper.on_verdict(request, allow),

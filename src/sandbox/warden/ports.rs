@@ -41,12 +41,24 @@ struct Table {
 
 impl Ports {
     pub fn start(init: Option<Arc<Init>>, warden_folder: File, has_witness: bool) -> io::Result<Arc<Self>> {
-        let ports = Arc::new(Self { init, warden_folder, proc: Proc::open()?, has_witness, table: Mutex::default(), has_work: Condvar::new() });
+        let ports = Arc::new(Self {
+            init,
+            warden_folder,
+            proc: Proc::open()?,
+            has_witness,
+            table: Mutex::default(),
+            has_work: Condvar::new(),
+        });
         let watching = Arc::clone(&ports);
         std::thread::spawn(move || {
             loop {
                 let is_idle = |table: &mut Table| table.published.is_empty() && table.keepers.is_empty();
-                drop(watching.has_work.wait_while(locked(&watching.table), is_idle).unwrap_or_else(PoisonError::into_inner));
+                drop(
+                    watching
+                        .has_work
+                        .wait_while(locked(&watching.table), is_idle)
+                        .unwrap_or_else(PoisonError::into_inner),
+                );
                 std::thread::sleep(REFRESH);
                 watching.refresh();
             }
@@ -61,7 +73,11 @@ impl Ports {
         }
     }
 
-    pub fn serve_inside(&self, listener: TcpListener, serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> io::Result<Service> {
+    pub fn serve_inside(
+        &self,
+        listener: TcpListener,
+        serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static,
+    ) -> io::Result<Service> {
         if !self.has_witness {
             locked(&self.table).own.insert(rustix::fs::fstat(&listener)?.st_ino);
         }
@@ -78,7 +94,10 @@ impl Ports {
         let services = table.published.entry(port).or_default();
         if services.is_empty() {
             // IPv6 is a courtesy; the port counts as taken if the IPv4 one is.
-            *services = relay::loopback(port).into_iter().map_while(|address| self.lead_in(TcpListener::bind(address).ok()?, Arc::clone(init), port)).collect();
+            *services = relay::loopback(port)
+                .into_iter()
+                .map_while(|address| self.lead_in(TcpListener::bind(address).ok()?, Arc::clone(init), port))
+                .collect();
         }
         self.has_work.notify_one();
         Port { number: port, published: !services.is_empty() }
@@ -105,6 +124,9 @@ impl Ports {
     fn lead_in(&self, listener: TcpListener, init: Arc<Init>, port: u16) -> Option<Service> {
         link::claim(&self.warden_folder, listener.as_fd());
         let [v4, v6] = relay::loopback(port);
-        Service::start(listener, move |client| relay::both_ways(client, init.connect(v4).or_else(|_| init.connect(v6))?)).ok()
+        Service::start(listener, move |client| {
+            relay::both_ways(client, init.connect(v4).or_else(|_| init.connect(v6))?)
+        })
+        .ok()
     }
 }

@@ -34,7 +34,12 @@ enum Route {
 
 impl Keeper {
     pub fn new(channel: Channel, ports: Arc<Ports>) -> Self {
-        Self { channel: Mutex::new(channel), waiting: Mutex::new(Some(HashMap::new())), next_request: AtomicU64::new(0), ports }
+        Self {
+            channel: Mutex::new(channel),
+            waiting: Mutex::new(Some(HashMap::new())),
+            next_request: AtomicU64::new(0),
+            ports,
+        }
     }
 
     pub fn tell(&self, message: &FromWarden) {
@@ -71,7 +76,11 @@ impl Keeper {
                     _ => "502 Bad Gateway",
                 };
                 let body = format!("perch sandbox: {error}\n");
-                write!(&client, "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+                write!(
+                    &client,
+                    "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
+                    body.len()
+                )
             }
         }
     }
@@ -82,7 +91,8 @@ impl Keeper {
         let mut headers = [httparse::EMPTY_HEADER; 128];
         let mut request = httparse::Request::new(&mut headers);
         request.parse(&head).map_err(invalid)?;
-        let (method, target) = request.method.zip(request.path).ok_or_else(|| invalid("an incomplete request"))?;
+        let (method, target) =
+            request.method.zip(request.path).ok_or_else(|| invalid("an incomplete request"))?;
         let mut client = *reader.get_ref();
         if method == "CONNECT" {
             let (host, port) = split_port(target);
@@ -90,13 +100,22 @@ impl Keeper {
             client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?;
             return Ok(Some(server));
         }
-        let url = url::Url::parse(target).ok().filter(|url| url.scheme() == "http").ok_or_else(|| invalid("not a proxy request"))?;
+        let url = url::Url::parse(target)
+            .ok()
+            .filter(|url| url.scheme() == "http")
+            .ok_or_else(|| invalid("not a proxy request"))?;
         let destination = destination(url.host_str().unwrap_or_default(), url.port().unwrap_or(80))?;
-        let header = |name: &str| request.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
+        let header =
+            |name: &str| request.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
         let rewritten = |target: &str, extra: &str| {
             let host = &url[url::Position::BeforeHost..url::Position::AfterPort];
-            let mut head = format!("{method} {target} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n{extra}").into_bytes();
-            let is_ours = |name: &str| ["host", "connection", "proxy-connection", "proxy-authorization"].contains(&name.to_ascii_lowercase().as_str());
+            let mut head =
+                format!("{method} {target} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n{extra}")
+                    .into_bytes();
+            let is_ours = |name: &str| {
+                ["host", "connection", "proxy-connection", "proxy-authorization"]
+                    .contains(&name.to_ascii_lowercase().as_str())
+            };
             for header in request.headers.iter().filter(|header| !is_ours(header.name)) {
                 head.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
             }
@@ -105,11 +124,17 @@ impl Keeper {
         match self.route(&destination, "http")? {
             // Anything after this one request could name another host, so exactly that much is sent.
             Route::Through(upstream) if upstream.speaks_http() => {
-                let lengths = request.headers.iter().filter(|header| header.name.eq_ignore_ascii_case("content-length")).count();
+                let lengths = request
+                    .headers
+                    .iter()
+                    .filter(|header| header.name.eq_ignore_ascii_case("content-length"))
+                    .count();
                 if lengths > 1 || header("transfer-encoding").is_some() {
                     return Err(invalid("a body needs one Content-Length to pass the upstream proxy"));
                 }
-                let length = header("content-length").map_or(Ok(0), |header| String::from_utf8_lossy(header.value).parse()).map_err(invalid)?;
+                let length = header("content-length")
+                    .map_or(Ok(0), |header| String::from_utf8_lossy(header.value).parse())
+                    .map_err(invalid)?;
                 let mut server = upstream.connect()?;
                 server.write_all(&rewritten(url.as_str(), &upstream.authorization()))?;
                 io::copy(&mut reader.take(length), &mut server)?;
@@ -118,7 +143,8 @@ impl Keeper {
             }
             route => {
                 let mut server = route.connect(&destination)?;
-                server.write_all(&rewritten(&url[url::Position::BeforePath..url::Position::AfterQuery], ""))?;
+                server
+                    .write_all(&rewritten(&url[url::Position::BeforePath..url::Position::AfterQuery], ""))?;
                 Ok(Some(server))
             }
         }
@@ -164,21 +190,31 @@ impl Keeper {
         } else {
             (host.as_str(), *port).to_socket_addrs()?.collect()
         };
-        let (private, public): (Vec<SocketAddr>, Vec<SocketAddr>) = addresses.into_iter().partition(|address| is_private(address.ip()));
-        let Some(first) = private.first().filter(|_| public.is_empty()) else { return Ok(Route::Direct(public)) };
+        let (private, public): (Vec<SocketAddr>, Vec<SocketAddr>) =
+            addresses.into_iter().partition(|address| is_private(address.ip()));
+        let Some(first) = private.first().filter(|_| public.is_empty()) else {
+            return Ok(Route::Direct(public));
+        };
         let resolved = Destination::at(first.ip(), *port);
         if resolved != *destination {
             self.ask(resolved.clone(), Some(host.clone()))?;
         }
-        Ok(Route::Direct(private.into_iter().filter(|address| Destination::at(address.ip(), *port) == resolved).collect()))
+        Ok(Route::Direct(
+            private.into_iter().filter(|address| Destination::at(address.ip(), *port) == resolved).collect(),
+        ))
     }
 
     fn ask(&self, destination: Destination, name: Option<String>) -> io::Result<()> {
-        let (request, (sender, verdict)) = (self.next_request.fetch_add(1, Ordering::Relaxed), mpsc::channel());
+        let (request, (sender, verdict)) =
+            (self.next_request.fetch_add(1, Ordering::Relaxed), mpsc::channel());
         locked(&self.waiting).as_mut().map(move |waiting| waiting.insert(request, sender));
         let refusal = format!("{destination} is not allowed");
         self.tell(&FromWarden::Ask { request, destination, name });
-        if verdict.recv() == Ok(true) { Ok(()) } else { Err(io::Error::new(io::ErrorKind::PermissionDenied, refusal)) }
+        if verdict.recv() == Ok(true) {
+            Ok(())
+        } else {
+            Err(io::Error::new(io::ErrorKind::PermissionDenied, refusal))
+        }
     }
 }
 
@@ -186,9 +222,11 @@ impl Route {
     fn connect(self, destination: &Destination) -> io::Result<TcpStream> {
         match self {
             Self::Through(upstream) => upstream.tunnel(destination),
-            Self::Direct(addresses) => addresses.iter().fold(Err(io::Error::other("the name has no address")), |result, address| {
-                result.or_else(|_| TcpStream::connect_timeout(address, CONNECT_TIMEOUT))
-            }),
+            Self::Direct(addresses) => {
+                addresses.iter().fold(Err(io::Error::other("the name has no address")), |result, address| {
+                    result.or_else(|_| TcpStream::connect_timeout(address, CONNECT_TIMEOUT))
+                })
+            }
         }
     }
 }

@@ -10,7 +10,10 @@ use std::time::Duration;
 pub struct Service(Arc<TcpListener>);
 
 impl Service {
-    pub fn start(listener: TcpListener, serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> io::Result<Self> {
+    pub fn start(
+        listener: TcpListener,
+        serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static,
+    ) -> io::Result<Self> {
         let (listener, serve) = (Arc::new(listener), Arc::new(serve));
         let accepting = Arc::clone(&listener);
         thread::Builder::new().spawn(move || {

@@ -17,7 +17,9 @@ pub fn choose(setup: &Setup) -> Result<(Abilities, Option<Init>)> {
     let namespaces = (setup.confinement != ConfinementChoice::Landlock).then(Init::start);
     let init = match (namespaces, ruleset::check_kernel()) {
         (Some(Ok(init)), _) => Some(init),
-        (Some(Err(error)), _) if setup.confinement == ConfinementChoice::Namespaces => bail!("namespaces: {error:#}"),
+        (Some(Err(error)), _) if setup.confinement == ConfinementChoice::Namespaces => {
+            bail!("namespaces: {error:#}")
+        }
         (Some(Err(error)), Err(landlock)) => bail!("namespaces: {error:#}; Landlock: {landlock:#}"),
         (None, Err(landlock)) => bail!("Landlock: {landlock:#}"),
         (failed, Ok(lack)) => {
@@ -30,7 +32,11 @@ pub fn choose(setup: &Setup) -> Result<(Abilities, Option<Init>)> {
     };
     let witness = setup.witness == WitnessChoice::Auto
         && try_filter(Watch::Writes)
-            .map_err(|error| lacks.push(format!("The witness can't run here ({error:#}), so nothing is held and denials are inferred.")))
+            .map_err(|error| {
+                lacks.push(format!(
+                    "The witness can't run here ({error:#}), so nothing is held and denials are inferred."
+                ))
+            })
             .is_ok();
     let confinement = if init.is_some() { Confinement::Namespaces } else { Confinement::Landlock };
     Ok((Abilities { confinement, witness, lacks }, init))
@@ -38,15 +44,19 @@ pub fn choose(setup: &Setup) -> Result<(Abilities, Option<Init>)> {
 
 /// A filter can't be taken off, so a child tries it on.
 fn try_filter(witness: Watch) -> Result<()> {
-    let program = filter::build(Plan { confinement: Confinement::Landlock, witness, landlock_guards_sockets: false });
+    let program =
+        filter::build(Plan { confinement: Confinement::Landlock, witness, landlock_guards_sockets: false });
     let child = process::fork(|| {
-        let installed = rustix::thread::set_no_new_privs(true).map_err(Into::into).and_then(|()| match witness {
-            Watch::Nothing => sys::install_filter(&program),
-            _ => can_borrow_descriptors().and_then(|()| sys::install_watched_filter(&program)).map(drop),
-        });
+        let installed =
+            rustix::thread::set_no_new_privs(true).map_err(Into::into).and_then(|()| match witness {
+                Watch::Nothing => sys::install_filter(&program),
+                _ => can_borrow_descriptors().and_then(|()| sys::install_watched_filter(&program)).map(drop),
+            });
         installed.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EPERM), |()| 0)
     })?;
-    match rustix::process::waitpid(Some(child), WaitOptions::empty())?.and_then(|(_, status)| status.exit_status()) {
+    match rustix::process::waitpid(Some(child), WaitOptions::empty())?
+        .and_then(|(_, status)| status.exit_status())
+    {
         Some(0) => Ok(()),
         Some(errno) => Err(std::io::Error::from_raw_os_error(errno).into()),
         None => Err(anyhow!("the trial was killed")),

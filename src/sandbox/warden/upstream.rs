@@ -14,7 +14,9 @@ pub const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy"
 pub struct Upstream(Url);
 
 fn variable(name: &str) -> Option<String> {
-    [name.to_owned(), name.to_uppercase()].iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+    [name.to_owned(), name.to_uppercase()]
+        .iter()
+        .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
 }
 
 impl Upstream {
@@ -22,15 +24,23 @@ impl Upstream {
         let is_exempt = |entry: &str| {
             let (domain, port) = split_port(entry.trim().trim_start_matches("*.").trim_start_matches('.'));
             let (host, domain) = (&destination.host, domain.to_ascii_lowercase());
-            port.is_none_or(|port| port == destination.port) && (domain == "*" || *host == domain || host.ends_with(&format!(".{domain}")))
+            port.is_none_or(|port| port == destination.port)
+                && (domain == "*" || *host == domain || host.ends_with(&format!(".{domain}")))
         };
-        let named = [&format!("{scheme}_proxy"), "all_proxy", "https_proxy"].into_iter().take(if scheme == "http" { 2 } else { 3 }).find_map(variable);
-        let Some(named) = named.filter(|_| !variable("no_proxy").is_some_and(|list| list.split(',').any(is_exempt))) else {
+        let named = [&format!("{scheme}_proxy"), "all_proxy", "https_proxy"]
+            .into_iter()
+            .take(if scheme == "http" { 2 } else { 3 })
+            .find_map(variable);
+        let Some(named) =
+            named.filter(|_| !variable("no_proxy").is_some_and(|list| list.split(',').any(is_exempt)))
+        else {
             return Ok(None);
         };
         let url = Url::parse(&if named.contains("://") { named } else { format!("http://{named}") }).ok();
         let url = url.filter(|url| ["http", "socks5", "socks5h"].contains(&url.scheme()));
-        url.map(|url| Some(Self(url))).ok_or_else(|| io::Error::other("the proxy in your environment is not an http:// or socks5:// URL"))
+        url.map(|url| Some(Self(url))).ok_or_else(|| {
+            io::Error::other("the proxy in your environment is not an http:// or socks5:// URL")
+        })
     }
 
     pub fn speaks_http(&self) -> bool {
@@ -44,7 +54,8 @@ impl Upstream {
     /// A header line, or nothing.
     pub fn authorization(&self) -> String {
         self.credentials().map_or_else(String::new, |(user, password)| {
-            let encoded = base64::engine::general_purpose::STANDARD.encode([user, b":".to_vec(), password].concat());
+            let encoded =
+                base64::engine::general_purpose::STANDARD.encode([user, b":".to_vec(), password].concat());
             format!("Proxy-Authorization: Basic {encoded}\r\n")
         })
     }
@@ -52,12 +63,22 @@ impl Upstream {
     pub fn tunnel(&self, destination: &Destination) -> io::Result<TcpStream> {
         let mut stream = self.connect()?;
         let is_open = if self.speaks_http() {
-            stream.write_all(format!("CONNECT {destination} HTTP/1.1\r\nHost: {destination}\r\n{}\r\n", self.authorization()).as_bytes())?;
+            stream.write_all(
+                format!(
+                    "CONNECT {destination} HTTP/1.1\r\nHost: {destination}\r\n{}\r\n",
+                    self.authorization()
+                )
+                .as_bytes(),
+            )?;
             read_head(&mut stream)?.get(9) == Some(&b'2')
         } else {
             self.socks_handshake(&mut stream, destination)?
         };
-        if is_open { Ok(stream) } else { Err(io::Error::other(format!("the upstream proxy refused {destination}"))) }
+        if is_open {
+            Ok(stream)
+        } else {
+            Err(io::Error::other(format!("the upstream proxy refused {destination}")))
+        }
     }
 
     fn socks_handshake(&self, stream: &mut TcpStream, destination: &Destination) -> io::Result<bool> {
@@ -73,13 +94,17 @@ impl Upstream {
             }
             _ => return Ok(false),
         }
-        stream.write_all(&[&[5, 1, 0, 3][..], &counted(destination.host.as_bytes()), &destination.port.to_be_bytes()].concat())?;
+        stream.write_all(
+            &[&[5, 1, 0, 3][..], &counted(destination.host.as_bytes()), &destination.port.to_be_bytes()]
+                .concat(),
+        )?;
         let [_, code, _, kind] = read_array(stream)?;
         Ok(code == 0 && read_socks_address(stream, kind).is_ok())
     }
 
     fn credentials(&self) -> Option<(Vec<u8>, Vec<u8>)> {
         let decode = |text| percent_encoding::percent_decode_str(text).collect();
-        (!self.0.username().is_empty()).then(|| (decode(self.0.username()), decode(self.0.password().unwrap_or_default())))
+        (!self.0.username().is_empty())
+            .then(|| (decode(self.0.username()), decode(self.0.password().unwrap_or_default())))
     }
 }

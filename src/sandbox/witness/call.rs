@@ -4,7 +4,10 @@ use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
 
-use libc::{AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, O_CREAT, O_EXCL, O_NOFOLLOW, O_RDWR, O_TRUNC, O_WRONLY};
+use libc::{
+    AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, O_CREAT, O_EXCL, O_NOFOLLOW, O_RDWR,
+    O_TRUNC, O_WRONLY,
+};
 use rustix::fs::{Timespec, Timestamps, UTIME_NOW};
 use rustix::io::Errno;
 use rustix::process::{PidfdFlags, PidfdGetfdFlags};
@@ -31,37 +34,94 @@ pub struct FileCall {
 }
 
 pub enum Action {
-    Open { flags: i32, mode: u32 },
-    MakeFolder { mode: u32 },
-    MakeNode { mode: u32 },
-    Symlink { target: OsString },
-    Link { source: Place },
-    Remove { folder: bool },
-    Rename { to: Place, flags: u32 },
-    Truncate { length: u64 },
-    SetMode { mode: u32 },
-    SetOwner { user: u32, group: u32 },
+    Open {
+        flags: i32,
+        mode: u32,
+    },
+    MakeFolder {
+        mode: u32,
+    },
+    MakeNode {
+        mode: u32,
+    },
+    Symlink {
+        target: OsString,
+    },
+    Link {
+        source: Place,
+    },
+    Remove {
+        folder: bool,
+    },
+    Rename {
+        to: Place,
+        flags: u32,
+    },
+    Truncate {
+        length: u64,
+    },
+    SetMode {
+        mode: u32,
+    },
+    SetOwner {
+        user: u32,
+        group: u32,
+    },
     SetTimes(Timestamps),
     /// `None` removes the attribute.
-    SetAttribute { name: OsString, value: Option<Vec<u8>> },
+    SetAttribute {
+        name: OsString,
+        value: Option<Vec<u8>>,
+    },
 }
 
 /// Each call, with the argument that holds its open flags if it has one.
 pub fn watched_calls() -> Vec<(i64, Option<u32>)> {
     use libc::*;
     let mut calls = vec![(SYS_openat, Some(2))];
-    calls.extend([
-        SYS_openat2, SYS_mkdirat, SYS_mknodat, SYS_symlinkat, SYS_linkat, SYS_unlinkat, SYS_renameat2, SYS_truncate,
-        SYS_fchmodat, SYS_FCHMODAT2, SYS_fchownat, SYS_utimensat, SYS_setxattr, SYS_lsetxattr, SYS_removexattr,
-        SYS_lremovexattr, SYS_connect, SYS_listen, RENAMEAT,
-    ].map(|call| (call, None)));
+    calls.extend(
+        [
+            SYS_openat2,
+            SYS_mkdirat,
+            SYS_mknodat,
+            SYS_symlinkat,
+            SYS_linkat,
+            SYS_unlinkat,
+            SYS_renameat2,
+            SYS_truncate,
+            SYS_fchmodat,
+            SYS_FCHMODAT2,
+            SYS_fchownat,
+            SYS_utimensat,
+            SYS_setxattr,
+            SYS_lsetxattr,
+            SYS_removexattr,
+            SYS_lremovexattr,
+            SYS_connect,
+            SYS_listen,
+            RENAMEAT,
+        ]
+        .map(|call| (call, None)),
+    );
     #[cfg(target_arch = "x86_64")]
     {
         calls.push((SYS_open, Some(1)));
-        calls.extend([
-            SYS_creat, SYS_mkdir, SYS_mknod, SYS_symlink, SYS_link, SYS_unlink, SYS_rmdir, SYS_rename, SYS_chmod,
-            SYS_chown, SYS_lchown,
-        ].map(|call| (call, None)));
+        calls.extend(
+            [
+                SYS_creat,
+                SYS_mkdir,
+                SYS_mknod,
+                SYS_symlink,
+                SYS_link,
+                SYS_unlink,
+                SYS_rmdir,
+                SYS_rename,
+                SYS_chmod,
+                SYS_chown,
+                SYS_lchown,
+            ]
+            .map(|call| (call, None)),
+        );
     }
     calls
 }
@@ -74,8 +134,13 @@ pub fn read(trap: &Trap, proc: &Proc) -> Result<Option<Call>, Errno> {
     let [fd, second, third, ..] = trap.args;
     Ok(match trap.number {
         libc::SYS_connect => {
-            let length = Some(third & u64::from(u32::MAX)).filter(|length| *length <= MAX_ADDRESS_BYTES).ok_or(Errno::INVAL)?;
-            Some(Call::Connect { socket: reader.descriptor(fd)?, address: reader.bytes(second, length).ok_or(Errno::FAULT)? })
+            let length = Some(third & u64::from(u32::MAX))
+                .filter(|length| *length <= MAX_ADDRESS_BYTES)
+                .ok_or(Errno::INVAL)?;
+            Some(Call::Connect {
+                socket: reader.descriptor(fd)?,
+                address: reader.bytes(second, length).ok_or(Errno::FAULT)?,
+            })
         }
         libc::SYS_listen => Some(Call::Listen { socket: reader.descriptor(fd)?, backlog: second as i32 }),
         _ => reader.file_call().map(Call::File),
@@ -90,14 +155,18 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn file_call(&self) -> Option<FileCall> {
         let (number, [a, b, c, d, e, _]) = modern_form(self.trap.number, self.trap.args);
-        let unless_nofollow = |flags: u64| if flags as i32 & AT_SYMLINK_NOFOLLOW == 0 { Links::Follow } else { Links::Keep };
-        let call = |folder, name, links, action| Some(FileCall { place: self.place(folder, name, links)?, action });
+        let unless_nofollow =
+            |flags: u64| if flags as i32 & AT_SYMLINK_NOFOLLOW == 0 { Links::Follow } else { Links::Keep };
+        let call =
+            |folder, name, links, action| Some(FileCall { place: self.place(folder, name, links)?, action });
         let cwd = AT_FDCWD as u64;
         match number {
             libc::SYS_openat => self.open(a, b, c as i32, d as u32),
             libc::SYS_openat2 => match self.numbers(c)? {
                 // Any restriction on how the path resolves is the kernel's to apply.
-                [flags, mode, resolve] if resolve & libc::RESOLVE_IN_ROOT == 0 => self.open(a, b, flags as i32, mode as u32),
+                [flags, mode, resolve] if resolve & libc::RESOLVE_IN_ROOT == 0 => {
+                    self.open(a, b, flags as i32, mode as u32)
+                }
                 _ => None,
             },
             libc::SYS_mkdirat => call(a, b, Links::Keep, Action::MakeFolder { mode: c as u32 }),
@@ -107,16 +176,33 @@ impl Reader<'_> {
                 let links = if e as i32 & AT_SYMLINK_FOLLOW == 0 { Links::Keep } else { Links::Follow };
                 call(c, d, Links::Keep, Action::Link { source: self.place(a, b, links)? })
             }
-            libc::SYS_unlinkat => call(a, b, Links::Keep, Action::Remove { folder: c as i32 & AT_REMOVEDIR != 0 }),
-            libc::SYS_renameat2 => call(a, b, Links::Keep, Action::Rename { to: self.place(c, d, Links::Keep)?, flags: e as u32 }),
+            libc::SYS_unlinkat => {
+                call(a, b, Links::Keep, Action::Remove { folder: c as i32 & AT_REMOVEDIR != 0 })
+            }
+            libc::SYS_renameat2 => call(
+                a,
+                b,
+                Links::Keep,
+                Action::Rename { to: self.place(c, d, Links::Keep)?, flags: e as u32 },
+            ),
             libc::SYS_truncate => call(cwd, a, Links::Follow, Action::Truncate { length: b }),
             SYS_FCHMODAT2 => call(a, b, unless_nofollow(d), Action::SetMode { mode: c as u32 }),
-            libc::SYS_fchownat => call(a, b, unless_nofollow(e), Action::SetOwner { user: c as u32, group: d as u32 }),
+            libc::SYS_fchownat => {
+                call(a, b, unless_nofollow(e), Action::SetOwner { user: c as u32, group: d as u32 })
+            }
             libc::SYS_utimensat if b != 0 => call(a, b, unless_nofollow(d), Action::SetTimes(self.times(c)?)),
             libc::SYS_setxattr | libc::SYS_lsetxattr | libc::SYS_removexattr | libc::SYS_lremovexattr => {
                 let sets = matches!(number, libc::SYS_setxattr | libc::SYS_lsetxattr);
-                let value = if sets { Some(self.bytes(c, Some(d).filter(|size| *size <= MAX_ATTRIBUTE_BYTES)?)?) } else { None };
-                let links = if matches!(number, libc::SYS_setxattr | libc::SYS_removexattr) { Links::Follow } else { Links::Keep };
+                let value = if sets {
+                    Some(self.bytes(c, Some(d).filter(|size| *size <= MAX_ATTRIBUTE_BYTES)?)?)
+                } else {
+                    None
+                };
+                let links = if matches!(number, libc::SYS_setxattr | libc::SYS_removexattr) {
+                    Links::Follow
+                } else {
+                    Links::Keep
+                };
                 call(cwd, a, links, Action::SetAttribute { name: self.string(b)?, value })
             }
             _ => None,
@@ -165,7 +251,10 @@ impl Reader<'_> {
     }
 
     fn descriptor(&self, number: u64) -> Result<OwnedFd, Errno> {
-        let process = rustix::process::pidfd_open(self.proc.leader_of(self.trap.thread).ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
+        let process = rustix::process::pidfd_open(
+            self.proc.leader_of(self.trap.thread).ok_or(Errno::SRCH)?,
+            PidfdFlags::empty(),
+        )?;
         rustix::process::pidfd_getfd(process, number as i32, PidfdGetfdFlags::empty())
     }
 }
@@ -181,7 +270,9 @@ fn modern_form(number: i64, args: [u64; 6]) -> (i64, [u64; 6]) {
             let cwd = AT_FDCWD as u64;
             match number {
                 libc::SYS_open => (libc::SYS_openat, [cwd, a, b, c, 0, 0]),
-                libc::SYS_creat => (libc::SYS_openat, [cwd, a, (O_WRONLY | O_CREAT | O_TRUNC) as u64, b, 0, 0]),
+                libc::SYS_creat => {
+                    (libc::SYS_openat, [cwd, a, (O_WRONLY | O_CREAT | O_TRUNC) as u64, b, 0, 0])
+                }
                 libc::SYS_mkdir => (libc::SYS_mkdirat, [cwd, a, b, 0, 0, 0]),
                 libc::SYS_mknod => (libc::SYS_mknodat, [cwd, a, b, c, 0, 0]),
                 libc::SYS_symlink => (libc::SYS_symlinkat, [a, cwd, b, 0, 0, 0]),

@@ -25,17 +25,27 @@ impl Witness {
         if call.all_places().any(|place| is_kernel_folder(&place.path)) {
             return Judgement::CONTINUE;
         }
-        if let Some((place, rule)) = call.all_places().find_map(|place| Some((place, scene.profile.check_read(&place.path).err()?))) {
+        if let Some((place, rule)) =
+            call.all_places().find_map(|place| Some((place, scene.profile.check_read(&place.path).err()?)))
+        {
             return match Outside(&self.outside).reaches(&place.path, call.may_create()) {
-                Ok(()) if self.shares_our_view(paused) => Judgement::Deny(call.denial(place, rule, None), Errno::ACCESS),
+                Ok(()) if self.shares_our_view(paused) => {
+                    Judgement::Deny(call.denial(place, rule, None), Errno::ACCESS)
+                }
                 _ => Judgement::CONTINUE,
             };
         }
-        if call.operation() == Operation::Read || call.all_places().any(|place| place.parent.is_none()) || call.changes_nothing() {
+        if call.operation() == Operation::Read
+            || call.all_places().any(|place| place.parent.is_none())
+            || call.changes_nothing()
+        {
             return Judgement::CONTINUE;
         }
         let refusal = places.iter().find_map(|place| Some((*place, call.refusal(scene.profile, place)?)));
-        let is_native = || places.iter().all(|place| self.kernel_allows(call, place, scene.profile)) && call.stays_on_one_mount();
+        let is_native = || {
+            places.iter().all(|place| self.kernel_allows(call, place, scene.profile))
+                && call.stays_on_one_mount()
+        };
         let links_out = matches!(&call.action, Action::Link { source } if scene.profile.check_write(&source.path).is_err());
         if refusal.is_none() && !links_out && is_native() {
             places.iter().for_each(|place| self.note_change(&place.path, scene));
@@ -45,17 +55,28 @@ impl Witness {
             return Judgement::CONTINUE;
         }
         match refusal {
-            Some((place, (rule, grant))) => self.refuse(paused, call, call.denial(place, rule, grant), place, scene),
+            Some((place, (rule, grant))) => {
+                self.refuse(paused, call, call.denial(place, rule, grant), place, scene)
+            }
             // A second name in a writable folder would open the file itself. Programs copy instead.
             None if links_out => Judgement::fail(Errno::XDEV),
             None => self.carry_out(paused, call, scene),
         }
     }
 
-    fn refuse(&self, paused: &Paused, call: &FileCall, denial: Denial, place: &Place, scene: &Scene) -> Judgement {
+    fn refuse(
+        &self,
+        paused: &Paused,
+        call: &FileCall,
+        denial: Denial,
+        place: &Place,
+        scene: &Scene,
+    ) -> Judgement {
         if let Err(errno) = Outside(&self.outside).would_allow(call) {
             Judgement::fail(errno)
-        } else if grants::is_harmless_write(&scene.profile.home, &place.path, || self.program(paused.trap.thread)) {
+        } else if grants::is_harmless_write(&scene.profile.home, &place.path, || {
+            self.program(paused.trap.thread)
+        }) {
             Judgement::fail(Errno::ROFS)
         } else {
             Judgement::Deny(denial, Errno::ROFS)
@@ -73,7 +94,10 @@ impl Witness {
                 self.opened.remove(&place.path);
             }
         }
-        let umask = self.proc.status_field(paused.trap.thread, "Umask").and_then(|mask| u32::from_str_radix(&mask, 8).ok());
+        let umask = self
+            .proc
+            .status_field(paused.trap.thread, "Umask")
+            .and_then(|mask| u32::from_str_radix(&mask, 8).ok());
         let response = Outside(&self.outside).perform(call, umask.unwrap_or(0o077));
         if has_mounts {
             self.mount_new_grants(scene);
@@ -87,22 +111,29 @@ impl Witness {
             if !self.opened.contains(folder) && folder.is_dir() {
                 self.opened.insert(folder.to_owned());
                 let opened = mounts::open_up(scene.profile, folder, &scene.welcome.mount_points);
-                scene.problems.extend(opened.err().map(|error| format!("A grant is only partly in force: {error:#}")));
+                scene
+                    .problems
+                    .extend(opened.err().map(|error| format!("A grant is only partly in force: {error:#}")));
             }
         }
     }
 
     fn kernel_allows(&self, call: &FileCall, place: &Place, profile: &Profile) -> bool {
         match self.confinement {
-            Confinement::Namespaces => !(place.is_on_read_only_mount() || call.replaces_entry() && is_root(profile, &place.path)),
-            Confinement::Landlock => place.path.ancestors().skip(1).any(|folder| self.opened.contains(folder)),
+            Confinement::Namespaces => {
+                !(place.is_on_read_only_mount() || call.replaces_entry() && is_root(profile, &place.path))
+            }
+            Confinement::Landlock => {
+                place.path.ancestors().skip(1).any(|folder| self.opened.contains(folder))
+            }
         }
     }
 
     /// False inside a sandbox of the command's own making, where paths mean something else.
     fn shares_our_view(&self, paused: &Paused) -> bool {
         let identity = |path: String| self.proc.stat(&path).map(|stat| (stat.st_dev, stat.st_ino));
-        let is_same = |name| identity(format!("{}/{name}", paused.trap.thread)) == identity(format!("self/{name}"));
+        let is_same =
+            |name| identity(format!("{}/{name}", paused.trap.thread)) == identity(format!("self/{name}"));
         is_same("ns/mnt") && is_same("root") && self.is_waiting(paused)
     }
 
@@ -115,7 +146,8 @@ impl Witness {
         };
         if !path.starts_with(&scene.welcome.temp) {
             add(&mut self.changes.paths);
-            if grants::controls_git(path) && scene.profile.paths(Access::Git).any(|git| path.starts_with(git)) {
+            if grants::controls_git(path) && scene.profile.paths(Access::Git).any(|git| path.starts_with(git))
+            {
                 add(&mut self.changes.git_controls);
             }
         }
@@ -131,10 +163,16 @@ impl FileCall {
         match self.action {
             Action::Open { flags, .. } if flags & WRITE_FLAGS == 0 => Operation::Read,
             Action::Open { .. } | Action::Truncate { .. } => Operation::Write,
-            Action::MakeFolder { .. } | Action::MakeNode { .. } | Action::Symlink { .. } | Action::Link { .. } => Operation::Create,
+            Action::MakeFolder { .. }
+            | Action::MakeNode { .. }
+            | Action::Symlink { .. }
+            | Action::Link { .. } => Operation::Create,
             Action::Remove { .. } => Operation::Remove,
             Action::Rename { .. } => Operation::Rename,
-            Action::SetMode { .. } | Action::SetOwner { .. } | Action::SetTimes(_) | Action::SetAttribute { .. } => Operation::Change,
+            Action::SetMode { .. }
+            | Action::SetOwner { .. }
+            | Action::SetTimes(_)
+            | Action::SetAttribute { .. } => Operation::Change,
         }
     }
 
@@ -157,7 +195,8 @@ impl FileCall {
     }
 
     fn may_create(&self) -> bool {
-        matches!(self.action, Action::Open { flags, .. } if flags & O_CREAT != 0) || self.operation() == Operation::Create
+        matches!(self.action, Action::Open { flags, .. } if flags & O_CREAT != 0)
+            || self.operation() == Operation::Create
     }
 
     fn replaces_entry(&self) -> bool {
@@ -173,7 +212,9 @@ impl FileCall {
         match (&self.action, self.place.existing) {
             (Action::Open { flags, .. }, Some(_)) if flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL => true,
             (Action::Open { .. }, Some(kind)) => !matches!(kind, FileType::RegularFile | FileType::Fifo),
-            (Action::Rename { to, flags }, Some(_)) => flags & RENAME_NOREPLACE != 0 && to.existing.is_some() && self.stays_on_one_mount(),
+            (Action::Rename { to, flags }, Some(_)) => {
+                flags & RENAME_NOREPLACE != 0 && to.existing.is_some() && self.stays_on_one_mount()
+            }
             (_, Some(_)) => self.operation() == Operation::Create,
             (_, None) => !self.may_create(),
         }
@@ -181,8 +222,10 @@ impl FileCall {
 
     fn refusal(&self, profile: &Profile, place: &Place) -> Option<(Rule, Option<Grant>)> {
         let path = place.path.as_path();
-        let is_folder_call = matches!(self.action, Action::MakeFolder { .. } | Action::Remove { folder: true });
-        let target = if matches!(self.action, Action::MakeFolder { .. }) { Target::NewFolder } else { Target::Entry };
+        let is_folder_call =
+            matches!(self.action, Action::MakeFolder { .. } | Action::Remove { folder: true });
+        let target =
+            if matches!(self.action, Action::MakeFolder { .. }) { Target::NewFolder } else { Target::Entry };
         if let Err(rule) = profile.check_write(path) {
             return Some((rule, grants::narrowest(profile, path, target)));
         }
@@ -192,13 +235,24 @@ impl FileCall {
             return Some((rule, None));
         }
         // A root may be made and removed. Putting something else under its name is the parent's affair.
-        let changes_root = is_root(profile, path) && !is_folder_call && (self.replaces_entry() || self.may_create());
+        let changes_root =
+            is_root(profile, path) && !is_folder_call && (self.replaces_entry() || self.may_create());
         let parent = path.parent().filter(|_| changes_root)?;
         let rule = profile.check_write(parent).err()?;
-        Some((rule, grants::narrowest(profile, &parent.join("sibling"), Target::Entry).filter(|grant| matches!(grant, Grant::Folder(_)))))
+        Some((
+            rule,
+            grants::narrowest(profile, &parent.join("sibling"), Target::Entry)
+                .filter(|grant| matches!(grant, Grant::Folder(_))),
+        ))
     }
 
     fn denial(&self, place: &Place, rule: Rule, grant: Option<Grant>) -> Denial {
-        Denial { operation: self.operation(), target: place.path.to_string_lossy().into_owned(), program: None, rule, grant }
+        Denial {
+            operation: self.operation(),
+            target: place.path.to_string_lossy().into_owned(),
+            program: None,
+            rule,
+            grant,
+        }
     }
 }

@@ -55,21 +55,32 @@ impl Listeners {
 
 /// It reports on the network namespace in which it was made.
 fn diagnostics() -> Option<OwnedFd> {
-    rustix::net::socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, Some(netlink::SOCK_DIAG)).ok()
+    rustix::net::socket_with(
+        AddressFamily::NETLINK,
+        SocketType::RAW,
+        SocketFlags::CLOEXEC,
+        Some(netlink::SOCK_DIAG),
+    )
+    .ok()
 }
 
 /// The device as the kernel numbers it. `stat` gives another on btrfs and overlayfs.
 fn device(proc: &Proc, file: BorrowedFd) -> Option<u32> {
     let start = format!("{} ", mount_id(file)?);
     let table = proc.read("self/mountinfo")?;
-    let (major, minor) = table.lines().find(|line| line.starts_with(&start))?.split(' ').nth(2)?.split_once(':')?;
+    let (major, minor) =
+        table.lines().find(|line| line.starts_with(&start))?.split(' ').nth(2)?.split_once(':')?;
     Some(major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?)
 }
 
 fn find(diagnostics: &OwnedFd, wanted: (u32, u32)) -> Option<u64> {
-    let kind_and_flags = [SOCK_DIAG_BY_FAMILY.to_ne_bytes(), ((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes()].concat();
-    let body = [libc::AF_UNIX as u32, 1 << STATE_LISTEN, 0, UDIAG_SHOW_VFS, 0, 0].map(u32::to_ne_bytes).concat();
-    let request = [&((HEADER_BYTES + body.len()) as u32).to_ne_bytes()[..], &kind_and_flags, &[0; 8], &body].concat();
+    let kind_and_flags =
+        [SOCK_DIAG_BY_FAMILY.to_ne_bytes(), ((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes()]
+            .concat();
+    let body =
+        [libc::AF_UNIX as u32, 1 << STATE_LISTEN, 0, UDIAG_SHOW_VFS, 0, 0].map(u32::to_ne_bytes).concat();
+    let request =
+        [&((HEADER_BYTES + body.len()) as u32).to_ne_bytes()[..], &kind_and_flags, &[0; 8], &body].concat();
     rustix::net::send(diagnostics, &request, SendFlags::empty()).ok()?;
     let (mut found, mut buffer) = (None, vec![0; 32 << 10]);
     loop {
@@ -82,7 +93,8 @@ fn find(diagnostics: &OwnedFd, wanted: (u32, u32)) -> Option<u64> {
             }
             // The file is the first attribute, when the socket has one.
             let attribute = HEADER_BYTES + UNIX_DIAG_MSG_BYTES;
-            let has_file = word(message, attribute).is_some_and(|header| (header >> 16) as u16 == UNIX_DIAG_VFS);
+            let has_file =
+                word(message, attribute).is_some_and(|header| (header >> 16) as u16 == UNIX_DIAG_VFS);
             if has_file && word(message, attribute + 4).zip(word(message, attribute + 8)) == Some(wanted) {
                 found = word(message, HEADER_BYTES + 4).map(u64::from);
             }

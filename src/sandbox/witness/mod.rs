@@ -154,8 +154,12 @@ impl Witness {
         let git_controls = self.changes.git_controls.len();
         let judgement = match &paused.call {
             Call::File(call) => self.judge_file(&paused, call, scene),
-            Call::Connect { socket, address } if self.is_waiting(&paused) => self.judge_connect(&paused.trap, socket.as_fd(), address, scene),
-            Call::Listen { socket, backlog } if self.is_waiting(&paused) => self.judge_listen(socket.as_fd(), *backlog, scene),
+            Call::Connect { socket, address } if self.is_waiting(&paused) => {
+                self.judge_connect(&paused.trap, socket.as_fd(), address, scene)
+            }
+            Call::Listen { socket, backlog } if self.is_waiting(&paused) => {
+                self.judge_listen(socket.as_fd(), *backlog, scene)
+            }
             Call::Connect { .. } | Call::Listen { .. } => return false,
         };
         match judgement {
@@ -164,7 +168,9 @@ impl Witness {
             Judgement::AwaitPublishing(port) => self.publishing.push((paused.trap, port)),
             Judgement::Deny(denial, errno) => {
                 let denial = Denial { program: self.program(paused.trap.thread), ..denial };
-                if let Some(Waiter::Call(paused)) = scene.docket.deny(denial, Waiter::Call(Paused { errno, ..paused })) {
+                if let Some(Waiter::Call(paused)) =
+                    scene.docket.deny(denial, Waiter::Call(Paused { errno, ..paused }))
+                {
                     self.fail(paused);
                 }
                 return true;

@@ -4,7 +4,9 @@ use std::ffi::OsStr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 
-use rustix::fs::{self, Access, AtFlags, FileType, Gid, Mode, OFlags, RenameFlags, ResolveFlags, Uid, XattrFlags};
+use rustix::fs::{
+    self, Access, AtFlags, FileType, Gid, Mode, OFlags, RenameFlags, ResolveFlags, Uid, XattrFlags,
+};
 use rustix::io::{Errno, Result};
 
 use super::call::{Action, FileCall};
@@ -28,14 +30,21 @@ impl Outside<'_> {
             let is_folder = place.existing == Some(FileType::Directory);
             match call.action {
                 Action::Open { .. } | Action::Truncate { .. } if place.existing.is_some() => writable(name)?,
-                Action::SetMode { .. } | Action::SetOwner { .. } | Action::SetTimes(_) | Action::SetAttribute { .. } => {
-                    if fs::statat(&parent, name, AtFlags::SYMLINK_NOFOLLOW)?.st_uid != rustix::process::geteuid().as_raw() {
+                Action::SetMode { .. }
+                | Action::SetOwner { .. }
+                | Action::SetTimes(_)
+                | Action::SetAttribute { .. } => {
+                    if fs::statat(&parent, name, AtFlags::SYMLINK_NOFOLLOW)?.st_uid
+                        != rustix::process::geteuid().as_raw()
+                    {
                         return Err(Errno::PERM);
                     }
                 }
                 Action::Remove { folder: false } if is_folder => return Err(Errno::ISDIR),
                 Action::Remove { folder: true } if !is_folder => return Err(Errno::NOTDIR),
-                Action::Remove { folder: true } if place.path.read_dir().is_ok_and(|mut entries| entries.next().is_some()) => {
+                Action::Remove { folder: true }
+                    if place.path.read_dir().is_ok_and(|mut entries| entries.next().is_some()) =>
+                {
                     return Err(Errno::NOTEMPTY);
                 }
                 _ => writable(OsStr::new("."))?,
@@ -47,7 +56,8 @@ impl Outside<'_> {
     pub fn perform(&self, call: &FileCall, umask: u32) -> Response {
         let result = self.locate(&call.place.path).and_then(|(parent, name)| match call.action {
             Action::Open { flags, mode } => {
-                let file = open_regular(&parent, name, OFlags::from_bits_retain(flags as u32), mode & !umask)?;
+                let file =
+                    open_regular(&parent, name, OFlags::from_bits_retain(flags as u32), mode & !umask)?;
                 Ok(Response::Opened { file, close_on_exec: flags & libc::O_CLOEXEC != 0 })
             }
             _ => self.change(&parent, name, &call.action, umask).map(|()| Response::Return(Ok(()))),
@@ -61,7 +71,9 @@ impl Outside<'_> {
             Action::Open { .. } => Err(Errno::INVAL),
             Action::MakeFolder { mode } => fs::mkdirat(parent, name, Mode::from_raw_mode(mode & !umask)),
             Action::MakeNode { mode } => match FileType::from_raw_mode(*mode) {
-                kind @ (FileType::Fifo | FileType::RegularFile) => fs::mknodat(parent, name, kind, Mode::from_raw_mode(mode & !umask), 0),
+                kind @ (FileType::Fifo | FileType::RegularFile) => {
+                    fs::mknodat(parent, name, kind, Mode::from_raw_mode(mode & !umask), 0)
+                }
                 _ => Err(Errno::PERM),
             },
             Action::Symlink { target } => fs::symlinkat(target, parent, name),
@@ -69,23 +81,48 @@ impl Outside<'_> {
                 let (source_parent, source_name) = self.locate(&source.path)?;
                 fs::linkat(source_parent, source_name, parent, name, AtFlags::empty())
             }
-            Action::Remove { folder } => fs::unlinkat(parent, name, if *folder { AtFlags::REMOVEDIR } else { AtFlags::empty() }),
+            Action::Remove { folder } => {
+                fs::unlinkat(parent, name, if *folder { AtFlags::REMOVEDIR } else { AtFlags::empty() })
+            }
             Action::Rename { to, flags } => {
                 let (to_parent, to_name) = self.locate(&to.path)?;
-                fs::renameat_with(parent, name, to_parent, to_name, RenameFlags::from_bits_retain(*flags) - RenameFlags::WHITEOUT)
+                fs::renameat_with(
+                    parent,
+                    name,
+                    to_parent,
+                    to_name,
+                    RenameFlags::from_bits_retain(*flags) - RenameFlags::WHITEOUT,
+                )
             }
-            Action::Truncate { length } => fs::ftruncate(open_regular(parent, name, OFlags::WRONLY, 0)?, *length),
-            Action::SetMode { mode } => through_proc(parent, name, |path| fs::chmod(path, Mode::from_raw_mode(*mode))),
+            Action::Truncate { length } => {
+                fs::ftruncate(open_regular(parent, name, OFlags::WRONLY, 0)?, *length)
+            }
+            Action::SetMode { mode } => {
+                through_proc(parent, name, |path| fs::chmod(path, Mode::from_raw_mode(*mode)))
+            }
             Action::SetOwner { user, group } => {
                 // A keeper that runs as root could give a file away, where the command could not.
-                let own = [(*user, rustix::process::geteuid().as_raw()), (*group, rustix::process::getegid().as_raw())];
+                let own = [
+                    (*user, rustix::process::geteuid().as_raw()),
+                    (*group, rustix::process::getegid().as_raw()),
+                ];
                 if own.iter().any(|(asked, own)| *asked != u32::MAX && asked != own) {
                     return Err(Errno::PERM);
                 }
-                fs::chownat(parent, name, None::<Uid>, (*group != u32::MAX).then(|| Gid::from_raw(*group)), keep_link)
+                fs::chownat(
+                    parent,
+                    name,
+                    None::<Uid>,
+                    (*group != u32::MAX).then(|| Gid::from_raw(*group)),
+                    keep_link,
+                )
             }
             Action::SetTimes(times) => fs::utimensat(parent, name, times, keep_link),
-            Action::SetAttribute { name: key, .. } if ![&b"user."[..], b"system.posix_acl"].iter().any(|start| key.as_encoded_bytes().starts_with(start)) => {
+            Action::SetAttribute { name: key, .. }
+                if ![&b"user."[..], b"system.posix_acl"]
+                    .iter()
+                    .any(|start| key.as_encoded_bytes().starts_with(start)) =>
+            {
                 Err(Errno::PERM)
             }
             Action::SetAttribute { name: key, value } => through_proc(parent, name, |path| match value {
@@ -99,7 +136,16 @@ impl Outside<'_> {
     fn locate<'p>(&self, path: &'p Path) -> Result<(OwnedFd, &'p OsStr)> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::BUSY)?;
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        Ok((fs::openat2(self.0, parent, flags, Mode::empty(), ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS)?, name))
+        Ok((
+            fs::openat2(
+                self.0,
+                parent,
+                flags,
+                Mode::empty(),
+                ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS,
+            )?,
+            name,
+        ))
     }
 }
 

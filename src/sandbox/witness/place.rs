@@ -9,8 +9,8 @@ use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatVfsMoun
 use rustix::io::Errno;
 use rustix::process::Pid;
 
-use crate::os::procfs::Proc;
 use crate::os::absolute;
+use crate::os::procfs::Proc;
 
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;
@@ -44,7 +44,11 @@ impl Place {
             let base = start.as_ref().map_or(CWD, AsFd::as_fd);
             let Some(last) = name.file_name() else {
                 let whole = open_folder(base, &name).ok()?;
-                return Some(Self { path: proc.path_of(&whole)?, existing: Some(FileType::Directory), parent: Some(whole) });
+                return Some(Self {
+                    path: proc.path_of(&whole)?,
+                    existing: Some(FileType::Directory),
+                    parent: Some(whole),
+                });
             };
             let found = open_folder(base, name.parent()?).and_then(|parent| {
                 match rustix::fs::statat(&parent, last, AtFlags::SYMLINK_NOFOLLOW) {
@@ -58,10 +62,17 @@ impl Place {
                     name = OsStr::from_bytes(target.as_bytes()).into();
                     start = Some(parent);
                 }
-                Ok((parent, existing)) => return Some(Self { path: proc.path_of(&parent)?.join(last), existing, parent: Some(parent) }),
+                Ok((parent, existing)) => {
+                    return Some(Self {
+                        path: proc.path_of(&parent)?.join(last),
+                        existing,
+                        parent: Some(parent),
+                    });
+                }
                 // Perhaps a mask, which deserves a receipt.
                 Err(Errno::ACCESS) => {
-                    let base = start.as_ref().map_or(Some(PathBuf::from("/")), |start| proc.path_of(start))?;
+                    let base =
+                        start.as_ref().map_or(Some(PathBuf::from("/")), |start| proc.path_of(start))?;
                     return Some(Self { path: absolute(&base, &name), existing: None, parent: None });
                 }
                 Err(_) => return None,

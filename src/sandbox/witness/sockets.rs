@@ -25,11 +25,19 @@ use crate::sandbox::warden::link::{self, ToWarden};
 const DNS_PORT: u16 = 53;
 
 impl Witness {
-    pub(super) fn judge_connect(&mut self, trap: &Trap, socket: BorrowedFd, address: &[u8], scene: &mut Scene) -> Judgement {
+    pub(super) fn judge_connect(
+        &mut self,
+        trap: &Trap,
+        socket: BorrowedFd,
+        address: &[u8],
+        scene: &mut Scene,
+    ) -> Judgement {
         let Some((family, rest)) = address.split_first_chunk() else { return Judgement::fail(Errno::INVAL) };
         match (i32::from(u16::from_ne_bytes(*family)), rest) {
             // Abstract names belong to the network namespace.
-            (libc::AF_UNIX, [0, ..]) if self.confinement == Confinement::Namespaces => connect(socket, address),
+            (libc::AF_UNIX, [0, ..]) if self.confinement == Confinement::Namespaces => {
+                connect(socket, address)
+            }
             (libc::AF_UNIX, [0, name @ ..]) => {
                 let name = format!("@{}", String::from_utf8_lossy(name).trim_end_matches('\0'));
                 Judgement::Deny(denial(name, Rule::OutsideSocket, None), Errno::ACCESS)
@@ -51,7 +59,9 @@ impl Witness {
         if self.confinement == Confinement::Landlock {
             self.listeners.claim(socket);
         }
-        let port = || SocketAddr::try_from(rustix::net::getsockname(socket).ok()?).ok().map(|address| address.port());
+        let port = || {
+            SocketAddr::try_from(rustix::net::getsockname(socket).ok()?).ok().map(|address| address.port())
+        };
         if port().is_none() {
             return Judgement::CONTINUE;
         }
@@ -78,7 +88,9 @@ impl Witness {
         }
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let file = match (&place.parent, place.path.file_name(), place.existing) {
-            (Some(parent), Some(name), Some(FileType::Socket)) => rustix::fs::openat(parent, name, flags, Mode::empty()),
+            (Some(parent), Some(name), Some(FileType::Socket)) => {
+                rustix::fs::openat(parent, name, flags, Mode::empty())
+            }
             (None, ..) => Err(Errno::ACCESS),
             (.., None) => Err(Errno::NOENT),
             _ => Err(Errno::CONNREFUSED),
@@ -88,10 +100,18 @@ impl Witness {
             Err(errno) => return Judgement::fail(errno),
         };
         let inside = self.listeners.unix(Side::Inside, &self.proc, file.as_fd());
-        if inside.is_some_and(|inode| self.confinement == Confinement::Namespaces || self.listeners.is_claimed(inode)) {
-            let address = [&(libc::AF_UNIX as u16).to_ne_bytes()[..], format!("self/fd/{}\0", file.as_raw_fd()).as_bytes()].concat();
+        if inside.is_some_and(|inode| {
+            self.confinement == Confinement::Namespaces || self.listeners.is_claimed(inode)
+        }) {
+            let address = [
+                &(libc::AF_UNIX as u16).to_ne_bytes()[..],
+                format!("self/fd/{}\0", file.as_raw_fd()).as_bytes(),
+            ]
+            .concat();
             connect(socket, &address)
-        } else if scene.profile.check_write(&place.path).is_err() || self.listeners.unix(Side::Outside, &self.proc, file.as_fd()).is_some() {
+        } else if scene.profile.check_write(&place.path).is_err()
+            || self.listeners.unix(Side::Outside, &self.proc, file.as_fd()).is_some()
+        {
             refuse(Rule::OutsideSocket)
         } else {
             // Left behind by a server that has ended.
@@ -99,15 +119,27 @@ impl Witness {
         }
     }
 
-    fn connect_inet(&mut self, trap: &Trap, socket: BorrowedFd, address: &[u8], target: SocketAddr, scene: &mut Scene) -> Judgement {
+    fn connect_inet(
+        &mut self,
+        trap: &Trap,
+        socket: BorrowedFd,
+        address: &[u8],
+        target: SocketAddr,
+        scene: &mut Scene,
+    ) -> Judgement {
         let has_own_network = self.confinement == Confinement::Namespaces;
         let bypass = denial(target.to_string(), Rule::BypassesProxy, None);
         if rustix::net::sockopt::socket_type(socket) != Ok(SocketType::STREAM) {
             if target.port() == DNS_PORT && scene.docket.suspected.is_none() {
                 let target = format!("{target} to look up a name");
-                scene.docket.suspected = Some(Denial { target, program: self.program(trap.thread), ..bypass });
+                scene.docket.suspected =
+                    Some(Denial { target, program: self.program(trap.thread), ..bypass });
             }
-            return if has_own_network { connect(socket, address) } else { Judgement::fail(Errno::NETUNREACH) };
+            return if has_own_network {
+                connect(socket, address)
+            } else {
+                Judgement::fail(Errno::NETUNREACH)
+            };
         }
         if !is_loopback(target.ip()) {
             return Judgement::Deny(bypass, Errno::NETUNREACH);
@@ -122,10 +154,20 @@ impl Witness {
                 judgement => return judgement,
             }
         }
-        let listening = |pid| self.proc.tcp_listeners(pid).into_iter().filter(|listener| listener.port == target.port()).collect::<Vec<_>>();
+        let listening = |pid| {
+            self.proc
+                .tcp_listeners(pid)
+                .into_iter()
+                .filter(|listener| listener.port == target.port())
+                .collect::<Vec<_>>()
+        };
         let outside = listening(Pid::from_raw(scene.welcome.pid).unwrap_or_else(getpid));
         if outside.iter().all(|listener| self.listeners.is_claimed(listener.inode)) {
-            return if has_own_network || outside.is_empty() { Judgement::fail(Errno::CONNREFUSED) } else { connect(socket, address) };
+            return if has_own_network || outside.is_empty() {
+                Judgement::fail(Errno::CONNREFUSED)
+            } else {
+                connect(socket, address)
+            };
         }
         // The sandbox has its own server on this port, on the other kind of address.
         if has_own_network && !listening(getpid()).is_empty() {
@@ -133,7 +175,8 @@ impl Witness {
         }
         let destination = Destination::at(target.ip(), target.port());
         if !destination.is_allowed_by(&scene.profile.allow_hosts) {
-            let refused = denial(destination.to_string(), destination.rule(), Some(destination.narrowest_grant()));
+            let refused =
+                denial(destination.to_string(), destination.rule(), Some(destination.narrowest_grant()));
             return Judgement::Deny(refused, Errno::CONNREFUSED);
         }
         if has_own_network && link::forward(scene.warden, target).is_err() {
@@ -148,7 +191,8 @@ fn connect(socket: BorrowedFd, address: &[u8]) -> Judgement {
     let Ok(flags) = rustix::fs::fcntl_getfl(socket) else { return Judgement::fail(Errno::BADF) };
     let _ = rustix::fs::fcntl_setfl(socket, flags | OFlags::NONBLOCK);
     // On loopback the handshake is over by the second call, which gives its outcome.
-    let result = sys::connect(socket, address).or_else(|errno| if errno == Errno::INPROGRESS { sys::connect(socket, address) } else { Err(errno) });
+    let result = sys::connect(socket, address)
+        .or_else(|errno| if errno == Errno::INPROGRESS { sys::connect(socket, address) } else { Err(errno) });
     let _ = rustix::fs::fcntl_setfl(socket, flags);
     match result {
         Err(Errno::ALREADY | Errno::AGAIN) if !flags.contains(OFlags::NONBLOCK) => Judgement::TryAgainSoon,

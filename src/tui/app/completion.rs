@@ -25,19 +25,33 @@ impl App {
 
     pub(super) fn update_completion(&mut self) {
         let typed = self.draft.before_cursor();
-        let word = typed.rsplit(char::is_whitespace).next().filter(|_| self.recalled.is_none()).unwrap_or_default();
+        let word =
+            typed.rsplit(char::is_whitespace).next().filter(|_| self.recalled.is_none()).unwrap_or_default();
         let (start, completion) = (typed.len() - word.len(), &mut self.completion);
         // Files come and go, so each mention lists them afresh.
-        if !std::mem::replace(&mut completion.is_in_mention, word.starts_with('@')) && completion.is_in_mention {
+        if !std::mem::replace(&mut completion.is_in_mention, word.starts_with('@'))
+            && completion.is_in_mention
+        {
             self.effects.push(Effect::LoadFiles);
         }
         let items: Vec<Item<String>> = match word.split_at_checked(1) {
             Some(("/", name)) if word == self.draft.text() => {
                 let matching = commands::TABLE.iter().filter(|entry| entry.name.starts_with(name));
-                matching.map(|entry| Item::new(format!("/{} {}", entry.name, entry.arguments), entry.help, format!("/{} ", entry.name))).collect()
+                matching
+                    .map(|entry| {
+                        Item::new(
+                            format!("/{} {}", entry.name, entry.arguments),
+                            entry.help,
+                            format!("/{} ", entry.name),
+                        )
+                    })
+                    .collect()
             }
             Some(("@", query)) => {
-                let best = rank(completion.files.iter(), query).into_iter().take(MAX_SUGGESTIONS).map(|index| &completion.files[index]);
+                let best = rank(completion.files.iter(), query)
+                    .into_iter()
+                    .take(MAX_SUGGESTIONS)
+                    .map(|index| &completion.files[index]);
                 best.map(|path| Item::new(path, "", mentions::mention(path))).collect()
             }
             _ => Vec::new(),
@@ -46,8 +60,11 @@ impl App {
     }
 
     pub(super) fn completion_takes(&mut self, stroke: &Stroke) -> bool {
-        let (Some((start, picker)), Stroke::Action(action)) = (&mut self.completion.offer, stroke) else { return false };
-        let (range, chosen) = (*start..self.draft.before_cursor().len(), picker.selected().cloned().unwrap_or_default());
+        let (Some((start, picker)), Stroke::Action(action)) = (&mut self.completion.offer, stroke) else {
+            return false;
+        };
+        let (range, chosen) =
+            (*start..self.draft.before_cursor().len(), picker.selected().cloned().unwrap_or_default());
         match action {
             Action::Up | Action::Down => return picker.apply(*action),
             Action::Interrupt => self.completion.offer = None,

@@ -9,6 +9,7 @@ use crate::protocol::{ConversationId, SessionId, text};
 use crate::store::Conversation;
 use crate::tui::editor::Editor;
 use crate::tui::picker::{Item, Picker};
+use crate::tui::text::short_path;
 use crate::tui::viewport::{Blocks, Direction, Viewport};
 
 const CUSTOM_PROVIDER: &str = "custom";
@@ -27,9 +28,14 @@ pub(super) enum Purpose {
     Menu,
     /// Letters act on the session.
     Sessions,
-    Search { is_found: bool },
+    Search {
+        is_found: bool,
+    },
     Address,
-    Key { provider: String, base_url: Option<String> },
+    Key {
+        provider: String,
+        base_url: Option<String>,
+    },
 }
 
 #[derive(Clone)]
@@ -54,8 +60,20 @@ pub enum ConversationMenu {
 }
 
 impl App {
-    fn open(&mut self, title: impl Into<String>, hint: &'static str, purpose: Purpose, items: Vec<Item<Pick>>) {
-        self.dialog = Some(Dialog { title: title.into(), hint, purpose, line: Editor::default(), picker: Picker::new(items) });
+    fn open(
+        &mut self,
+        title: impl Into<String>,
+        hint: &'static str,
+        purpose: Purpose,
+        items: Vec<Item<Pick>>,
+    ) {
+        self.dialog = Some(Dialog {
+            title: title.into(),
+            hint,
+            purpose,
+            line: Editor::default(),
+            picker: Picker::new(items),
+        });
     }
 
     fn open_menu(&mut self, title: impl Into<String>, items: Vec<Item<Pick>>) {
@@ -63,12 +81,21 @@ impl App {
     }
 
     pub(super) fn open_search(&mut self, needle: &str) {
-        self.open("Search", "Enter or ↑ earlier · ↓ later · Esc closes", Purpose::Search { is_found: true }, Vec::new());
+        self.open(
+            "Search",
+            "Enter or ↑ earlier · ↓ later · Esc closes",
+            Purpose::Search { is_found: true },
+            Vec::new(),
+        );
         self.on_dialog_stroke(Stroke::Paste(needle.to_owned()));
     }
 
     pub(super) fn open_history(&mut self) {
-        let items = self.history().into_iter().map(|text| Item::new(text::head(text, 400), "", Pick::Draft(text.to_owned()))).collect();
+        let items = self
+            .history()
+            .into_iter()
+            .map(|text| Item::new(text::head(text, 400), "", Pick::Draft(text.to_owned())))
+            .collect();
         self.open_menu("Earlier messages", items);
     }
 
@@ -78,9 +105,22 @@ impl App {
     }
 
     pub fn choose_provider(&mut self) {
-        let own = self.config.providers.keys().filter(|name| presets::find(name).is_none()).map(|name| Item::new(name, "from your settings", Pick::Provider(name.clone())));
-        let detail = |preset: &presets::Preset| if preset.env_key.is_some() { "hosted; needs a key".to_owned() } else { format!("on this machine, at {}", preset.base_url) };
-        let known = PRESETS.iter().map(|preset| Item::new(preset.title, detail(preset), Pick::Provider(preset.name.to_owned())));
+        let own = self
+            .config
+            .providers
+            .keys()
+            .filter(|name| presets::find(name).is_none())
+            .map(|name| Item::new(name, "from your settings", Pick::Provider(name.clone())));
+        let detail = |preset: &presets::Preset| {
+            if preset.env_key.is_some() {
+                "hosted; needs a key".to_owned()
+            } else {
+                format!("on this machine, at {}", preset.base_url)
+            }
+        };
+        let known = PRESETS
+            .iter()
+            .map(|preset| Item::new(preset.title, detail(preset), Pick::Provider(preset.name.to_owned())));
         let others = [
             Item::new("Another server", "any that speaks Chat Completions", Pick::OtherServer),
             Item::new("Take the tour", "two minutes, with no key and no network", Pick::Tour),
@@ -91,17 +131,38 @@ impl App {
     }
 
     pub fn ask_for_key(&mut self, provider: String, base_url: Option<String>) {
-        let title = format!("The key for {}", base_url.as_ref().map_or(provider.clone(), |url| format!("{url}, if it wants one")));
-        self.open(title, "saved in a file that only you can read · Enter saves · Esc closes", Purpose::Key { provider, base_url }, Vec::new());
+        let title = format!(
+            "The key for {}",
+            base_url.as_ref().map_or(provider.clone(), |url| format!("{url}, if it wants one"))
+        );
+        self.open(
+            title,
+            "saved in a file that only you can read · Enter saves · Esc closes",
+            Purpose::Key { provider, base_url },
+            Vec::new(),
+        );
     }
 
     pub fn choose_conversation(&mut self, menu: ConversationMenu, mut conversations: Vec<Conversation>) {
-        let (own, workspace) = self.overview.as_ref().map(|overview| (&overview.conversation, &overview.workspace)).unzip();
+        let (own, workspace) =
+            self.overview.as_ref().map(|overview| (&overview.conversation, &overview.workspace)).unzip();
         conversations.retain(|conversation| Some(&conversation.id) != own);
         conversations.sort_by_key(|conversation| Some(&conversation.workspace) != workspace);
         let item = |Conversation { id, workspace, title, updated_ms, .. }| {
-            let detail = format!("{} ago · {} · {id}", text::duration(self.now_ms.saturating_sub(updated_ms).max(1000)), self.short_path(&workspace));
-            Item::new(title.clone(), detail, if let ConversationMenu::Resume = menu { Pick::Resume(id) } else { Pick::AskToDelete(id, title) })
+            let detail = format!(
+                "{} ago · {} · {id}",
+                text::duration(self.now_ms.saturating_sub(updated_ms).max(1000)),
+                short_path(&workspace, &self.home)
+            );
+            Item::new(
+                title.clone(),
+                detail,
+                if let ConversationMenu::Resume = menu {
+                    Pick::Resume(id)
+                } else {
+                    Pick::AskToDelete(id, title)
+                },
+            )
         };
         match (conversations.into_iter().map(item).collect::<Vec<_>>(), menu) {
             (items, _) if items.is_empty() => self.say(Level::Info, "There is no other conversation."),
@@ -111,12 +172,26 @@ impl App {
     }
 
     pub fn choose_turn(&mut self, turns: &[(u64, &str)]) {
-        let earlier = turns.iter().enumerate().rev().map(|(index, (_, text))| Item::new(text::head(text, 400), format!("before turn {}", index + 1), Pick::Fork(Some(index + 1))));
-        self.open_menu("Fork. Files are not changed.", std::iter::once(Item::new("All of it", "", Pick::Fork(None))).chain(earlier).collect());
+        let earlier = turns.iter().enumerate().rev().map(|(index, (_, text))| {
+            Item::new(
+                text::head(text, 400),
+                format!("before turn {}", index + 1),
+                Pick::Fork(Some(index + 1)),
+            )
+        });
+        self.open_menu(
+            "Fork. Files are not changed.",
+            std::iter::once(Item::new("All of it", "", Pick::Fork(None))).chain(earlier).collect(),
+        );
     }
 
     pub(super) fn choose_session(&mut self) {
-        self.open("Sessions", "Enter attach · l output · p pane · i interrupt · x kill · Esc close", Purpose::Sessions, Vec::new());
+        self.open(
+            "Sessions",
+            "Enter attach · l output · p pane · i interrupt · x kill · Esc close",
+            Purpose::Sessions,
+            Vec::new(),
+        );
         self.refresh_session_menu();
     }
 
@@ -124,9 +199,21 @@ impl App {
         let item = |session: &LiveSession| {
             let (info, ports) = (&session.info, session.ports.iter().map(|port| format!(":{}", port.number)));
             let age = text::duration(self.now_ms.saturating_sub(info.started_ms).max(1000));
-            let doing = if session.needs_person() { format!("NEEDS YOU: {}", session.doing()) } else { session.doing().to_owned() };
-            let facts: Vec<String> = [doing, age, if info.sandboxed { "sandboxed" } else { "no sandbox" }.to_owned()].into_iter().chain(ports).collect();
-            Item::new(format!("{}  {}", info.id, text::head(&info.command, 400)), facts.join(" · "), Pick::Session(info.id))
+            let doing = if session.needs_person() {
+                format!("NEEDS YOU: {}", session.doing())
+            } else {
+                session.doing().to_owned()
+            };
+            let facts: Vec<String> =
+                [doing, age, if info.sandboxed { "sandboxed" } else { "no sandbox" }.to_owned()]
+                    .into_iter()
+                    .chain(ports)
+                    .collect();
+            Item::new(
+                format!("{}  {}", info.id, text::head(&info.command, 400)),
+                facts.join(" · "),
+                Pick::Session(info.id),
+            )
         };
         let items: Vec<_> = self.sessions.iter().map(item).collect();
         match &mut self.dialog {
@@ -145,12 +232,20 @@ impl App {
         let Some(mut dialog) = self.dialog.take() else { return };
         let is_list = matches!(dialog.purpose, Purpose::Menu | Purpose::Sessions);
         match (&stroke, session) {
-            (Stroke::Action(Action::Interrupt | Action::Cancel), _) | (Stroke::Char('q'), Some(_)) => return self.searched().0.end_search(),
-            (Stroke::Char('/' | '!'), _) if is_list && dialog.line.text().is_empty() => return self.on_composer_stroke(stroke, &[]),
+            (Stroke::Action(Action::Interrupt | Action::Cancel), _) | (Stroke::Char('q'), Some(_)) => {
+                return self.searched().0.end_search();
+            }
+            (Stroke::Char('/' | '!'), _) if is_list && dialog.line.text().is_empty() => {
+                return self.on_composer_stroke(stroke, &[]);
+            }
             (Stroke::Action(action), _) if is_list && dialog.picker.apply(*action) => {}
-            (Stroke::Action(Action::Submit), _) if !matches!(dialog.purpose, Purpose::Search { .. }) => return self.conclude(dialog),
+            (Stroke::Action(Action::Submit), _) if !matches!(dialog.purpose, Purpose::Search { .. }) => {
+                return self.conclude(dialog);
+            }
             (Stroke::Char('l'), Some(id)) => return self.effects.push(Effect::OpenLog(id)),
-            (Stroke::Char('p'), Some(id)) => return (self.pane.is_wanted, self.pane.chosen) = (Some(true), Some(id)),
+            (Stroke::Char('p'), Some(id)) => {
+                return (self.pane.is_wanted, self.pane.chosen) = (Some(true), Some(id));
+            }
             (Stroke::Char('i'), Some(id)) => self.effects.push(Effect::InterruptSession(id)),
             (Stroke::Char('x'), Some(session)) => self.effects.push(Effect::Send(Op::Kill { session })),
             (_, Some(_)) => {}
@@ -159,7 +254,15 @@ impl App {
                 dialog.picker.narrow(dialog.line.text());
                 if let Purpose::Search { is_found } = &mut dialog.purpose {
                     let (view, blocks) = self.searched();
-                    *is_found = view.search(blocks, dialog.line.text(), if stroke == Stroke::Action(Action::Down) { Direction::Later } else { Direction::Earlier });
+                    *is_found = view.search(
+                        blocks,
+                        dialog.line.text(),
+                        if stroke == Stroke::Action(Action::Down) {
+                            Direction::Later
+                        } else {
+                            Direction::Earlier
+                        },
+                    );
                 }
             }
         }
@@ -182,17 +285,37 @@ impl App {
                     Err(reason) => self.say(Level::Error, reason),
                 };
             }
-            (Purpose::Key { provider, base_url }, _) => Effect::SaveChoice(Choice { provider, base_url, key: Some(line).filter(|key| !key.is_empty()) }),
+            (Purpose::Key { provider, base_url }, _) => Effect::SaveChoice(Choice {
+                provider,
+                base_url,
+                key: Some(line).filter(|key| !key.is_empty()),
+            }),
             (_, Some(Pick::Session(id))) => Effect::Attach(id),
-            (_, Some(Pick::Model(name))) => Effect::Send(Op::Configure { overrides: vec![string_override("model", &name)] }),
+            (_, Some(Pick::Model(name))) => {
+                Effect::Send(Op::Configure { overrides: vec![string_override("model", &name)] })
+            }
             (_, Some(Pick::Provider(name))) => Effect::UseProvider(name),
             (_, Some(Pick::Tour)) => Effect::Tour,
             (_, Some(Pick::Resume(id))) => Effect::Open(Some(id)),
             (_, Some(Pick::Delete(id))) => Effect::Delete(id),
             (_, Some(Pick::Fork(turn))) => Effect::Fork(turn),
-            (_, Some(Pick::OtherServer)) => return self.open("The server's address", "such as http://127.0.0.1:8080/v1 · Esc closes", Purpose::Address, Vec::new()),
+            (_, Some(Pick::OtherServer)) => {
+                return self.open(
+                    "The server's address",
+                    "such as http://127.0.0.1:8080/v1 · Esc closes",
+                    Purpose::Address,
+                    Vec::new(),
+                );
+            }
             (_, Some(Pick::AskToDelete(id, title))) => {
-                let items = vec![Item::new("Keep it", "", Pick::Nothing), Item::new("Delete it", "with its sessions' output; this can't be undone", Pick::Delete(id))];
+                let items = vec![
+                    Item::new("Keep it", "", Pick::Nothing),
+                    Item::new(
+                        "Delete it",
+                        "with its sessions' output; this can't be undone",
+                        Pick::Delete(id),
+                    ),
+                ];
                 return self.open_menu(format!("Delete \"{}\"?", text::one_line(&title, 40)), items);
             }
             (_, Some(Pick::Draft(text))) => return self.draft.set(&text),

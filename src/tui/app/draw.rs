@@ -1,7 +1,5 @@
 //! The whole screen, from the bottom up: status line, composer or dialog, card, strip, transcript and pane.
 
-use std::path::Path;
-
 use crossterm::event::KeyModifiers;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Position, Rect};
@@ -13,7 +11,7 @@ use super::{App, SPINNER_STEP, WIDE_COLUMNS};
 use crate::config::Action;
 use crate::protocol::session::Size;
 use crate::protocol::text::{count, duration, one_line};
-use crate::tui::text::{self, Sheet, Spans, plain, span};
+use crate::tui::text::{self, Sheet, Spans, plain, short_path, span};
 use crate::tui::theme::{BOLD, REVERSED};
 use crate::tui::viewport::Blocks;
 
@@ -43,16 +41,27 @@ impl App {
         };
         if let Some(pager) = &mut self.pager {
             pager.view.draw(&mut pager.pages, buffer, area);
-            let waiting = self.card.as_ref().map(|_| span(" A card is waiting. ", self.transcript.theme.warning));
+            let waiting =
+                self.card.as_ref().map(|_| span(" A card is waiting. ", self.transcript.theme.warning));
             let title = span(format!(" {} ", one_line(&pager.title, 50)), REVERSED);
             let rest = text::draw(buffer, status, &[title].into_iter().chain(waiting).collect::<Spans>());
-            text::draw_right(buffer, rest, &[span(self.flash.as_ref().map_or("↑↓ scroll · / search · q close", |(text, _)| text), self.transcript.theme.faint)]);
+            text::draw_right(
+                buffer,
+                rest,
+                &[span(
+                    self.flash.as_ref().map_or("↑↓ scroll · / search · q close", |(text, _)| text),
+                    self.transcript.theme.faint,
+                )],
+            );
             return cursor;
         }
         self.draw_status(buffer, status);
         if let Some((view, card)) = self.card.as_mut().zip(self.transcript.cards.first()) {
-            let (theme, height) = (&self.transcript.theme, view.height(card, area.width, &self.transcript.theme));
-            cursor = view.draw(card, self.transcript.cards.len(), buffer, take_bottom(&mut area, height.into()), theme).or(cursor);
+            let (theme, height) =
+                (&self.transcript.theme, view.height(card, area.width, &self.home, &self.transcript.theme));
+            cursor = view
+                .draw(card, self.transcript.cards.len(), buffer, take_bottom(&mut area, height.into()), theme)
+                .or(cursor);
         }
         self.draw_strip(buffer, &mut area);
         self.draw_activity(buffer, &mut area);
@@ -64,15 +73,24 @@ impl App {
             let hint = format!(" ↓ {} goes to the end ", self.config.keys.name(Action::Bottom));
             text::draw_right(buffer, take_bottom(&mut area, 1), &[span(hint, REVERSED)]);
         }
-        if self.pane.has_keyboard { pane_cursor } else { cursor.filter(|cursor| buffer.area.contains(*cursor)) }
+        if self.pane.has_keyboard {
+            pane_cursor
+        } else {
+            cursor.filter(|cursor| buffer.area.contains(*cursor))
+        }
     }
 
     fn draw_welcome(&self, buffer: &mut Buffer, area: Rect) {
         let (theme, mut sheet) = (&self.transcript.theme, Sheet::new(area.width.into()));
         sheet.blank();
         sheet.indent(plain("  "));
-        sheet.write(vec![span("perch ", theme.accent.patch(BOLD)), span(env!("CARGO_PKG_VERSION"), theme.faint)], text::Break::AtWords);
-        self.overview.iter().for_each(|overview| sheet.say(self.short_path(&overview.workspace), theme.faint));
+        sheet.write(
+            vec![span("perch ", theme.accent.patch(BOLD)), span(env!("CARGO_PKG_VERSION"), theme.faint)],
+            text::Break::AtWords,
+        );
+        self.overview
+            .iter()
+            .for_each(|overview| sheet.say(short_path(&overview.workspace, &self.home), theme.faint));
         sheet.blank();
         sheet.say("Describe a task, or run a command with !. What is started keeps running after Esc, and after you quit.", Style::new());
         sheet.rows.iter().zip(area.rows()).for_each(|(row, line)| row.draw(buffer, line));
@@ -82,8 +100,11 @@ impl App {
     fn framed(&self, buffer: &mut Buffer, area: &mut Rect, rows: usize, title: &str) -> Rect {
         let has_rule = usize::from(area.height) > rows;
         let frame = take_bottom(area, rows + 1);
-        let block = Block::new().borders(if has_rule { Borders::TOP } else { Borders::NONE }).border_style(self.transcript.theme.faint);
-        let block = if title.is_empty() || !has_rule { block } else { block.title(span(format!("{title} "), BOLD)) };
+        let block = Block::new()
+            .borders(if has_rule { Borders::TOP } else { Borders::NONE })
+            .border_style(self.transcript.theme.faint);
+        let block =
+            if title.is_empty() || !has_rule { block } else { block.title(span(format!("{title} "), BOLD)) };
         let inner = block.inner(frame);
         block.render(frame, buffer);
         inner
@@ -92,18 +113,42 @@ impl App {
     fn draw_composer(&mut self, buffer: &mut Buffer, area: &mut Rect) -> Option<Position> {
         let theme = self.transcript.theme;
         if let Some((_, picker)) = &self.completion.offer {
-            picker.draw(buffer, take_bottom(area, picker.count().min(MAX_SUGGESTION_ROWS).min(usize::from(area.height) / 2)), &theme);
+            picker.draw(
+                buffer,
+                take_bottom(area, picker.count().min(MAX_SUGGESTION_ROWS).min(usize::from(area.height) / 2)),
+                &theme,
+            );
         }
         let rows = self.draft.rows(area.width.saturating_sub(2).into()).len();
         let shown = rows.min(MAX_COMPOSER_ROWS).min(usize::from(area.height) / 3).max(1);
-        let inner = self.framed(buffer, area, shown, &if rows > shown { count(self.draft.text().lines().count(), "line") } else { String::new() });
-        let field = text::draw(buffer, inner, &[span("› ", if self.pane.has_keyboard { theme.faint } else { theme.accent.patch(BOLD) })]);
+        let inner = self.framed(
+            buffer,
+            area,
+            shown,
+            &if rows > shown { count(self.draft.text().lines().count(), "line") } else { String::new() },
+        );
+        let field = text::draw(
+            buffer,
+            inner,
+            &[span("› ", if self.pane.has_keyboard { theme.faint } else { theme.accent.patch(BOLD) })],
+        );
         if self.draft.text().is_empty() {
             let keys = self.config.keys.of(Action::Newline);
             // Only some terminals can tell Shift+Enter from Enter.
-            let newline = keys.iter().find(|key| (key.1 == KeyModifiers::SHIFT) == self.has_rich_keys).or(keys.first()).map(|key| format!(" · {key} new line"));
+            let newline = keys
+                .iter()
+                .find(|key| (key.1 == KeyModifiers::SHIFT) == self.has_rich_keys)
+                .or(keys.first())
+                .map(|key| format!(" · {key} new line"));
             let long = format!("Message, !command, @file or /help{}", newline.unwrap_or_default());
-            text::draw(buffer, field, &[span(if long.chars().count() <= field.width.into() { &long } else { "Message, or /help" }, theme.faint)]);
+            text::draw(
+                buffer,
+                field,
+                &[span(
+                    if long.chars().count() <= field.width.into() { &long } else { "Message, or /help" },
+                    theme.faint,
+                )],
+            );
         }
         Some(self.draft.draw(buffer, field))
     }
@@ -111,14 +156,25 @@ impl App {
     fn draw_dialog(&mut self, buffer: &mut Buffer, area: &mut Rect) -> Option<Position> {
         let (theme, mut dialog) = (self.transcript.theme, self.dialog.take()?);
         let is_missing = dialog.purpose == Purpose::Search { is_found: false };
-        text::draw(buffer, take_bottom(area, 1), &[if is_missing { span("  no match", theme.warning) } else { span(format!("  {}", dialog.hint), theme.faint) }]);
+        text::draw(
+            buffer,
+            take_bottom(area, 1),
+            &[if is_missing {
+                span("  no match", theme.warning)
+            } else {
+                span(format!("  {}", dialog.hint), theme.faint)
+            }],
+        );
         let has_line = dialog.purpose != Purpose::Sessions;
         let items = dialog.picker.count().min(MAX_MENU_ROWS).min(usize::from(area.height.saturating_sub(2)));
         let mut inner = self.framed(buffer, area, items + usize::from(has_line), &dialog.title);
         dialog.picker.draw(buffer, take_bottom(&mut inner, items), &theme);
         let field = text::draw(buffer, inner, &[span("› ", theme.accent.patch(BOLD))]);
         let cursor = match dialog.purpose {
-            Purpose::Key { .. } => text::draw(buffer, field, &[plain("•".repeat(dialog.line.text().chars().count()))]).as_position(),
+            Purpose::Key { .. } => {
+                text::draw(buffer, field, &[plain("•".repeat(dialog.line.text().chars().count()))])
+                    .as_position()
+            }
             _ => dialog.line.draw(buffer, field),
         };
         self.dialog = Some(dialog);
@@ -128,12 +184,19 @@ impl App {
     fn draw_status(&self, buffer: &mut Buffer, line: Rect) {
         let (theme, Some(overview)) = (&self.transcript.theme, &self.overview) else { return };
         let is_open = overview.sandbox_mode == "danger-full-access";
-        let used = (self.transcript.context_tokens * 100).checked_div(overview.context_window).filter(|_| self.transcript.context_tokens > 0);
+        let used = (self.transcript.context_tokens * 100)
+            .checked_div(overview.context_window)
+            .filter(|_| self.transcript.context_tokens > 0);
         let parts = [
-            Some(span(one_line(overview.model.as_deref().unwrap_or("no model"), usize::from(line.width).min(40)), theme.accent)),
+            Some(span(
+                one_line(overview.model.as_deref().unwrap_or("no model"), usize::from(line.width).min(40)),
+                theme.accent,
+            )),
             Some(span(&overview.approval_policy, theme.faint)),
             Some(span(&overview.sandbox_mode, if is_open { theme.warning } else { theme.faint })),
-            used.map(|used| span(format!("{used}% context"), if used > 70 { theme.warning } else { theme.faint })),
+            used.map(|used| {
+                span(format!("{used}% context"), if used > 70 { theme.warning } else { theme.faint })
+            }),
             (!self.sessions.is_empty()).then(|| span(count(self.sessions.len(), "session"), theme.faint)),
         ];
         let flash = self.flash.as_ref().map(|(text, _)| span(format!(" {text} "), REVERSED));
@@ -146,7 +209,11 @@ impl App {
         }
         match flash {
             Some(flash) => text::draw_right(buffer, line, &[flash]),
-            None => text::draw_right(buffer, rest, &[span(format!("  {}", self.short_path(&overview.workspace)), theme.faint)]),
+            None => text::draw_right(
+                buffer,
+                rest,
+                &[span(format!("  {}", short_path(&overview.workspace, &self.home)), theme.faint)],
+            ),
         }
     }
 
@@ -156,30 +223,70 @@ impl App {
         sessions.sort_by_key(|session| !session.needs_person());
         let mut rest = take_bottom(area, usize::from(!sessions.is_empty() && area.height > 2));
         for (index, session) in sessions.iter().enumerate() {
-            let (id, style) = (session.info.id, if session.needs_person() { theme.warning.patch(BOLD) } else { theme.good });
-            let need = session.needs_person().then(|| format!(" {}{}", session.doing(), if session.is_held { String::new() } else { format!(": /attach {id}") }));
-            let ports: String = session.ports.iter().take(2).map(|port| format!(" :{}", port.number)).collect();
-            let piece = [span(format!("● {id} "), style), span(one_line(&session.info.command, 22) + &ports, theme.faint), span(need.unwrap_or_default() + "  ", style)];
+            let (id, style) = (
+                session.info.id,
+                if session.needs_person() { theme.warning.patch(BOLD) } else { theme.good },
+            );
+            let need = session.needs_person().then(|| {
+                format!(
+                    " {}{}",
+                    session.doing(),
+                    if session.is_held { String::new() } else { format!(": /attach {id}") }
+                )
+            });
+            let ports: String =
+                session.ports.iter().take(2).map(|port| format!(" :{}", port.number)).collect();
+            let piece = [
+                span(format!("● {id} "), style),
+                span(one_line(&session.info.command, 22) + &ports, theme.faint),
+                span(need.unwrap_or_default() + "  ", style),
+            ];
             if index > 0 && text::width(&piece) + 4 > rest.width.into() {
                 text::draw(buffer, rest, &[span(format!("+{}", sessions.len() - index), theme.faint)]);
                 return;
             }
             rest = text::draw(buffer, rest, &piece);
         }
-        text::draw_right(buffer, rest, &[span(format!("/ps · {} attach", self.config.keys.name(Action::FullScreen)), theme.faint)]);
+        text::draw_right(
+            buffer,
+            rest,
+            &[span(format!("/ps · {} attach", self.config.keys.name(Action::FullScreen)), theme.faint)],
+        );
     }
 
     fn draw_activity(&self, buffer: &mut Buffer, area: &mut Rect) {
         let (theme, keys) = (&self.transcript.theme, &self.config.keys);
         for message in self.transcript.queued.iter().rev().take(MAX_QUEUED_ROWS) {
-            let (line, hint) = (take_bottom(area, 1), span(format!("  {} edits", keys.name(Action::Unqueue)), theme.faint));
-            text::draw(buffer, line, &[span("↳ queued: ", theme.faint), plain(one_line(&message.text, usize::from(line.width).saturating_sub(12 + hint.width()).max(10))), hint]);
+            let (line, hint) =
+                (take_bottom(area, 1), span(format!("  {} edits", keys.name(Action::Unqueue)), theme.faint));
+            text::draw(
+                buffer,
+                line,
+                &[
+                    span("↳ queued: ", theme.faint),
+                    plain(one_line(
+                        &message.text,
+                        usize::from(line.width).saturating_sub(12 + hint.width()).max(10),
+                    )),
+                    hint,
+                ],
+            );
         }
-        if let Some(started) = self.transcript.turn_started_ms.filter(|_| self.card.is_none() && area.height > 2) {
+        if let Some(started) =
+            self.transcript.turn_started_ms.filter(|_| self.card.is_none() && area.height > 2)
+        {
             let elapsed = self.now_ms.saturating_sub(started);
             let frame = SPINNER[(elapsed / SPINNER_STEP.as_millis() as u64) as usize % SPINNER.len()];
-            let facts = format!("{}· {} interrupts", if elapsed < 1000 { String::new() } else { duration(elapsed) + " " }, keys.name(Action::Interrupt));
-            text::draw(buffer, take_bottom(area, 1), &[span(format!("{frame} Working "), theme.accent), span(facts, theme.faint)]);
+            let facts = format!(
+                "{}· {} interrupts",
+                if elapsed < 1000 { String::new() } else { duration(elapsed) + " " },
+                keys.name(Action::Interrupt)
+            );
+            text::draw(
+                buffer,
+                take_bottom(area, 1),
+                &[span(format!("{frame} Working "), theme.accent), span(facts, theme.faint)],
+            );
         }
         take_bottom(area, usize::from(area.height > 8));
     }
@@ -187,7 +294,9 @@ impl App {
     /// Beside the transcript, or above it in a narrow window. Leaves the rest in `area`.
     fn draw_pane(&mut self, buffer: &mut Buffer, area: &mut Rect) -> Option<Position> {
         let is_preview = self.previewed_session().is_some();
-        let Some(session) = self.session(self.watched().map(|(id, _)| id)) else { return self.pane.size.take().and(None) };
+        let Some(session) = self.session(self.watched().map(|(id, _)| id)) else {
+            return self.pane.size.take().and(None);
+        };
         let (theme, name) = (self.transcript.theme, |action| self.config.keys.name(action));
         let halves = [Constraint::Fill(1); 2];
         let pane;
@@ -199,17 +308,32 @@ impl App {
         let (style, hint) = match (is_preview, self.pane.has_keyboard) {
             (true, _) => (theme.faint, String::new()),
             (_, true) => (theme.accent, format!(" typing here · {} leaves ", name(Action::Detach))),
-            _ => (theme.faint, format!(" {} type · {} full screen · {} hide ", name(Action::TakeKeyboard), name(Action::FullScreen), name(Action::Pane))),
+            _ => (
+                theme.faint,
+                format!(
+                    " {} type · {} full screen · {} hide ",
+                    name(Action::TakeKeyboard),
+                    name(Action::FullScreen),
+                    name(Action::Pane)
+                ),
+            ),
         };
-        let title = span(format!(" {} · {} ", session.info.id, one_line(&session.info.command, usize::from(pane.width).saturating_sub(12))), BOLD);
-        let frame = Block::bordered().border_type(BorderType::Rounded).border_style(style).title(title).title_bottom(span(hint, style));
+        let title = span(
+            format!(
+                " {} · {} ",
+                session.info.id,
+                one_line(&session.info.command, usize::from(pane.width).saturating_sub(12))
+            ),
+            BOLD,
+        );
+        let frame = Block::bordered()
+            .border_type(BorderType::Rounded)
+            .border_style(style)
+            .title(title)
+            .title_bottom(span(hint, style));
         let inner = frame.inner(pane);
         frame.render(pane, buffer);
         self.pane.size = (!is_preview).then_some(Size { rows: inner.height, cols: inner.width });
         self.peek.draw(buffer, inner, &theme).filter(|cursor| inner.contains(*cursor))
-    }
-
-    pub(super) fn short_path(&self, path: &Path) -> String {
-        path.strip_prefix(&self.home).map_or_else(|_| path.display().to_string(), |rest| Path::new("~").join(rest).display().to_string())
     }
 }

@@ -45,8 +45,12 @@ impl App {
             Input::Mouse(mouse, at) => return self.on_mouse(mouse, at),
             Input::Focus(has_focus) => return self.has_focus = Some(has_focus),
             Input::HasRichKeys => return self.has_rich_keys = true,
-            Input::IsLight(is_light) => return self.transcript.set_theme(Theme::choose(self.config.tui.theme, Some(is_light))),
-            Input::Paste(text) if self.pane.has_keyboard => return self.effects.push(Effect::Keys(self.peek.paste(&text))),
+            Input::IsLight(is_light) => {
+                return self.transcript.set_theme(Theme::choose(self.config.tui.theme, Some(is_light)));
+            }
+            Input::Paste(text) if self.pane.has_keyboard => {
+                return self.effects.push(Effect::Keys(self.peek.paste(&text)));
+            }
             Input::Paste(text) if text.len() + self.draft.text().len() > MAX_DRAFT_BYTES => {
                 return self.say(Level::Error, "That paste would take the draft past the limit of 2 MiB. Save it to a file, and name that.");
             }
@@ -65,7 +69,11 @@ impl App {
             Some(Stroke::Action(Action::Suspend)) => self.effects.push(Effect::Suspend),
             Some(stroke) if self.dialog.is_some() || self.pager.is_some() => {
                 self.disarm_card();
-                if self.dialog.is_some() { self.on_dialog_stroke(stroke) } else { self.on_pager_stroke(&stroke) }
+                if self.dialog.is_some() {
+                    self.on_dialog_stroke(stroke)
+                } else {
+                    self.on_pager_stroke(&stroke)
+                }
             }
             Some(stroke) if self.card_takes(&stroke) => {}
             Some(stroke) => self.on_composer_stroke(stroke, &bytes),
@@ -90,14 +98,18 @@ impl App {
         }
         let is_pressed = view.is_pressed();
         match (&mut view.message, stroke) {
-            (_, Stroke::Action(action @ (Action::PageUp | Action::PageDown))) => return is_long && scroll(&mut view.view, &mut view.rows, *action),
+            (_, Stroke::Action(action @ (Action::PageUp | Action::PageDown))) => {
+                return is_long && scroll(&mut view.view, &mut view.rows, *action);
+            }
             (Some(_), Stroke::Action(Action::Interrupt | Action::Cancel)) => view.message = None,
             (Some(message), Stroke::Action(Action::Submit)) => {
                 let message = Some(message.take()).filter(|text| !text.trim().is_empty());
                 self.answer(Answer::No, message);
             }
             (Some(message), _) => _ = stroke.edit(message, true),
-            (None, Stroke::Action(Action::Interrupt)) if self.transcript.turn_started_ms.is_none() => self.answer(Answer::No, None),
+            (None, Stroke::Action(Action::Interrupt)) if self.transcript.turn_started_ms.is_none() => {
+                self.answer(Answer::No, None)
+            }
             // An answer may be followed by Enter out of habit.
             (None, Stroke::Action(Action::Submit)) if is_pressed && self.draft.text().is_empty() => {}
             (None, _) => {
@@ -136,10 +148,13 @@ impl App {
         if self.completion_takes(&stroke) {
             return;
         }
-        let (is_empty, is_working) = (self.draft.text().is_empty(), self.transcript.turn_started_ms.is_some());
+        let (is_empty, is_working) =
+            (self.draft.text().is_empty(), self.transcript.turn_started_ms.is_some());
         let session = self.current_session().map(|session| (session.info.id, session.info.tty));
         match stroke {
-            Stroke::Action(Action::Delete) if is_empty && !bytes.ends_with(b"~") => self.effects.push(Effect::Quit),
+            Stroke::Action(Action::Delete) if is_empty && !bytes.ends_with(b"~") => {
+                self.effects.push(Effect::Quit)
+            }
             Stroke::Paste(text) => self.draft.insert(&as_mention(&text).unwrap_or(text)),
             _ if stroke.edit(&mut self.draft, false) => {}
             Stroke::Char(_) => {}
@@ -147,9 +162,13 @@ impl App {
                 (Action::Submit, _) => self.submit(),
                 (Action::Newline, _) => self.draft.insert("\n"),
                 (Action::Cancel, _) if !is_empty => self.draft.set(""),
-                (Action::Interrupt | Action::Cancel, _) if is_working => self.effects.push(Effect::Send(Op::Interrupt)),
+                (Action::Interrupt | Action::Cancel, _) if is_working => {
+                    self.effects.push(Effect::Send(Op::Interrupt))
+                }
                 (Action::Interrupt, _) => self.view.go_to_end(),
-                (Action::Cancel, _) if self.flash.as_ref().is_some_and(|(text, _)| text == PRESS_AGAIN) => self.effects.push(Effect::Quit),
+                (Action::Cancel, _) if self.flash.as_ref().is_some_and(|(text, _)| text == PRESS_AGAIN) => {
+                    self.effects.push(Effect::Quit)
+                }
                 (Action::Cancel, _) => self.flash(PRESS_AGAIN),
                 (Action::Up | Action::Unqueue, _) if !self.transcript.queued.is_empty() => self.unqueue(),
                 (Action::Up | Action::Down, _) => self.recall(action == Action::Up),
@@ -157,10 +176,15 @@ impl App {
                 (Action::Editor, _) => self.effects.push(Effect::EditDraft),
                 (Action::Search, _) => self.open_search(""),
                 (Action::Expand, _) => self.transcript.toggle_all(),
-                (Action::Pane | Action::TakeKeyboard | Action::FullScreen | Action::Scrollback, None) => self.flash("No session is running"),
+                (Action::Pane | Action::TakeKeyboard | Action::FullScreen | Action::Scrollback, None) => {
+                    self.flash("No session is running")
+                }
                 (Action::Pane, _) => self.pane.is_wanted = Some(self.pane_session().is_none()),
                 (Action::TakeKeyboard, Some((_, false))) => self.flash("That session has no terminal"),
-                (Action::TakeKeyboard, Some((id, true))) => (self.pane.is_wanted, self.pane.chosen, self.pane.has_keyboard) = (Some(true), Some(id), true),
+                (Action::TakeKeyboard, Some((id, true))) => {
+                    (self.pane.is_wanted, self.pane.chosen, self.pane.has_keyboard) =
+                        (Some(true), Some(id), true)
+                }
                 (Action::FullScreen, Some((id, _))) => self.effects.push(Effect::Attach(id)),
                 (Action::Scrollback, Some((id, _))) => self.effects.push(Effect::OpenLog(id)),
                 _ => _ = scroll(&mut self.view, &mut self.transcript, action),
@@ -170,7 +194,13 @@ impl App {
     }
 
     fn unqueue(&mut self) {
-        let texts: Vec<&str> = self.transcript.queued.iter().map(|message| message.text.as_str()).chain([self.draft.text()]).collect();
+        let texts: Vec<&str> = self
+            .transcript
+            .queued
+            .iter()
+            .map(|message| message.text.as_str())
+            .chain([self.draft.text()])
+            .collect();
         self.draft.set(texts.join("\n").trim_end());
         self.effects.push(Effect::Send(Op::Unqueue));
     }
@@ -184,7 +214,10 @@ impl App {
     }
 
     fn on_mouse(&mut self, mouse: Mouse, at: Position) {
-        let card = self.card.as_mut().filter(|card| card.view.area.contains(at) && matches!(mouse, Mouse::WheelUp | Mouse::WheelDown));
+        let card = self
+            .card
+            .as_mut()
+            .filter(|card| card.view.area.contains(at) && matches!(mouse, Mouse::WheelUp | Mouse::WheelDown));
         let (view, blocks): (&mut Viewport, &mut dyn Blocks) = match (&mut self.pager, card) {
             (Some(pager), _) => (&mut pager.view, &mut pager.pages),
             (None, Some(card)) => (&mut card.view, &mut card.rows),
@@ -225,6 +258,8 @@ fn scroll(view: &mut Viewport, blocks: &mut dyn Blocks, action: Action) -> bool 
 
 /// Dropping a picture on a terminal pastes its path.
 fn as_mention(pasted: &str) -> Option<String> {
-    let [path] = <[String; 1]>::try_from(shlex::split(pasted.trim()).filter(|_| pasted.len() < 4096)?).ok()?;
-    (path.starts_with('/') && crate::client::mentions::is_image_name(&path)).then(|| crate::client::mentions::mention(&path))
+    let [path] =
+        <[String; 1]>::try_from(shlex::split(pasted.trim()).filter(|_| pasted.len() < 4096)?).ok()?;
+    (path.starts_with('/') && crate::client::mentions::is_image_name(&path))
+        .then(|| crate::client::mentions::mention(&path))
 }

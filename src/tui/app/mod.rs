@@ -108,7 +108,10 @@ struct Pane {
 
 impl App {
     pub fn new(config: Config, theme: Theme, home: PathBuf, size: Size) -> Self {
-        let keymap = Action::TABLE.iter().flat_map(|(action, ..)| config.keys.of(*action).into_iter().map(|key| (key, *action))).collect();
+        let keymap = Action::TABLE
+            .iter()
+            .flat_map(|(action, ..)| config.keys.of(*action).into_iter().map(|key| (key, *action)))
+            .collect();
         Self {
             transcript: Transcript::new(theme),
             overview: None,
@@ -158,30 +161,47 @@ impl App {
             Live::Reply { level, text } => self.transcript.notice(level, text),
             Live::Models { names } => self.choose_model(names),
             Live::Diff { text } if text.is_empty() => self.say(Level::Info, "The agent has changed no file."),
-            Live::Diff { text } => self.pager = Some(Pager::of_text("What the agent changed", Format::Diff, text, self.transcript.theme)),
+            Live::Diff { text } => {
+                self.pager =
+                    Some(Pager::of_text("What the agent changed", Format::Diff, text, self.transcript.theme))
+            }
             Live::Welcome { .. } | Live::Refused { .. } | Live::Synced => {}
         }
     }
 
     fn on_record(&mut self, record: Record) {
         let is_live = self.overview.is_some();
-        let was_long = self.transcript.turn_started_ms.is_some_and(|started| record.time_ms.saturating_sub(started) > LONG_TURN_MS);
+        let was_long = self
+            .transcript
+            .turn_started_ms
+            .is_some_and(|started| record.time_ms.saturating_sub(started) > LONG_TURN_MS);
         match (&record.event, &mut self.own_command) {
-            (Event::TurnEnded { .. }, _) if is_live && self.has_focus.map_or(was_long, |has_focus| !has_focus) => self.effects.push(Effect::Notify("the turn has ended")),
-            (Event::SessionStarted { session, call_id: None }, Some((command, id))) if *command == session.command => *id = Some(session.id),
+            (Event::TurnEnded { .. }, _)
+                if is_live && self.has_focus.map_or(was_long, |has_focus| !has_focus) =>
+            {
+                self.effects.push(Effect::Notify("the turn has ended"))
+            }
+            (Event::SessionStarted { session, call_id: None }, Some((command, id)))
+                if *command == session.command =>
+            {
+                *id = Some(session.id)
+            }
             _ => {}
         }
         self.transcript.apply(record);
     }
 
     fn on_sessions(&mut self, sessions: Vec<LiveSession>) {
-        let asks_for_password = |sessions: &[LiveSession]| sessions.iter().filter(|session| session.input == Input::Password).count();
+        let asks_for_password = |sessions: &[LiveSession]| {
+            sessions.iter().filter(|session| session.input == Input::Password).count()
+        };
         if asks_for_password(&sessions) > asks_for_password(&self.sessions) {
             self.effects.push(Effect::Notify("a session needs a password"));
         }
         let pane = self.pane_session();
         self.sessions = sessions;
-        self.pane.has_keyboard &= self.pane_session() == pane && self.session(pane).is_some_and(|session| !session.is_held);
+        self.pane.has_keyboard &=
+            self.pane_session() == pane && self.session(pane).is_some_and(|session| !session.is_held);
         self.refresh_session_menu();
     }
 
@@ -196,20 +216,36 @@ impl App {
         }
         match self.card.as_mut().and_then(|card| card.tick(now)) {
             Some(MESSAGE_KEY) => self.card.iter_mut().for_each(|card| card.message = Some(Editor::default())),
-            Some(key) => [Answer::Once, Answer::Conversation, Answer::Project, Answer::No].into_iter().filter(|answer| answer.key() == key).for_each(|answer| self.answer(answer, None)),
+            Some(key) => [Answer::Once, Answer::Conversation, Answer::Project, Answer::No]
+                .into_iter()
+                .filter(|answer| answer.key() == key)
+                .for_each(|answer| self.answer(answer, None)),
             None => {}
         }
         let own = self.session(self.own_command.as_ref().and_then(|(_, id)| *id));
-        let wanting = own.filter(|session| !session.is_held && (session.is_full_screen || matches!(session.input, Input::Blocked | Input::Password)));
+        let wanting = own.filter(|session| {
+            !session.is_held
+                && (session.is_full_screen || matches!(session.input, Input::Blocked | Input::Password))
+        });
         if let Some(id) = wanting.map(|session| session.info.id).filter(|_| self.card.is_none()) {
             self.own_command = None;
-            self.effects.extend((self.draft.text().is_empty() && self.dialog.is_none()).then_some(Effect::Attach(id)));
+            self.effects.extend(
+                (self.draft.text().is_empty() && self.dialog.is_none()).then_some(Effect::Attach(id)),
+            );
         }
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        let spinner = self.transcript.turn_started_ms.filter(|_| self.card.is_none()).map(|_| self.now + SPINNER_STEP);
-        [spinner, self.flash.as_ref().map(|(_, until)| *until), self.card.as_ref().and_then(CardView::deadline)].into_iter().flatten().min()
+        let spinner =
+            self.transcript.turn_started_ms.filter(|_| self.card.is_none()).map(|_| self.now + SPINNER_STEP);
+        [
+            spinner,
+            self.flash.as_ref().map(|(_, until)| *until),
+            self.card.as_ref().and_then(CardView::deadline),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// The person had to leave a session to answer for it, and goes back once that is done.
@@ -226,7 +262,9 @@ impl App {
     }
 
     fn answer(&mut self, answer: Answer, message: Option<String>) {
-        self.effects.extend(self.card.as_ref().map(|card| Effect::Send(Op::Answer { card: card.id, answer, message })));
+        self.effects.extend(
+            self.card.as_ref().map(|card| Effect::Send(Op::Answer { card: card.id, answer, message })),
+        );
     }
 
     /// The session that is to be followed, and the size to give it while it has the keyboard.
@@ -250,13 +288,19 @@ impl App {
     fn current_session(&self) -> Option<&LiveSession> {
         let latest = self.session(self.transcript.latest_session).filter(|session| session.info.tty);
         let any = || self.sessions.iter().max_by_key(|session| (session.info.tty, session.info.id));
-        self.session(self.pane.chosen).or(self.sessions.iter().find(|session| session.input == Input::Password)).or(latest).or_else(any)
+        self.session(self.pane.chosen)
+            .or(self.sessions.iter().find(|session| session.input == Input::Password))
+            .or(latest)
+            .or_else(any)
     }
 
     fn pane_session(&self) -> Option<SessionId> {
         let session = self.current_session()?;
-        let is_interactive = session.is_full_screen || (session.info.tty && session.input != Input::NotWanted);
-        let opens_by_itself = self.size.cols >= WIDE_COLUMNS && session.info.tty && (is_interactive || self.pane.size.is_some());
+        let is_interactive =
+            session.is_full_screen || (session.info.tty && session.input != Input::NotWanted);
+        let opens_by_itself = self.size.cols >= WIDE_COLUMNS
+            && session.info.tty
+            && (is_interactive || self.pane.size.is_some());
         self.pane.is_wanted.unwrap_or(opens_by_itself).then_some(session.info.id)
     }
 
@@ -276,6 +320,13 @@ impl App {
     /// The latest first, each once.
     fn history(&self) -> Vec<&str> {
         let mut seen = std::collections::HashSet::new();
-        self.older_messages.iter().flatten().chain(&self.transcript.typed).rev().map(String::as_str).filter(|text| seen.insert(*text)).collect()
+        self.older_messages
+            .iter()
+            .flatten()
+            .chain(&self.transcript.typed)
+            .rev()
+            .map(String::as_str)
+            .filter(|text| seen.insert(*text))
+            .collect()
     }
 }

@@ -30,8 +30,18 @@ pub fn render(sheet: &mut Sheet, diff: &str, shows_names: bool, theme: &Theme) {
                     _ => Style::new(),
                 };
                 let is_inked = sheet.ground.fg.is_some();
-                sheet.indent(span(format!("{number:>4} {sign} "), if sign == " " { theme.faint } else { Style::new() }));
-                sheet.write(code::highlight(text, if is_inked { "" } else { name.rsplit('.').next().unwrap_or_default() }, theme), Break::Anywhere);
+                sheet.indent(span(
+                    format!("{number:>4} {sign} "),
+                    if sign == " " { theme.faint } else { Style::new() },
+                ));
+                sheet.write(
+                    code::highlight(
+                        text,
+                        if is_inked { "" } else { name.rsplit('.').next().unwrap_or_default() },
+                        theme,
+                    ),
+                    Break::Anywhere,
+                );
                 sheet.outdent();
                 sheet.ground = Style::new();
             }

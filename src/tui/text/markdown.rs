@@ -23,7 +23,17 @@ struct Writer<'a> {
 }
 
 pub fn render(sheet: &mut Sheet, source: &str, theme: &Theme) {
-    let mut writer = Writer { sheet, theme, line: Vec::new(), styles: Vec::new(), lists: Vec::new(), code: None, link: None, table: Vec::new(), needs_gap: false };
+    let mut writer = Writer {
+        sheet,
+        theme,
+        line: Vec::new(),
+        styles: Vec::new(),
+        lists: Vec::new(),
+        code: None,
+        link: None,
+        table: Vec::new(),
+        needs_gap: false,
+    };
     parser(source).for_each(|event| writer.take(event));
     writer.flush();
 }
@@ -43,7 +53,10 @@ pub fn code_blocks(source: &str) -> Vec<String> {
 }
 
 fn parser(source: &str) -> Parser<'_> {
-    Parser::new_ext(source, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS)
+    Parser::new_ext(
+        source,
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS,
+    )
 }
 
 impl Writer<'_> {
@@ -79,20 +92,42 @@ impl Writer<'_> {
             _ => Style::new(),
         };
         self.styles.push(style.patch(inline));
-        if matches!(tag, Tag::Paragraph | Tag::Heading { .. } | Tag::BlockQuote(_) | Tag::CodeBlock(_) | Tag::List(_) | Tag::Item | Tag::Table(_) | Tag::HtmlBlock) {
+        if matches!(
+            tag,
+            Tag::Paragraph
+                | Tag::Heading { .. }
+                | Tag::BlockQuote(_)
+                | Tag::CodeBlock(_)
+                | Tag::List(_)
+                | Tag::Item
+                | Tag::Table(_)
+                | Tag::HtmlBlock
+        ) {
             self.start_block();
         }
         match tag {
             Tag::BlockQuote(_) => self.sheet.rule(span("▎ ", self.theme.faint)),
-            Tag::CodeBlock(CodeBlockKind::Fenced(info)) => self.code = Some((info.split([' ', ',']).next().unwrap_or_default().to_owned(), String::new())),
+            Tag::CodeBlock(CodeBlockKind::Fenced(info)) => {
+                self.code =
+                    Some((info.split([' ', ',']).next().unwrap_or_default().to_owned(), String::new()))
+            }
             Tag::CodeBlock(CodeBlockKind::Indented) => self.code = Some(Default::default()),
             Tag::List(first) => self.lists.push(first),
             Tag::Item => {
-                let number = self.lists.last_mut().and_then(Option::as_mut).map(|next| std::mem::replace(next, next.saturating_add(1)));
-                self.sheet.indent(span(number.map_or("• ".to_owned(), |number| format!("{number}. ")), self.theme.faint));
+                let number = self
+                    .lists
+                    .last_mut()
+                    .and_then(Option::as_mut)
+                    .map(|next| std::mem::replace(next, next.saturating_add(1)));
+                self.sheet.indent(span(
+                    number.map_or("• ".to_owned(), |number| format!("{number}. ")),
+                    self.theme.faint,
+                ));
             }
             Tag::TableHead | Tag::TableRow => self.table.push(Vec::new()),
-            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => self.link = Some(dest_url.into_string()),
+            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
+                self.link = Some(dest_url.into_string())
+            }
             _ => {}
         }
     }
@@ -117,16 +152,30 @@ impl Writer<'_> {
                 if language == "diff" && code.contains("\n@@ -") {
                     diff::render(self.sheet, &code, true, self.theme);
                 } else {
-                    self.sheet.write(code::highlight(code.strip_suffix('\n').unwrap_or(&code), &language, self.theme), Break::Anywhere);
+                    self.sheet.write(
+                        code::highlight(code.strip_suffix('\n').unwrap_or(&code), &language, self.theme),
+                        Break::Anywhere,
+                    );
                 }
                 self.sheet.outdent();
             }
-            TagEnd::TableCell => return self.table.last_mut().into_iter().for_each(|row| row.push(std::mem::take(&mut self.line))),
+            TagEnd::TableCell => {
+                return self
+                    .table
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|row| row.push(std::mem::take(&mut self.line)));
+            }
             TagEnd::Table => self.write_table(),
             TagEnd::Link | TagEnd::Image => {
                 // The address is always shown, so a link can't pass for another.
-                let address = self.link.take().filter(|address| self.line.last().is_none_or(|text| text.content != *address));
-                return self.line.extend(address.map(|address| span(format!(" ({address})"), self.theme.faint)));
+                let address = self
+                    .link
+                    .take()
+                    .filter(|address| self.line.last().is_none_or(|text| text.content != *address));
+                return self
+                    .line
+                    .extend(address.map(|address| span(format!(" ({address})"), self.theme.faint)));
             }
             _ => return,
         }
@@ -150,7 +199,17 @@ impl Writer<'_> {
         let table = std::mem::take(&mut self.table);
         let columns = table.first().map_or(0, Vec::len);
         let room = self.sheet.room().saturating_sub(columns.saturating_sub(1) * 3);
-        let natural: Vec<usize> = (0..columns).map(|column| table.iter().filter_map(|row| row.get(column)).map(|cell| width(cell)).max().unwrap_or(0).max(2)).collect();
+        let natural: Vec<usize> = (0..columns)
+            .map(|column| {
+                table
+                    .iter()
+                    .filter_map(|row| row.get(column))
+                    .map(|cell| width(cell))
+                    .max()
+                    .unwrap_or(0)
+                    .max(2)
+            })
+            .collect();
         let fits = |cap: &usize| natural.iter().map(|width| *width.min(cap)).sum::<usize>() <= room;
         let Some(cap) = (MIN_COLUMN_WIDTH..=room).rev().find(fits) else { return self.write_records(&table) };
         let widths: Vec<usize> = natural.iter().map(|width| cap.min(*width)).collect();
@@ -165,7 +224,10 @@ impl Writer<'_> {
                 let mut spans = Spans::new();
                 for (cell, column_width) in cells.iter().zip(&widths) {
                     let mut piece = cell.get(line).map(|row| row.spans.clone()).unwrap_or_default();
-                    piece.last_mut().into_iter().for_each(|last| last.content = last.content.trim_end().to_owned().into());
+                    piece
+                        .last_mut()
+                        .into_iter()
+                        .for_each(|last| last.content = last.content.trim_end().to_owned().into());
                     let padding = plain(" ".repeat(column_width.saturating_sub(width(&piece))));
                     spans.extend(piece.into_iter().chain([padding, span(COLUMN_GAP, self.theme.faint)]));
                 }
@@ -173,7 +235,10 @@ impl Writer<'_> {
                 self.sheet.write(spans, Break::Anywhere);
             }
             if index == 0 {
-                self.sheet.say(widths.iter().map(|width| "─".repeat(*width)).collect::<Vec<_>>().join("─┼─"), self.theme.faint);
+                self.sheet.say(
+                    widths.iter().map(|width| "─".repeat(*width)).collect::<Vec<_>>().join("─┼─"),
+                    self.theme.faint,
+                );
             }
         }
     }

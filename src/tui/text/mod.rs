@@ -4,6 +4,8 @@ pub mod code;
 pub mod diff;
 pub mod markdown;
 
+use std::path::{Path, PathBuf};
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -50,6 +52,16 @@ pub fn plain(text: impl AsRef<str>) -> Span<'static> {
     span(text, Style::new())
 }
 
+/// With `~` for the home folder.
+pub fn short_path(path: &Path, home: &Path) -> String {
+    match path.strip_prefix(home) {
+        Ok(rest) if home.parent().is_some() => {
+            Path::new("~").iter().chain(rest).collect::<PathBuf>().display().to_string()
+        }
+        _ => path.display().to_string(),
+    }
+}
+
 pub fn cells(grapheme: &str) -> usize {
     if grapheme == "\t" { TAB_WIDTH } else { grapheme.width() }
 }
@@ -88,7 +100,11 @@ impl Sheet {
             *total += rest.width();
             Some(*total)
         });
-        totals.take_while(|total| *total <= self.width * 2 / 3).enumerate().last().map_or((0, 0), |(index, total)| (index + 1, total))
+        totals
+            .take_while(|total| *total <= self.width * 2 / 3)
+            .enumerate()
+            .last()
+            .map_or((0, 0), |(index, total)| (index + 1, total))
     }
 
     pub fn blank(&mut self) {
@@ -102,7 +118,9 @@ impl Sheet {
     pub fn write(&mut self, spans: Spans, breaking: Break) {
         let room = self.room();
         let (mut row, mut used): (Vec<(&str, Style)>, usize) = (Vec::new(), 0);
-        for (grapheme, style) in spans.iter().flat_map(|span| span.content.graphemes(true).map(|grapheme| (grapheme, span.style))) {
+        for (grapheme, style) in
+            spans.iter().flat_map(|span| span.content.graphemes(true).map(|grapheme| (grapheme, span.style)))
+        {
             // A space may hang over the edge, so that no row starts with one.
             let hangs = breaking == Break::AtWords && grapheme == " " && used <= room;
             if grapheme == "\n" {
@@ -110,7 +128,10 @@ impl Sheet {
                 used = 0;
                 continue;
             } else if used + cells(grapheme) > room && !row.is_empty() && !hangs {
-                let after_word = row.iter().rposition(|(grapheme, _)| *grapheme == " " || cells(grapheme) > 1).filter(|_| breaking == Break::AtWords);
+                let after_word = row
+                    .iter()
+                    .rposition(|(grapheme, _)| *grapheme == " " || cells(grapheme) > 1)
+                    .filter(|_| breaking == Break::AtWords);
                 self.push(joined(row.drain(..after_word.map_or(row.len(), |index| index + 1))), true);
                 used = row.iter().map(|(grapheme, _)| cells(grapheme)).sum();
             }
@@ -122,7 +143,10 @@ impl Sheet {
 
     fn push(&mut self, spans: Spans, is_wrapped: bool) {
         let levels = self.margin_levels().0;
-        let margin = self.margins[..levels].iter_mut().map(|(next, rest)| std::mem::replace(next, rest.clone())).collect();
+        let margin = self.margins[..levels]
+            .iter_mut()
+            .map(|(next, rest)| std::mem::replace(next, rest.clone()))
+            .collect();
         self.rows.push(Row { margin, spans, is_wrapped, ground: self.ground });
     }
 }
@@ -147,10 +171,13 @@ impl Row {
 
     /// Each grapheme of the text, with the column at which it starts.
     pub fn graphemes(&self) -> impl Iterator<Item = (usize, &str)> {
-        self.spans.iter().flat_map(|span| span.content.graphemes(true)).scan(width(&self.margin), |column, grapheme| {
-            *column += cells(grapheme);
-            Some((*column - cells(grapheme), grapheme))
-        })
+        self.spans.iter().flat_map(|span| span.content.graphemes(true)).scan(
+            width(&self.margin),
+            |column, grapheme| {
+                *column += cells(grapheme);
+                Some((*column - cells(grapheme), grapheme))
+            },
+        )
     }
 }
 

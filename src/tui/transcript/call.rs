@@ -33,28 +33,56 @@ pub struct Activity {
     pub is_open: bool,
     pub report: Option<Report>,
     pub output: String,
+    pub is_screen: bool,
     pub error: Option<String>,
     pub receipts: BTreeMap<usize, Receipt>,
 }
 
 impl Activity {
     pub fn new(verb: Verb, subject: String) -> Self {
-        Self { verb, subject, session: None, is_unsandboxed: false, is_open: true, report: None, output: String::new(), error: None, receipts: BTreeMap::new() }
+        Self {
+            verb,
+            subject,
+            session: None,
+            is_unsandboxed: false,
+            is_open: true,
+            report: None,
+            output: String::new(),
+            is_screen: false,
+            error: None,
+            receipts: BTreeMap::new(),
+        }
     }
 
     pub fn of_call(call: &ToolCall) -> Self {
         let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-        let field = |name: &str| arguments.get(name).filter(|value| !value.is_null()).map(|value| value.as_str().map_or_else(|| value.to_string(), String::from)).filter(|text| !text.is_empty());
+        let field = |name: &str| {
+            arguments
+                .get(name)
+                .filter(|value| !value.is_null())
+                .map(|value| value.as_str().map_or_else(|| value.to_string(), String::from))
+                .filter(|text| !text.is_empty())
+        };
         let or_empty = |name| field(name).unwrap_or_default();
-        let session = field("session_id").and_then(|id| id.parse().ok()).map(SessionId).filter(|_| call.name == "write_stdin");
+        let session = field("session_id")
+            .and_then(|id| id.parse().ok())
+            .map(SessionId)
+            .filter(|_| call.name == "write_stdin");
         let (verb, subject) = match call.name.as_str() {
-            "exec_command" if or_empty("cmd").contains("*** Begin Patch") && or_empty("cmd").contains("apply_patch") => (Verb::Quiet("Patch"), String::new()),
+            "exec_command"
+                if or_empty("cmd").contains("*** Begin Patch") && or_empty("cmd").contains("apply_patch") =>
+            {
+                (Verb::Quiet("Patch"), String::new())
+            }
             "exec_command" => (Verb::Run, field("cmd").unwrap_or_else(|| call.arguments.clone())),
             "write_stdin" if session.is_none() => (Verb::Other("List sessions".to_owned()), String::new()),
             "write_stdin" => match (field("chars"), field("signal")) {
                 (Some(chars), _) => (Verb::OnSession("Type"), text::visible(&chars).replace('\n', "⏎")),
                 (None, Some(signal)) => (Verb::OnSession("Signal"), signal),
-                (None, None) => (Verb::OnSession(if field("from_line").is_some() { "Read output" } else { "Wait" }), or_empty("wait_for")),
+                (None, None) => (
+                    Verb::OnSession(if field("from_line").is_some() { "Read output" } else { "Wait" }),
+                    or_empty("wait_for"),
+                ),
             },
             "read_file" => (Verb::Other("Read".to_owned()), or_empty("path")),
             "edit_file" => (Verb::Quiet("Edit"), or_empty("path")),
@@ -73,7 +101,7 @@ impl Activity {
 
     pub fn update(&mut self, report: &Report) {
         if let Some(output) = &report.output {
-            self.output.clone_from(output);
+            (self.output, self.is_screen) = (output.clone(), report.is_screen);
         }
         self.is_open &= self.verb != Verb::RunByPerson || report.state == State::Running;
         self.report = Some(report.clone());
@@ -83,7 +111,8 @@ impl Activity {
         self.is_open = false;
         if result.failed {
             // Its receipts have entries of their own.
-            self.error = result.text.trim_start_matches("Error: ").split("\nSandbox ").next().map(text::capitalized);
+            self.error =
+                result.text.trim_start_matches("Error: ").split("\nSandbox ").next().map(text::capitalized);
         } else if matches!(self.verb, Verb::Other(_)) {
             self.output.clone_from(&result.text);
         }
@@ -107,6 +136,10 @@ impl Activity {
     /// For an end that nothing was waiting on, and that the person did not ask for.
     pub fn ending_notice(&self, session: SessionId) -> Option<String> {
         self.report.as_ref().filter(|report| report.timed_out || report.state != State::Killed)?;
-        Some(format!("Session {session} ({}) has ended: {}.", text::one_line(&self.subject, 40), self.ending()?))
+        Some(format!(
+            "Session {session} ({}) has ended: {}.",
+            text::one_line(&self.subject, 40),
+            self.ending()?
+        ))
     }
 }

@@ -54,7 +54,10 @@ enum Kind {
     Answer(String),
     Activity(Box<Activity>),
     Receipt(Option<SessionId>, usize, Receipt),
-    Change { path: String, diff: String },
+    Change {
+        path: String,
+        diff: String,
+    },
     Settled(Card, Verdict),
     Plan(Vec<PlanStep>),
     Notice(Level, String),
@@ -120,19 +123,30 @@ impl Transcript {
             Event::SessionStarted { session, call_id } => {
                 let key = call_id.map(|id| (agent, id));
                 let open = key.as_ref().and_then(|key| self.open_calls.get(key)).copied();
-                let first_run = open.filter(|index| self.activity(Some(*index)).is_some_and(|activity| activity.session.is_none()));
-                self.activity(open.filter(|_| first_run.is_none())).into_iter().for_each(|earlier| earlier.is_open = false);
+                let first_run = open.filter(|index| {
+                    self.activity(Some(*index)).is_some_and(|activity| activity.session.is_none())
+                });
+                self.activity(open.filter(|_| first_run.is_none()))
+                    .into_iter()
+                    .for_each(|earlier| earlier.is_open = false);
                 let verb = if key.is_some() { Verb::RunAgain } else { Verb::RunByPerson };
                 self.typed.extend(key.is_none().then(|| format!("!{}", session.command)));
-                let index = first_run.unwrap_or_else(|| self.push(agent, Kind::Activity(Box::new(Activity::new(verb, session.command.clone())))));
+                let index = first_run.unwrap_or_else(|| {
+                    self.push(agent, Kind::Activity(Box::new(Activity::new(verb, session.command.clone()))))
+                });
                 self.activity(Some(index)).into_iter().for_each(|activity| activity.start(&session));
                 self.open_calls.extend(key.map(|key| (key, index)));
                 self.sessions.insert(session.id, (index, index));
                 self.latest_session = Some(session.id);
             }
             Event::SessionReport { session, report } => {
-                let (started, waiting) = (self.sessions.get(&session).map(|(started, _)| *started), report.call_id.clone().and_then(|id| self.open_calls.get(&(agent, id)).copied()));
-                if let Some(activity) = self.activity(started.filter(|_| started != waiting && waiting.is_some())) {
+                let (started, waiting) = (
+                    self.sessions.get(&session).map(|(started, _)| *started),
+                    report.call_id.clone().and_then(|id| self.open_calls.get(&(agent, id)).copied()),
+                );
+                if let Some(activity) =
+                    self.activity(started.filter(|_| started != waiting && waiting.is_some()))
+                {
                     activity.update(&crate::protocol::event::Report { output: None, ..report.clone() });
                 }
                 let ended_unseen = self.activity(waiting.or(started)).map(|activity| {
@@ -142,7 +156,9 @@ impl Transcript {
                 });
                 ended_unseen.flatten().into_iter().for_each(|text| self.notice(Level::Info, text));
             }
-            Event::Receipt { session, index, receipt } => self.add_receipt(agent, session, index, receipt, seq),
+            Event::Receipt { session, index, receipt } => {
+                self.add_receipt(agent, session, index, receipt, seq)
+            }
             Event::ApprovalRequested { card } => self.cards.push(card),
             Event::ApprovalSettled { card, verdict } => {
                 if let Some(position) = self.cards.iter().position(|known| known.id == card) {
@@ -150,12 +166,19 @@ impl Transcript {
                     self.push(agent, Kind::Settled(card, verdict));
                 }
             }
-            Event::FileChanged { path, diff } => _ = self.push(agent, Kind::Change { path: path.to_string_lossy().into_owned(), diff }),
+            Event::FileChanged { path, diff } => {
+                _ = self.push(agent, Kind::Change { path: path.to_string_lossy().into_owned(), diff })
+            }
             Event::Plan { steps } => _ = self.push(agent, Kind::Plan(steps)),
-            Event::Usage(usage) if agent.is_none() => self.context_tokens = usage.input_tokens.saturating_add(usage.output_tokens),
+            Event::Usage(usage) if agent.is_none() => {
+                self.context_tokens = usage.input_tokens.saturating_add(usage.output_tokens)
+            }
             Event::Compacted { .. } if agent.is_none() => {
                 self.context_tokens = 0;
-                self.notice(Level::Info, "Compacted: the model now has notes in place of the older messages.");
+                self.notice(
+                    Level::Info,
+                    "Compacted: the model now has notes in place of the older messages.",
+                );
             }
             Event::Notice { level, text } => self.notice(level, text),
             Event::TurnEnded { outcome } => {
@@ -163,24 +186,47 @@ impl Transcript {
                 match outcome {
                     TurnOutcome::Completed => {}
                     TurnOutcome::Interrupted => self.notice(Level::Warning, "Interrupted."),
-                    TurnOutcome::Failed { error } => self.notice(Level::Error, format!("{}. Your message is kept: /retry tries again.", crate::protocol::text::capitalized(error.trim_end_matches('.')))),
+                    TurnOutcome::Failed { error } => self.notice(
+                        Level::Error,
+                        format!(
+                            "{}. Your message is kept: /retry tries again.",
+                            crate::protocol::text::capitalized(error.trim_end_matches('.'))
+                        ),
+                    ),
                 }
             }
-            Event::UserMessage(_) | Event::Usage(_) | Event::Compacted { .. } | Event::Note { .. } | Event::Unknown => {}
+            Event::UserMessage(_)
+            | Event::Usage(_)
+            | Event::Compacted { .. }
+            | Event::Note { .. }
+            | Event::Unknown => {}
         }
     }
 
     /// It goes under its command while that is being waited on, and otherwise where the person is looking.
-    fn add_receipt(&mut self, agent: Option<AgentId>, session: Option<SessionId>, index: usize, receipt: Receipt, seq: u64) {
-        let is_recount = self.receipts.insert((session, session.map_or(seq, |_| index as u64)), receipt.clone()).is_some();
+    fn add_receipt(
+        &mut self,
+        agent: Option<AgentId>,
+        session: Option<SessionId>,
+        index: usize,
+        receipt: Receipt,
+        seq: u64,
+    ) {
+        let is_recount =
+            self.receipts.insert((session, session.map_or(seq, |_| index as u64)), receipt.clone()).is_some();
         let (started, shown) = session.and_then(|id| self.sessions.get(&id).copied()).unzip();
         let holds_it = |kind: &Kind| match kind {
             Kind::Receipt(known, known_index, _) => (*known, *known_index) == (session, index),
             Kind::Activity(activity) => activity.session == session && activity.receipts.contains_key(&index),
             _ => false,
         };
-        let earlier = (started.unwrap_or(0)..self.entries.len()).filter(|_| is_recount).find(|entry| holds_it(&self.entries[*entry].kind));
-        let is_current = |shown: &usize| *shown + 1 == self.entries.len() || matches!(&self.entries[*shown].kind, Kind::Activity(activity) if activity.is_open);
+        let earlier = (started.unwrap_or(0)..self.entries.len())
+            .filter(|_| is_recount)
+            .find(|entry| holds_it(&self.entries[*entry].kind));
+        let is_current = |shown: &usize| {
+            *shown + 1 == self.entries.len()
+                || matches!(&self.entries[*shown].kind, Kind::Activity(activity) if activity.is_open)
+        };
         match earlier.or(shown.filter(is_current)).map(|entry| self.changed(entry)) {
             Some(Kind::Activity(activity)) => _ = activity.receipts.insert(index, receipt),
             Some(kind) => *kind = Kind::Receipt(session, index, receipt),
@@ -193,7 +239,9 @@ impl Transcript {
     }
 
     pub fn streamed(&mut self, stream: Stream) -> &mut String {
-        let index = self.streaming[stream as usize].unwrap_or_else(|| self.push(None, [Kind::Reasoning, Kind::Answer][stream as usize](String::new())));
+        let index = self.streaming[stream as usize].unwrap_or_else(|| {
+            self.push(None, [Kind::Reasoning, Kind::Answer][stream as usize](String::new()))
+        });
         self.streaming[stream as usize] = Some(index);
         match self.changed(index) {
             Kind::Reasoning(text) | Kind::Answer(text) => text,
@@ -202,25 +250,40 @@ impl Transcript {
     }
 
     pub fn void_stream(&mut self) {
-        std::mem::take(&mut self.streaming).into_iter().flatten().for_each(|index| *self.changed(index) = Kind::Nothing);
+        std::mem::take(&mut self.streaming)
+            .into_iter()
+            .flatten()
+            .for_each(|index| *self.changed(index) = Kind::Nothing);
     }
 
     pub fn show_progress(&mut self, session: SessionId, output: String) {
         let index = self.sessions.get(&session).map(|(_, shown)| *shown);
-        self.activity(index).filter(|activity| activity.is_open).into_iter().for_each(|activity| activity.output.clone_from(&output));
+        self.activity(index)
+            .filter(|activity| activity.is_open)
+            .into_iter()
+            .for_each(|activity| activity.output.clone_from(&output));
     }
 
     pub fn answers(&self) -> impl DoubleEndedIterator<Item = &str> {
-        self.entries.iter().filter_map(|entry| if let Kind::Answer(text) = &entry.kind { Some(text.as_str()).filter(|text| !text.is_empty()) } else { None })
+        self.entries.iter().filter_map(|entry| {
+            if let Kind::Answer(text) = &entry.kind {
+                Some(text.as_str()).filter(|text| !text.is_empty())
+            } else {
+                None
+            }
+        })
     }
 
     pub fn last_command(&self) -> Option<&str> {
-        self.entries.iter().rev().find_map(|entry| if let Kind::Activity(activity) = &entry.kind { activity.command() } else { None })
+        self.entries.iter().rev().find_map(|entry| {
+            if let Kind::Activity(activity) = &entry.kind { activity.command() } else { None }
+        })
     }
 
     pub fn toggle(&mut self, index: usize) {
         if let Some(entry) = self.entries.get_mut(index) {
-            (entry.is_unfolded, entry.layout) = (Some(!entry.is_unfolded.unwrap_or(self.is_all_unfolded)), None);
+            (entry.is_unfolded, entry.layout) =
+                (Some(!entry.is_unfolded.unwrap_or(self.is_all_unfolded)), None);
         }
     }
 
@@ -257,7 +320,12 @@ impl Blocks for Transcript {
     fn rows(&mut self, index: usize, width: usize) -> Rc<[Row]> {
         let entry = &mut self.entries[index];
         let cached = entry.layout.take().filter(|(laid_out_for, _)| *laid_out_for == width);
-        let layout = cached.unwrap_or_else(|| (width, entry.render(width, entry.is_unfolded.unwrap_or(self.is_all_unfolded), &self.theme).into()));
+        let layout = cached.unwrap_or_else(|| {
+            (
+                width,
+                entry.render(width, entry.is_unfolded.unwrap_or(self.is_all_unfolded), &self.theme).into(),
+            )
+        });
         Rc::clone(&entry.layout.insert(layout).1)
     }
 
@@ -268,5 +336,12 @@ impl Blocks for Transcript {
             (entry.is_unfolded, entry.layout) = (Some(true), None);
         }
         holds_it
+    }
+}
+
+#[cfg(test)]
+impl Transcript {
+    pub fn laid_out_entries(&self) -> usize {
+        self.entries.iter().filter(|entry| entry.layout.is_some()).count()
     }
 }

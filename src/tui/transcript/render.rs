@@ -50,9 +50,14 @@ impl Kind {
         match self {
             Self::Nothing => Vec::new(),
             Self::Person(message) => vec![message.text.clone()],
-            Self::Reasoning(text) | Self::Answer(text) | Self::Notice(_, text) | Self::Change { diff: text, .. } => vec![text.clone()],
+            Self::Reasoning(text)
+            | Self::Answer(text)
+            | Self::Notice(_, text)
+            | Self::Change { diff: text, .. } => vec![text.clone()],
             Self::Activity(activity) => {
-                let own = [activity.subject.clone(), activity.output.clone()].into_iter().chain(activity.error.clone());
+                let own = [activity.subject.clone(), activity.output.clone()]
+                    .into_iter()
+                    .chain(activity.error.clone());
                 own.chain(activity.receipts.values().flat_map(Receipt::lines)).collect()
             }
             Self::Receipt(_, _, receipt) => receipt.lines(),
@@ -73,12 +78,17 @@ impl Painter<'_> {
                 sheet.indent(span("› ", theme.accent.patch(BOLD)));
                 self.folded(Keep::First(FOLDED_MESSAGE_ROWS), |sheet| sheet.say(&message.text, Style::new()));
                 if !message.images.is_empty() {
-                    self.sheet.say(format!("with {}", text::count(message.images.len(), "image")), theme.faint);
+                    self.sheet
+                        .say(format!("with {}", text::count(message.images.len(), "image")), theme.faint);
                 }
             }
             Kind::Reasoning(text) => {
                 sheet.indent(span(if self.is_unfolded { "▾ " } else { "▸ " }, theme.faint));
-                let shown = if self.is_unfolded { text.trim().to_owned() } else { text::one_line(&format!("Thinking: {}", text::last_lines(text, 1)), sheet.room()) };
+                let shown = if self.is_unfolded {
+                    text.trim().to_owned()
+                } else {
+                    text::one_line(&format!("Thinking: {}", text::last_lines(text, 1)), sheet.room())
+                };
                 sheet.say(shown, theme.faint.add_modifier(Modifier::ITALIC));
             }
             Kind::Answer(text) => {
@@ -92,17 +102,43 @@ impl Painter<'_> {
             }
             Kind::Change { path, diff } => {
                 let (added, removed) = diff::counts(diff);
-                let verb = if diff.starts_with("--- /dev/null") { "Created " } else if diff.contains("\n+++ /dev/null\n") { "Deleted " } else { "Changed " };
+                let verb = if diff.starts_with("--- /dev/null") {
+                    "Created "
+                } else if diff.contains("\n+++ /dev/null\n") {
+                    "Deleted "
+                } else {
+                    "Changed "
+                };
                 sheet.indent(span("✎ ", theme.good));
-                sheet.write(vec![span(verb, BOLD), plain(path), span(format!("  +{added}"), theme.good), span(format!(" -{removed}"), theme.bad)], Break::AtWords);
+                sheet.write(
+                    vec![
+                        span(verb, BOLD),
+                        plain(path),
+                        span(format!("  +{added}"), theme.good),
+                        span(format!(" -{removed}"), theme.bad),
+                    ],
+                    Break::AtWords,
+                );
                 self.folded(Keep::First(FOLDED_DIFF_ROWS), |sheet| diff::render(sheet, diff, false, theme));
             }
-            // The receipt tells of these.
-            Kind::Settled(card, verdict) if card.question.kind == CardKind::Hold && verdict.by != Decider::Reviewer && verdict.message.is_none() && !self.is_unfolded => {}
+            // The call's own error, or the receipt, tells of these.
+            Kind::Settled(_, verdict) if verdict.by == Decider::Withdrawn && !self.is_unfolded => {}
+            Kind::Settled(card, verdict)
+                if card.question.kind == CardKind::Hold
+                    && verdict.by != Decider::Reviewer
+                    && verdict.message.is_none()
+                    && !self.is_unfolded => {}
             Kind::Settled(card, verdict) => {
-                let (mark, style) = if verdict.answer.allows() { ("✓ ", theme.good) } else { ("✗ ", theme.warning) };
+                let (mark, style) =
+                    if verdict.answer.allows() { ("✓ ", theme.good) } else { ("✗ ", theme.warning) };
                 sheet.indent(span(mark, style));
-                sheet.write(vec![span(format!("{} ", card.question.title), theme.faint), span(verdict.to_string(), style)], Break::AtWords);
+                sheet.write(
+                    vec![
+                        span(format!("{} ", card.question.title), theme.faint),
+                        span(verdict.to_string(), style),
+                    ],
+                    Break::AtWords,
+                );
             }
             Kind::Plan(steps) => {
                 sheet.indent(span("≡ ", theme.accent));
@@ -132,13 +168,28 @@ impl Painter<'_> {
 
     fn activity(&mut self, activity: &Activity) {
         let (theme, report) = (self.theme, activity.report.as_ref());
-        let is_running = report.map_or(activity.is_open, |report| report.state == State::Running && activity.command().is_some());
-        let has_failed = activity.error.is_some() || report.is_some_and(|report| report.state == State::Lost || report.exit.is_some_and(|exit| exit != Exit::Code(0)));
-        let (mark, style) = if has_failed { ("✗ ", theme.bad) } else if is_running || activity.is_open { ("● ", theme.accent) } else { ("✓ ", theme.good) };
+        let is_running = report.map_or(activity.is_open, |report| {
+            report.state == State::Running && activity.command().is_some()
+        });
+        let has_failed = activity.error.is_some()
+            || report.is_some_and(|report| {
+                report.state == State::Lost || report.exit.is_some_and(|exit| exit != Exit::Code(0))
+            });
+        let (mark, style) = if has_failed {
+            ("✗ ", theme.bad)
+        } else if is_running || activity.is_open {
+            ("● ", theme.accent)
+        } else {
+            ("✓ ", theme.good)
+        };
         let mut head = match &activity.verb {
             Verb::Quiet(_) if !activity.is_open && !has_failed => return,
-            Verb::Run | Verb::RunAgain | Verb::RunByPerson => code::highlight(activity.subject.trim_end(), "sh", theme),
-            Verb::Quiet(verb) | Verb::OnSession(verb) => vec![span(format!("{verb} "), BOLD), plain(&activity.subject)],
+            Verb::Run | Verb::RunAgain | Verb::RunByPerson => {
+                code::highlight(activity.subject.trim_end(), "sh", theme)
+            }
+            Verb::Quiet(verb) | Verb::OnSession(verb) => {
+                vec![span(format!("{verb} "), BOLD), plain(&activity.subject)]
+            }
             Verb::Other(verb) => vec![span(format!("{verb} "), BOLD), plain(&activity.subject)],
         };
         self.sheet.indent(span(mark, style));
@@ -146,16 +197,27 @@ impl Painter<'_> {
             (activity.verb == Verb::RunAgain).then(|| "second attempt".to_owned()),
             activity.is_unsandboxed.then(|| "no sandbox".to_owned()),
             activity.ending().filter(|ending| ending != "exit 0" || activity.command().is_none()),
-            report.filter(|report| report.exit.is_some() && activity.command().is_some()).map(|report| text::duration(report.run_ms)),
-            activity.session.map(|id| format!("{} {id}", if is_running && activity.command().is_some() { "running as session" } else { "session" })),
+            report
+                .filter(|report| report.exit.is_some() && activity.command().is_some())
+                .map(|report| text::duration(report.run_ms)),
+            activity.session.map(|id| {
+                format!(
+                    "{} {id}",
+                    if is_running && activity.command().is_some() { "running as session" } else { "session" }
+                )
+            }),
         ];
         let facts = span(facts.into_iter().flatten().collect::<Vec<_>>().join(" · "), theme.faint);
         if activity.command().is_some() {
-            self.sheet.indent(span(if activity.verb == Verb::RunByPerson { "! " } else { "$ " }, theme.accent.patch(BOLD)));
+            self.sheet.indent(span(
+                if activity.verb == Verb::RunByPerson { "! " } else { "$ " },
+                theme.accent.patch(BOLD),
+            ));
         } else {
             self.sheet.indent(plain(""));
         }
-        let fits = !activity.subject.trim_end().contains('\n') && crate::tui::text::width(&head) + 2 + facts.width() <= self.sheet.room();
+        let fits = !activity.subject.trim_end().contains('\n')
+            && crate::tui::text::width(&head) + 2 + facts.width() <= self.sheet.room();
         head.extend(fits.then(|| [plain("  "), facts.clone()]).into_iter().flatten());
         self.folded(Keep::First(FOLDED_COMMAND_ROWS), |sheet| sheet.write(head, Break::Anywhere));
         if !fits && facts.width() > 0 {
@@ -166,7 +228,12 @@ impl Painter<'_> {
         if !output.is_empty() && (self.is_unfolded || !matches!(activity.verb, Verb::Other(_))) {
             self.sheet.rule(span("│ ", theme.faint));
             let rows = if activity.verb == Verb::RunByPerson { FOLDED_DIFF_ROWS } else { FOLDED_OUTPUT_ROWS };
-            self.folded(Keep::Last(rows), |sheet| sheet.write(vec![span(squeezed(output), theme.faint)], Break::Anywhere));
+            let (keep, shown) = if activity.is_screen {
+                (Keep::First(rows), squeezed(output))
+            } else {
+                (Keep::Last(rows), output.to_owned())
+            };
+            self.folded(keep, |sheet| sheet.write(vec![span(shown, theme.faint)], Break::Anywhere));
             self.sheet.outdent();
         }
         activity.receipts.values().for_each(|receipt| self.receipt(receipt, None));
@@ -182,7 +249,10 @@ impl Painter<'_> {
             match line.rfind(" (").filter(|_| index == 0).map(|split| line.split_at(split)) {
                 Some((action, detail)) => {
                     let whose = session.map(|id| span(format!(" · session {id}"), self.theme.faint));
-                    self.sheet.write([span(action, style.patch(BOLD)), plain(detail)].into_iter().chain(whose).collect(), Break::AtWords);
+                    self.sheet.write(
+                        [span(action, style.patch(BOLD)), plain(detail)].into_iter().chain(whose).collect(),
+                        Break::AtWords,
+                    );
                 }
                 None => self.sheet.say(line, self.theme.faint),
             }
@@ -197,15 +267,22 @@ impl Painter<'_> {
         if self.is_unfolded || end - start <= kept + 1 {
             return;
         }
-        self.sheet.say(format!("… {} more rows", end - start - kept), self.theme.faint.add_modifier(Modifier::ITALIC));
+        self.sheet.say(
+            format!("… {} more rows", end - start - kept),
+            self.theme.faint.add_modifier(Modifier::ITALIC),
+        );
         let remark = self.sheet.rows.split_off(end);
-        self.sheet.rows.splice(if let Keep::First(_) = keep { start + kept..end } else { start..end - kept }, remark);
+        self.sheet
+            .rows
+            .splice(if let Keep::First(_) = keep { start + kept..end } else { start..end - kept }, remark);
     }
 }
 
-/// An editor's empty rows would crowd out what it shows.
-fn squeezed(output: &str) -> String {
-    let mut lines: Vec<&str> = output.lines().collect();
-    lines.dedup_by(|line, earlier| line == earlier && ["", "~"].contains(line));
-    lines.join("\n")
+/// A screen's empty rows and wide gaps would crowd out what it shows.
+fn squeezed(screen: &str) -> String {
+    const WIDE_GAP: &str = "                ";
+    let narrowed = |line: &str| {
+        line.split(WIDE_GAP).filter(|part| !part.trim().is_empty()).collect::<Vec<_>>().join("  ")
+    };
+    screen.lines().filter(|line| !["", "~"].contains(line)).map(narrowed).collect::<Vec<_>>().join("\n")
 }
