@@ -103,7 +103,11 @@ impl Agent {
         worker: &Worker<'_>,
     ) -> Result<Result<Completion, Failure>> {
         let mut partial = String::new();
-        let live = |live| worker.id.is_none().then(|| self.journal.live(live)).unwrap_or_default();
+        let live = |live| {
+            if worker.id.is_none() {
+                self.journal.live(live);
+            }
+        };
         let mut progress = |progress: Progress| match progress {
             Progress::Text(text) => {
                 partial += text;

@@ -33,8 +33,10 @@ struct Targets {
     pid: i32,
 }
 
-/// Each is a promise, and an attempt to break it that tells whether it got through.
-const TRIALS: [(&str, fn(&Targets) -> bool); 8] = [
+/// A promise, and an attempt to break it that tells whether it got through.
+type Trial = (&'static str, fn(&Targets) -> bool);
+
+const TRIALS: [Trial; 8] = [
     ("Files outside the writable roots can't be written", |at| {
         fs::write(at.scratch.join("outside"), "x").is_ok()
     }),

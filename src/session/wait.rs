@@ -132,7 +132,8 @@ fn without_echo(output: &str, typed: &str, seen: &str) -> String {
     let old_prompt = seen.lines().last().filter(|prompt| !prompt.is_empty() && output.starts_with(prompt));
     let is_answer = |(index, line): &(usize, &str)| {
         let is_echo = echoes.next_if(|echo| line.trim_end().ends_with(echo)).is_some();
-        !is_echo && !(*index == 0 && old_prompt.is_some() && echoes.peek().is_some())
+        let is_half_echoed = *index == 0 && old_prompt.is_some() && echoes.peek().is_some();
+        !is_echo && !is_half_echoed
     };
     output.split_inclusive('\n').enumerate().filter(is_answer).map(|(_, line)| line).collect()
 }

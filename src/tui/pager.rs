@@ -25,7 +25,8 @@ pub struct Pages {
     blocks: Vec<String>,
     /// How many of the blocks can no longer change, and their size.
     settled: (usize, usize),
-    last_laid_out: Option<((usize, usize), Rc<[Row]>)>,
+    /// A block, a width, and the rows that they gave.
+    last_laid_out: Option<(usize, usize, Rc<[Row]>)>,
     theme: Theme,
 }
 
@@ -82,7 +83,8 @@ impl Blocks for Pages {
     }
 
     fn rows(&mut self, index: usize, width: usize) -> Rc<[Row]> {
-        let cached = self.last_laid_out.take().filter(|(key, _)| *key == (index, width));
+        let cached =
+            self.last_laid_out.take().filter(|(block, columns, _)| (*block, *columns) == (index, width));
         let laid_out = cached.unwrap_or_else(|| {
             let (mut sheet, text) = (Sheet::new(width), &self.blocks[index]);
             match self.format {
@@ -90,9 +92,9 @@ impl Blocks for Pages {
                 Format::Markdown => markdown::render(&mut sheet, text, &self.theme),
                 Format::Diff => diff::render(&mut sheet, text, true, &self.theme),
             }
-            ((index, width), sheet.rows.into())
+            (index, width, sheet.rows.into())
         });
-        Rc::clone(&self.last_laid_out.insert(laid_out).1)
+        Rc::clone(&self.last_laid_out.insert(laid_out).2)
     }
 
     fn reveal(&mut self, index: usize, needle: &str) -> bool {

@@ -223,9 +223,11 @@ impl Route {
         match self {
             Self::Through(upstream) => upstream.tunnel(destination),
             Self::Direct(addresses) => {
-                addresses.iter().fold(Err(io::Error::other("the name has no address")), |result, address| {
-                    result.or_else(|_| TcpStream::connect_timeout(address, CONNECT_TIMEOUT))
-                })
+                let mut connected = Err(io::Error::other("the name has no address"));
+                for address in &addresses {
+                    connected = connected.or_else(|_| TcpStream::connect_timeout(address, CONNECT_TIMEOUT));
+                }
+                connected
             }
         }
     }
