@@ -1,13 +1,17 @@
 //! perch through its real binary, on real PTYs, in the real sandbox. Only the model is faked.
 
+mod acp;
 mod approvals;
 mod conversations;
 mod fidelity;
 mod files;
+mod hooks;
 mod layers;
+mod mcp;
 mod network;
 mod pictures;
 mod providers;
+mod remote;
 mod sandbox;
 mod sessions;
 mod support;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::history::{self, History};
 use super::{Agent, Brain, Worker};
 use crate::protocol::event::Event;
-use crate::protocol::text;
+use crate::protocol::text::{self, clipped};
 use crate::provider::{Failure, Item, Prompt};
 
 const INSTRUCTIONS: &str = include_str!("../../assets/summary-prompt.md");
@@ -148,11 +148,4 @@ fn as_text(items: &[Item], message_bytes: usize) -> String {
         };
     }
     text
-}
-
-fn clipped(whole: &str, max_bytes: usize) -> String {
-    if whole.len() <= max_bytes {
-        return whole.to_owned();
-    }
-    format!("{}\n[…]\n{}", text::head(whole, max_bytes / 2), text::tail(whole, max_bytes / 2))
 }

@@ -124,6 +124,20 @@ fn cut_off(call_id: &CallId, session: Option<SessionId>) -> ToolResult {
     ToolResult { call_id: call_id.clone(), text, failed: true, image: None }
 }
 
+/// What the main agent said last in its latest turn.
+pub fn last_answer(records: &[Record]) -> String {
+    let turn = records
+        .iter()
+        .rev()
+        .filter(|record| record.agent.is_none())
+        .take_while(|record| record.event != Event::TurnStarted);
+    turn.filter_map(
+        |record| if let Event::Assistant(reply) = &record.event { Some(reply.text.clone()) } else { None },
+    )
+    .next()
+    .unwrap_or_default()
+}
+
 /// The messages that wait for the main agent's next step.
 pub fn queued(records: &[Record]) -> Vec<Message> {
     let recent = records.iter().rev().take_while(|record| {

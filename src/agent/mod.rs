@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, anyhow, bail};
 use futures_util::future::join_all;
-use tokio::sync::Semaphore;
+use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 pub use history::{close_what_was_left_open, queued};
@@ -22,6 +22,7 @@ use crate::config::Review;
 use crate::orchestrator::{Call, Orchestrator, Reviewer};
 use crate::protocol::AgentId;
 use crate::protocol::event::{Event, Level, TurnOutcome};
+use crate::protocol::model::{Reply, ToolCall};
 use crate::provider::{Item, Provider};
 use crate::session::{LocalFuture, Origin};
 use crate::store::Journal;
@@ -42,7 +43,7 @@ pub struct Agent {
 /// A model, and what has been learned about it.
 struct Brain {
     provider: Provider,
-    system: String,
+    system: OnceCell<String>,
     /// Lowered when the server refuses a request for its size.
     context_window: Cell<u64>,
     bytes_per_token: Cell<f64>,
@@ -72,6 +73,7 @@ impl Agent {
 
     /// Call when the orchestrator's settings have changed.
     pub fn follow_settings(&self) {
+        self.tools.follow_settings();
         let config = &self.orchestrator.settings().config;
         let endpoint = config.endpoint(&self.orchestrator.paths);
         let reviewer = endpoint.as_ref().ok().filter(|_| config.review != Review::Off).map(|endpoint| {
@@ -83,7 +85,7 @@ impl Agent {
         });
         self.orchestrator.desk.reviewer.replace(reviewer);
         let brain = endpoint.map(|endpoint| Brain {
-            system: instructions::system_prompt(&self.orchestrator),
+            system: OnceCell::new(),
             context_window: Cell::new(endpoint.context_window),
             bytes_per_token: Cell::new(step::USUAL_BYTES_PER_TOKEN),
             has_warned_of_truncation: Cell::new(false),
@@ -125,6 +127,28 @@ impl Agent {
             cancel.run_until_cancelled(checkpoints.settle(false)).await;
         }
         outcome(worked.map(drop), cancel)
+    }
+
+    /// Runs the person's hooks for the turn that has just ended.
+    pub async fn after_turn(&self, outcome: &TurnOutcome) {
+        let answer = history::last_answer(&self.journal.records());
+        self.tools.at_turn_end(outcome, &answer).await;
+    }
+
+    /// Runs one call for another agent, and records it as the model's own would be.
+    pub async fn lend(&self, call: ToolCall, cancel: CancellationToken) {
+        self.journal.record(None, Event::Assistant(Reply { calls: vec![call.clone()], ..Reply::default() }));
+        let context = Context {
+            call: Call { id: Some(call.id.clone()), origin: Origin::MainAgent, cancel },
+            context_window: u64::MAX,
+            sub_agents: None,
+        };
+        let mut result = self.tools.run(&call, &context).await;
+        // There is no next step at which to tell it.
+        if let Some(news) = self.orchestrator.take_news(|_| true).await {
+            result.text = format!("{}\n\nMeanwhile:\n{news}", result.text.trim_end());
+        }
+        self.journal.record(None, Event::ToolResult(result));
     }
 
     pub async fn run_compaction(&self, cancel: &CancellationToken) -> TurnOutcome {
@@ -188,7 +212,7 @@ impl SubAgents for Agent {
             let id = AgentId(self.journal.next_seq());
             self.journal.record(Some(id), Event::UserMessage(task.into()));
             self.sub_agents.borrow_mut().insert(id);
-            let tools = Toolbox::new(Rc::clone(&self.orchestrator), Rc::clone(&self.tools.checkpoints));
+            let tools = self.tools.fresh();
             let answer = self.work(&Worker { id: Some(id), tools: &tools, cancel: &call.cancel }).await;
             self.sub_agents.borrow_mut().remove(&id);
             let left = self

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 
 use super::compaction::Keep;
 use super::history::{self, History};
-use super::{Agent, Brain, Worker};
+use super::{Agent, Brain, Worker, instructions};
 use crate::protocol::event::{Event, Level, Live};
 use crate::protocol::model::{Reply, Usage};
 use crate::protocol::text;
@@ -50,8 +50,15 @@ impl Brain {
 impl Agent {
     /// The reply is recorded before it is returned.
     pub(super) async fn ask_model(&self, brain: &Brain, worker: &Worker<'_>) -> Result<Reply> {
-        let tools = worker.tools.specs(worker.id.is_none());
-        let fixed_bytes = brain.system.len() + serde_json::to_string(&tools)?.len();
+        let fixed = async {
+            anyhow::Ok((
+                brain.system.get_or_try_init(|| instructions::system_prompt(&self.orchestrator)).await?,
+                worker.tools.specs(worker.id.is_none()).await,
+            ))
+        };
+        let (system, tools) =
+            worker.cancel.run_until_cancelled(fixed).await.context("the person interrupted the turn")??;
+        let fixed_bytes = system.len() + serde_json::to_string(&tools)?.len();
         let mut recoveries = [Keep::Recent, Keep::Nothing].into_iter();
         let mut may_compact = true;
         loop {
@@ -64,13 +71,13 @@ impl Agent {
                 continue;
             }
             let prompt = Prompt {
-                system: &brain.system,
+                system,
                 tools: &tools,
                 items: &history.items,
                 cache_key: &self.journal.conversation.0,
             };
             let refusal = match self.stream(brain, &prompt, worker).await? {
-                Ok(completion) => return Ok(self.take_in(brain, worker, completion, bytes, &history.items)),
+                Ok(completion) => return Ok(self.take_in(brain, worker, completion, bytes, &prompt)),
                 Err(Failure::Overflow(refusal)) => refusal,
                 Err(failure) => bail!(failure),
             };
@@ -134,15 +141,15 @@ impl Agent {
         worker: &Worker,
         Completion { reply, usage, cut_short }: Completion,
         bytes: usize,
-        items: &[Item],
+        prompt: &Prompt,
     ) -> Reply {
         self.journal.record(worker.id, Event::Assistant(reply.clone()));
         if let Some(usage) = usage.filter(|usage| usage.input_tokens > 0) {
             self.journal.record(worker.id, Event::Usage(usage));
-            self.check_count(brain, usage, bytes, items);
+            self.check_count(brain, usage, bytes, prompt.items);
         }
         let looks_like_call = || {
-            worker.tools.specs(true).iter().any(|spec| reply.text.contains(&format!("\"{}\"", spec.name)))
+            prompt.tools.iter().any(|spec| reply.text.contains(&format!("\"{}\"", spec.name)))
                 && reply.text.contains("\"arguments\"")
         };
         if let Some(reason) = cut_short {

@@ -70,6 +70,9 @@ impl Checkpoints {
         let database = paths.checkpoints().join(format!("{name:016x}.db"));
         let place = match () {
             () if !is_wanted => Err("checkpoints are off in the settings".to_owned()),
+            () if !workspace.is_absolute() => {
+                Err("no checkpoints are kept in another environment".to_owned())
+            }
             () if paths.home.starts_with(workspace) => {
                 Err("no checkpoints are kept of a whole home folder; start perch in a project".to_owned())
             }

@@ -17,8 +17,7 @@ use crate::os::{self, process};
 use crate::protocol::role;
 use crate::protocol::sandbox::{Access, Confinement, OnDenial, Profile};
 use crate::protocol::session::{CARRY_FD, Io, PRELUDE_FD, Spec};
-use crate::sandbox::profile;
-use crate::session::{Backend, Local, Resolver};
+use crate::session::{Local, Resolver};
 
 const NAMESPACE_ADVICE: &str = "To get namespaces: on Ubuntu 24.04 or later, give perch an AppArmor profile with the rule `userns,`; elsewhere, check that \
     the sysctl user.max_user_namespaces is not 0; in Docker, use a seccomp profile that allows unshare and mount.";
@@ -96,8 +95,8 @@ pub fn run(setting: &Setting) -> Result<ExitCode> {
 
 /// Tells whether commands can run, and files outside are safe from them.
 fn try_sandbox(setting: &Setting, config: &Config) -> Result<bool> {
-    let local = Local::new(&setting.paths, &os::random_hex(8), &config.sandbox);
-    let abilities = local.sandbox()?;
+    let local = Local::new(&setting.paths, &os::random_hex(8), &setting.folder()?, &config.machine())?;
+    let abilities = local.abilities()?;
     say(&format!(
         "Sandbox   {}, {}\n",
         spelling(abilities.confinement),
@@ -128,8 +127,9 @@ fn try_sandbox(setting: &Setting, config: &Config) -> Result<bool> {
         pid: std::process::id() as i32,
     };
     let plain = Resolver::plain(
-        vec![process::OWN_BINARY.to_owned(), role::TRIAL.to_owned()],
+        vec![process::own_binary(), role::TRIAL.to_owned()],
         &scratch,
+        process::own_env(),
         Io::Caller,
         config,
     );
@@ -154,8 +154,7 @@ fn try_sandbox(setting: &Setting, config: &Config) -> Result<bool> {
     {
         say(&format!("  {}  {promise}", if holds { "yes" } else { "NO " }))?;
     }
-    let own = profile::from_settings(config, &setting.paths, &setting.workspace()?)
-        .and_then(|own| own.map_or(Ok(()), |own| profile::check(&own, abilities.confinement)));
+    let own = local.ready(&[]);
     let advice = [
         (abilities.confinement == Confinement::Landlock).then(|| format!("With Landlock alone, .git and file modes are guarded only by the witness, and sessions can't signal each other or open new PTYs. {NAMESPACE_ADVICE}")),
         (!abilities.witness).then(|| format!("With no witness, nothing is held and receipts are inferred. {WITNESS_ADVICE}")),

@@ -11,12 +11,12 @@ use serde_json::json;
 
 use super::{Setting, remark, say, say_json};
 use crate::client::{self, keepers, mentions};
+use crate::config;
 use crate::os::channel::Channel;
 use crate::os::{self, process, text_file};
 use crate::protocol::event::{Event, FromHost, Live, Op, Record, TurnOutcome};
 use crate::protocol::model::Message;
 use crate::protocol::{SessionId, text};
-use crate::{config, store};
 
 const INTERRUPTED: u8 = 130;
 const MAX_PROMPT_BYTES: u64 = 8 << 20;
@@ -47,12 +47,18 @@ struct Turn {
 pub fn run(setting: &Setting, arguments: Arguments) -> Result<ExitCode> {
     let prompt = read_prompt(arguments.prompt.join(" "))?;
     let resumed = arguments.resume.map(|id| setting.store.conversation(&id)).transpose()?;
-    let earlier = resumed.as_ref().map_or(&[][..], |conversation| &conversation.overrides);
-    config::load(&setting.paths, &[earlier, &setting.overrides].concat())?.endpoint(&setting.paths)?;
+    let config = match &resumed {
+        Some(earlier) => config::load(
+            &setting.paths,
+            Some(&earlier.workspace),
+            &[&earlier.overrides[..], &setting.overrides].concat(),
+        )?,
+        None => setting.config()?,
+    };
+    config.endpoint(&setting.paths)?;
     let reconfigure = (resumed.is_some() && !setting.overrides.is_empty())
         .then(|| Op::Configure { overrides: setting.overrides.clone() });
-    let conversation: store::Conversation = resumed
-        .map_or_else(|| setting.store.create_conversation(&setting.workspace()?, &setting.overrides), Ok)?;
+    let conversation = resumed.map_or_else(|| setting.new_conversation(), Ok)?;
     let message = mentions::message(prompt, &setting.paths, &conversation.workspace)?;
     let signals = process::signal_pipe(&[Signal::INT, Signal::TERM, Signal::HUP])?;
     let mut host = client::connect(&setting.paths, &conversation.id, None, false)?;

@@ -32,12 +32,7 @@ fn latest(setting: &Setting) -> Result<Conversation> {
 
 fn start_with(setting: &Setting, opening: Opening) -> Result<()> {
     setting.config()?;
-    open(
-        setting,
-        setting.store.create_conversation(&setting.workspace()?, &setting.overrides)?,
-        Vec::new(),
-        opening,
-    )
+    open(setting, setting.new_conversation()?, Vec::new(), opening)
 }
 
 fn open(

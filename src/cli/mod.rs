@@ -6,25 +6,27 @@ mod doctor;
 mod exec;
 mod interactive;
 mod logs;
+mod mcp;
 mod ps;
 mod sandbox;
 mod stop;
 mod tour;
+mod trust;
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::client::export::Format;
 use crate::config::{self, Config, Paths, string_override};
 use crate::protocol::text::visible;
 use crate::protocol::{ConversationId, SessionId, role};
 use crate::session::sweep::sweep;
-use crate::store::Store;
-use crate::{edit, host, keeper};
+use crate::store::{Conversation, Store};
+use crate::{acp, edit, host, keeper, session};
 
 /// A coding agent for the terminal. What it starts keeps running, and you can attach to it.
 #[derive(Parser)]
@@ -43,6 +45,9 @@ struct Options {
     /// Work in this folder
     #[arg(short = 'C', long = "cd", value_name = "DIR", global = true)]
     dir: Option<PathBuf>,
+    /// Run commands in this environment from the settings
+    #[arg(long, value_name = "NAME", global = true)]
+    env: Option<String>,
     /// Use this model
     #[arg(short, long, global = true)]
     model: Option<String>,
@@ -83,6 +88,9 @@ enum Command {
     Kill {
         #[arg(required = true)]
         ids: Vec<u32>,
+        /// Mark as lost a session whose machine can't be reached
+        #[arg(long)]
+        abandon: bool,
     },
     /// Stop all sessions
     Clean,
@@ -108,6 +116,25 @@ enum Command {
     },
     /// Delete a conversation and its sessions' output
     Delete { id: String },
+    /// Show the repository's own settings, and trust exactly those
+    Trust {
+        /// Don't ask
+        #[arg(long)]
+        yes: bool,
+        /// Stop using them
+        #[arg(long, conflicts_with = "yes")]
+        revoke: bool,
+    },
+    /// Serve the Agent Client Protocol to an editor, on stdio
+    Acp,
+    /// Lend exec_command and write_stdin to another agent, as an MCP server on stdio
+    Mcp,
+    /// Run commands for a perch on another machine, on stdio
+    ExecServer,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
 }
 
 /// What every subcommand starts from.
@@ -127,6 +154,7 @@ pub fn main() -> ExitCode {
         role::KEEPER => done(keeper::main()),
         role::WARDEN => done(crate::sandbox::warden::main()),
         role::FILES => done(edit::main()),
+        role::EDITOR => session::editor_helper_main(),
         role::TRIAL => done(doctor::trial_main()),
         role::HOST => done(
             serde_json::from_str(&argument(3))
@@ -149,12 +177,25 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Cli { options, command, prompt }: Cli) -> Result<ExitCode> {
+    // These keep nothing of their own, and must work where there is no home, as in a package's build.
+    match command {
+        Some(Command::ExecServer) => {
+            return block_on(session::remote::server::serve()).map(|()| ExitCode::SUCCESS);
+        }
+        Some(Command::Completions { shell }) => {
+            return print_made(|out| {
+                clap_complete::generate(shell, &mut Cli::command(), "perch", out);
+                Ok(())
+            });
+        }
+        Some(Command::Man) => return print_made(|out| clap_mangen::Man::new(Cli::command()).render(out)),
+        _ => {}
+    }
     let paths = Paths::prepare()?;
-    let overrides = options
-        .settings
+    let named = [("model", options.model), ("environment", options.env)]
         .into_iter()
-        .chain(options.model.map(|model| string_override("model", &model)))
-        .collect();
+        .filter_map(|(key, value)| Some(string_override(key, &value?)));
+    let overrides = options.settings.into_iter().chain(named).collect();
     let setting = &Setting { store: Store::open(&paths.database())?, paths, dir: options.dir, overrides };
     match command {
         None => interactive::start(setting, prompt.join(" "))?,
@@ -163,8 +204,8 @@ fn run(Cli { options, command, prompt }: Cli) -> Result<ExitCode> {
         Some(Command::Ps { json, all }) => ps::run(setting, json, all)?,
         Some(Command::Attach { id }) => attach::run(setting, SessionId(id))?,
         Some(Command::Logs { id, follow }) => logs::run(setting, SessionId(id), follow)?,
-        Some(Command::Kill { ids }) => {
-            stop::kill(setting, &ids.into_iter().map(SessionId).collect::<Vec<_>>())?
+        Some(Command::Kill { ids, abandon }) => {
+            stop::kill(setting, &ids.into_iter().map(SessionId).collect::<Vec<_>>(), abandon)?
         }
         Some(Command::Clean) => stop::clean(setting)?,
         Some(Command::Sandbox { command }) => return sandbox::run(setting, command),
@@ -173,12 +214,32 @@ fn run(Cli { options, command, prompt }: Cli) -> Result<ExitCode> {
         Some(Command::Conversations { json }) => conversations::list(setting, json)?,
         Some(Command::Export { id, format }) => conversations::export(setting, &id, format)?,
         Some(Command::Delete { id }) => conversations::delete(setting, &id)?,
+        Some(Command::Trust { yes, revoke }) => trust::run(setting, yes, revoke)?,
+        Some(Command::Acp) => block_on(acp::serve(setting.paths.clone(), setting.overrides.clone()))?,
+        Some(Command::Mcp) => mcp::run(setting)?,
+        Some(Command::ExecServer | Command::Completions { .. } | Command::Man) => {}
     }
     Ok(ExitCode::SUCCESS)
 }
 
 impl Setting {
+    /// As it is stored: a folder here, or one in the chosen environment.
     fn workspace(&self) -> Result<PathBuf> {
+        // With an environment, -C names a folder there.
+        let config = config::load(&self.paths, self.folder().ok().as_deref(), &self.overrides)?;
+        let Some(name) = config.environment.filter(|name| !name.is_empty()) else { return self.folder() };
+        let known = || config.environments.keys().cloned().collect::<Vec<_>>().join(", ");
+        let environment = config.environments.get(&name).filter(|_| !name.contains([':', '/']));
+        let environment = environment
+            .with_context(|| format!("the settings have no [environments.{name}]; they have: {}", known()))?;
+        Ok(format!("{name}:{}", self.dir.as_ref().unwrap_or(&environment.workspace).display()).into())
+    }
+
+    fn new_conversation(&self) -> Result<Conversation> {
+        self.store.create_conversation(&self.workspace()?, &self.overrides)
+    }
+
+    fn folder(&self) -> Result<PathBuf> {
         let dir = self.dir.clone().unwrap_or(".".into());
         let workspace = dir.canonicalize().with_context(|| format!("can't work in {}", dir.display()))?;
         ensure!(workspace.is_dir(), "can't work in {}: it is not a folder", dir.display());
@@ -186,7 +247,7 @@ impl Setting {
     }
 
     fn config(&self) -> Result<Config> {
-        config::load(&self.paths, &self.overrides)
+        config::load(&self.paths, self.workspace().ok().as_deref(), &self.overrides)
     }
 
     fn sweep(&self) {
@@ -194,6 +255,22 @@ impl Setting {
             remark(&format!("perch: could not bring the ledger up to date: {failure:#}"))
         });
     }
+}
+
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let done = tokio::task::LocalSet::new().block_on(&runtime, work);
+    // A read of standard input can't be cancelled.
+    runtime.shutdown_background();
+    done
+}
+
+/// The generators panic on a closed pipe, so they write to memory.
+fn print_made(make: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result<ExitCode> {
+    let mut bytes = Vec::new();
+    make(&mut bytes)?;
+    std::io::stdout().write_all(&bytes)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// A line on stdout, in which nothing can steer the terminal.

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::process::Signal;
 use signal_hook::iterator::Signals;
 
@@ -15,10 +15,10 @@ use crate::os::channel::Channel;
 use crate::policy::infer;
 use crate::protocol::VERSION;
 use crate::protocol::keeper::{FromKeeper, ToKeeper};
-use crate::protocol::sandbox::OnDenial;
+use crate::protocol::machine::Ready;
+use crate::protocol::sandbox::{OnDenial, Profile};
 use crate::protocol::session::{Exit, Io, Spec, Status};
-use crate::sandbox::profile;
-use crate::session::{Backend, Local, Resolver};
+use crate::session::{Local, Resolver};
 
 /// As `env` and `timeout` use them.
 const SANDBOX_FAILED: u8 = 125;
@@ -44,16 +44,16 @@ fn run_and_report(setting: &Setting, command: Vec<String>) -> Result<u8> {
         .into_iter()
         .filter_map(|remembered| remembered.permission.into_grant())
         .collect();
-    let mut sandbox = profile::from_settings(&config, &setting.paths, &workspace)?
-        .map(|base| profile::for_command(&base, &workspace, &grants));
-    sandbox.iter_mut().for_each(|profile| profile.on_denial = OnDenial::Refuse);
-    let local = Local::new(&setting.paths, &os::random_hex(8), &config.sandbox);
-    let abilities = sandbox.as_ref().map(|_| local.sandbox()).transpose()?;
+    ensure!(
+        workspace.is_absolute(),
+        "this runs on this machine alone; run it in the environment itself, or pass --env ''"
+    );
+    let local = Local::new(&setting.paths, &os::random_hex(8), &workspace, &config.machine())?;
+    let ready = local
+        .ready(&grants)?
+        .map(|Ready { abilities, profile }| (abilities, Profile { on_denial: OnDenial::Refuse, ..profile }));
+    let (abilities, sandbox) = ready.unzip();
     abilities.iter().flat_map(|abilities| &abilities.lacks).for_each(|lack| remark(lack));
-    sandbox
-        .iter()
-        .zip(&abilities)
-        .try_for_each(|(profile, abilities)| profile::check(profile, abilities.confinement))?;
     // With no witness, the error output is all that a denial can be told from.
     let (reader, errors) = abilities
         .as_ref()
@@ -62,7 +62,10 @@ fn run_and_report(setting: &Setting, command: Vec<String>) -> Result<u8> {
         .transpose()?
         .unzip();
     let copier = reader.map(|reader| std::thread::spawn(|| copy_errors(reader)));
-    let spec = Spec { sandbox: sandbox.clone(), ..Resolver::plain(command, &workspace, Io::Caller, &config) };
+    let spec = Spec {
+        sandbox: sandbox.clone(),
+        ..Resolver::plain(command, &workspace, os::process::own_env(), Io::Caller, &config)
+    };
     let status = run_confined(
         &setting.paths,
         &local,

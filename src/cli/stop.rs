@@ -8,7 +8,14 @@ use crate::protocol::SessionId;
 use crate::protocol::session::{SessionInfo, State};
 use crate::store::Filter;
 
-pub fn kill(setting: &Setting, ids: &[SessionId]) -> Result<()> {
+pub fn kill(setting: &Setting, ids: &[SessionId], abandon: bool) -> Result<()> {
+    if abandon {
+        return ids.iter().try_for_each(|id| {
+            keepers::abandon(&setting.paths, *id).and_then(|()| {
+                say(&format!("Session {id} is marked as lost. It may still be running there."))
+            })
+        });
+    }
     setting.sweep();
     stop(setting, ids.iter().map(|id| setting.store.session(*id)).collect::<Result<_>>()?)
 }

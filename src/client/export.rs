@@ -75,7 +75,7 @@ fn markdown(Record { event, agent, .. }: &Record) -> String {
 }
 
 /// The fence is longer than any run of backticks inside it.
-fn fenced(language: &str, text: &str) -> String {
+pub fn fenced(language: &str, text: &str) -> String {
     let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
     format!("{fence}{language}\n{}\n{fence}\n\n", text.trim_end())
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use crate::config::Paths;
 use crate::keeper::{self, log::Log};
@@ -14,6 +14,7 @@ use crate::protocol::keeper::{FromKeeper, ToKeeper, files};
 use crate::protocol::session::Status;
 use crate::protocol::{SessionId, VERSION};
 use crate::screen::plain;
+use crate::session::remote::Marker;
 
 const PIECE_BYTES: u64 = 1 << 20;
 const STARTING_PAUSE: std::time::Duration = std::time::Duration::from_millis(2);
@@ -22,6 +23,9 @@ const STARTING_TRIES: usize = 1000;
 /// Subscribed to the status. `None` when the session has ended.
 pub fn connect(paths: &Paths, id: SessionId) -> Option<Channel> {
     let folder = paths.session(id);
+    // A session on another machine is reached through its host, which lives on while the session does.
+    let _host =
+        Marker::of_live(&folder).map(|marker| super::connect(paths, &marker.conversation, None, false));
     for _ in 0..STARTING_TRIES {
         if let Ok(stream) = socket::connect(&folder.join(files::SOCKET)) {
             let mut channel = Channel::new(stream);
@@ -58,11 +62,26 @@ pub fn kill(paths: &Paths, ids: &[SessionId]) -> Result<()> {
     for (id, asked) in ids.iter().zip(asked) {
         let lock = paths.session(*id).join(files::LOCK);
         if let Some((_, mut keeper)) = asked {
-            while next_status(&mut keeper).is_some() {}
+            while let Some(status) = next_status(&mut keeper) {
+                ensure!(
+                    !status.is_unreachable,
+                    "the machine of session {id} can't be reached; try later, or give it up with `perch kill --abandon {id}`"
+                );
+            }
             let _ = lock::await_release(&lock);
         } else if lock::holder(&lock)? == Holder::Alive {
             bail!("session {id} does not answer; look for its perch-keeper process with ps");
         }
+    }
+    Ok(())
+}
+
+/// Marks a session on a machine that can't be reached as lost. It may still be running there.
+pub fn abandon(paths: &Paths, id: SessionId) -> Result<()> {
+    ensure!(Marker::of_live(&paths.session(id)).is_some(), "session {id} is not running on another machine");
+    if let Some(mut keeper) = connect(paths, id) {
+        keeper.send(&ToKeeper::Abandon)?;
+        while next_status(&mut keeper).is_some() {}
     }
     Ok(())
 }

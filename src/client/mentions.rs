@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::config::Paths;
+use crate::config::{Paths, Workspace};
 use crate::os::text_file;
 use crate::protocol::model::{Image, Message};
 
@@ -32,7 +32,7 @@ pub fn message(text: String, paths: &Paths, workspace: &Path) -> Result<Message>
     });
     let files = names
         .filter(|name| is_image_name(name))
-        .map(|name| paths.expand(Path::new(name), workspace))
+        .map(|name| paths.expand(Path::new(name), Workspace::folder_here(workspace)))
         .filter(|file| file.exists());
     let read = |file: std::path::PathBuf| {
         let bytes = text_file::read_bounded(&file, Image::MAX_BYTES as u64)

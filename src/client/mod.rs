@@ -4,6 +4,7 @@ pub mod export;
 pub mod keepers;
 pub mod manage;
 pub mod mentions;
+pub mod stream;
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;

@@ -1,22 +1,20 @@
 //! Reading `config.toml` and the `-c` overrides.
 
-use std::io::ErrorKind;
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use toml::{Table, Value};
 
-use super::{Config, Paths, presets};
-use crate::os::text_file;
+use super::{Config, Paths, Project, presets, project};
 
 pub(super) const MAX_CONFIG_BYTES: u64 = 1 << 20;
 
-pub fn load(paths: &Paths, overrides: &[String]) -> Result<Config> {
-    let file = paths.config_file();
-    let text = match text_file::read(&file, MAX_CONFIG_BYTES) {
-        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
-        read => read.with_context(|| format!("can't read {}", file.display()))?,
-    };
-    parse(&text, &file.to_string_lossy(), overrides)
+/// The person's file, then what they have trusted of the workspace's, then the overrides.
+pub fn load(paths: &Paths, workspace: Option<&Path>, overrides: &[String]) -> Result<Config> {
+    let (file, project) =
+        (paths.config_file(), workspace.and_then(|workspace| Project::of(paths, workspace)));
+    let trusted = project.map(|project| project.trusted()).transpose()?.flatten().unwrap_or_default();
+    parse(&project::read(&file)?.unwrap_or_default(), &file.to_string_lossy(), &trusted, overrides)
 }
 
 /// The override that sets `key` to a string, whatever the string looks like.
@@ -24,13 +22,34 @@ pub fn string_override(key: &str, value: &str) -> String {
     format!("{key}={}", Value::from(value))
 }
 
-fn parse(text: &str, file: &str, overrides: &[String]) -> Result<Config> {
+/// Fails with the line of the first setting that is not valid.
+pub(super) fn check(text: &str, file: &str) -> Result<Table> {
     let located = |error: toml::de::Error| {
         let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
         anyhow!("{file}:{}: {}", before.matches('\n').count() + 1, in_plain_words(error.message()))
     };
-    let mut config: Config = toml::from_str(text).map_err(located)?;
-    let mut table: Table = toml::from_str(text).map_err(located)?;
+    toml::from_str::<Config>(text).and_then(|_| toml::from_str(text)).map_err(located)
+}
+
+/// A project adds to the person's lists, so it can't drop their rules or hooks. A command is no such list.
+fn merge(into: &mut Table, from: Table) {
+    for (key, value) in from {
+        match (into.get_mut(&key), value) {
+            (Some(Value::Table(inner)), Value::Table(value)) => merge(inner, value),
+            (Some(Value::Array(list)), Value::Array(more))
+                if !["command", "args"].contains(&key.as_str()) =>
+            {
+                list.extend(more)
+            }
+            (_, value) => _ = into.insert(key, value),
+        }
+    }
+}
+
+fn parse(text: &str, file: &str, trusted: &str, overrides: &[String]) -> Result<Config> {
+    let mut table = check(text, file)?;
+    merge(&mut table, check(trusted, "the trusted copy of .perch/config.toml")?);
+    let mut config: Config = table.clone().try_into()?;
     for assignment in overrides {
         config = apply(&mut table, assignment).with_context(|| format!("-c {assignment}"))?;
     }
@@ -85,15 +104,15 @@ mod tests {
 
     fn error(text: &str, overrides: &[&str]) -> String {
         let overrides: Vec<String> = overrides.iter().map(|text| text.to_string()).collect();
-        format!("{:#}", parse(text, "config.toml", &overrides).unwrap_err())
+        format!("{:#}", parse(text, "config.toml", "", &overrides).unwrap_err())
     }
 
     #[test]
     fn the_example_loads_with_and_without_its_commented_settings() {
         let example = include_str!("../../config.example.toml");
-        assert_eq!(parse(example, "example", &[]).unwrap().provider.as_deref(), Some("local"));
+        assert_eq!(parse(example, "example", "", &[]).unwrap().provider.as_deref(), Some("local"));
         let all = regex::Regex::new(r"(?m)^# (\w+ = )").unwrap().replace_all(example, "$1");
-        assert!(parse(&all, "example", &[]).unwrap().reasoning_effort.is_some());
+        assert!(parse(&all, "example", "", &[]).unwrap().reasoning_effort.is_some());
     }
 
     #[test]
@@ -114,7 +133,7 @@ mod tests {
             string_override("model", "4"),
             "approval_policy=untrusted".into(),
         ];
-        let config = parse("model = \"a\"", "config.toml", &overrides).unwrap();
+        let config = parse("model = \"a\"", "config.toml", "", &overrides).unwrap();
         assert_eq!((config.approval_policy, config.model.as_deref()), (ApprovalPolicy::Untrusted, Some("4")));
     }
 }

@@ -1,9 +1,11 @@
 //! Settings, and where perch keeps its files.
 
+mod extensions;
 mod keys;
 mod load;
 mod paths;
 pub mod presets;
+mod project;
 mod save;
 
 use std::collections::BTreeMap;
@@ -11,9 +13,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use extensions::{Environment, Hook, Hooks, McpServer, Workspace};
 pub use keys::{Action, Key, Keys};
 pub use load::{load, string_override};
 pub use paths::Paths;
+pub use project::Project;
 pub use save::{Choice, save_choice};
 
 use crate::protocol::sandbox::OnDenial;
@@ -32,6 +36,10 @@ pub struct Config {
     pub review_model: Option<String>,
     pub shell: Option<String>,
     pub checkpoints: Option<bool>,
+    pub environment: Option<String>,
+    pub environments: BTreeMap<String, Environment>,
+    pub mcp_servers: BTreeMap<String, McpServer>,
+    pub hooks: Hooks,
     pub sandbox: Sandbox,
     pub rules: Rules,
     pub env: BTreeMap<String, String>,
@@ -64,6 +72,7 @@ pub enum BackendKind {
     #[default]
     Local,
     LocalPersistent,
+    Editor,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -75,7 +84,31 @@ pub enum Review {
     Strict,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+/// The part of the settings that the machine which runs commands needs. It holds no secret.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct MachineSettings {
+    pub sandbox_mode: SandboxMode,
+    pub sandbox: Sandbox,
+    pub shell: Option<String>,
+}
+
+impl Config {
+    pub fn allows_escalation(&self) -> bool {
+        let has_exit =
+            self.sandbox_mode != SandboxMode::DangerFullAccess && self.sandbox.deny_read.is_empty();
+        has_exit && self.approval_policy != ApprovalPolicy::Never
+    }
+
+    pub fn machine(&self) -> MachineSettings {
+        MachineSettings {
+            sandbox_mode: self.sandbox_mode,
+            sandbox: self.sandbox.clone(),
+            shell: self.shell.clone(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sandbox {
     pub on_denial: OnDenial,

@@ -83,13 +83,27 @@ impl Paths {
         self.run().join(format!("{conversation}.lock"))
     }
 
+    pub fn editor_socket(&self, conversation: &ConversationId) -> PathBuf {
+        self.run().join(format!("{conversation}.editor"))
+    }
+
+    /// Copies of the project settings that the person has trusted.
+    pub fn trusted(&self) -> PathBuf {
+        self.state.join("trusted")
+    }
+
+    /// Sessions that run here for another machine.
+    pub fn served(&self) -> PathBuf {
+        self.state.join("served")
+    }
+
     pub fn checkpoints(&self) -> PathBuf {
         self.state.join("checkpoints")
     }
 
     /// A path from the settings: `~` is the home folder, and a relative path starts at `base`.
     pub fn expand(&self, path: &Path, base: &Path) -> PathBuf {
-        path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| self.home.join(rest))
+        os::expand(path, &self.home, base)
     }
 }
 

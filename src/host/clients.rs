@@ -55,6 +55,7 @@ impl Host {
                 .limits()
                 .into_iter()
                 .for_each(|text| client.tell(Live::Reply { level: Level::Warning, text }));
+            host.mention_untrusted_settings(&client);
             let operations = async {
                 // The client draws its first screen before the slower things are made ready.
                 tokio::task::yield_now().await;
@@ -63,11 +64,13 @@ impl Host {
                     host.perform(op, &client);
                 }
             };
+            host.attended_clients.update(|count| count + usize::from(attended));
             tokio::select! {
                 biased;
                 () = deliver(writer, queue) => {}
                 () = operations => {}
             }
+            host.attended_clients.update(|count| count - usize::from(attended));
         });
     }
 

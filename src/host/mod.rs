@@ -6,6 +6,7 @@ mod operations;
 mod turns;
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 use std::time::Duration;
@@ -19,10 +20,10 @@ use crate::checkpoint::Checkpoints;
 use crate::config::{self, Paths, spelling};
 use crate::orchestrator::Orchestrator;
 use crate::os::channel::Channel;
-use crate::os::{lock, process, socket};
-use crate::protocol::ConversationId;
+use crate::os::{self, lock, process, socket};
 use crate::protocol::event::{FromHost, Live, LiveSession, Overview};
-use crate::session::sweep;
+use crate::protocol::{CallId, ConversationId};
+use crate::session::{Session, sweep};
 use crate::store::{Journal, Store};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
@@ -42,6 +43,9 @@ struct Host {
     shown_sessions: RefCell<Vec<LiveSession>>,
     shown_overview: RefCell<Option<Overview>>,
     is_warm: Cell<bool>,
+    attended_clients: Cell<usize>,
+    /// The calls that other agents are waiting on.
+    lent: RefCell<HashMap<CallId, CancellationToken>>,
 }
 
 /// Its standard input is the connection of the client that started it.
@@ -70,7 +74,7 @@ fn start_logging(paths: &Paths) {
     let files = tracing_appender::rolling::Builder::new()
         .rotation(tracing_appender::rolling::Rotation::DAILY)
         .max_log_files(KEPT_LOG_FILES);
-    let _ = crate::os::create_private_dir(&paths.logs());
+    let _ = os::create_private_dir(&paths.logs());
     if let Ok(files) = files.filename_prefix("perch").filename_suffix("log").build(paths.logs()) {
         tracing_subscriber::fmt().with_writer(files).with_max_level(tracing::Level::INFO).init();
     }
@@ -85,17 +89,16 @@ impl Host {
     fn open(id: &ConversationId, paths: &Paths) -> Result<Rc<Self>> {
         let store = Store::open(&paths.database())?;
         let conversation = store.conversation(&id.0)?;
-        let (workspace, config) = (&conversation.workspace, config::load(paths, &conversation.overrides)?);
+        let (workspace, config) = (
+            &conversation.workspace,
+            config::load(paths, Some(&conversation.workspace), &conversation.overrides)?,
+        );
         let wants_checkpoints = config.checkpoints != Some(false);
+        let hidden = config.sandbox.deny_read.iter().map(|path| os::resolve(&paths.expand(path, workspace)));
+        let hidden = hidden.chain([paths.state.clone(), paths.config_file()]).collect();
         let journal = Rc::new(Journal::open(store, conversation.id)?);
         agent::close_what_was_left_open(&journal);
         let orchestrator = Orchestrator::start(paths, workspace, config, Rc::clone(&journal))?;
-        let zones = orchestrator.settings().profile.clone().into_iter().flat_map(|profile| profile.zones);
-        let hidden = zones
-            .filter(|zone| zone.access.is_hidden())
-            .map(|zone| zone.path)
-            .chain([paths.state.clone()])
-            .collect();
         let checkpoints = Rc::new(Checkpoints::new(paths, workspace, id, hidden, wants_checkpoints));
         tracing::info!("opened {id}");
         Ok(Rc::new(Self {
@@ -107,6 +110,8 @@ impl Host {
             shown_sessions: RefCell::default(),
             shown_overview: RefCell::default(),
             is_warm: Cell::new(false),
+            attended_clients: Cell::new(0),
+            lent: RefCell::default(),
             orchestrator,
             journal,
             checkpoints,
@@ -131,7 +136,7 @@ impl Host {
             }
             self.show_changes();
             self.wake_if_due();
-            let is_closed = |session: &Rc<crate::session::Session>| session.is_closed.get();
+            let is_closed = |session: &Rc<Session>| session.is_closed.get();
             if self.jobs.get() == 0
                 && self.turn.borrow().is_none()
                 && self.orchestrator.sessions.open().iter().all(is_closed)

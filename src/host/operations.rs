@@ -2,13 +2,14 @@
 
 use std::rc::Rc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::Host;
 use super::clients::Client;
 use super::turns::Work;
-use crate::config;
+use crate::config::{self, Project};
 use crate::orchestrator::{Call, cards};
+use crate::protocol::approval::Question;
 use crate::protocol::event::{Event, Level, Live, Op};
 use crate::protocol::{SessionId, text};
 use crate::session::{Origin, Request};
@@ -18,7 +19,8 @@ impl Host {
         let is_idle = self.turn.borrow().is_none();
         match op {
             Op::Hello { .. } => {}
-            Op::Sync => client.tell(Live::Synced),
+            Op::Call(call) => self.lend(call),
+            Op::CancelCall { id } => self.lent.borrow().get(&id).into_iter().for_each(|call| call.cancel()),
             Op::Configure { overrides } => client.reply(self.configure(overrides).map(|()| String::new())),
             Op::Submit(message) if message.text.trim().is_empty() => {
                 client.reply(Err(anyhow::anyhow!("the message is empty")))
@@ -62,6 +64,7 @@ impl Host {
             Op::ListModels => client.tell(Live::Models { names: self.agent.list_models().await? }),
             Op::Diff => client.tell(Live::Diff { text: self.checkpoints.diff().await? }),
             Op::Undo => self.undo().await?,
+            Op::Trust => return self.trust().await,
             _ => {}
         }
         Ok(String::new())
@@ -72,7 +75,11 @@ impl Host {
         let mut overrides = self.overrides.borrow().clone();
         overrides.retain(|old| added.iter().all(|new| key(new) != key(old)));
         overrides.extend(added);
-        self.orchestrator.configure(config::load(&self.orchestrator.paths, &overrides)?)?;
+        self.orchestrator.configure(config::load(
+            &self.orchestrator.paths,
+            Some(&self.orchestrator.workspace),
+            &overrides,
+        )?)?;
         self.agent.follow_settings();
         self.journal
             .check("the settings", self.journal.store.set_overrides(&self.journal.conversation, &overrides));
@@ -99,6 +106,43 @@ impl Host {
         })
     }
 
+    pub(super) fn mention_untrusted_settings(&self, client: &Client) {
+        let text = match Project::of(&self.orchestrator.paths, &self.orchestrator.workspace)
+            .map(|project| project.untrusted())
+        {
+            Some(Ok(Some(_))) => format!(
+                "This repository's .perch/config.toml is new or has changed, and is not used. {} shows it.",
+                if client.is_attended { "/trust" } else { "`perch trust`" }
+            ),
+            Some(Err(error)) => text::capitalized(&format!("{error:#}.")),
+            _ => return,
+        };
+        client.tell(Live::Reply { level: Level::Warning, text });
+    }
+
+    async fn trust(&self) -> Result<String> {
+        let project = Project::of(&self.orchestrator.paths, &self.orchestrator.workspace)
+            .context("only a workspace on this machine has settings of its own")?;
+        let settings =
+            project.untrusted()?.context("this repository has no settings that wait to be trusted")?;
+        if !self.ask_person(cards::trust(&settings, &self.orchestrator.workspace)).await {
+            return Ok(String::new());
+        }
+        project.trust(&settings)?;
+        self.configure(Vec::new())?;
+        Ok("The repository's settings now apply. `perch trust --revoke` takes that back.".to_owned())
+    }
+
+    async fn ask_person(&self, question: Question) -> bool {
+        self.orchestrator.desk.is_attended.set(true);
+        self.orchestrator
+            .desk
+            .ask_person(question, &Call { id: None, origin: Origin::Person, cancel: Default::default() })
+            .await
+            .answer
+            .allows()
+    }
+
     async fn undo(&self) -> Result<()> {
         let plan = self.checkpoints.plan_undo().await?;
         let shown = if plan.diff.is_empty() {
@@ -106,16 +150,7 @@ impl Host {
         } else {
             &plan.diff
         };
-        let call = Call { id: None, origin: Origin::Person, cancel: Default::default() };
-        self.orchestrator.desk.is_attended.set(true);
-        if self
-            .orchestrator
-            .desk
-            .ask_person(cards::undo(shown, plan.warnings.clone(), &self.orchestrator.workspace), &call)
-            .await
-            .answer
-            .allows()
-        {
+        if self.ask_person(cards::undo(shown, plan.warnings.clone(), &self.orchestrator.workspace)).await {
             ensure!(self.turn.borrow().is_none(), "a turn has started meanwhile, so nothing was undone");
             let account = self.checkpoints.undo(plan).await?;
             self.journal.record(

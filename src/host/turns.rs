@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::Host;
 use crate::agent;
 use crate::protocol::event::{Event, Level, TurnOutcome};
-use crate::protocol::model::Message;
+use crate::protocol::model::{Message, ToolCall};
 
 const MAX_WAKE_UPS: u8 = 3;
 
@@ -41,7 +41,8 @@ impl Host {
                 Work::Answer => host.agent.run_turn(&cancel).await,
                 Work::Compact => host.agent.run_compaction(&cancel).await,
             };
-            host.end_turn(outcome);
+            host.end_turn(outcome.clone());
+            host.agent.after_turn(&outcome).await;
             host.checkpoints.settle(true).await;
         });
     }
@@ -71,6 +72,21 @@ impl Host {
             self.start_turn(Work::Answer);
         }
         self.orchestrator.changed.notify_one();
+    }
+
+    /// A card is put up only while a person has the conversation open.
+    pub(super) fn lend(self: &Rc<Self>, call: ToolCall) {
+        self.orchestrator.desk.is_attended.set(self.attended_clients.get() > 0);
+        if self.journal.records().iter().all(|record| !matches!(record.event, Event::UserMessage(_))) {
+            self.journal
+                .record(None, Event::UserMessage("Terminals lent to another agent".to_owned().into()));
+        }
+        let (id, cancel) = (call.id.clone(), CancellationToken::new());
+        self.lent.borrow_mut().insert(id.clone(), cancel.clone());
+        self.spawn(async move |host| {
+            host.agent.lend(call, cancel).await;
+            host.lent.borrow_mut().remove(&id);
+        });
     }
 
     pub(super) fn wake_if_due(self: &Rc<Self>) {

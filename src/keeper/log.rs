@@ -30,6 +30,19 @@ impl Writer {
         Self { folder, current: None, later_files: VecDeque::new(), position: LogPosition::default() }
     }
 
+    /// Goes on after what is in the folder.
+    pub fn reopen(folder: &Path) -> io::Result<Self> {
+        let log = Log::open(folder);
+        let later_files =
+            log.parts.iter().filter(|part| part.start.bytes > 0).map(|part| file_name(part.start)).collect();
+        Ok(Self { later_files, position: log.end_position(), ..Self::new(File::open(folder)?) })
+    }
+
+    /// Leaves a gap.
+    pub fn skip_to(&mut self, position: LogPosition) {
+        (self.current, self.position) = (None, position);
+    }
+
     /// What can't be written leaves a gap, so that later offsets stay true.
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         if bytes.is_empty() {
@@ -52,8 +65,7 @@ impl Writer {
     }
 
     fn start_file(&mut self) -> io::Result<(File, u64)> {
-        let LogPosition { bytes, lines } = self.position;
-        let name = format!("out.{bytes}.{lines}");
+        let (bytes, name) = (self.position.bytes, file_name(self.position));
         if self.later_files.len() >= LATER_FILES_KEPT
             && let Some(oldest) = self.later_files.pop_front()
         {
@@ -64,6 +76,10 @@ impl Writer {
         self.later_files.extend((bytes > 0).then_some(name));
         Ok((file.into(), bytes + if bytes == 0 { FIRST_FILE_BYTES } else { LATER_FILE_BYTES }))
     }
+}
+
+fn file_name(LogPosition { bytes, lines }: LogPosition) -> String {
+    format!("out.{bytes}.{lines}")
 }
 
 /// The output as it stood when this was opened.
@@ -94,6 +110,19 @@ impl Log {
 
     pub fn end(&self) -> u64 {
         self.parts.last().map_or(0, |part| part.end)
+    }
+
+    pub fn end_position(&self) -> LogPosition {
+        self.find_line(u64::MAX)
+    }
+
+    /// Where the output goes on, if `offset` is in a gap.
+    pub fn start_after_gap(&self, offset: u64) -> Option<LogPosition> {
+        self.parts
+            .iter()
+            .find(|part| part.end > offset)
+            .map(|part| part.start)
+            .filter(|start| start.bytes > offset)
     }
 
     /// The first unbroken stretch that is kept, at or after `offset`.

@@ -12,6 +12,7 @@ mod requests;
 mod streams;
 mod tree;
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -44,6 +45,8 @@ struct Keeper {
     listener: UnixListener,
     termination: UnixStream,
     peers: Vec<Peer>,
+    /// The last request that was carried out for each stream.
+    carried_out: HashMap<String, u64>,
     tree: Tree,
     streams: Streams,
     log: log::Writer,
@@ -105,6 +108,7 @@ impl Keeper {
             log: log::Writer::new(folder.try_clone()?),
             termination: process::signal_pipe(&[Signal::TERM, Signal::HUP, Signal::INT])?,
             peers: vec![Peer::new(host)],
+            carried_out: HashMap::new(),
             status: Status::default(),
             final_state: State::Exited,
             stopwatch: Stopwatch::start(),

@@ -14,6 +14,8 @@ const UPDATE_INTERVAL: Duration = Duration::from_millis(8);
 pub struct Peer {
     pub channel: Channel,
     pub handled: u64,
+    /// Names the connections that this one goes on from.
+    pub stream: Option<String>,
     pub is_subscribed: bool,
     pub is_watching: bool,
     pub viewer: Option<Viewer>,
@@ -36,6 +38,7 @@ impl Peer {
         Self {
             channel,
             handled: 0,
+            stream: None,
             is_subscribed: false,
             is_watching: false,
             viewer: None,

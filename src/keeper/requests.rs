@@ -22,12 +22,23 @@ impl Keeper {
         self.peers[index].channel.fill();
         while let Some(request) = self.peers[index].channel.pop() {
             let peer = &mut self.peers[index];
+            if let ToKeeper::Resume { stream, handled } = request {
+                (peer.stream, peer.handled) = (Some(stream), handled);
+                continue;
+            }
             peer.handled += 1;
             peer.hurry();
             if !matches!(request, ToKeeper::Keys { .. } | ToKeeper::Watch { on: false }) {
                 peer.owe(Owed::News);
             }
+            if let Some(stream) = peer.stream.as_ref().filter(|_| !request.holds_for_connection()) {
+                let last = self.carried_out.entry(stream.clone()).or_default();
+                if std::mem::replace(last, peer.handled.max(*last)) >= peer.handled {
+                    continue;
+                }
+            }
             match request {
+                ToKeeper::Resume { .. } | ToKeeper::Abandon => {}
                 ToKeeper::Subscribe { .. } => peer.is_subscribed = true,
                 ToKeeper::Watch { on } => {
                     peer.is_watching = on;

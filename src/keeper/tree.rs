@@ -7,7 +7,6 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use rustix::fs::MemfdFlags;
 use rustix::process::Signal;
 
 use super::reaper::{self, Setup, Start};
@@ -105,7 +104,7 @@ impl Tree {
 }
 
 fn memory_file(contents: &str) -> Result<File> {
-    let mut file = File::from(rustix::fs::memfd_create("perch", MemfdFlags::CLOEXEC)?);
+    let mut file = process::scratch_file()?;
     file.write_all(contents.as_bytes())?;
     file.rewind()?;
     Ok(file)

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::policy::grants;
 use crate::protocol::SessionId;
-use crate::protocol::approval::{Answer, Choice, CommandMatch, Kind, Question};
+use crate::protocol::approval::{Answer, Choice, CommandMatch, Kind, Permission, Question};
 use crate::protocol::receipt::{Certainty, Denial, Grant, Receipt};
 use crate::protocol::session::{Changes, SessionInfo};
 use crate::sandbox::warden::link::Unavailable;
@@ -184,6 +184,32 @@ pub fn edit(diff: &str, cwd: &Path) -> Question {
         Some("all edits that the sandbox permits".to_owned()),
         "don't make it",
     )
+}
+
+pub fn tool(tool: &Permission, arguments: &str, cwd: &Path) -> Question {
+    let subject = Subject { text: arguments, cwd, session: None };
+    let card = question(
+        Kind::Tool,
+        &format!("Call {tool}?"),
+        subject,
+        "call it once",
+        Some("this tool with any arguments".to_owned()),
+        "don't call it",
+    );
+    Question { warnings: vec!["An MCP server runs outside the sandbox.".to_owned()], ..card }
+}
+
+pub fn trust(settings: &str, cwd: &Path) -> Question {
+    let subject = Subject { text: settings, cwd, session: None };
+    let card = question(
+        Kind::Trust,
+        "Use this repository's settings?",
+        subject,
+        "use exactly these in this project; a change is asked about again",
+        None,
+        "don't use them",
+    );
+    Question { warnings: vec!["Settings can run programs outside the sandbox, turn it off, and send your keys and code to another server.".to_owned()], ..card }
 }
 
 pub fn no_sandbox(unavailable: &Unavailable, cwd: &Path) -> Question {

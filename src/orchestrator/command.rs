@@ -1,10 +1,11 @@
 //! Approving a command and running it.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use regex::Regex;
 use tokio::sync::OwnedMutexGuard;
 
@@ -12,10 +13,11 @@ use super::cards::{self, Confined, Subject};
 use super::retry::Sequel;
 use super::{Call, Orchestrator, Settings};
 use crate::config::{ApprovalPolicy, Review};
-use crate::os::resolve;
 use crate::policy::gates::Approval;
 use crate::policy::rules::{Judge, Route, Ruling};
+use crate::policy::script;
 use crate::protocol::approval::{Decider, Permission};
+use crate::protocol::machine::Found;
 use crate::protocol::session::Spec;
 use crate::session::{Budget, Origin, Prompted, Request, Session, Stop, Wait, Yield};
 
@@ -55,7 +57,7 @@ impl Orchestrator {
             Route::Sandboxed
         };
         let mut spec = Spec { sandbox: sandbox.filter(|_| route == Route::Sandboxed), ..bare.clone() };
-        settings.backend.prepare(&mut spec);
+        settings.backend().prepare(&mut spec);
         let approval = self.approve(&settings, &command, &spec, route, call).await?;
         let started = Instant::now();
         let wait = Wait { limit: command.limit, pattern: command.pattern, prompted: Prompted::Launch };
@@ -68,7 +70,7 @@ impl Orchestrator {
             Sequel::WithGrant(profile) => Some(Spec { sandbox: Some(profile), ..bare }),
         };
         if let Some(mut spec) = second {
-            settings.backend.prepare(&mut spec);
+            settings.backend().prepare(&mut spec);
             let receipts = telling.into_facts();
             run = self.run(&settings, spec, &command.request.command, &wait, call).await?;
             telling = self.tell(&run.session, call, None, command.budget, None);
@@ -84,20 +86,19 @@ impl Orchestrator {
             (self.settings(), Call { id: None, origin: Origin::Person, cancel: Default::default() });
         let bare = self.resolve(&settings, &request, &call).await?;
         let mut spec = Spec { sandbox: self.choose_sandbox(&settings, &call).await?, ..bare };
-        settings.backend.prepare(&mut spec);
+        settings.backend().prepare(&mut spec);
         let (session, _) =
-            self.sessions.start(&*settings.backend, spec, &request.command, Origin::Person, None).await?;
+            self.sessions.start(settings.backend(), spec, &request.command, Origin::Person, None).await?;
         session.with_told(|told| told.is_unannounced = true);
         self.supervise(session);
         Ok(())
     }
 
     async fn resolve(&self, settings: &Settings, request: &Request, call: &Call) -> Result<Spec> {
-        call.cancel
-            .run_until_cancelled(settings.resolver.warm_up(&self.journal))
-            .await
-            .context("the turn was interrupted; nothing was run")?;
-        settings.resolver.resolve(request, settings.backend.current_dir(), &settings.config)
+        call.unless_interrupted(async {
+            self.resolver(settings).await?.resolve(request, settings.backend()).await
+        })
+        .await
     }
 
     async fn run(
@@ -110,7 +111,7 @@ impl Orchestrator {
     ) -> Result<Run> {
         ensure!(!call.cancel.is_cancelled(), "the turn was interrupted; nothing was run");
         let (session, in_use) =
-            self.sessions.start(&*settings.backend, spec, command, call.origin, call.id.clone()).await?;
+            self.sessions.start(settings.backend(), spec, command, call.origin, call.id.clone()).await?;
         self.supervise(Rc::clone(&session));
         let stop = wait.on(&session, &self.journal, &call.cancel).await;
         Ok(Run { session, stop, _in_use: in_use })
@@ -133,15 +134,19 @@ impl Orchestrator {
             };
             bail!("nothing was run: {reason}, so no command leaves the sandbox");
         }
-        let is_planted = |name: &str| is_planted(name, spec, settings, &self.workspace);
-        let judge = Judge { rules: &config.rules, permissions: &self.permissions(), is_planted: &is_planted };
         let proposal = command.escalation.as_ref().map_or(&[][..], |escalation| &escalation.prefix);
         let must_be_known = route == Route::Escalated || config.approval_policy == ApprovalPolicy::Untrusted;
         let has_strict_rules = !config.rules.ask.is_empty() || !config.rules.forbid.is_empty();
         if !must_be_known && !has_strict_rules {
             return Ok(Approval::SandboxedOnly);
         }
-        let is_readable = settings.resolver.uses_known_shell(request);
+        let planted = call.unless_interrupted(planted_programs(&request.command, spec, settings)).await?;
+        let judge = Judge {
+            rules: &config.rules,
+            permissions: &self.permissions(),
+            is_planted: &|name| planted.iter().any(|known| known == name),
+        };
+        let is_readable = self.resolver(settings).await?.uses_known_shell(request);
         let (unknown, rule) = match judge.rule_on(&request.command, route, proposal) {
             Ruling::Forbidden(rule) => bail!("nothing was run: the person's rules forbid {rule}"),
             _ if !is_readable => {
@@ -185,15 +190,39 @@ impl Orchestrator {
     }
 }
 
-/// Whether `name` would run a file that a command could have put there.
-fn is_planted(name: &str, spec: &Spec, settings: &Settings, workspace: &Path) -> bool {
+/// The script's programs whose names would run a file that a command could have put there.
+async fn planted_programs(source: &str, spec: &Spec, settings: &Settings) -> Result<Vec<String>> {
+    let names: BTreeSet<String> = script::parse(source)
+        .commands
+        .into_iter()
+        .filter_map(|command| command.words.into_iter().next())
+        .filter(|name| !name.contains('/'))
+        .collect();
+    let folders: Vec<PathBuf> = spec
+        .env
+        .get("PATH")
+        .map_or("", String::as_str)
+        .split(':')
+        .map(|folder| spec.cwd.join(folder))
+        .collect();
+    let files = names.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
+    let (found, workspace) = (
+        settings.backend().look(folders.iter().cloned().chain(files).collect()).await?,
+        &settings.site().await?.workspace,
+    );
+    let ready = settings.machine.ready.borrow();
     let is_writable = |path: &Path| {
-        let profiles = [spec.sandbox.as_ref(), settings.profile.as_ref()];
         path.starts_with(workspace)
-            || profiles.into_iter().flatten().any(|profile| profile.check_write(path).is_ok())
+            || ready.as_ref().is_some_and(|ready| ready.profile.check_write(path).is_ok())
     };
-    let folders =
-        spec.env.get("PATH").filter(|_| !name.contains('/')).into_iter().flat_map(|path| path.split(':'));
-    let found = folders.map(|folder| spec.cwd.join(folder)).find(|folder| folder.join(name).is_file());
-    found.is_some_and(|folder| is_writable(&resolve(&folder)) || is_writable(&resolve(&folder.join(name))))
+    let mut rows = found.chunks(folders.len());
+    let folders = rows.next().unwrap_or_default();
+    let is_planted = |files: &[Found]| {
+        folders
+            .iter()
+            .zip(files)
+            .find(|(_, file)| file.is_file)
+            .is_some_and(|(folder, file)| is_writable(&folder.path) || is_writable(&file.path))
+    };
+    Ok(names.into_iter().zip(rows).filter(|(_, files)| is_planted(files)).map(|(name, _)| name).collect())
 }

@@ -1,16 +1,17 @@
 //! File tools: perch's own binary, run as a command, so that the same sandbox judges it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::cards::{self, Subject};
 use super::{Call, Orchestrator};
 use crate::config::ApprovalPolicy;
-use crate::os::{self, process};
+use crate::os;
 use crate::policy::infer;
 use crate::protocol::approval::Permission;
 use crate::protocol::event::{Event, Level};
+use crate::protocol::machine::Ready;
 use crate::protocol::receipt::{Gate, Outcome, Retry};
 use crate::protocol::role;
 use crate::protocol::session::{Io, Spec};
@@ -22,16 +23,16 @@ impl Orchestrator {
         let settings = self.settings();
         let sandbox = self.choose_sandbox(&settings, call).await?;
         ensure!(!call.cancel.is_cancelled(), "the turn was interrupted; nothing was done");
-        let cwd = self.current_dir();
-        let argv = vec![process::OWN_BINARY.to_owned(), role::FILES.to_owned()];
+        let (cwd, site) = (settings.current_dir().await?, settings.site().await?);
+        let argv = vec![site.binary.clone(), role::FILES.to_owned()];
         let spec = Spec {
             prelude: Some(job),
             carry: true,
             sandbox: sandbox.clone(),
-            ..Resolver::plain(argv, &cwd, Io::Pipes, &settings.config)
+            ..Resolver::plain(argv, &cwd, site.env.clone(), Io::Pipes, &settings.config)
         };
         let folder = self.paths.run().join(format!("{}.helper", os::random_hex(8)));
-        let handle = settings.backend.execute(spec, &folder)?;
+        let handle = settings.backend().execute(spec, &folder)?;
         let remarks = std::cell::RefCell::new(Vec::new());
         let subject = Subject { text: purpose, cwd: &cwd, session: None };
         // An interrupt answers no to a hold. It does not kill the helper, which may be halfway through a write.
@@ -46,7 +47,12 @@ impl Orchestrator {
             .context("the file helper ended without an answer")?;
         let guess = || {
             let error = serde_json::from_str::<Result<serde::de::IgnoredAny, String>>(&answer).ok()?.err()?;
-            infer::denial(&error, &cwd, sandbox.as_ref()?, settings.backend.sandbox().ok()?.confinement)
+            infer::denial(
+                &error,
+                &cwd,
+                sandbox.as_ref()?,
+                settings.machine.ready.borrow().as_ref()?.abilities.confinement,
+            )
         };
         let mut lines = Vec::new();
         for (index, mut receipt) in status
@@ -66,15 +72,14 @@ impl Orchestrator {
         Ok((answer, lines))
     }
 
-    /// Where a relative path starts.
-    pub fn current_dir(&self) -> PathBuf {
-        self.settings().backend.current_dir().unwrap_or_else(|| self.workspace.clone())
-    }
-
     /// A forecast. The sandbox is what decides.
-    pub fn would_refuse_write(&self, path: &Path) -> bool {
-        self.current_profile(&self.settings())
-            .is_some_and(|profile| profile.check_write(&os::resolve(&self.current_dir().join(path))).is_err())
+    pub async fn would_refuse_writing(&self, paths: Vec<PathBuf>) -> Result<bool> {
+        let settings = self.settings();
+        let cwd = settings.current_dir().await?;
+        let found = settings.backend().look(paths.iter().map(|path| cwd.join(path)).collect()).await?;
+        let is_refused =
+            |ready: &Ready| found.iter().any(|found| ready.profile.check_write(&found.path).is_err());
+        Ok(settings.machine.ready.borrow().as_ref().map_or(settings.wants_sandbox(), is_refused))
     }
 
     pub fn edits_need_approval(&self) -> bool {

@@ -31,7 +31,7 @@ pub struct Interaction {
 impl Orchestrator {
     /// Gives the text that the model reads.
     pub async fn interact(&self, mut action: Interaction, call: &Call) -> Result<String> {
-        let found = self.sessions.get(action.session, &*self.settings().backend).await;
+        let found = self.sessions.get(action.session, self.settings().backend()).await;
         let session = found.with_context(|| {
             format!("there is no session {} in this conversation. {}", action.session, self.list_sessions())
         })?;
@@ -115,7 +115,7 @@ impl Orchestrator {
         let (settings, permissions, permission) =
             (self.settings(), self.permissions(), Permission::Input(session.info.id));
         let policy = settings.config.approval_policy;
-        let has_sandbox = settings.profile.is_some() && !permissions.contains(&Permission::NoSandbox);
+        let has_sandbox = settings.wants_sandbox() && !permissions.contains(&Permission::NoSandbox);
         let is_guarded = !session.info.sandboxed && (has_sandbox || policy == ApprovalPolicy::Untrusted);
         if !is_guarded || chars == INTERRUPT || permissions.contains(&permission) {
             return Ok(());

@@ -7,28 +7,31 @@ mod helper;
 mod input;
 mod permissions;
 mod retry;
+mod settings;
 mod supervise;
 
 use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 pub use command::{Command, Escalation};
 pub use desk::{Desk, Reviewer};
 pub use input::Interaction;
+pub use settings::Settings;
 
-use crate::config::{ApprovalPolicy, BackendKind, Config, Paths};
+use crate::config::{ApprovalPolicy, Config, Paths};
 use crate::protocol::approval::{Decider, Permission};
 use crate::protocol::event::{Level, Live};
+use crate::protocol::machine::{Query, Readiness};
+use crate::protocol::receipt::Grant;
 use crate::protocol::sandbox::{OnDenial, Profile};
 use crate::protocol::{CallId, text};
-use crate::sandbox::profile;
 use crate::sandbox::warden::link::Unavailable;
-use crate::session::{Backend, Local, Manager, Origin, Persistent, Resolver};
+use crate::session::{Manager, Origin, Resolver};
 use crate::store::Journal;
 
 pub struct Orchestrator {
@@ -36,6 +39,7 @@ pub struct Orchestrator {
     pub sessions: Manager,
     pub desk: Desk,
     pub paths: Paths,
+    /// As it is stored, which for another environment starts with its name.
     pub workspace: PathBuf,
     /// Signals that a session has changed.
     pub changed: Notify,
@@ -47,14 +51,6 @@ pub struct Orchestrator {
     said: RefCell<Vec<String>>,
 }
 
-pub struct Settings {
-    pub config: Config,
-    /// `None` when the settings ask for no sandbox.
-    pub profile: Option<Profile>,
-    pub resolver: Rc<Resolver>,
-    backend: Rc<dyn Backend>,
-}
-
 /// On whose behalf something is done.
 #[derive(Clone)]
 pub struct Call {
@@ -64,52 +60,17 @@ pub struct Call {
     pub cancel: CancellationToken,
 }
 
-impl Settings {
-    /// Keeps the running sandbox and the shell's state from `earlier`, where they still apply.
-    fn new(
-        config: Config,
-        paths: &Paths,
-        workspace: &Path,
-        journal: &Journal,
-        earlier: Option<&Self>,
-    ) -> Result<Self> {
-        let profile = profile::from_settings(&config, paths, workspace)?;
-        let machine = |config: &Config| {
-            (
-                config.backend,
-                config.sandbox_mode,
-                config.sandbox.confinement,
-                config.sandbox.witness,
-                config.shell.clone(),
-            )
-        };
-        if let Some(earlier) = earlier.filter(|earlier| machine(&earlier.config) == machine(&config)) {
-            return Ok(Self {
-                config,
-                profile,
-                resolver: Rc::clone(&earlier.resolver),
-                backend: Rc::clone(&earlier.backend),
-            });
-        }
-        let local = Local::new(paths, &journal.conversation.0, &config.sandbox);
-        let backend: Rc<dyn Backend> = match config.backend {
-            BackendKind::Local => Rc::new(local),
-            BackendKind::LocalPersistent => Rc::new(Persistent::new(local, profile.is_some())),
-        };
-        Ok(Self { resolver: Rc::new(Resolver::new(paths, workspace, &config)), config, profile, backend })
-    }
-
-    /// Whether a command can ever be let out of a sandbox.
-    pub fn can_escalate(&self) -> bool {
-        let has_exit = self.profile.as_ref().is_some_and(|profile| !profile.has_deny_read());
-        has_exit && self.config.approval_policy != ApprovalPolicy::Never && self.backend.runs_unsandboxed()
+impl Call {
+    /// Only for preparations, which can be dropped at any point.
+    pub async fn unless_interrupted<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.cancel.run_until_cancelled(work).await.context("the turn was interrupted; nothing was done")?
     }
 }
 
 impl Orchestrator {
     /// Also adopts the sessions that earlier hosts left.
     pub fn start(paths: &Paths, workspace: &Path, config: Config, journal: Rc<Journal>) -> Result<Rc<Self>> {
-        let settings = Rc::new(Settings::new(config, paths, workspace, &journal, None)?);
+        let settings = Rc::new(Settings::new(config, paths, workspace, &journal.conversation, None)?);
         let this = Rc::new(Self {
             sessions: Manager::new(paths, Rc::clone(&journal)),
             desk: Desk::new(Rc::clone(&journal)),
@@ -123,7 +84,7 @@ impl Orchestrator {
             said: RefCell::default(),
             journal,
         });
-        for session in this.sessions.adopt_all(&*settings.backend)? {
+        for session in this.sessions.adopt_all(settings.backend())? {
             this.supervise(session);
         }
         Ok(this)
@@ -134,8 +95,13 @@ impl Orchestrator {
     }
 
     pub fn configure(&self, config: Config) -> Result<()> {
-        let settings =
-            Settings::new(config, &self.paths, &self.workspace, &self.journal, Some(&self.settings()))?;
+        let settings = Settings::new(
+            config,
+            &self.paths,
+            &self.workspace,
+            &self.journal.conversation,
+            Some(&self.settings()),
+        )?;
         self.settings.replace(Rc::new(settings));
         Ok(())
     }
@@ -143,18 +109,47 @@ impl Orchestrator {
     /// Gets the shell and the sandbox ready ahead of the first command, and says what can't be enforced.
     pub async fn warm_up(&self) {
         let settings = self.settings();
-        if let Some(profile) = &settings.profile
-            && let Err(error) = self.ready_sandbox(&settings, profile)
-        {
-            self.say_once(Level::Warning, text::capitalized(&format!("{error:#}.")));
-        }
-        settings.resolver.warm_up(&self.journal).await;
+        let problem = match self.ready_sandbox(&settings, &[]).await {
+            Ok(Readiness::Unavailable(reason)) => Some(Unavailable(reason).into()),
+            readiness => readiness.err(),
+        };
+        problem
+            .into_iter()
+            .for_each(|error| self.say_once(Level::Warning, text::capitalized(&format!("{error:#}."))));
+        let _ = self.resolver(&settings).await;
     }
 
-    fn ready_sandbox(&self, settings: &Settings, profile: &Profile) -> Result<()> {
-        let abilities = settings.backend.sandbox()?;
-        abilities.lacks.into_iter().for_each(|lack| self.say_once(Level::Warning, lack));
-        profile::check(profile, abilities.confinement)
+    /// Reads the login shell, the first time.
+    async fn resolver<'a>(&self, settings: &'a Settings) -> Result<Resolver<'a>> {
+        let site = settings.site().await?;
+        let read = async || {
+            let warn = |error: &anyhow::Error| {
+                self.journal.notice(
+                    Level::Warning,
+                    format!("Commands run without your {} set-up: {error:#}.", site.shell),
+                )
+            };
+            settings.backend().ask(Query::LoginShell).await.inspect_err(warn).unwrap_or_default()
+        };
+        Ok(Resolver {
+            site,
+            login: settings.machine.login.get_or_init(read).await.as_ref(),
+            config: &settings.config,
+        })
+    }
+
+    /// With the grants that are remembered, and `more`.
+    async fn ready_sandbox(&self, settings: &Settings, more: &[Grant]) -> Result<Readiness> {
+        let mut readiness =
+            settings.backend().ask(Query::Sandbox { grants: [&self.grants(), more].concat() }).await?;
+        if let Readiness::Ready(ready) = &mut readiness {
+            ready.abilities.lacks.iter().for_each(|lack| self.say_once(Level::Warning, lack.clone()));
+            if !self.can_ask(settings) {
+                ready.profile.on_denial = OnDenial::Refuse;
+            }
+            settings.machine.ready.replace(Some(ready.clone()));
+        }
+        Ok(readiness)
     }
 
     pub fn say_once(&self, level: Level, text: String) {
@@ -173,23 +168,18 @@ impl Orchestrator {
         settings.config.approval_policy != ApprovalPolicy::Never && self.desk.is_staffed()
     }
 
-    /// The profile as it stands now, with the grants that were remembered.
-    fn current_profile(&self, settings: &Settings) -> Option<Profile> {
-        let mut profile = profile::for_command(settings.profile.as_ref()?, &self.workspace, &self.grants());
-        if !self.can_ask(settings) {
-            profile.on_denial = OnDenial::Refuse;
-        }
-        Some(profile)
-    }
-
     /// The sandbox for the next command. `None` only by the settings, or by the person's explicit choice.
     async fn choose_sandbox(&self, settings: &Settings, call: &Call) -> Result<Option<Profile>> {
-        let Some(profile) = self.current_profile(settings) else { return Ok(None) };
-        let unavailable = match self.ready_sandbox(settings, &profile) {
-            Ok(()) => return Ok(Some(profile)),
-            Err(error) => error.downcast::<Unavailable>()?,
+        let unavailable = match call.unless_interrupted(self.ready_sandbox(settings, &[])).await? {
+            Readiness::Ready(ready) => return Ok(Some(ready.profile)),
+            Readiness::NotWanted if !settings.wants_sandbox() => return Ok(None),
+            Readiness::NotWanted => bail!("the machine did not set up the sandbox; nothing was run"),
+            Readiness::Unavailable(reason) => Unavailable(reason),
         };
-        ensure!(!profile.has_deny_read(), "{unavailable}, and deny_read needs one; nothing was run");
+        ensure!(
+            settings.config.sandbox.deny_read.is_empty(),
+            "{unavailable}, and deny_read needs one; nothing was run"
+        );
         let _alone = self.choosing.lock().await;
         if self.permissions().contains(&Permission::NoSandbox) {
             return Ok(None);

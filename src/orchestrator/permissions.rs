@@ -1,8 +1,9 @@
 //! What earlier answers allow.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use super::Orchestrator;
+use super::{Call, Orchestrator, cards};
+use crate::config::ApprovalPolicy;
 use crate::protocol::approval::{Answer, Permission, Verdict};
 use crate::protocol::receipt::Grant;
 use crate::store::Remembered;
@@ -35,6 +36,20 @@ impl Orchestrator {
             );
         }
         self.permissions_changed.notify_waiters();
+    }
+
+    pub async fn approve_tool(&self, server: &str, tool: &str, arguments: &str, call: &Call) -> Result<()> {
+        let permission = Permission::Tool { server: server.to_owned(), tool: tool.to_owned() };
+        if self.permissions().contains(&permission) {
+            return Ok(());
+        }
+        ensure!(
+            self.settings().config.approval_policy != ApprovalPolicy::Never,
+            "nothing was done: the approval policy is never, and the server's `allow` does not list this tool"
+        );
+        let verdict = self.desk.ask(cards::tool(&permission, arguments, &self.workspace), call).await;
+        self.remember(&verdict, [permission]);
+        verdict.require()
     }
 
     pub fn list_permissions(&self) -> String {

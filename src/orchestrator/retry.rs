@@ -3,10 +3,10 @@
 use super::{Call, Orchestrator, Settings, cards};
 use crate::policy::gates::{self, Approval, Attempt, Decision, EARLY_WINDOW_MS, Ending};
 use crate::protocol::approval::{Permission, Verdict};
+use crate::protocol::machine::{Readiness, Ready};
 use crate::protocol::receipt::{Certainty, Gate, Outcome, Receipt, Retry};
 use crate::protocol::sandbox::{OnDenial, Profile};
 use crate::protocol::session::{Exit, State};
-use crate::sandbox::profile;
 use crate::session::Session;
 
 pub(super) enum Sequel {
@@ -40,7 +40,9 @@ impl Orchestrator {
         let Some(receipt) = receipts.iter().find(|receipt| receipt.is_denial()) else {
             return Sequel::NothingDenied;
         };
-        let Some(mut profile) = self.current_profile(settings) else { return Sequel::NothingDenied };
+        let Some(Ready { profile, .. }) = settings.machine.ready.borrow().clone() else {
+            return Sequel::NothingDenied;
+        };
         let attempt = Attempt {
             ending: match status.exit {
                 Some(Exit::Code(0)) if status.run_ms <= EARLY_WINDOW_MS => Ending::Succeeded,
@@ -56,10 +58,10 @@ impl Orchestrator {
             policy: settings.config.approval_policy,
             has_deny_read: profile.has_deny_read(),
             approval,
-            backend_runs_unsandboxed: settings.backend.runs_unsandboxed(),
+            backend_runs_unsandboxed: settings.backend().runs_unsandboxed(),
         };
         let card =
-            |grant| cards::rerun((&session.info).into(), receipt, grant, &status.changes, &self.paths.home);
+            |grant| cards::rerun((&session.info).into(), receipt, grant, &status.changes, &profile.home);
         let refused = |verdict: Verdict| {
             session.with_told(|told| told.remarks.extend(verdict.remark()));
             Sequel::Stop(Gate::NotApproved)
@@ -76,8 +78,13 @@ impl Orchestrator {
         {
             let verdict = self.desk.ask_person(card(Some(grant)), call).await;
             self.remember(&verdict, [Permission::Grant(grant.clone())]);
-            profile = profile::for_command(&profile, &self.workspace, std::slice::from_ref(grant));
-            return if verdict.answer.allows() { Sequel::WithGrant(profile) } else { refused(verdict) };
+            if !verdict.answer.allows() {
+                return refused(verdict);
+            }
+            return match self.ready_sandbox(settings, std::slice::from_ref(grant)).await {
+                Ok(Readiness::Ready(ready)) => Sequel::WithGrant(ready.profile),
+                _ => Sequel::Stop(Gate::NotApproved),
+            };
         }
         let verdict = match gates::decide(attempt) {
             Decision::Stop(gate) => return Sequel::Stop(gate),

@@ -8,6 +8,7 @@ use crate::policy::infer;
 use crate::protocol::approval::{Decider, Permission, Verdict};
 use crate::protocol::event::{Event, Level, Report};
 use crate::protocol::keeper::ToKeeper;
+use crate::protocol::machine::Ready;
 use crate::protocol::receipt::{Gate, Receipt, Retry};
 use crate::protocol::session::{Exit, Hold, State};
 use crate::session::{Budget, Handle, Mark, Origin, Session, Telling};
@@ -86,7 +87,8 @@ impl Orchestrator {
                 if !self.can_ask(&self.settings()) {
                     return Verdict::refused_by(Decider::Nobody);
                 }
-                let card = cards::hold(subject, denial, grant, &self.paths.home);
+                let home = self.settings().site().await.map(|site| site.home.clone()).unwrap_or_default();
+                let card = cards::hold(subject, denial, grant, &home);
                 // The person's own command is not the reviewer's to judge.
                 if call.origin == Origin::Person {
                     self.desk.ask_person(card, call).await
@@ -123,14 +125,12 @@ impl Orchestrator {
             && !status.changes.witnessed
             && status.exit.is_some_and(|exit| exit != Exit::Code(0));
         let guess = || {
-            let settings = self.settings();
-            let (profile, confinement) =
-                (self.current_profile(&settings)?, settings.backend.sandbox().ok()?.confinement);
+            let Ready { profile, abilities } = self.settings().machine.ready.borrow().clone()?;
             infer::denial(
                 &session.recent_output(&status, &Mark::default()),
                 &session.info.cwd,
                 &profile,
-                confinement,
+                abilities.confinement,
             )
         };
         status.receipts.iter().cloned().chain(must_guess.then(guess).flatten()).collect()

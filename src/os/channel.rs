@@ -37,6 +37,11 @@ impl Channel {
         UnixStream::pair().map(|(near, far)| (Self::new(near), Self::new(far)))
     }
 
+    /// For going on without it, with nothing left to send.
+    pub fn into_parts(self) -> (UnixStream, Inbox) {
+        (self.stream, self.inbox)
+    }
+
     /// A second end for another thread to send on.
     pub fn sender(&self) -> io::Result<Self> {
         self.stream.try_clone().map(Self::new)

@@ -17,7 +17,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::event::{PollFd, Timespec};
 
-pub use path::{absolute, resolve};
+pub use path::{absolute, expand, resolve};
 
 /// Milliseconds since the Unix epoch.
 pub fn now_ms() -> u64 {

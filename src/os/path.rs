@@ -22,3 +22,8 @@ pub fn resolve(path: &Path) -> PathBuf {
         .find_map(|start| Some(absolute(&start.canonicalize().ok()?, path.strip_prefix(start).ok()?)));
     resolved.unwrap_or(path)
 }
+
+/// `~` is `home`, and a relative path starts at `base`.
+pub fn expand(path: &Path, home: &Path, base: &Path) -> PathBuf {
+    path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| home.join(rest))
+}

@@ -11,11 +11,25 @@ use rustix::process::{Pid, Signal};
 use rustix::thread::UnshareFlags;
 
 /// Still names this very build after the file on disk has been replaced.
-pub const OWN_BINARY: &str = "/proc/self/exe";
+pub fn own_binary() -> String {
+    "/proc/self/exe".to_owned()
+}
+
+/// Less what is not UTF-8.
+pub fn own_env() -> std::collections::BTreeMap<String, String> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
+}
+
+/// A file with no name, in memory.
+pub fn scratch_file() -> io::Result<std::fs::File> {
+    Ok(rustix::fs::memfd_create("perch", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+}
 
 /// This binary in one of its internal roles.
 pub fn role_command(role: &str) -> Command {
-    let mut command = Command::new(OWN_BINARY);
+    let mut command = Command::new(own_binary());
     command.arg0("perch").arg(role).current_dir("/");
     command
 }

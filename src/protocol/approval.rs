@@ -40,6 +40,8 @@ pub enum Kind {
     Edit,
     NoSandbox,
     Undo,
+    Tool,
+    Trust,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -126,6 +128,11 @@ pub enum Permission {
     Input(SessionId),
     /// Edits that the sandbox allows.
     Edits,
+    /// Calls of one tool of an MCP server.
+    Tool {
+        server: String,
+        tool: String,
+    },
     /// Running unconfined on a machine that has no sandbox.
     NoSandbox,
 }
@@ -159,6 +166,7 @@ impl std::fmt::Display for Permission {
             Self::Escalate(command) => write!(f, "running {command} outside the sandbox"),
             Self::Input(session) => write!(f, "input to session {session}"),
             Self::Edits => f.write_str("editing files in the writable roots"),
+            Self::Tool { server, tool } => write!(f, "the tool {tool} of the MCP server {server}"),
             Self::NoSandbox => f.write_str("running commands with no sandbox"),
         }
     }

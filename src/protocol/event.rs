@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::approval::{Answer, Card, Verdict};
-use super::model::{Message, PlanStep, Reply, ToolResult, Usage};
+use super::model::{Message, PlanStep, Reply, ToolCall, ToolResult, Usage};
 use super::receipt::Receipt;
 use super::session::{Exit, Input, Port, SessionInfo, Size, State};
 use super::{AgentId, CallId, CardId, ConversationId, SessionId};
@@ -52,8 +52,13 @@ pub enum Op {
     Compact,
     Diff,
     Undo,
-    /// Answered with `Live::Synced` once all that came before has been taken in.
-    Sync,
+    /// Asks whether the repository's own settings are to apply.
+    Trust,
+    /// Runs a tool for another agent. Its result comes as an event.
+    Call(ToolCall),
+    CancelCall {
+        id: CallId,
+    },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -115,6 +120,7 @@ pub enum Event {
     FileChanged {
         path: PathBuf,
         diff: String,
+        call_id: Option<CallId>,
     },
     Plan {
         steps: Vec<PlanStep>,
@@ -209,7 +215,6 @@ pub enum Live {
     Diff {
         text: String,
     },
-    Synced,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -228,12 +233,15 @@ pub struct LiveSession {
     pub input: Input,
     pub is_held: bool,
     pub is_full_screen: bool,
+    #[serde(default)]
+    pub is_unreachable: bool,
     pub ports: Vec<Port>,
 }
 
 impl LiveSession {
     pub fn doing(&self) -> &'static str {
         match self.input {
+            _ if self.is_unreachable => "unreachable",
             _ if self.is_held => "held for approval",
             Input::Password => "needs a password",
             _ if self.info.exit.is_some() => "left running",

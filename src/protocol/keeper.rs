@@ -14,6 +14,8 @@ pub mod files {
     pub const LOCK: &str = "keeper.log";
     /// The last `Status`, once the tree has ended.
     pub const ENDED: &str = "ended.json";
+    /// There only for a session on another machine.
+    pub const REMOTE: &str = "remote.json";
 }
 
 /// What a new keeper reads first.
@@ -56,11 +58,26 @@ pub enum ToKeeper {
     },
     /// Asks for frames, and leaves the size to others.
     Observe,
+    /// First on a connection that goes on from a broken one, whose first `handled` requests are not
+    /// sent again. Of the rest, those that the keeper has carried out for `stream` are passed over.
+    Resume {
+        stream: String,
+        handled: u64,
+    },
+    /// Gives up on a session whose machine can't be reached. A keeper itself ignores it.
+    Abandon,
     /// Input from a person.
     Keys {
         #[serde(with = "base64_bytes")]
         bytes: Vec<u8>,
     },
+}
+
+impl ToKeeper {
+    /// Whether it sets what a connection is sent, and does nothing to the session.
+    pub fn holds_for_connection(&self) -> bool {
+        matches!(self, Self::Subscribe { .. } | Self::Watch { .. } | Self::Attach { .. } | Self::Observe)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -5,6 +5,7 @@
 pub mod approval;
 pub mod event;
 pub mod keeper;
+pub mod machine;
 pub mod model;
 pub mod receipt;
 pub mod sandbox;
@@ -24,6 +25,7 @@ pub mod role {
     pub const KEEPER: &str = "__keeper";
     pub const WARDEN: &str = "__warden";
     pub const FILES: &str = "__files";
+    pub const EDITOR: &str = "__editor";
     pub const TRIAL: &str = "__trial";
 }
 

@@ -75,6 +75,10 @@ impl Image {
         Some(Self { media_type: format!("image/{format}"), base64: STANDARD.encode(bytes) })
     }
 
+    pub fn from_base64(encoded: &str) -> Option<Self> {
+        Self::from_bytes(&STANDARD.decode(encoded).ok().filter(|bytes| bytes.len() <= Self::MAX_BYTES)?)
+    }
+
     pub fn data_url(&self) -> String {
         format!("data:{};base64,{}", self.media_type, self.base64)
     }

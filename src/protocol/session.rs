@@ -93,6 +93,8 @@ pub struct Status {
     /// Things that went wrong in the keeper itself.
     pub problems: Vec<String>,
     pub carried: Option<String>,
+    /// The link to its machine is down, so the rest may be out of date.
+    pub is_unreachable: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

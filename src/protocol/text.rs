@@ -48,6 +48,19 @@ pub fn tail(text: &str, max_bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
 }
 
+/// All of it, or else its start and its end.
+pub fn clipped(whole: &str, max_bytes: usize) -> String {
+    if whole.len() <= max_bytes {
+        return whole.to_owned();
+    }
+    format!(
+        "{}\n[… {} bytes left out …]\n{}",
+        head(whole, max_bytes / 2),
+        whole.len() - max_bytes,
+        tail(whole, max_bytes / 2)
+    )
+}
+
 pub fn capitalized(text: &str) -> String {
     let mut chars = text.chars();
     chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()

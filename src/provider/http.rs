@@ -7,6 +7,7 @@ use std::time::Duration;
 use reqwest::{Client, Method, RequestBuilder, Response};
 use serde_json::Value;
 
+use super::client::{http_client, root_cause};
 use super::sse::Events;
 use super::{
     Api, Completion, Failure, Item, Progress, Prompt, Target, chat, list, messages, responses, text,
@@ -14,14 +15,12 @@ use super::{
 use crate::config::presets::Endpoint;
 use crate::config::{WireApi, spelling};
 use crate::os;
-use crate::policy::hosts::Destination;
 use crate::protocol::CallId;
 use crate::protocol::model::Replay;
 
 const DEFAULT_RETRIES: u32 = 4;
 /// A local model can take minutes to read a long prompt.
 const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(300);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(120);
 const MAX_BODY_BYTES: usize = 8 << 20;
@@ -204,22 +203,7 @@ impl Provider {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        #[expect(deprecated, reason = "it lacks only post-quantum key exchange; see Cargo.toml")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let url = &self.endpoint.base_url;
-        // A redirect could carry the key to another host.
-        let mut builder =
-            Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-        if Destination::new(url.host_str().unwrap_or_default(), 0).is_some_and(|host| host.is_localhost()) {
-            builder = if url.scheme() == "http" {
-                builder.no_proxy().tls_certs_only([])
-            } else {
-                builder.no_proxy()
-            };
-        }
-        let client = builder.user_agent(concat!("perch/", env!("CARGO_PKG_VERSION"))).build();
-        let client =
-            client.map_err(|error| Failure::Fatal(format!("can't set up HTTPS: {}", root_cause(&error))))?;
+        let client = http_client(&self.endpoint.base_url)?;
         Ok(self.client.get_or_init(|| client))
     }
 
@@ -283,14 +267,6 @@ impl Provider {
             }
         })
     }
-}
-
-/// The outer errors only repeat the URL, which may hold a secret.
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source())
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default()
 }
 
 /// Some servers send no id, or the same one every time.

@@ -1,6 +1,7 @@
 //! Model servers: three APIs behind one trait, and the HTTP around them.
 
 mod chat;
+mod client;
 mod failure;
 mod http;
 mod messages;
@@ -11,6 +12,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+pub use client::http_client;
 pub use failure::Failure;
 pub use http::Provider;
 
@@ -34,9 +36,15 @@ pub enum Item {
 
 #[derive(serde::Serialize)]
 pub struct ToolSpec {
-    pub name: &'static str,
-    pub description: &'static str,
+    pub name: String,
+    pub description: String,
     pub parameters: Value,
+}
+
+impl ToolSpec {
+    pub fn new(name: &str, description: &str, parameters: Value) -> Self {
+        Self { name: name.to_owned(), description: description.to_owned(), parameters }
+    }
 }
 
 #[derive(Default)]

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::config::{Config, Paths, SandboxMode};
+use crate::config::{MachineSettings, Paths, SandboxMode};
 use crate::os::{absolute, resolve, text_file};
 use crate::protocol::receipt::Grant;
 use crate::protocol::sandbox::{Access, Confinement, Profile};
 
 /// The part of every command's profile that the settings fix. Links are followed here, once, so
 /// that a command can't redirect a root for the next one. `None` is no sandbox.
-pub fn from_settings(config: &Config, paths: &Paths, workspace: &Path) -> Result<Option<Profile>> {
+pub fn from_settings(config: &MachineSettings, paths: &Paths, workspace: &Path) -> Result<Option<Profile>> {
     let settings = &config.sandbox;
     if config.sandbox_mode == SandboxMode::DangerFullAccess {
         ensure!(

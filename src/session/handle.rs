@@ -13,7 +13,7 @@ use crate::keeper::{self, log::Log};
 use crate::os::wire::{self, Inbox};
 use crate::protocol::VERSION;
 use crate::protocol::keeper::{FromKeeper, Launch, ToKeeper};
-use crate::protocol::session::{LogPosition, State, Status};
+use crate::protocol::session::{State, Status};
 
 const REFRESH_LIMIT: Duration = Duration::from_millis(500);
 
@@ -144,13 +144,10 @@ impl Drop for Watching<'_> {
 
 /// For a keeper that has gone: what it left, or else `lost`.
 pub(super) fn status_on_disk(folder: &Path) -> Status {
-    keeper::final_status(folder).unwrap_or_else(|| {
-        let log = Log::open(folder);
-        Status {
-            state: State::Lost,
-            logged: LogPosition { bytes: log.end(), ..log.find_line(u64::MAX) },
-            ..Status::default()
-        }
+    keeper::final_status(folder).unwrap_or_else(|| Status {
+        state: State::Lost,
+        logged: Log::open(folder).end_position(),
+        ..Status::default()
     })
 }
 
@@ -176,8 +173,8 @@ async fn follow(
     }
 }
 
-/// Never returns: after a failed write, what the keeper said last is still to be read.
-async fn deliver(
+/// Goes on after a failed write, since what the keeper said last is still to be read.
+pub(super) async fn deliver(
     mut writer: tokio::net::unix::OwnedWriteHalf,
     launch: Option<Launch>,
     mut queue: mpsc::UnboundedReceiver<ToKeeper>,
@@ -188,5 +185,4 @@ async fn deliver(
         bytes.extend(messages.drain(..).flat_map(|message| wire::encode(&message).unwrap_or_default()));
         let _ = writer.write_all(&std::mem::take(&mut bytes)).await;
     }
-    std::future::pending().await
 }

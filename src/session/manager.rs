@@ -91,6 +91,7 @@ impl Session {
             input: status.input,
             is_held: !status.holds.is_empty(),
             is_full_screen: status.full_screen.is_some(),
+            is_unreachable: status.is_unreachable,
             ports: status.ports.clone(),
         }
     }

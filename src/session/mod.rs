@@ -1,18 +1,22 @@
 //! Sessions: from a request to a running command, and from its output to what the model is told.
 
 mod backend;
+mod editor;
 mod handle;
 mod local;
 mod manager;
 mod output;
 mod persistent;
+pub mod remote;
 mod request;
 mod shell;
+pub mod site;
 pub mod sweep;
 mod telling;
 mod wait;
 
 pub use backend::{Backend, LocalFuture};
+pub use editor::{Editor, helper_main as editor_helper_main};
 pub use handle::Handle;
 pub use local::Local;
 pub use manager::{Manager, Origin, Session};

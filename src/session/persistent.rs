@@ -7,25 +7,26 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Result;
+use serde_json::Value;
 
-use super::shell::{self, DUMP_FUNCTION, ShellState};
-use super::{Backend, Handle, Local};
+use super::shell::{self, DUMP_FUNCTION};
+use super::{Backend, Handle, LocalFuture};
 use crate::policy::env;
-use crate::protocol::sandbox::Abilities;
+use crate::protocol::machine::{Query, ShellState};
 use crate::protocol::session::{CARRY_FD, Env, Io, Spec};
 
 const EXIT_TRAP: &str = "__perch_carry";
 
 pub struct Persistent {
-    local: Local,
+    inner: Box<dyn Backend>,
     state: Rc<RefCell<Option<ShellState>>>,
     /// Whether the state was left by a sandboxed command, which must not steer an unsandboxed one.
     has_sandbox: bool,
 }
 
 impl Persistent {
-    pub fn new(local: Local, has_sandbox: bool) -> Self {
-        Self { local, state: Rc::default(), has_sandbox }
+    pub fn new(inner: Box<dyn Backend>, has_sandbox: bool) -> Self {
+        Self { inner, state: Rc::default(), has_sandbox }
     }
 }
 
@@ -37,16 +38,16 @@ fn is_per_command(name: &str) -> bool {
 }
 
 impl Backend for Persistent {
-    fn sandbox(&self) -> Result<Abilities> {
-        self.local.sandbox()
+    fn answer(&self, query: Query) -> LocalFuture<'_, Result<Value>> {
+        self.inner.answer(query)
     }
 
     fn runs_unsandboxed(&self) -> bool {
-        self.local.runs_unsandboxed()
+        self.inner.runs_unsandboxed()
     }
 
     fn current_dir(&self) -> Option<PathBuf> {
-        Some(self.state.borrow().as_ref()?.cwd.clone()).filter(|cwd| cwd.is_dir())
+        Some(self.state.borrow().as_ref()?.cwd.clone())
     }
 
     fn prepare(&self, spec: &mut Spec) {
@@ -71,7 +72,7 @@ impl Backend for Persistent {
 
     fn execute(&self, spec: Spec, folder: &Path) -> Result<Handle> {
         let reports_state = spec.prelude.as_ref().is_some_and(|prelude| prelude.starts_with(DUMP_FUNCTION));
-        let handle = self.local.execute(spec, folder)?;
+        let handle = self.inner.execute(spec, folder)?;
         if reports_state {
             let state = Rc::clone(&self.state);
             handle.on_carried(move |dump| {
@@ -84,6 +85,6 @@ impl Backend for Persistent {
     }
 
     fn adopt(&self, folder: &Path) -> Handle {
-        self.local.adopt(folder)
+        self.inner.adopt(folder)
     }
 }

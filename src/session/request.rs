@@ -3,16 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
-use tokio::sync::OnceCell;
+use anyhow::{Context, Result, ensure};
 
-use super::Budget;
-use super::shell::{self, Dialect, ShellState};
-use crate::config::{Config, Paths, spelling};
+use super::shell::{self, Dialect};
+use super::{Backend, Budget};
+use crate::config::{Config, spelling};
+use crate::os;
 use crate::policy::env;
-use crate::protocol::event::Level;
+use crate::protocol::machine::{ShellState, Site};
 use crate::protocol::session::{Env, Io, PRELUDE_FD, Size, Spec};
-use crate::store::Journal;
 
 const DEFAULT_YIELD: Duration = Duration::from_secs(10);
 const MAX_YIELD: Duration = Duration::from_secs(600);
@@ -57,84 +56,44 @@ impl Budget {
     }
 }
 
-pub struct Resolver {
-    paths: Paths,
-    workspace: PathBuf,
-    program: String,
-    login: OnceCell<ShellState>,
+pub struct Resolver<'a> {
+    pub site: &'a Site,
+    pub login: Option<&'a ShellState>,
+    pub config: &'a Config,
 }
 
-impl Resolver {
-    pub fn new(paths: &Paths, workspace: &Path, config: &Config) -> Self {
-        let program = shell::default_program(config.shell.as_deref());
-        Self { paths: paths.clone(), workspace: workspace.to_owned(), program, login: OnceCell::new() }
-    }
-
-    pub fn shell(&self) -> &str {
-        &self.program
-    }
-
+impl Resolver<'_> {
     /// Whether the rules can read a command that is meant for the request's shell.
     pub fn uses_known_shell(&self, request: &Request) -> bool {
         let is_system = |shell: &str| {
-            ["", "/bin/", "/usr/bin/"].iter().any(|folder| {
-                ["sh", "bash", "zsh"].map(|name| format!("{folder}{name}")).contains(&shell.to_owned())
-            })
+            let name =
+                ["/usr/bin/", "/bin/"].iter().find_map(|folder| shell.strip_prefix(folder)).unwrap_or(shell);
+            ["sh", "bash", "zsh"].contains(&name)
         };
-        request.shell.as_deref().is_none_or(|shell| shell == self.program || is_system(shell))
+        request.shell.as_deref().is_none_or(|shell| shell == self.site.shell || is_system(shell))
     }
 
-    /// Takes the snapshot of the login shell, the first time.
-    pub async fn warm_up(&self, journal: &Journal) {
-        let bare = || ShellState { env: shell::own_env(), ..ShellState::default() };
-        let take = async || match Dialect::of(&self.program) {
-            Dialect::Other => bare(),
-            _ => ShellState::of_login_shell(&self.program, &self.paths.home).await.unwrap_or_else(|error| {
-                journal.notice(
-                    Level::Warning,
-                    format!("Commands run without your {} set-up: {error:#}.", self.program),
-                );
-                bare()
-            }),
-        };
-        self.login.get_or_init(take).await;
-    }
-
-    /// The spec has no sandbox yet. `base` is where a relative `workdir` starts.
-    pub fn resolve(&self, request: &Request, base: Option<PathBuf>, config: &Config) -> Result<Spec> {
-        let command = &request.command;
+    /// The spec has no sandbox yet.
+    pub async fn resolve(&self, request: &Request, backend: &(dyn Backend + 'static)) -> Result<Spec> {
+        let (command, own_shell) = (&request.command, self.site.shell.as_str());
         ensure!(!command.trim().is_empty(), "the command is empty");
         ensure!(!command.contains('\0'), "the command holds a NUL character");
         ensure!(
             command.len() <= MAX_COMMAND_BYTES,
             "the command is longer than the limit of 127 KiB; write it to a file and run that"
         );
-        let wanted = self.paths.expand(
-            Path::new(request.workdir.as_deref().unwrap_or(".")),
-            &base.unwrap_or_else(|| self.workspace.clone()),
-        );
-        let cwd = match wanted.canonicalize() {
-            Ok(cwd) if cwd.is_dir() => cwd,
-            Ok(_) => bail!("the working directory {} is not a folder; nothing was run", wanted.display()),
-            Err(error) => {
-                bail!("can't use the working directory {}: {error}; nothing was run", wanted.display())
-            }
-        };
         let io = match (request.tty, request.stdin) {
             (Some(true), _) => Io::Pty(request.size.unwrap_or(DEFAULT_SIZE)),
             (_, Some(true)) => Io::PipesWithStdin,
             _ => Io::Pipes,
         };
-        let is_own_shell =
-            |shell: &&str| *shell == self.program || self.program.ends_with(&format!("/{shell}"));
-        let program = request.shell.as_deref().filter(|shell| !is_own_shell(shell)).unwrap_or(&self.program);
-        let login = self.login.get().filter(|_| request.login != Some(false));
-        let mut env =
-            Self::environment(login.map_or_else(shell::own_env, |login| login.env.clone()), io, config);
-        let dialect = if program == self.program { Dialect::of(program) } else { Dialect::Other };
-        let prelude = login.filter(|_| dialect != Dialect::Other).map(|login| login.script.clone());
+        let is_own_shell = |shell: &&str| *shell == own_shell || own_shell.ends_with(&format!("/{shell}"));
+        let program = request.shell.as_deref().filter(|shell| !is_own_shell(shell)).unwrap_or(own_shell);
+        let login = self.login.filter(|_| request.login != Some(false));
+        let mut env = environment(login.map_or(&self.site.env, |login| &login.env).clone(), io, self.config);
+        let prelude = login.filter(|_| program == own_shell).map(|login| shell::prelude(&login.script));
         let prelude_file = format!("/dev/fd/{PRELUDE_FD}");
-        let arguments = match (&prelude, dialect) {
+        let arguments = match (&prelude, Dialect::of(program)) {
             // zsh reads all of a `-c` script before it runs any, which is too early for aliases.
             (Some(_), Dialect::Zsh) => vec![
                 format!(". {prelude_file} 2>/dev/null; eval \"shift; $1\""),
@@ -147,23 +106,41 @@ impl Resolver {
             }
             (None, _) => vec![command.clone()],
         };
-        let prelude = prelude.map(|script| shell::prelude(&script));
-        let argv = [program.to_owned(), "-c".to_owned()].into_iter().chain(arguments).collect();
-        Ok(Spec {
-            argv,
-            cwd,
-            env,
-            io,
-            prelude,
-            carry: false,
-            timeout_ms: request.timeout_ms.filter(|ms| *ms > 0),
-            sandbox: None,
-        })
+        // Under SSH, bash would read .bashrc again for each command, in place of the prelude.
+        let flags = if Dialect::of(program) == Dialect::Bash { &["--norc", "-c"][..] } else { &["-c"] };
+        let argv = [program].iter().chain(flags).map(|word| (*word).to_owned()).chain(arguments).collect();
+        let (cwd, timeout_ms) =
+            (self.folder(request, backend).await?, request.timeout_ms.filter(|ms| *ms > 0));
+        Ok(Spec { argv, cwd, env, io, prelude, carry: false, timeout_ms, sandbox: None })
+    }
+
+    async fn folder(&self, request: &Request, backend: &(dyn Backend + 'static)) -> Result<PathBuf> {
+        let (carried, workspace) = (backend.current_dir(), &self.site.workspace);
+        let wanted = os::expand(
+            Path::new(request.workdir.as_deref().unwrap_or(".")),
+            &self.site.home,
+            carried.as_ref().unwrap_or(workspace),
+        );
+        // A folder that an earlier command moved to may have been removed since.
+        let fallback = (request.workdir.is_none() && carried.is_some()).then(|| workspace.clone());
+        let found = backend
+            .look(std::iter::once(wanted.clone()).chain(fallback).collect())
+            .await?
+            .into_iter()
+            .find(|found| found.is_folder);
+        Ok(found
+            .with_context(|| {
+                format!(
+                    "the working directory {} is not a folder that exists; nothing was run",
+                    wanted.display()
+                )
+            })?
+            .path)
     }
 
     /// For a program that is run as it is, with no shell.
-    pub fn plain(argv: Vec<String>, cwd: &Path, io: Io, config: &Config) -> Spec {
-        let env = Self::environment(shell::own_env(), io, config);
+    pub fn plain(argv: Vec<String>, cwd: &Path, inherited: Env, io: Io, config: &Config) -> Spec {
+        let env = environment(inherited, io, config);
         Spec {
             argv,
             cwd: cwd.to_owned(),
@@ -175,12 +152,12 @@ impl Resolver {
             sandbox: None,
         }
     }
+}
 
-    fn environment(inherited: Env, io: Io, config: &Config) -> Env {
-        let mut env = env::without_secrets(inherited, &config.key_variables());
-        env.extend(env::pinned(io));
-        env.extend(config.env.clone());
-        env.insert("PERCH_SANDBOX_MODE".to_owned(), spelling(config.sandbox_mode));
-        env
-    }
+fn environment(inherited: Env, io: Io, config: &Config) -> Env {
+    let mut env = env::without_secrets(inherited, &config.key_variables());
+    env.extend(env::pinned(io));
+    env.extend(config.env.clone());
+    env.insert("PERCH_SANDBOX_MODE".to_owned(), spelling(config.sandbox_mode));
+    env
 }

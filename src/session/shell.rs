@@ -1,16 +1,15 @@
 //! The person's shell: which one, and the state that its start-up files leave it in.
 
 use std::io::{Read, Seek};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use rustix::fs::MemfdFlags;
 use rustix::process::{Pid, Signal};
 
 use crate::os::process;
-use crate::protocol::session::Env;
+use crate::protocol::machine::ShellState;
 
 pub const DUMP_FUNCTION: &str = include_str!("../../assets/dump-state.sh");
 const START_UP_LIMIT: Duration = Duration::from_secs(5);
@@ -23,14 +22,6 @@ pub enum Dialect {
     Bash,
     Zsh,
     Other,
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct ShellState {
-    pub cwd: PathBuf,
-    pub env: Env,
-    /// Restores the functions and aliases.
-    pub script: String,
 }
 
 impl Dialect {
@@ -63,10 +54,13 @@ pub fn prelude(script: &str) -> String {
     format!("unset BASH_ENV\n{script}\n")
 }
 
-pub fn own_env() -> Env {
-    std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-        .collect()
+/// `None` for a shell whose state can't be read.
+pub async fn login_state(program: &str, home: &Path) -> Result<Option<ShellState>> {
+    if Dialect::of(program) == Dialect::Other {
+        Ok(None)
+    } else {
+        ShellState::of_login_shell(program, home).await.map(Some)
+    }
 }
 
 impl ShellState {
@@ -82,8 +76,8 @@ impl ShellState {
     }
 
     /// Runs the start-up files once, in the home folder, where nothing of the workspace can steer them.
-    pub async fn of_login_shell(program: &str, home: &Path) -> Result<Self> {
-        let mut output = std::fs::File::from(rustix::fs::memfd_create("perch", MemfdFlags::CLOEXEC)?);
+    async fn of_login_shell(program: &str, home: &Path) -> Result<Self> {
+        let mut output = process::scratch_file()?;
         let mut command = std::process::Command::new(program);
         // The function comes as an argument to `eval`, with aliases off so that they can't change its meaning.
         let script = r#"{ \builtin shopt -u expand_aliases || \builtin unsetopt aliases; } 2>/dev/null

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::handle::status_on_disk;
+use super::remote::Marker;
 use crate::config::Paths;
 use crate::os::lock::{self, Holder};
 use crate::protocol::SessionId;
@@ -55,6 +56,8 @@ fn settle(store: &Store, paths: &Paths, info: &SessionInfo) -> Result<()> {
         || lock::holder(&paths.host_lock(&info.conversation)).is_ok_and(|holder| holder == Holder::Alive);
     match lock::holder(&folder.join(files::LOCK)) {
         Ok(Holder::Alive) => Ok(()),
+        // Only its own machine can say that it has ended.
+        Ok(_) if Marker::of_live(&folder).is_some() => Ok(()),
         // Registered, and about to be started.
         Ok(Holder::NeverHeld) if has_host() => Ok(()),
         Ok(_) => enter_end(store, &folder, info.id, &status_on_disk(&folder)),

@@ -181,6 +181,9 @@ fn state_line(session: &Session, status: &Status, told: &Told, facts: &mut Vec<S
         }
         _ => {}
     }
+    if status.is_unreachable {
+        facts.push("Its machine can't be reached at the moment. It goes on there, and input is sent when the link is back.".to_owned());
+    }
     if !status.holds.is_empty() {
         facts.push("Held for approval.".to_owned());
     }

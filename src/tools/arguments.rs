@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use regex::{Regex, RegexBuilder};
 use serde_json::{Map, Value, json};
 
-pub struct Arguments(Map<String, Value>);
+pub struct Arguments(pub Map<String, Value>);
 
 impl Arguments {
     pub fn parse(tool: &str, text: &str) -> Result<Self> {

@@ -12,11 +12,11 @@ pub fn spec() -> ToolSpec {
         "new_string": {"type": "string"},
         "replace_all": {"type": "boolean"},
     }});
-    ToolSpec { name: "edit_file", description: "Replaces text in a file, or creates a file.", parameters }
+    ToolSpec::new("edit_file", "Replaces text in a file, or creates a file.", parameters)
 }
 
 pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) -> Result<String> {
-    let path = tools.path(arguments.required(&["path", "file_path", "file"])?);
+    let path = tools.path(arguments.required(&["path", "file_path", "file"])?).await?;
     let new = arguments.raw_text(&["new_string", "new_str", "content"])?.context("new_string is missing")?;
     let edit = match arguments.text(&["old_string", "old_str"])? {
         None => Edit::Write { path, text: new },

@@ -1,11 +1,16 @@
+use std::path::PathBuf;
+
 use anyhow::{Context as _, Result, bail};
 use serde_json::json;
 
-use super::{Arguments, Context, Toolbox, apply_patch};
+use super::{Arguments, Context, Toolbox};
 use crate::edit::patch;
 use crate::orchestrator::{Command, Escalation};
 use crate::provider::ToolSpec;
 use crate::session::{Request, Yield};
+
+/// What models write when they mean the usual one. `false` would be found, and run, as a program.
+const NO_SHELL: [&str; 5] = ["true", "false", "null", "none", "default"];
 
 pub fn spec(can_escalate: bool) -> ToolSpec {
     let mut parameters = json!({"type": "object", "required": ["cmd"], "properties": {
@@ -13,7 +18,7 @@ pub fn spec(can_escalate: bool) -> ToolSpec {
         "workdir": {"type": "string"},
         "tty": {"type": "boolean", "description": "Run on a terminal, for interactive programs."},
         "stdin": {"type": "boolean", "description": "Keep a pipe open for write_stdin."},
-        "shell": {"type": "string"},
+        "shell": {"type": "string", "description": "Another shell's path; rarely needed."},
         "login": {"type": "boolean", "description": "false skips the person's shell set-up."},
         "yield_time_ms": {"type": "integer", "description": "Longest wait; default 10000, at most 600000. The command keeps running."},
         "wait_for": {"type": "string", "description": "Regex; return once the output matches."},
@@ -28,28 +33,32 @@ pub fn spec(can_escalate: bool) -> ToolSpec {
         properties["prefix_rule"] = json!({"type": "array", "items": {"type": "string"}, "description": "First words that the person may allow for good."});
     }
     let description = "Runs a command. Returns when it exits, wants input or matches wait_for, or else with a session ID when the wait is over.";
-    ToolSpec { name: "exec_command", description, parameters }
+    ToolSpec::new("exec_command", description, parameters)
+}
+
+/// Gives the call as hooks should see it: a command as one line in `cmd`, and a patch as a patch.
+pub fn normalize(name: &str, mut arguments: Arguments) -> Result<(&str, Arguments)> {
+    if name != "exec_command" {
+        return Ok((name, arguments));
+    }
+    let command = command(&arguments)?;
+    let Some((folder, patch)) = patch::in_shell_command(&command).transpose()? else {
+        arguments.0.insert("cmd".to_owned(), command.into());
+        return Ok((name, arguments));
+    };
+    let workdir: PathBuf = arguments.text(&["workdir", "cwd"])?.into_iter().chain(folder).collect();
+    Ok(("apply_patch", Arguments::parse(name, &json!({"patch": patch, "workdir": workdir}).to_string())?))
 }
 
 pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) -> Result<String> {
-    let (command, workdir) = (command(arguments)?, arguments.text(&["workdir", "cwd"])?);
-    if let Some(found) = patch::in_shell_command(&command) {
-        let (folder, patch) = found?;
-        return apply_patch::apply(
-            tools,
-            &patch,
-            &workdir.into_iter().chain(folder).collect::<std::path::PathBuf>(),
-            context,
-        )
-        .await;
-    }
+    let (command, workdir) = (arguments.required(&["cmd"])?, arguments.text(&["workdir", "cwd"])?);
     let request = Request {
         command,
         workdir,
         tty: arguments.flag(&["tty", "pty"])?,
         stdin: arguments.flag(&["stdin"])?,
         size: None,
-        shell: arguments.text(&["shell"])?,
+        shell: arguments.text(&["shell"])?.filter(|shell| !NO_SHELL.contains(&shell.to_lowercase().as_str())),
         login: arguments.flag(&["login"])?,
         timeout_ms: arguments.number(&["timeout_ms"])?,
     };
@@ -74,7 +83,6 @@ pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) 
         pattern: arguments.pattern()?,
         budget: context.budget(arguments)?,
     };
-    tools.await_turn().await;
     tools.orchestrator.run_command(command, &context.call).await
 }
 

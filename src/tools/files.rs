@@ -6,12 +6,13 @@ use anyhow::{Context as _, Result, anyhow, bail};
 
 use super::{Context, Toolbox};
 use crate::edit::{Change, Done, Edit, Job, Stage};
+use crate::os;
 use crate::protocol::event::Event;
 
 impl Toolbox {
     /// Only `~` is expanded: the helper starts in the current folder.
-    pub(super) fn path(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.orchestrator.paths.expand(name.as_ref(), Path::new(""))
+    pub(super) async fn path(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+        Ok(os::expand(name.as_ref(), &self.orchestrator.settings().site().await?.home, Path::new("")))
     }
 
     /// Also gives the lines of any receipts, each after a newline.
@@ -30,14 +31,13 @@ impl Toolbox {
     }
 
     pub(super) async fn edit(&self, mut edits: Vec<Edit>, context: &Context<'_>) -> Result<String> {
-        let _alone = self.order.write().await;
-        self.checkpoints.before_change().await;
+        let (workspace, paths) = (
+            self.orchestrator.settings().site().await?.workspace.clone(),
+            edits.iter_mut().flat_map(Edit::paths_mut).map(|path| path.clone()).collect(),
+        );
         // A card must show the change, so anything that may raise one is worked out first.
         let may_ask = self.orchestrator.edits_need_approval()
-            || edits
-                .iter_mut()
-                .flat_map(Edit::paths_mut)
-                .any(|path| self.orchestrator.would_refuse_write(path));
+            || context.call.unless_interrupted(self.orchestrator.would_refuse_writing(paths)).await?;
         let run = async |stage, purpose: &str| {
             let job = Job::Edit { edits: edits.clone(), seen: self.seen.borrow().clone(), stage };
             match self.run_job(&job, purpose, context).await? {
@@ -52,7 +52,7 @@ impl Toolbox {
         }
         let (changes, receipts) = run(Stage::Apply { previewed }, &diff).await?;
         let lines: Vec<String> =
-            changes.into_iter().map(|change| self.note_change(change, context)).collect();
+            changes.into_iter().map(|change| self.note_change(change, &workspace, context)).collect();
         Ok(if lines.is_empty() {
             "The files were already like that.".to_owned()
         } else {
@@ -60,7 +60,12 @@ impl Toolbox {
         })
     }
 
-    fn note_change(&self, Change { path, before, after, diff }: Change, context: &Context) -> String {
+    fn note_change(
+        &self,
+        Change { path, before, after, diff }: Change,
+        workspace: &Path,
+        context: &Context,
+    ) -> String {
         let mut seen = self.seen.borrow_mut();
         // A small edit does not show the model what else has changed in the file.
         if before.is_none() || seen.remove(&path).is_some_and(|known| Some(known) == before) {
@@ -71,11 +76,12 @@ impl Toolbox {
             (_, None) => "Deleted",
             _ => "Changed",
         };
-        let name = path.strip_prefix(&self.orchestrator.workspace).unwrap_or(&path).to_owned();
+        let name = path.strip_prefix(workspace).unwrap_or(&path).to_owned();
         let line = format!("{verb} {}", name.display());
-        self.orchestrator
-            .journal
-            .record(context.call.origin.agent(), Event::FileChanged { path: name, diff });
+        self.orchestrator.journal.record(
+            context.call.origin.agent(),
+            Event::FileChanged { path: name, diff, call_id: context.call.id.clone() },
+        );
         line
     }
 }

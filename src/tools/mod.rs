@@ -5,6 +5,8 @@ mod arguments;
 mod edit_file;
 mod exec_command;
 mod files;
+mod hooks;
+mod mcp;
 mod read_file;
 mod spawn_agent;
 mod update_plan;
@@ -16,6 +18,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Result, bail};
+use serde_json::Value;
 
 pub use spawn_agent::SubAgents;
 
@@ -31,6 +34,7 @@ use arguments::Arguments;
 pub struct Toolbox {
     pub orchestrator: Rc<Orchestrator>,
     pub checkpoints: Rc<Checkpoints>,
+    servers: RefCell<Rc<mcp::Servers>>,
     /// What this agent last saw of each file.
     seen: RefCell<BTreeMap<PathBuf, Digest>>,
     /// An edit runs alone, and in its place among the calls of one reply.
@@ -62,60 +66,106 @@ impl Context<'_> {
     }
 }
 
+/// The two that do all execution, and that other agents can borrow.
+pub fn terminal_specs(can_escalate: bool) -> Vec<ToolSpec> {
+    vec![exec_command::spec(can_escalate), write_stdin::spec()]
+}
+
 impl Toolbox {
+    /// Also starts the MCP servers.
     pub fn new(orchestrator: Rc<Orchestrator>, checkpoints: Rc<Checkpoints>) -> Self {
-        Self { orchestrator, checkpoints, seen: RefCell::default(), order: Default::default() }
+        let servers = Rc::new(mcp::Servers::start(&orchestrator, &orchestrator.settings().config)).into();
+        Self { orchestrator, checkpoints, servers, seen: RefCell::default(), order: Default::default() }
     }
 
-    pub fn specs(&self, is_main_agent: bool) -> Vec<ToolSpec> {
-        let mut specs = vec![
-            exec_command::spec(self.orchestrator.settings().can_escalate()),
-            write_stdin::spec(),
-            read_file::spec(),
-            edit_file::spec(),
-            apply_patch::spec(),
-        ];
+    /// The same tools, for an agent that has seen no file.
+    pub fn fresh(&self) -> Self {
+        let (orchestrator, checkpoints) = (Rc::clone(&self.orchestrator), Rc::clone(&self.checkpoints));
+        Self {
+            orchestrator,
+            checkpoints,
+            servers: self.servers.clone(),
+            seen: RefCell::default(),
+            order: Default::default(),
+        }
+    }
+
+    pub fn follow_settings(&self) {
+        let config = &self.orchestrator.settings().config;
+        if self.servers.borrow().settings != config.mcp_servers {
+            self.servers.replace(Rc::new(mcp::Servers::start(&self.orchestrator, config)));
+        }
+    }
+
+    pub async fn specs(&self, is_main_agent: bool) -> Vec<ToolSpec> {
+        let servers = Rc::clone(&self.servers.borrow());
+        servers.wait_briefly(&self.orchestrator).await;
+        let mut specs = terminal_specs(self.orchestrator.settings().can_escalate());
+        specs.extend([read_file::spec(), edit_file::spec(), apply_patch::spec()]);
         if is_main_agent {
             specs.extend([update_plan::spec(), spawn_agent::spec()]);
         }
+        specs.extend(servers.specs());
         specs
     }
 
     /// Always gives exactly one result, after an interrupt too.
     pub async fn run(&self, call: &ToolCall, context: &Context<'_>) -> ToolResult {
-        let call_id = call.id.clone();
-        match self.dispatch(call, context).await {
-            Ok(Answer { text, image }) => ToolResult { call_id, text, failed: false, image },
-            Err(error) => {
-                ToolResult { call_id, text: format!("Error: {error:#}"), failed: true, image: None }
-            }
+        let result_of = |answer: Result<Answer>| match answer {
+            Ok(Answer { text, image }) => ToolResult { call_id: call.id.clone(), text, failed: false, image },
+            Err(error) => ToolResult {
+                call_id: call.id.clone(),
+                text: format!("Error: {error:#}"),
+                failed: true,
+                image: None,
+            },
+        };
+        let (name, cancel) = (call.name.trim().trim_start_matches("functions."), &context.call.cancel);
+        let (name, arguments) = match Arguments::parse(name, &call.arguments)
+            .and_then(|arguments| exec_command::normalize(name, arguments))
+        {
+            Ok(call) => call,
+            Err(error) => return result_of(Err(error)),
+        };
+        // The place in the order is taken first, since hooks take their own time.
+        let is_edit = ["edit_file", "apply_patch"].contains(&name);
+        let alone = if is_edit { Some(self.order.write().await) } else { None };
+        if !is_edit {
+            drop(self.order.read().await);
         }
+        let json = Value::Object(arguments.0.clone());
+        if let Err(error) = self.before_tool(name, &json, cancel).await {
+            return result_of(Err(error));
+        }
+        if name != "read_file" {
+            self.checkpoints.before_change().await;
+        }
+        let mut result = result_of(self.dispatch(name, arguments, context).await);
+        self.after_tool(name, &json, &mut result, cancel).await;
+        drop(alone);
+        result
     }
 
-    async fn dispatch(&self, call: &ToolCall, context: &Context<'_>) -> Result<Answer> {
-        let name = call.name.trim().trim_start_matches("functions.");
-        let arguments = &Arguments::parse(name, &call.arguments)?;
+    async fn dispatch(&self, name: &str, arguments: Arguments, context: &Context<'_>) -> Result<Answer> {
+        let servers = Rc::clone(&self.servers.borrow());
         match (name, context.sub_agents) {
-            ("exec_command", _) => exec_command::run(self, arguments, context).await.map(Answer::from),
-            ("write_stdin", _) => write_stdin::run(self, arguments, context).await.map(Answer::from),
-            ("read_file", _) => read_file::run(self, arguments, context).await,
-            ("edit_file", _) => edit_file::run(self, arguments, context).await.map(Answer::from),
-            ("apply_patch", _) => apply_patch::run(self, arguments, context).await.map(Answer::from),
-            ("update_plan", Some(_)) => update_plan::run(self, arguments).map(Answer::from),
+            ("exec_command", _) => exec_command::run(self, &arguments, context).await.map(Answer::from),
+            ("write_stdin", _) => write_stdin::run(self, &arguments, context).await.map(Answer::from),
+            ("read_file", _) => read_file::run(self, &arguments, context).await,
+            ("edit_file", _) => edit_file::run(self, &arguments, context).await.map(Answer::from),
+            ("apply_patch", _) => apply_patch::run(self, &arguments, context).await.map(Answer::from),
+            ("update_plan", Some(_)) => update_plan::run(self, &arguments).map(Answer::from),
             ("spawn_agent", Some(sub_agents)) => {
-                spawn_agent::run(sub_agents, arguments, context).await.map(Answer::from)
+                spawn_agent::run(sub_agents, &arguments, context).await.map(Answer::from)
+            }
+            _ if name.starts_with("mcp__") => {
+                servers.call(name, arguments.0, &self.orchestrator, context).await
             }
             (_, sub_agents) => {
-                let names: Vec<&str> =
-                    self.specs(sub_agents.is_some()).iter().map(|spec| spec.name).collect();
+                let names: Vec<String> =
+                    self.specs(sub_agents.is_some()).await.into_iter().map(|spec| spec.name).collect();
                 bail!("there is no tool {name:?}; the tools are {}", names.join(", "))
             }
         }
-    }
-
-    /// Waits until the edits that were called for earlier are made, and the checkpoint is too.
-    async fn await_turn(&self) {
-        drop(self.order.read().await);
-        self.checkpoints.before_change().await;
     }
 }

@@ -15,22 +15,17 @@ pub fn spec() -> ToolSpec {
         "offset": {"type": "integer", "description": "First line, from 1."},
         "limit": {"type": "integer", "description": "Most lines."},
     }});
-    ToolSpec {
-        name: "read_file",
-        description: "Reads a text file, with line numbers, or shows an image.",
-        parameters,
-    }
+    ToolSpec::new("read_file", "Reads a text file, with line numbers, or shows an image.", parameters)
 }
 
 pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) -> Result<Answer> {
     let name = arguments.required(&["path", "file_path", "file"])?;
     let job = Job::Read {
-        path: tools.path(&name),
+        path: tools.path(&name).await?,
         first_line: arguments.number(&["offset", "start_line"])?.unwrap_or(1) as usize,
         max_lines: arguments.number(&["limit"])?.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES) as usize,
         max_bytes: Budget::resolve(Some(OUTPUT_TOKENS), context.context_window).0,
     };
-    let _in_order = tools.order.read().await;
     let (Done::Read { path, digest, text, image }, _) = tools.run_job(&job, &name, context).await? else {
         bail!("the file helper did another job")
     };

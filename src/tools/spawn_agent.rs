@@ -15,7 +15,7 @@ pub fn spec() -> ToolSpec {
     let description = "Gives a task to an agent with your tools and none of this conversation, and returns its answer. Several calls run at once.";
     let parameters =
         json!({"type": "object", "required": ["task"], "properties": {"task": {"type": "string"}}});
-    ToolSpec { name: "spawn_agent", description, parameters }
+    ToolSpec::new("spawn_agent", description, parameters)
 }
 
 pub async fn run(sub_agents: &dyn SubAgents, arguments: &Arguments, context: &Context<'_>) -> Result<String> {

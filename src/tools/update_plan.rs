@@ -11,11 +11,11 @@ pub fn spec() -> ToolSpec {
         "status": {"type": "string", "enum": ["pending", "in_progress", "completed"]},
     }});
     let parameters = json!({"type": "object", "required": ["plan"], "properties": {"plan": {"type": "array", "items": step}}});
-    ToolSpec {
-        name: "update_plan",
-        description: "Shows the person your plan for a long task. Send all steps each time.",
+    ToolSpec::new(
+        "update_plan",
+        "Shows the person your plan for a long task. Send all steps each time.",
         parameters,
-    }
+    )
 }
 
 pub fn run(tools: &Toolbox, arguments: &Arguments) -> Result<String> {

@@ -19,11 +19,11 @@ pub fn spec() -> ToolSpec {
         "close_stdin": {"type": "boolean"},
         "from_line": {"type": "integer", "description": "Read earlier output from this line."},
     }});
-    ToolSpec {
-        name: "write_stdin",
-        description: "Types into a session, or waits on it, and returns its new output.",
+    ToolSpec::new(
+        "write_stdin",
+        "Types into a session, or waits on it, and returns its new output.",
         parameters,
-    }
+    )
 }
 
 pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) -> Result<String> {
@@ -47,7 +47,6 @@ pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) 
         pattern: arguments.pattern()?,
         budget: context.budget(arguments)?,
     };
-    tools.await_turn().await;
     tools.orchestrator.interact(interaction, &context.call).await
 }
 

@@ -17,6 +17,7 @@ pub struct Attachment {
     pub id: SessionId,
     pub keeper: Channel,
     pub is_held: bool,
+    is_unreachable: bool,
     detach_bytes: Vec<u8>,
     /// Lies over a corner of the screen until the first key.
     hint: Option<String>,
@@ -32,7 +33,14 @@ impl Attachment {
     pub fn start(id: SessionId, keeper: Channel, keys: &Keys, terminal: &mut Terminal) -> Self {
         terminal.hand_over();
         let hint = Some(format!("session {id} · {} detaches", keys.name(Action::Detach)));
-        let mut attachment = Self { id, keeper, is_held: false, detach_bytes: keys.detach_bytes(), hint };
+        let mut attachment = Self {
+            id,
+            keeper,
+            is_held: false,
+            is_unreachable: false,
+            detach_bytes: keys.detach_bytes(),
+            hint,
+        };
         attachment.fit(terminal);
         attachment
     }
@@ -45,20 +53,23 @@ impl Attachment {
     pub fn on_keeper(&mut self, terminal: &Terminal) -> Option<Parting> {
         self.keeper.flush();
         self.keeper.fill();
-        let (mut frames, was_held) = (String::new(), self.is_held);
+        let (mut frames, earlier) = (String::new(), self.trouble());
         while let Some(message) = self.keeper.pop() {
             match message {
                 FromKeeper::Frame { text, .. } => frames += &text,
-                FromKeeper::Status { status, .. } => self.is_held = !status.holds.is_empty(),
+                FromKeeper::Status { status, .. } => {
+                    (self.is_held, self.is_unreachable) = (!status.holds.is_empty(), status.is_unreachable)
+                }
                 FromKeeper::CouldNotStart { .. } => {}
             }
         }
-        if was_held && !self.is_held {
+        if earlier.is_some() && earlier != self.trouble() {
             self.fit(terminal);
         }
-        let held = self.is_held.then_some("held for approval: answer in `perch resume`");
-        if let Some(hint) =
-            held.or(self.hint.as_deref()).filter(|_| !frames.is_empty() || self.is_held != was_held)
+        if let Some(hint) = self
+            .trouble()
+            .or(self.hint.as_deref())
+            .filter(|_| !frames.is_empty() || self.trouble() != earlier)
         {
             // The last column is left alone, so that nothing wraps.
             if let Some(column @ 1..) =
@@ -69,6 +80,11 @@ impl Attachment {
         }
         terminal::write(&frames);
         (!self.keeper.is_open()).then_some(Parting::Ended)
+    }
+
+    fn trouble(&self) -> Option<&'static str> {
+        let unreachable = self.is_unreachable.then_some("unreachable: keys are sent when the link is back");
+        unreachable.or(self.is_held.then_some("held for approval: answer in `perch resume`"))
     }
 
     pub fn on_input(&mut self, bytes: &[u8], terminal: &Terminal) -> Option<Parting> {

@@ -100,9 +100,10 @@ impl CardView {
         }
         let offered =
             card.question.choices.iter().map(|choice| (choice.answer.key(), choice.effect.as_str()));
-        for (key, effect) in offered
-            .chain((card.question.kind != Kind::Undo).then_some((MESSAGE_KEY, "refuse, with a message")))
-        {
+        for (key, effect) in offered.chain(
+            (!matches!(card.question.kind, Kind::Undo | Kind::Trust))
+                .then_some((MESSAGE_KEY, "refuse, with a message")),
+        ) {
             let (key_style, style) = match (self.arms_at, self.pressed) {
                 (Some(_), _) => (theme.faint, theme.faint),
                 (_, Some((pressed, _))) if pressed == key => (REVERSED, BOLD),
@@ -164,6 +165,10 @@ fn body(card: &Card, width: usize, home: &Path, theme: &Theme) -> Vec<Row> {
         Kind::Edit | Kind::Undo => diff::render(&mut sheet, &question.subject, true, theme),
         // A file tool's hold shows its change.
         Kind::Hold if question.session.is_none() => diff::render(&mut sheet, &question.subject, true, theme),
+        Kind::Tool => sheet.write(code::highlight(&question.subject, "json", theme), Break::Anywhere),
+        Kind::Trust => {
+            sheet.write(code::highlight(question.subject.trim_end(), "toml", theme), Break::Anywhere)
+        }
         Kind::NoSandbox => sheet.say(&question.subject, Style::new()),
         Kind::Input => sheet.write(
             vec![plain(question.subject.replace('\n', "⏎\n").trim_end_matches('\n'))],

@@ -31,6 +31,7 @@ commands! {
     Provider "provider" "[NAME]" "Switch to another server, or set one up",
     Effort "effort" "LEVEL" "Set the reasoning effort, such as low or high; `default` unsets it",
     Set "set" "KEY=VALUE" "Change a setting for this conversation",
+    Trust "trust" "" "Look at the repository's own settings, and choose whether they apply",
     Retry "retry" "" "Try a failed turn again",
     Compact "compact" "" "Replace older messages with notes on them",
     Diff "diff" "" "Show what the agent has changed",

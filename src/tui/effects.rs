@@ -11,7 +11,7 @@ use super::pager::Pager;
 use super::{Driver, Leaving};
 use crate::client::export::{self, Format};
 use crate::client::{keepers, manage, mentions};
-use crate::config::{self, Choice, presets, string_override};
+use crate::config::{self, Choice, Workspace, presets, string_override};
 use crate::os::text_file;
 use crate::protocol::SessionId;
 use crate::protocol::event::{Level, Op};
@@ -132,9 +132,10 @@ impl Driver<'_> {
 
     fn export(&mut self, file: Option<PathBuf>) -> Result<()> {
         let id = &self.conversation.id;
-        let file = self
-            .paths
-            .expand(&file.unwrap_or_else(|| format!("perch-{id}.md").into()), &self.conversation.workspace);
+        let file = self.paths.expand(
+            &file.unwrap_or_else(|| format!("perch-{id}.md").into()),
+            Workspace::folder_here(&self.conversation.workspace),
+        );
         let format = if file.extension().is_some_and(|extension| extension == "jsonl") {
             Format::Jsonl
         } else {
@@ -150,7 +151,8 @@ impl Driver<'_> {
 
     fn use_provider(&mut self, name: String) -> Result<()> {
         let overrides = vec![string_override("provider", &name)];
-        let endpoint = config::load(self.paths, &overrides)?.endpoint(self.paths)?;
+        let endpoint =
+            config::load(self.paths, Some(&self.conversation.workspace), &overrides)?.endpoint(self.paths)?;
         if endpoint.key.is_none() && presets::find(&name).is_some_and(|preset| preset.env_key.is_some()) {
             self.app.ask_for_key(name, None);
             return Ok(());
@@ -160,7 +162,7 @@ impl Driver<'_> {
 
     /// The first choice becomes the default. A later one is for this conversation.
     fn save_choice(&mut self, choice: &Choice) -> Result<()> {
-        let saved = config::load(self.paths, &[])?;
+        let saved = config::load(self.paths, Some(&self.conversation.workspace), &[])?;
         config::save_choice(self.paths, choice, saved.chosen_provider().is_none())?;
         // The model in the settings is one of the provider in the settings.
         let is_usual = saved.chosen_provider().is_none_or(|usual| usual == choice.provider);
@@ -168,7 +170,8 @@ impl Driver<'_> {
         self.host.post(&Op::Configure {
             overrides: vec![string_override("provider", &choice.provider), string_override("model", &model)],
         });
-        self.app.config.providers = config::load(self.paths, &[])?.providers;
+        self.app.config.providers =
+            config::load(self.paths, Some(&self.conversation.workspace), &[])?.providers;
         self.app.say(Level::Info, format!("Using {}. /model lists its models.", choice.provider));
         Ok(())
     }

@@ -90,7 +90,11 @@ pub fn run(
     overrides: Vec<String>,
     opening: Opening,
 ) -> Result<Departure> {
-    let config = config::load(paths, &[&conversation.overrides[..], &overrides].concat())?;
+    let config = config::load(
+        paths,
+        Some(&conversation.workspace),
+        &[&conversation.overrides[..], &overrides].concat(),
+    )?;
     let mut terminal = Terminal::open(config.tui.mouse != Some(false))?;
     let mut host = client::connect(paths, &conversation.id, Some(0), true)?;
     if !overrides.is_empty() {

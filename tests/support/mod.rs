@@ -1,4 +1,5 @@
 pub mod model;
+pub mod ssh;
 pub mod tty;
 pub mod world;
 
@@ -110,4 +111,8 @@ pub fn mock_host() -> u16 {
 
 pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+pub fn block_on<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
 }

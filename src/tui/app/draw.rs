@@ -225,13 +225,21 @@ impl App {
         for (index, session) in sessions.iter().enumerate() {
             let (id, style) = (
                 session.info.id,
-                if session.needs_person() { theme.warning.patch(BOLD) } else { theme.good },
+                if session.needs_person() || session.is_unreachable {
+                    theme.warning.patch(BOLD)
+                } else {
+                    theme.good
+                },
             );
-            let need = session.needs_person().then(|| {
+            let need = (session.needs_person() || session.is_unreachable).then(|| {
                 format!(
                     " {}{}",
                     session.doing(),
-                    if session.is_held { String::new() } else { format!(": /attach {id}") }
+                    if session.is_held || session.is_unreachable {
+                        String::new()
+                    } else {
+                        format!(": /attach {id}")
+                    }
                 )
             });
             let ports: String =

@@ -165,7 +165,7 @@ impl App {
                 self.pager =
                     Some(Pager::of_text("What the agent changed", Format::Diff, text, self.transcript.theme))
             }
-            Live::Welcome { .. } | Live::Refused { .. } | Live::Synced => {}
+            Live::Welcome { .. } | Live::Refused { .. } => {}
         }
     }
 

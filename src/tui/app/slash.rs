@@ -85,6 +85,7 @@ impl App {
                 set("reasoning_effort", if *level == "default" { "" } else { level })
             }
             (Command::Set, [_, ..]) => Effect::Send(Op::Configure { overrides: vec![arguments.to_owned()] }),
+            (Command::Trust, []) => Effect::Send(Op::Trust),
             (Command::Retry, []) => Effect::Send(Op::Retry),
             (Command::Compact, []) => Effect::Send(Op::Compact),
             (Command::Diff, []) => Effect::Send(Op::Diff),

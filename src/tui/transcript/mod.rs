@@ -166,7 +166,7 @@ impl Transcript {
                     self.push(agent, Kind::Settled(card, verdict));
                 }
             }
-            Event::FileChanged { path, diff } => {
+            Event::FileChanged { path, diff, .. } => {
                 _ = self.push(agent, Kind::Change { path: path.to_string_lossy().into_owned(), diff })
             }
             Event::Plan { steps } => _ = self.push(agent, Kind::Plan(steps)),

@@ -1,0 +1,34 @@
+//! `perch trust`.
+
+use std::io::IsTerminal;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Setting, say};
+use crate::config::Project;
+
+pub fn run(setting: &Setting, yes: bool, revoke: bool) -> Result<()> {
+    let project = Project::of(&setting.paths, &setting.folder()?)
+        .context("this folder's .perch holds your own settings")?;
+    if revoke {
+        project.revoke()?;
+        return say(
+            "The repository's settings no longer apply to conversations that are opened from now on.",
+        );
+    }
+    let Some(settings) = project.untrusted()? else {
+        return say(&format!("Nothing waits to be trusted in {}.", project.file.display()));
+    };
+    say(&format!("{}:\n\n{}\n", project.file.display(), settings.trim_end()))?;
+    if !yes {
+        ensure!(std::io::stdin().is_terminal(), "there is nobody to ask; pass --yes once you have read them");
+        say(
+            "Settings can run programs outside the sandbox, and send your keys and code elsewhere. Use exactly these? [y/N]",
+        )?;
+        let mut answer = String::new();
+        std::io::stdin().read_line(&mut answer)?;
+        ensure!(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()), "not trusted");
+    }
+    project.trust(&settings)?;
+    say("Trusted.")
+}

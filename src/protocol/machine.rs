@@ -1,0 +1,157 @@
+//! What a host asks of the machine that its commands run on, and the stream to one that is far away.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::base64_bytes;
+use super::keeper::{FromKeeper, ToKeeper};
+use super::receipt::Grant;
+use super::sandbox::{Abilities, Profile};
+use super::session::{Env, LogPosition, Spec, Status};
+
+/// None changes anything, so each can be asked again.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Query {
+    /// Gives a [`Site`].
+    Site,
+    /// Gives a [`Readiness`].
+    Sandbox { grants: Vec<Grant> },
+    /// Gives a [`ShellState`], or null for a shell that can't be read.
+    LoginShell,
+    /// Gives a [`Found`] for each.
+    Look { paths: Vec<PathBuf> },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Site {
+    pub workspace: PathBuf,
+    pub home: PathBuf,
+    pub os: String,
+    pub shell: String,
+    /// What runs perch itself there.
+    pub binary: String,
+    pub env: Env,
+    /// The project's instruction files, from the repository's root down.
+    pub instructions: Vec<(PathBuf, String)>,
+    pub skills: Vec<Skill>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Skill {
+    pub name: String,
+    pub description: String,
+    pub file: PathBuf,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Readiness {
+    NotWanted,
+    /// Holds the reasons.
+    Unavailable(String),
+    Ready(Ready),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ready {
+    pub abilities: Abilities,
+    /// For a command that starts now.
+    pub profile: Profile,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct ShellState {
+    pub cwd: PathBuf,
+    pub env: Env,
+    /// Restores the functions and aliases.
+    pub script: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Found {
+    /// With links followed.
+    pub path: PathBuf,
+    pub is_folder: bool,
+    pub is_file: bool,
+}
+
+/// A channel is one connection to one keeper.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum ToServer {
+    /// Always first. `settings` are a `MachineSettings`.
+    Open {
+        version: u32,
+        owner: String,
+        workspace: PathBuf,
+        settings: Value,
+    },
+    Ask {
+        id: u64,
+        query: Query,
+    },
+    /// With a spec, starts the session unless it has been started. `mirrored` bytes of its output have arrived.
+    Join {
+        channel: u64,
+        session: String,
+        spec: Option<Box<Spec>>,
+        mirrored: u64,
+    },
+    Send {
+        channel: u64,
+        message: ToKeeper,
+    },
+    Close {
+        channel: u64,
+    },
+    /// All of an ended session has arrived.
+    Forget {
+        session: String,
+    },
+    Ping,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum FromServer {
+    Hello {
+        version: u32,
+        release: String,
+    },
+    Refused {
+        reason: String,
+    },
+    Answer {
+        id: u64,
+        answer: Result<Value, String>,
+    },
+    /// A status comes after all the output that it counts.
+    Message {
+        channel: u64,
+        message: FromKeeper,
+    },
+    /// `after_gap` is where it starts, when what came before is no longer kept.
+    Output {
+        session: String,
+        after_gap: Option<LogPosition>,
+        #[serde(with = "base64_bytes")]
+        bytes: Vec<u8>,
+    },
+    Ended {
+        session: String,
+        status: Box<Status>,
+    },
+    Pong,
+}
+
+/// From `perch acp`, to the helper that stands for a command in the editor's terminal.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FromEditor {
+    Output(String),
+    Exit(u8),
+}

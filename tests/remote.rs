@@ -1,0 +1,160 @@
+//! Commands on another machine, over a real SSH link that gets cut.
+
+use crate::support::ssh::{Link, Ssh};
+use crate::support::tty::{DETACH, ESC};
+use crate::support::world::KEY;
+use crate::support::*;
+use crate::{has, needs, world};
+
+macro_rules! far {
+    ($world:ident, $ssh:ident) => {
+        let $world = world!();
+        let Some($ssh) = Ssh::start(&$world) else { return };
+        $world.set("environment = \"box\"");
+    };
+}
+
+#[test]
+fn commands_files_the_shell_and_receipts_are_those_of_the_far_machine() {
+    far!(world, _ssh);
+    world.set("environment = \"\"\nbackend = \"local-persistent\"");
+    world.write("../far/.bash_profile", "greet() { echo hello from $SIDE; }\n");
+    world.write("../far/project/AGENTS.md", "FAR RULES");
+    let (turn, model) = (world.start(&["exec", "--env", "box", "do the task"]), &world.model);
+    has!(
+        model.peek(|request| request.system.clone()),
+        "FAR RULES",
+        format!("Workspace: {}", world.name("../far/project"))
+    );
+    has!(model.exec("greet; pwd; env; mkdir sub; cd sub"), "hello from far", world.name("../far/project"); not KEY);
+    model.call("edit_file", json!({"path": "f", "old_string": "", "new_string": "written\n"}));
+    assert_eq!(
+        (
+            world.read("../far/project/sub/f").as_str(),
+            model.call("read_file", json!({"path": "~/project/sub/f"})).as_str()
+        ),
+        ("written\n", "1\twritten\n")
+    );
+    has!(model.exec("touch ~/f"), format!("Sandbox denied: write {} (by touch", world.name("../far/f")));
+    has!(model.exec_with("true", json!({"workdir": "mistyped"})), "nothing was run");
+    has!(model.exec("seq 6000000"), "Output:\n1\n2\n", "\n6000000\n");
+    model.say("done");
+    turn.finish().passed();
+    assert_eq!(world.states(), ["exited"; 3]);
+    let log = world.run(&["logs", "3"]).stdout;
+    assert!(log.starts_with("1\n2\n") && log.ends_with("\n6000000\n") && log.len() < 35 << 20);
+    until("the far side to forget them", || world.shell("ls ../far/.local/state/perch/served").is_empty());
+    assert!(!world.path("../far/.local/state/perch/perch.db").exists() && world.shell("ls").is_empty());
+}
+
+#[test]
+fn vim_esc_attach_and_a_hold_all_survive_a_cut_link() {
+    needs!("vim");
+    far!(world, ssh);
+    let (tty, model) = (world.chat(), &world.model);
+    let vim = session_id(&model.open_tty("vim -u NONE -N notes.txt"));
+    model.type_in(vim, "iby the model\x1b");
+    model.start_exec("for i in $(seq 99999); do echo tick $i; echo $i > ticks; sleep 0.02; done");
+    tty.wait_for("tick 3");
+    ssh.set(Link::Down);
+    tty.wait_for("unreachable");
+    tty.send(ESC);
+    tty.wait_for("Interrupted.");
+    let ticks = || eventually("a tick", || world.read("../far/project/ticks").trim().parse::<usize>().ok());
+    let at_the_cut = ticks();
+    until("ticks with no link", || ticks() > at_the_cut + 10);
+    assert_eq!(world.states(), ["running"; 2]);
+    ssh.set(Link::Up);
+    tty.wait_for_absence("unreachable");
+
+    tty.enter("/attach 1");
+    tty.wait_for("by the model");
+    tty.wait_for("detaches");
+    ssh.set(Link::Down);
+    tty.wait_for("keys are sent when the link is back");
+    tty.send("oby the person\x1b:w\r");
+    ssh.set(Link::Up);
+    world.wait_for_file("../far/project/notes.txt", "by the model\nby the person\n");
+    tty.wait_for("by the person");
+    tty.send(DETACH);
+    tty.wait_for("mock-model ·");
+
+    tty.enter("go on");
+    model.start_exec("echo once >> log; echo x > $OUTSIDE/f");
+    tty.wait_for("Let it write");
+    ssh.set(Link::Down);
+    tty.answer("y");
+    ssh.set(Link::Up);
+    has!(model.result(), "exited with code 0", "the same process carried on");
+    assert_eq!(
+        (world.read("../far/project/log").as_str(), world.read("../outside/f").as_str()),
+        ("once\n", "x\n")
+    );
+
+    drop(tty);
+    world.kill("perch-host");
+    world.terminal(&["attach", "1"]).wait_for("by the person");
+    world.run(&["clean"]).passed();
+    let log = world.run(&["logs", "2"]).stdout;
+    assert!(
+        log.lines().count() > at_the_cut + 10
+            && log.lines().zip(1..).all(|(line, number)| line == format!("tick {number}")),
+        "{log}"
+    );
+    assert!(world.states() == ["killed", "killed", "exited"] && world.processes("vim").is_empty());
+}
+
+#[test]
+fn input_and_commands_whose_answers_were_lost_are_not_repeated() {
+    far!(world, ssh);
+    world.set("sandbox_mode = \"danger-full-access\"");
+    let (_turn, model) = (world.turn(), &world.model);
+    let cat = session_id(&model.exec_with("cat > lines", json!({"stdin": true})));
+    ssh.set(Link::Deaf);
+    model.start_calls(&[("write_stdin", json!({"session_id": cat, "chars": "one\n", "yield_time_ms": 0}))]);
+    world.wait_for_file("../far/project/lines", "one\n");
+    // Only the missing heartbeats can end this call.
+    has!(model.result(), "can't be reached");
+    ssh.set(Link::Up);
+    model.write(cat, json!({"chars": "two\n", "close_stdin": true}));
+    assert_eq!(world.read("../far/project/lines"), "one\ntwo\n");
+
+    for attempt in 1..=8 {
+        model.start_exec("echo ran >> runs");
+        std::thread::sleep(std::time::Duration::from_millis(attempt * 2));
+        ssh.set(Link::Up);
+        let result = model.result();
+        assert!(world.read("../far/project/runs").lines().count() as u64 <= attempt, "{result}");
+    }
+}
+
+#[test]
+fn a_missing_or_mismatched_binary_gets_a_clear_message() {
+    far!(world, _ssh);
+    world.write_program("../later", "#!/bin/sh\necho 'a banner'; echo '{\"type\":\"hello\",\"version\":99,\"release\":\"9.0.0\"}'; cat >/dev/null\n");
+    let table = [
+        ("binary", "/no/such/perch", "must be installed there"),
+        ("binary", &world.name("../later"), "it has perch 9.0.0"),
+        ("workspace", "/no/such/folder", "can't work in /no/such/folder"),
+    ];
+    for (key, value, reason) in table {
+        let ran = world.run(&["exec", "-c", &format!("environments.box.{key}={value}"), "hello"]);
+        assert!(ran.code == 1 && !world.model.has_request());
+        has!(ran.stderr, "can't reach the environment box", reason);
+    }
+    has!(world.run(&["exec", "--env", "other", "hello"]).stderr, "no [environments.other]; they have: box");
+}
+
+#[test]
+fn a_session_whose_machine_stays_away_can_be_given_up() {
+    far!(world, ssh);
+    let turn = world.start(&["exec", "--keep", "start it"]);
+    world.model.exec_with("echo up; sleep 300", json!({"wait_for": "up"}));
+    world.model.say("started");
+    turn.finish().passed();
+    ssh.set(Link::Down);
+    has!(world.run(&["kill", "1"]).stderr, "can't be reached", "--abandon 1");
+    world.run(&["kill", "--abandon", "1"]).passed();
+    assert_eq!(world.states(), ["lost"]);
+    until("the host's exit", || world.processes("perch-host").is_empty());
+}
