@@ -2,6 +2,9 @@
 //!
 //! `docs/architecture.md` says what each module is for, and which may use which.
 
+// Much of the policy serves the witness, which only Linux has.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+
 mod acp;
 mod agent;
 mod checkpoint;

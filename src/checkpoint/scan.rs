@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Result, ensure};
 use rusqlite::{Connection, OptionalExtension, params};
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawMode};
 
 use super::Place;
 use crate::os;
@@ -29,7 +29,7 @@ const FILES_PER_COMMIT: usize = 2000;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Version {
     /// 0 for a file that does not exist.
-    pub mode: u32,
+    pub mode: RawMode,
     /// `None` when no copy was kept.
     pub content: Option<Vec<u8>>,
 }
@@ -83,8 +83,7 @@ impl Version {
 /// This runs outside the sandbox, so a link that a command puts in the way must never be followed.
 pub fn open_folder_of(path: &Path) -> io::Result<(OwnedFd, &OsStr)> {
     let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    Ok((rustix::fs::openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?, name))
+    Ok((os::open_folder_strictly(folder)?, name))
 }
 
 /// Gives the mark of the workspace as it is now. A file changed after `unwaited_ms` is not trusted

@@ -10,6 +10,8 @@ mod probe;
 mod reaper;
 mod requests;
 mod streams;
+#[cfg(target_os = "linux")]
+mod syscalls;
 mod tree;
 
 use std::collections::HashMap;

@@ -13,7 +13,7 @@ use rustix::process::{Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
 
 use crate::os::channel::Channel;
-use crate::os::procfs::{Descendants, Proc};
+use crate::os::procfs::{self, Descendants, Proc};
 use crate::os::{self, process};
 use crate::protocol::session::{CARRY_FD, Exit, Io, PRELUDE_FD, Spec};
 use crate::sandbox::Restraints;
@@ -54,7 +54,7 @@ pub fn run(start: Start, mut keeper: Channel) -> Result<()> {
         Signal::TSTP,
         Signal::TTOU,
     ]);
-    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    procfs::adopt_orphans()?;
     rustix::process::setsid()?;
     if matches!(start.spec.io, Io::Pty(_)) {
         rustix::process::ioctl_tiocsctty(&start.stdio[0])?;
@@ -80,7 +80,7 @@ pub fn run(start: Start, mut keeper: Channel) -> Result<()> {
                 }
                 Ok(Some(_)) => {}
                 Ok(None) => break false,
-                Err(_) => break true,
+                Err(_) => break !procfs::has_unadopted_orphans(),
             }
         };
         if let Some(exit) = exit {
@@ -91,7 +91,7 @@ pub fn run(start: Start, mut keeper: Channel) -> Result<()> {
         }
         os::poll(
             &mut [PollFd::new(&child_signals, PollFlags::IN), PollFd::new(&keeper, PollFlags::IN)],
-            None,
+            procfs::ORPHAN_CHECK,
         )?;
         process::drain(child_signals.as_fd());
         keeper.fill();
@@ -135,7 +135,9 @@ fn exec(start: &mut Start) -> Result<std::convert::Infallible> {
         file.map(|file| process::inherit_as(file.as_raw_fd(), number)).transpose()?;
     }
     std::env::set_current_dir(&spec.cwd).with_context(|| format!("can't enter {}", spec.cwd.display()))?;
-    let (program, arguments) = spec.argv.split_first().context("the command is empty")?;
+    let argv: Vec<String> =
+        start.restraints.iter().flat_map(Restraints::launcher).chain(spec.argv.clone()).collect();
+    let (program, arguments) = argv.split_first().context("the command is empty")?;
     let mut command = Command::new(program);
     command.args(arguments).env_clear().envs(&spec.env);
     if let Some(listener) = start.restraints.take().map(Restraints::apply).transpose()?.flatten() {

@@ -11,7 +11,6 @@ use portable_pty::{MasterPty, PtySize};
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::pipe::PipeFlags;
 
 use crate::os::channel::Channel;
 use crate::os::{self, process};
@@ -61,12 +60,12 @@ impl Streams {
                 ends
             }
             Io::Pipes | Io::PipesWithStdin => {
-                let (output, stdout) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+                let (output, stdout) = pipe()?;
                 streams.output = Some(output);
                 if io == Io::Pipes {
                     (File::open("/dev/null")?.into(), stdout)
                 } else {
-                    let (stdin, input) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+                    let (stdin, input) = pipe()?;
                     streams.input = Some(input);
                     (stdin, stdout)
                 }
@@ -181,6 +180,10 @@ impl Terminal {
     pub fn foreground_group(&self) -> Option<i32> {
         self.master.process_group_leader()
     }
+}
+
+fn pipe() -> std::io::Result<(OwnedFd, OwnedFd)> {
+    std::io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))
 }
 
 fn pty_size(Size { rows, cols }: Size) -> PtySize {

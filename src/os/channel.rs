@@ -124,9 +124,8 @@ impl Channel {
             ancillary.push(SendAncillaryMessage::ScmRights(fds));
         }
         let data = [IoSlice::new(self.outbox.as_slices().0)];
-        let sent = rustix::io::retry_on_intr(|| {
-            rustix::net::sendmsg(&self.stream, &data, &mut ancillary, flags | SendFlags::NOSIGNAL)
-        })?;
+        let sent =
+            rustix::io::retry_on_intr(|| rustix::net::sendmsg(&self.stream, &data, &mut ancillary, flags))?;
         self.outbox.drain(..sent);
         Ok(())
     }
@@ -135,6 +134,7 @@ impl Channel {
         let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
         let mut ancillary = RecvAncillaryBuffer::new(&mut space);
         let mut chunk = [0; 16 << 10];
+        #[cfg(target_os = "linux")]
         let flags = flags | RecvFlags::CMSG_CLOEXEC;
         let mut data = [IoSliceMut::new(&mut chunk)];
         match rustix::net::recvmsg(&self.stream, &mut data, &mut ancillary, flags) {

@@ -4,6 +4,7 @@ pub mod channel;
 pub mod lock;
 mod path;
 pub mod process;
+#[cfg_attr(target_os = "macos", path = "libproc.rs")]
 pub mod procfs;
 pub mod socket;
 pub mod text_file;
@@ -17,7 +18,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::event::{PollFd, Timespec};
 
-pub use path::{absolute, expand, resolve};
+pub use path::{absolute, expand, open_folder_strictly, resolve};
 
 /// Milliseconds since the Unix epoch.
 pub fn now_ms() -> u64 {
@@ -28,7 +29,7 @@ pub fn now_ms() -> u64 {
 pub fn random_hex(bytes: usize) -> String {
     let mut random = vec![0u8; bytes];
     // Small requests cannot fail once the system has booted.
-    let _ = rustix::rand::getrandom(&mut random[..], rustix::rand::GetRandomFlags::empty());
+    let _ = getrandom::fill(&mut random);
     random.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

@@ -27,3 +27,13 @@ pub fn resolve(path: &Path) -> PathBuf {
 pub fn expand(path: &Path, home: &Path, base: &Path) -> PathBuf {
     path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| home.join(rest))
 }
+
+/// Fails if any part of the path is a link.
+pub fn open_folder_strictly(path: &Path) -> rustix::io::Result<std::os::fd::OwnedFd> {
+    use rustix::fs::{self, Mode, OFlags};
+    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+    #[cfg(target_os = "linux")]
+    return fs::openat2(fs::CWD, path, flags | OFlags::PATH, Mode::empty(), fs::ResolveFlags::NO_SYMLINKS);
+    #[cfg(target_os = "macos")]
+    fs::open(path, flags | OFlags::from_bits_retain(libc::O_NOFOLLOW_ANY as u32), Mode::empty())
+}

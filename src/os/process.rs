@@ -8,11 +8,16 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::process::{Pid, Signal};
+#[cfg(target_os = "linux")]
 use rustix::thread::UnshareFlags;
 
-/// Still names this very build after the file on disk has been replaced.
+/// For systems that can't close a range of descriptors at once.
+const LAST_LIKELY_FD: u32 = 4096;
+
+/// On Linux it still names this very build after the file on disk has been replaced.
 pub fn own_binary() -> String {
-    "/proc/self/exe".to_owned()
+    let installed = || std::env::current_exe().unwrap_or_default().to_string_lossy().into_owned();
+    if cfg!(target_os = "linux") { "/proc/self/exe".to_owned() } else { installed() }
 }
 
 /// Less what is not UTF-8.
@@ -22,9 +27,25 @@ pub fn own_env() -> std::collections::BTreeMap<String, String> {
         .collect()
 }
 
-/// A file with no name, in memory.
+/// A file with no name.
 pub fn scratch_file() -> io::Result<std::fs::File> {
-    Ok(rustix::fs::memfd_create("perch", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+    #[cfg(target_os = "linux")]
+    return Ok(rustix::fs::memfd_create("perch", rustix::fs::MemfdFlags::CLOEXEC)?.into());
+    #[cfg(target_os = "macos")]
+    tempfile::tempfile()
+}
+
+/// The user at the other end of a Unix socket.
+pub fn peer_user(socket: BorrowedFd) -> Option<u32> {
+    #[cfg(target_os = "linux")]
+    return rustix::net::sockopt::socket_peercred(socket).ok().map(|peer| peer.uid.as_raw());
+    #[cfg(target_os = "macos")]
+    {
+        let (mut user, mut group) = (0, 0);
+        // SAFETY: both pointers are to live values of the right type.
+        (unsafe { libc::getpeereid(std::os::fd::AsRawFd::as_raw_fd(&socket), &mut user, &mut group) } == 0)
+            .then_some(user)
+    }
 }
 
 /// This binary in one of its internal roles.
@@ -35,8 +56,9 @@ pub fn role_command(role: &str) -> Command {
 }
 
 /// Shows as `name` in `ps` and `top`, which would otherwise say "exe".
-pub fn set_name(name: &std::ffi::CStr) {
-    let _ = rustix::thread::set_name(name);
+pub fn set_name(_name: &std::ffi::CStr) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::set_name(_name);
 }
 
 /// The socket that the parent gave as standard input, which then reads as empty.
@@ -63,6 +85,7 @@ pub fn exit_now(code: i32) -> ! {
     unsafe { libc::_exit(code) }
 }
 
+#[cfg(target_os = "linux")]
 pub fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
     debug_assert!(!namespaces.contains(UnshareFlags::FILES));
     // SAFETY: the descriptor table, the one thing that is unsound to unshare, stays as it is.
@@ -85,25 +108,27 @@ pub fn close_fds_except(keep: &[RawFd]) {
 }
 
 fn close_range(first: u32, last: u32) {
+    #[cfg(target_os = "linux")]
     // SAFETY: takes no pointer, and the caller never uses these descriptors again.
-    if unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } != 0 {
-        // Before Linux 5.9.
-        for fd in first..=last.min(4096) {
-            // SAFETY: as above.
-            unsafe { libc::close(fd as RawFd) };
-        }
+    if unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } == 0 {
+        return;
+    }
+    for fd in first..=last.min(LAST_LIKELY_FD) {
+        // SAFETY: as above.
+        unsafe { libc::close(fd as RawFd) };
     }
 }
 
 /// Keeps whatever perch's own parent left open from reaching a command. For a forked child.
 pub fn close_all_on_exec() {
+    #[cfg(target_os = "linux")]
     // SAFETY: takes no pointer, and closes nothing before the exec.
-    if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) } != 0 {
-        // Before Linux 5.11.
-        for fd in 3..=4096 {
-            // SAFETY: as above.
-            unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
-        }
+    if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) } == 0 {
+        return;
+    }
+    for fd in 3..=LAST_LIKELY_FD {
+        // SAFETY: as above.
+        unsafe { libc::fcntl(fd as RawFd, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
 }
 
@@ -152,6 +177,7 @@ pub fn drain(pipe: BorrowedFd) -> bool {
 }
 
 /// Copies from another process's memory, stopping short at an unmapped page.
+#[cfg(target_os = "linux")]
 pub fn read_memory(pid: Pid, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
     let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
     let remote = libc::iovec { iov_base: address as *mut libc::c_void, iov_len: buffer.len() };

@@ -11,6 +11,18 @@ use std::path::PathBuf;
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, Stat};
 use rustix::process::Pid;
 
+/// Never, since each orphan is adopted and its exit is signalled.
+pub const ORPHAN_CHECK: Option<std::time::Duration> = None;
+
+/// Makes this process the parent of every orphan below it.
+pub fn adopt_orphans() -> io::Result<()> {
+    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+}
+
+pub fn has_unadopted_orphans() -> bool {
+    false
+}
+
 /// A handle on `/proc` that keeps its view after the holder enters a sandbox.
 pub struct Proc(OwnedFd);
 

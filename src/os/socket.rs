@@ -17,13 +17,13 @@ pub fn connect(path: &Path) -> io::Result<UnixStream> {
 }
 
 pub fn peer_is_user(stream: impl AsFd) -> bool {
-    rustix::net::sockopt::socket_peercred(stream).is_ok_and(|peer| peer.uid == rustix::process::geteuid())
+    super::process::peer_user(stream.as_fd()) == Some(rustix::process::geteuid().as_raw())
 }
 
 /// A socket address holds 108 bytes, which a deep home folder exceeds.
 fn by_short_path<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) if path.as_os_str().len() > 100 => {
+        (Some(parent), Some(name)) if cfg!(target_os = "linux") && path.as_os_str().len() > 100 => {
             let folder = File::open(parent)?;
             act(&Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name))
         }

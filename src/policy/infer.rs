@@ -26,12 +26,16 @@ pub fn denial(output: &str, cwd: &Path, profile: &Profile, confinement: Confinem
             });
         }
         let is_read_only = lower.contains("read-only file system");
-        let is_refused = lower.contains("permission denied");
+        let is_refused = lower.contains(if confinement == Confinement::Seatbelt {
+            "operation not permitted"
+        } else {
+            "permission denied"
+        });
         named_paths(line).map(|name| absolute(cwd, name)).find_map(|path| {
             let (operation, rule) = match profile.check_read(&path) {
                 Err(rule) if is_refused => (Operation::Read, rule),
-                // Landlock answers a write with the error that file modes give.
-                _ if is_read_only || (is_refused && confinement == Confinement::Landlock) => {
+                // These two answer a write with the same error as a read.
+                _ if is_read_only || (is_refused && confinement != Confinement::Namespaces) => {
                     (Operation::Write, profile.check_write(&path).err()?)
                 }
                 _ => return None,
@@ -56,7 +60,9 @@ fn named_paths(line: &str) -> impl Iterator<Item = &str> {
     let fields: Vec<&str> = line.split(": ").collect();
     let plain = match fields[..] {
         // zsh puts the path last.
-        [_, .., error, path] if error.starts_with("read-only") || error.starts_with("permission") => {
+        [_, .., error, path]
+            if ["read-only", "permission", "operation not"].iter().any(|start| error.starts_with(start)) =>
+        {
             Some(path)
         }
         [_, .., field, _] => field.rsplit(' ').next(),

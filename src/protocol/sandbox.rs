@@ -56,6 +56,7 @@ pub enum OnDenial {
 pub enum Confinement {
     Namespaces,
     Landlock,
+    Seatbelt,
 }
 
 /// What the trials at start showed to work.

@@ -5,17 +5,13 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use landlock::{RulesetCreated, RulesetStatus};
-use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
+use anyhow::{Context, Result};
 
 use super::docket::Docket;
-use super::filter::{self, Plan, Watch};
+use super::native::{self, Paused, Restraints, Witness};
+use super::profile;
 use super::warden::link::{self, FromWarden, ToWarden, Welcome};
-use super::witness::{Paused, Scene, Witness};
-use super::{mounts, profile, ruleset, sys};
 use crate::os::channel::Channel;
-use crate::os::process;
 use crate::policy::hosts::{Destination, split_port};
 use crate::protocol::HoldId;
 use crate::protocol::receipt::{Denial, Grant, Operation, Outcome};
@@ -42,10 +38,13 @@ pub(super) enum Waiter {
     Proxy { request: u64 },
 }
 
-/// What the command's own process takes on, just before it runs.
-pub struct Restraints {
-    ruleset: Option<RulesetCreated>,
-    plan: Plan,
+/// The rest of the jail, lent for one judgement.
+pub(super) struct Scene<'a> {
+    pub profile: &'a Profile,
+    pub welcome: &'a Welcome,
+    pub warden: &'a mut Channel,
+    pub docket: &'a mut Docket<Waiter>,
+    pub problems: &'a mut Vec<String>,
 }
 
 impl Jail {
@@ -53,29 +52,9 @@ impl Jail {
     pub fn enter(warden_folder: &Path, mut profile: Profile) -> Result<Self> {
         let (mut warden, welcome) = link::join(warden_folder)?;
         let confinement = welcome.abilities.confinement;
-        if confinement == Confinement::Landlock {
-            ruleset::fit(&mut profile)?;
-        }
+        native::fit(&mut profile, confinement)?;
         profile.add_zone(&welcome.temp, Access::Writable);
-        let mut witness = welcome
-            .abilities
-            .witness
-            .then(|| Witness::prepare(warden_folder, &welcome, &profile))
-            .transpose()?;
-        if confinement == Confinement::Namespaces {
-            for _ in link::NAMESPACES {
-                rustix::thread::move_into_link_name_space(warden.take_fd()?.as_fd(), None)
-                    .context("joining the sandbox")?;
-            }
-            process::unshare(UnshareFlags::NEWNS).context("copying the sandbox's mounts")?;
-            mounts::apply(&profile, &welcome.mount_points)?;
-            // What this process does for the command must meet the same file modes.
-            let effective = CapabilitySet::SYS_ADMIN | CapabilitySet::SYS_PTRACE;
-            rustix::thread::set_capabilities(
-                None,
-                CapabilitySets { effective, ..rustix::thread::capabilities(None)? },
-            )?;
-        }
+        let mut witness = native::enter(&mut warden, warden_folder, &welcome, &profile)?;
         let proxy = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("opening the proxy's port")?;
         let proxy_port = proxy.local_addr()?.port();
         warden.send_with(&ToWarden::Proxy, &[proxy.as_fd()])?;
@@ -122,20 +101,7 @@ impl Jail {
 
     /// `terminal` is the command's own, which it may open by name.
     pub fn restraints(&self, terminal: Option<&Path>) -> Result<Restraints> {
-        let confinement = self.welcome.abilities.confinement;
-        let ruleset = match confinement {
-            Confinement::Namespaces => ruleset::beside_namespaces(self.witness.is_some())?,
-            Confinement::Landlock => Some(ruleset::alone(&self.profile, terminal)?),
-        };
-        let witness = match &self.witness {
-            None => Watch::Nothing,
-            Some(_) if self.profile.has_deny_read() => Watch::ReadsAndWrites,
-            Some(_) => Watch::Writes,
-        };
-        Ok(Restraints {
-            ruleset,
-            plan: Plan { confinement, witness, landlock_guards_sockets: ruleset::guards_sockets() },
-        })
+        Restraints::new(&self.profile, &self.welcome, self.proxy_port, terminal)
     }
 
     /// Takes the descriptor that [`Restraints::apply`] gave the command's process.
@@ -260,30 +226,5 @@ impl Jail {
     fn with_witness<T>(&mut self, act: impl FnOnce(&mut Witness, &mut Scene) -> T) -> Option<T> {
         let Self { profile, welcome, warden, docket, witness, problems, .. } = self;
         Some(act(witness.as_mut()?, &mut Scene { profile, welcome, warden, docket, problems }))
-    }
-}
-
-impl Restraints {
-    /// Restrains this process for good. Gives the witness's descriptor, if there is to be one.
-    pub fn apply(self) -> Result<Option<OwnedFd>> {
-        // With no new privileges, not even user 0 gets its capabilities back at an exec.
-        rustix::thread::set_no_new_privs(true)?;
-        let none = CapabilitySet::empty();
-        rustix::thread::set_capabilities(
-            None,
-            CapabilitySets { effective: none, permitted: none, inheritable: none },
-        )?;
-        if let Some(ruleset) = self.ruleset {
-            ensure!(
-                ruleset.restrict_self()?.ruleset != RulesetStatus::NotEnforced,
-                "the kernel did not enforce the Landlock rules"
-            );
-        }
-        let program = filter::build(self.plan);
-        match self.plan.witness {
-            Watch::Nothing => sys::install_filter(&program).map(|()| None),
-            Watch::Writes | Watch::ReadsAndWrites => sys::install_watched_filter(&program).map(Some),
-        }
-        .context("installing the seccomp filter")
     }
 }

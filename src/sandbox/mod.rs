@@ -1,13 +1,19 @@
 //! Confinement. The kernel enforces; the witness explains, and holds a call while the person is asked.
 
 mod docket;
-mod filter;
 mod jail;
-mod mounts;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
 pub mod profile;
-mod ruleset;
-mod sys;
+#[cfg(any(target_os = "macos", test))]
+mod seatbelt;
 pub mod warden;
-mod witness;
 
-pub use jail::{Jail, Restraints};
+pub use jail::Jail;
+#[cfg(target_os = "linux")]
+use linux as native;
+#[cfg(target_os = "macos")]
+use macos as native;
+pub use native::Restraints;

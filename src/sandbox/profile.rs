@@ -63,10 +63,7 @@ pub fn from_settings(config: &MachineSettings, paths: &Paths, workspace: &Path) 
 
 /// Fails when the confinement that this machine offers can't enforce the profile.
 pub fn check(profile: &Profile, confinement: Confinement) -> Result<()> {
-    match confinement {
-        Confinement::Namespaces => Ok(()),
-        Confinement::Landlock => super::ruleset::fit(&mut profile.clone()),
-    }
+    super::native::fit(&mut profile.clone(), confinement)
 }
 
 /// Completes a profile for one command, with the git folders that exist now.

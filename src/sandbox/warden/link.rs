@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
-use rustix::fs::{FileType, Mode};
+use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
 use super::upstream::PROXY_VARIABLES;
@@ -142,7 +142,7 @@ pub fn forward(warden: &mut Channel, address: SocketAddr) -> io::Result<()> {
 /// Records that a listening socket is the conversation's own.
 pub fn claim(warden_folder: &File, socket: BorrowedFd) {
     if let Ok(stat) = rustix::fs::fstat(socket) {
-        let _ =
-            rustix::fs::mknodat(warden_folder, stat.st_ino.to_string(), FileType::RegularFile, Mode::RUSR, 0);
+        let flags = OFlags::CREATE | OFlags::CLOEXEC;
+        let _ = rustix::fs::openat(warden_folder, stat.st_ino.to_string(), flags, Mode::RUSR);
     }
 }

@@ -1,12 +1,10 @@
 //! The process that owns what a conversation's sessions share: namespaces, a temporary folder, the
 //! proxy and the published ports. It exits when the host and the last keeper have left.
 
-mod init;
 pub mod link;
 mod ports;
 mod proxy;
 mod relay;
-mod trial;
 mod upstream;
 
 use std::fs::File;
@@ -18,11 +16,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 
+use super::native::{self, Init};
 use crate::os::channel::Channel;
 use crate::os::lock::{self, Holder};
 use crate::os::{self, process, socket};
 use crate::protocol::VERSION;
-use init::Init;
 use link::{FromWarden, Setup, ToWarden, Welcome};
 use ports::Ports;
 use proxy::Keeper;
@@ -44,7 +42,7 @@ pub fn main() -> Result<()> {
     let mut host = Channel::new(process::take_parent_socket()?);
     let setup: Setup = host.recv().context("no setup arrived")?;
     rustix::process::setsid()?;
-    let (abilities, init) = match trial::choose(&setup) {
+    let (abilities, init) = match native::choose(&setup) {
         Ok(chosen) => chosen,
         Err(error) => return Ok(host.send(&FromWarden::Failed { reason: format!("{error:#}") })?),
     };
@@ -59,9 +57,8 @@ pub fn main() -> Result<()> {
     symlink(&temp, setup.folder.join(TEMP_LINK))?;
     let listener = socket::listen(&setup.folder.join(link::SOCKET))?;
     let init = init.map(Arc::new);
-    let ports = Ports::start(init.clone(), File::open(&setup.folder)?, abilities.witness)?;
-    let (pid, mount_points) =
-        (rustix::process::getpid().as_raw_pid(), super::mounts::writable_mount_points());
+    let ports = Ports::start(init.clone(), File::open(&setup.folder)?, abilities.witness);
+    let (pid, mount_points) = (rustix::process::getpid().as_raw_pid(), native::writable_mount_points());
     let welcome = Welcome { version: VERSION, abilities, pid, temp, mount_points };
     let warden = Arc::new(Warden { folder: setup.folder, welcome, init, ports, members: Mutex::new(0) });
     warden.admit(host);
@@ -148,6 +145,6 @@ fn open_folders(folder: &Path) {
 }
 
 /// Nothing here is left half changed by a panic.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -8,13 +8,12 @@ use std::os::fd::AsFd;
 use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
-use super::init::Init;
 use super::link::{self, FromWarden};
 use super::locked;
 use super::proxy::Keeper;
 use super::relay::{self, Service};
-use crate::os::procfs::Proc;
 use crate::protocol::session::Port;
+use crate::sandbox::native::Init;
 
 /// Nothing tells when a listener closes, nor, with no witness, when one opens.
 const REFRESH: Duration = Duration::from_millis(500);
@@ -23,7 +22,6 @@ pub struct Ports {
     /// `None` when the sandbox shares the person's network.
     init: Option<Arc<Init>>,
     warden_folder: File,
-    proc: Proc,
     has_witness: bool,
     table: Mutex<Table>,
     has_work: Condvar,
@@ -40,11 +38,10 @@ struct Table {
 }
 
 impl Ports {
-    pub fn start(init: Option<Arc<Init>>, warden_folder: File, has_witness: bool) -> io::Result<Arc<Self>> {
+    pub fn start(init: Option<Arc<Init>>, warden_folder: File, has_witness: bool) -> Arc<Self> {
         let ports = Arc::new(Self {
             init,
             warden_folder,
-            proc: Proc::open()?,
             has_witness,
             table: Mutex::default(),
             has_work: Condvar::new(),
@@ -63,7 +60,7 @@ impl Ports {
                 watching.refresh();
             }
         });
-        Ok(ports)
+        ports
     }
 
     pub fn report_to(&self, keeper: &Arc<Keeper>) {
@@ -110,7 +107,7 @@ impl Ports {
         if table.published.is_empty() && table.keepers.is_empty() {
             return;
         }
-        let mut inside = self.proc.tcp_listeners(init.pid);
+        let mut inside = init.tcp_listeners();
         inside.retain(|listener| !table.own.contains(&listener.inode));
         table.published.retain(|port, _| inside.iter().any(|listener| listener.port == *port));
         inside.retain(|listener| !table.published.contains_key(&listener.port));

@@ -10,7 +10,7 @@ use rustix::fs::{
 use rustix::io::{Errno, Result};
 
 use super::call::{Action, FileCall};
-use crate::sandbox::sys::Response;
+use crate::sandbox::linux::sys::Response;
 
 /// The root folder outside.
 pub struct Outside<'a>(pub &'a OwnedFd);

@@ -20,15 +20,13 @@ use anyhow::Result;
 use rustix::io::Errno;
 use rustix::process::Pid;
 
-use super::docket::Docket;
-use super::jail::Waiter;
 use super::sys::{Listener, Response, Trap};
-use super::warden::link::Welcome;
-use crate::os::channel::Channel;
 use crate::os::procfs::Proc;
 use crate::protocol::receipt::Denial;
 use crate::protocol::sandbox::{Access, Confinement, Profile};
 use crate::protocol::session::Changes;
+use crate::sandbox::jail::{Scene, Waiter};
+use crate::sandbox::warden::link::Welcome;
 use call::Call;
 use listeners::Listeners;
 
@@ -50,15 +48,6 @@ pub struct Witness {
     connecting: Vec<Paused>,
     /// `listen` calls that return once their port is published.
     publishing: Vec<(Trap, u16)>,
-}
-
-/// The rest of the jail, lent for one judgement.
-pub struct Scene<'a> {
-    pub profile: &'a Profile,
-    pub welcome: &'a Welcome,
-    pub warden: &'a mut Channel,
-    pub(super) docket: &'a mut Docket<Waiter>,
-    pub problems: &'a mut Vec<String>,
 }
 
 pub struct Paused {
@@ -139,7 +128,7 @@ impl Witness {
     }
 
     /// Tells whether there is anything new to report.
-    pub fn judge_next(&mut self, scene: &mut Scene) -> bool {
+    pub(in crate::sandbox) fn judge_next(&mut self, scene: &mut Scene) -> bool {
         let Some(trap) = self.listener.as_ref().and_then(Listener::next) else { return false };
         match call::read(&trap, &self.proc) {
             Ok(Some(call)) => return self.resume(Paused { trap, call, errno: Errno::ACCESS }, scene),
@@ -150,7 +139,7 @@ impl Witness {
     }
 
     /// Judges a call, perhaps for a second time with a wider profile.
-    pub fn resume(&mut self, paused: Paused, scene: &mut Scene) -> bool {
+    pub(in crate::sandbox) fn resume(&mut self, paused: Paused, scene: &mut Scene) -> bool {
         let git_controls = self.changes.git_controls.len();
         let judgement = match &paused.call {
             Call::File(call) => self.judge_file(&paused, call, scene),
@@ -183,7 +172,7 @@ impl Witness {
         self.respond(&paused.trap, Response::Return(Err(paused.errno)));
     }
 
-    pub fn retry_connections(&mut self, scene: &mut Scene) {
+    pub(in crate::sandbox) fn retry_connections(&mut self, scene: &mut Scene) {
         for paused in std::mem::take(&mut self.connecting) {
             self.resume(paused, scene);
         }

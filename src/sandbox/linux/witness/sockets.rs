@@ -19,7 +19,7 @@ use crate::policy::grants::is_harmless_socket;
 use crate::policy::hosts::{Destination, is_loopback};
 use crate::protocol::receipt::{Denial, Grant, Operation, Rule};
 use crate::protocol::sandbox::Confinement;
-use crate::sandbox::sys::{self, Response, Trap};
+use crate::sandbox::linux::sys::{self, Response, Trap};
 use crate::sandbox::warden::link::{self, ToWarden};
 
 const DNS_PORT: u16 = 53;

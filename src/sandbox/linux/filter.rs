@@ -79,11 +79,11 @@ fn socket(plan: Plan) -> Vec<sock_filter> {
     };
     let inet = match plan.confinement {
         Confinement::Namespaces => vec![finish(ALLOW)],
-        Confinement::Landlock if is_watched => {
+        Confinement::Landlock | Confinement::Seatbelt if is_watched => {
             let tcp = [argument(2), jump(BPF_JEQ, 0, 2, 0), jump(BPF_JEQ, libc::IPPROTO_TCP as u32, 1, 0)];
             [tcp.to_vec(), refuse(), of_type(&[libc::SOCK_STREAM])].concat()
         }
-        Confinement::Landlock => refuse(),
+        Confinement::Landlock | Confinement::Seatbelt => refuse(),
     };
     let netlink = [
         vec![argument(2)],

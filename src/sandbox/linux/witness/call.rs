@@ -15,7 +15,7 @@ use rustix::process::{PidfdFlags, PidfdGetfdFlags};
 use super::place::{Links, Place};
 use crate::os::process::read_memory;
 use crate::os::procfs::Proc;
-use crate::sandbox::sys::Trap;
+use crate::sandbox::linux::sys::Trap;
 
 pub const WRITE_FLAGS: i32 = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
 const SYS_FCHMODAT2: i64 = 452;

@@ -15,7 +15,7 @@ use crate::policy::grants::{self, Target};
 use crate::policy::zones::is_kernel_folder;
 use crate::protocol::receipt::{Denial, Grant, Operation, Rule};
 use crate::protocol::sandbox::{Access, Confinement, Profile};
-use crate::sandbox::mounts;
+use crate::sandbox::linux::mounts;
 
 const MAX_LISTED_CHANGES: usize = 12;
 
@@ -123,7 +123,7 @@ impl Witness {
             Confinement::Namespaces => {
                 !(place.is_on_read_only_mount() || call.replaces_entry() && is_root(profile, &place.path))
             }
-            Confinement::Landlock => {
+            Confinement::Landlock | Confinement::Seatbelt => {
                 place.path.ancestors().skip(1).any(|folder| self.opened.contains(folder))
             }
         }

@@ -12,14 +12,15 @@ use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 use serde::{Deserialize, Serialize};
 
-use super::link::NAMESPACES;
-use super::locked;
 use crate::os::channel::Channel;
 use crate::os::process;
-use crate::sandbox::{mounts, sys};
+use crate::os::procfs::{Proc, TcpListening};
+use crate::sandbox::linux::{mounts, sys};
+use crate::sandbox::warden::link::NAMESPACES;
+use crate::sandbox::warden::locked;
 
 pub struct Init {
-    pub pid: Pid,
+    pid: Pid,
     pub namespaces: Vec<OwnedFd>,
     channel: Mutex<Channel>,
 }
@@ -67,6 +68,10 @@ impl Init {
         };
         let namespaces = NAMESPACES.iter().map(|_| channel.take_fd()).collect::<io::Result<_>>()?;
         Ok(Self { pid, namespaces, channel: Mutex::new(channel) })
+    }
+
+    pub fn tcp_listeners(&self) -> Vec<TcpListening> {
+        Proc::open().map(|proc| proc.tcp_listeners(self.pid)).unwrap_or_default()
     }
 
     /// Connects to an address inside the sandbox.

@@ -4,12 +4,12 @@ use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::WaitOptions;
 
 use super::init::Init;
-use super::link::Setup;
 use crate::config::{ConfinementChoice, WitnessChoice};
 use crate::os::process;
 use crate::protocol::sandbox::{Abilities, Confinement};
-use crate::sandbox::filter::{self, Plan, Watch};
-use crate::sandbox::{ruleset, sys};
+use crate::sandbox::linux::filter::{self, Plan, Watch};
+use crate::sandbox::linux::{ruleset, sys};
+use crate::sandbox::warden::link::Setup;
 
 pub fn choose(setup: &Setup) -> Result<(Abilities, Option<Init>)> {
     try_filter(Watch::Nothing).context("seccomp filters are refused")?;
