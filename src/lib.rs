@@ -30,3 +30,39 @@ mod tui;
 pub fn main() -> std::process::ExitCode {
     cli::main()
 }
+
+/// Gives bytes to the parser that the first of them chooses. `fuzz/` calls it.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(bytes: &[u8]) {
+    use protocol::{event, keeper, machine};
+    let Some((choice, bytes)) = bytes.split_first() else { return };
+    match choice % 7 {
+        0 => provider::fuzz(bytes),
+        1 => edit::fuzz(bytes),
+        2 => screen::fuzz(bytes),
+        3 => tui::fuzz(bytes),
+        4 => _ = sandbox::warden::fuzz(bytes),
+        5 => _ = policy::script::parse(&String::from_utf8_lossy(bytes)),
+        _ => {
+            let mut inbox = os::wire::Inbox::default();
+            for chunk in bytes.chunks(40) {
+                let _ = inbox.push(chunk);
+                match choice / 7 % 4 {
+                    0 => _ = inbox.pop::<event::Op>(),
+                    1 => _ = inbox.pop::<event::FromHost>(),
+                    2 => _ = inbox.pop::<keeper::ToKeeper>(),
+                    _ => _ = inbox.pop::<machine::FromServer>(),
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn what_the_fuzzer_started_from_and_found_passes() {
+    let folders = ["seeds", "findings"]
+        .map(|name| std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz").join(name));
+    let files: Vec<_> = folders.iter().flat_map(|folder| folder.read_dir().into_iter().flatten()).collect();
+    assert!(files.len() >= 7);
+    files.into_iter().for_each(|file| fuzz(&std::fs::read(file.unwrap().path()).unwrap()));
+}

@@ -3,6 +3,7 @@
 mod acp;
 mod approvals;
 mod conversations;
+mod faults;
 mod fidelity;
 mod files;
 mod hooks;

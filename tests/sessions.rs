@@ -76,7 +76,7 @@ fn loosely_typed_arguments_are_understood() {
     has!(
         model.call(
             "exec_command",
-            json!({"command": ["bash", "-lc", "echo a b"], "workdir": "", "shell": "false", "timeout_ms": null})
+            json!({"command": ["bash", "-lc", "echo a b"], "workdir": "", "shell": "false", "wait_for": "^", "timeout_ms": null})
         ),
         "\na b\n"
     );

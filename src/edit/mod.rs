@@ -121,3 +121,26 @@ pub fn diff(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> String {
     let cut = if hunks.len() > MAX_DIFF_BYTES { "\n[the rest of this diff is left out]\n" } else { "" };
     format!("{header}{}{cut}", text::head(&hunks, MAX_DIFF_BYTES))
 }
+
+/// The bytes are a file, a NUL, and a patch for it.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(bytes: &[u8]) {
+    let (file, body) = bytes.split_at(bytes.iter().rposition(|byte| *byte == 0).unwrap_or(0));
+    let (Ok(document), body) =
+        (document::Document::decode(file), String::from_utf8_lossy(body.get(1..).unwrap_or_default()))
+    else {
+        return;
+    };
+    assert_eq!(document.spliced(&[]).ok().as_deref(), Some(file));
+    patch::in_shell_command(&body);
+    let (old, new) = body.split_once('>').filter(|(old, _)| !old.is_empty()).unwrap_or(("a", "b"));
+    let _ = locate::replacement(&document.text, old, new, new.len() % 2 == 0)
+        .map(|splices| document.spliced(&splices));
+    for edit in patch::parse(&format!("*** Begin Patch\n*** Update File: f\n{body}\n*** End Patch"))
+        .unwrap_or_default()
+    {
+        if let Edit::Update { hunks, .. } = edit {
+            let _ = locate::hunks(&document.text, &hunks).map(|splices| document.spliced(&splices));
+        }
+    }
+}

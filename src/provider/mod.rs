@@ -127,3 +127,21 @@ fn append(target: &mut Value, more: &str) {
         _ => *target = more.into(),
     }
 }
+
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(bytes: &[u8]) {
+    let mut events = sse::Events::default();
+    let mut all: Vec<String> =
+        bytes.chunks(7).flat_map(|chunk| events.push(chunk).unwrap_or_default()).collect();
+    all.extend(events.finish());
+    for api in [&chat::Chat as &dyn Api, &responses::Responses, &messages::Messages] {
+        let mut assembler = api.assembler();
+        all.iter()
+            .filter_map(|data| serde_json::from_str(data).ok())
+            .for_each(|event| _ = assembler.take(&event, &mut |_| {}));
+        let (Completion { mut reply, .. }, data) = assembler.finish();
+        reply.replay = data.map(|data| crate::protocol::model::Replay { origin: String::new(), data });
+        let prompt = Prompt { system: "", tools: &[], items: &[Item::Assistant(reply)], cache_key: "" };
+        api.body(&prompt, &Target { model: "gemini", effort: None, origin: "" });
+    }
+}

@@ -109,3 +109,22 @@ pub fn adapt_cursor_keys(screen: &vt100::Screen, keys: &mut [u8]) {
         }
     }
 }
+
+/// Goes round the guard, so that a fault shows. A byte of 0xFF resizes to the two after it.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(bytes: &[u8]) {
+    let (mut emulator, mut viewer) = (Emulator::new(Size { rows: 4, cols: 9 }), Viewer::default());
+    for piece in bytes.split(|byte| *byte == 0xff) {
+        if let [rows, cols, output @ ..] = piece {
+            emulator.terminal.resize(Size { rows: (rows % 8).into(), cols: (cols % 16).into() });
+            emulator.feed_skipping_floods(output);
+            let frame = viewer.next_frame(&emulator);
+            assert!(
+                !["\x1b]", "\x1bP", "\x1b_"].iter().any(|start| frame.contains(start))
+                    && !emulator.lines().contains('\x1b')
+            );
+            emulator.full_screen();
+        }
+    }
+    assert!(!plain::clean(bytes).contains(|c: char| c.is_control() && c != '\n' && c != '\t'));
+}

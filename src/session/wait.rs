@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::{Budget, Mark, Session, Yield};
+use crate::policy::gates::EARLY_WINDOW_MS;
 use crate::protocol::event::Live;
 use crate::protocol::keeper::ToKeeper;
 use crate::protocol::session::{Input, Status};
@@ -15,6 +16,8 @@ use crate::store::Journal;
 
 /// Also how long a command runs before any is sent, so that a quick one costs nothing.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(60);
+/// A quick command prints what is waited for just before it exits, and the exit is the better answer.
+const EXIT_GRACE: Duration = Duration::from_millis(20);
 const PROGRESS_BUDGET: Budget = Budget(4096);
 /// More than a keeper reports at once, unless there is a flood.
 const SCAN_BUDGET: Budget = Budget(4 << 20);
@@ -73,7 +76,12 @@ impl Wait {
             if status.has_ended() || (status.exit.is_some() && !exit_was_told && self.pattern.is_none()) {
                 return Stop::Exited;
             } else if self.matches(session, &status, &mut scanned) {
-                return Stop::Matched;
+                let exit = tokio::time::timeout(
+                    EXIT_GRACE,
+                    handle.until(|status| status.exit.is_some() && !exit_was_told),
+                );
+                let is_young = matches!(self.prompted, Prompted::Launch) && status.run_ms < EARLY_WINDOW_MS;
+                return if is_young && exit.await.is_ok() { Stop::Exited } else { Stop::Matched };
             } else if self.is_answered_by(&status, inputs) {
                 return Stop::WantsInput;
             }

@@ -80,6 +80,7 @@ impl Arguments {
         let pattern = self
             .text(&["wait_for"])?
             .map(|pattern| build(&pattern).or_else(|_| build(&regex::escape(&pattern))));
-        pattern.transpose().context("wait_for is too large")
+        // One that matches no output at all, such as `^`, would end every wait before it began.
+        Ok(pattern.transpose().context("wait_for is too large")?.filter(|pattern| !pattern.is_match("")))
     }
 }

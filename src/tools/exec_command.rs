@@ -32,7 +32,7 @@ pub fn spec(can_escalate: bool) -> ToolSpec {
             json!({"type": "string", "description": "Why it must leave the sandbox; shown to the person."});
         properties["prefix_rule"] = json!({"type": "array", "items": {"type": "string"}, "description": "First words that the person may allow for good."});
     }
-    let description = "Runs a command. Returns when it exits, wants input or matches wait_for, or else with a session ID when the wait is over.";
+    let description = "Runs a command. Returns when it exits, wants input or matches wait_for, or else with a session ID when the wait is over. Usually cmd is all that you need to give.";
     ToolSpec::new("exec_command", description, parameters)
 }
 

@@ -320,3 +320,20 @@ impl Driver<'_> {
         self.app.disarm_card();
     }
 }
+
+/// The bytes as keys, and as a model's Markdown.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(bytes: &[u8]) {
+    let (mut decoder, now, theme) =
+        (Decoder::default(), Instant::now(), Theme::of(config::ThemeChoice::Dark));
+    let mut app =
+        App::new(Default::default(), theme, "/".into(), crate::protocol::session::Size { rows: 9, cols: 20 });
+    *app.transcript.streamed(transcript::Stream::Text) = String::from_utf8_lossy(bytes).into_owned();
+    for chunk in bytes.chunks(24) {
+        decoder.push(chunk, now).into_iter().for_each(|(input, bytes)| app.on_input(input, bytes));
+        let mut buffer =
+            ratatui::buffer::Buffer::empty(ratatui::layout::Rect::new(0, 0, 1 + u16::from(chunk[0] % 30), 9));
+        app.draw(&mut buffer);
+        assert!(buffer.content.iter().all(|cell| !cell.symbol().contains(char::is_control)));
+    }
+}

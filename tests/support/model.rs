@@ -7,6 +7,8 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::{Receiver, channel};
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
 use super::PATIENCE;
@@ -26,6 +28,9 @@ pub enum Api {
 }
 
 pub struct Request {
+    #[allow(dead_code, reason = "the benchmarks read it")]
+    pub arrived: Instant,
+    pub bytes: usize,
     pub api: Api,
     pub head: String,
     pub body: Value,
@@ -73,6 +78,14 @@ impl Model {
         let seen = look(&request);
         self.peeked.replace(Some(request));
         seen
+    }
+
+    /// For a model that a thread plays by itself.
+    pub fn request_within(&self, limit: std::time::Duration) -> Option<Request> {
+        self.requests
+            .recv_timeout(limit)
+            .ok()
+            .map(|request| request.unwrap_or_else(|fault| panic!("{fault}")))
     }
 
     pub fn has_request(&self) -> bool {
@@ -169,7 +182,7 @@ impl Request {
 
     /// Each call is an id, a name and arguments.
     pub fn reply(mut self, text: &str, calls: &[(String, &str, String)]) {
-        let tokens = self.text().len() / 4;
+        let tokens = self.bytes / 4;
         let halves = |text: &str| {
             <[String; 2]>::from((
                 text[..text.floor_char_boundary(text.len() / 2)].to_owned(),
@@ -198,7 +211,11 @@ impl Request {
                 events.extend(
                     calls.iter().map(|item| json!({"type": "response.output_item.done", "item": call(item)})),
                 );
-                events.push(json!({"type": "response.completed", "response": {"usage": {"input_tokens": tokens, "output_tokens": 5}}}));
+                let message = json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]});
+                events.extend(
+                    (!text.is_empty()).then(|| json!({"type": "response.output_item.done", "item": message})),
+                );
+                events.push(json!({"type": "response.completed", "response": {"id": "r", "usage": {"input_tokens": tokens, "output_tokens": 5, "total_tokens": tokens + 5}}}));
             }
             Api::Messages => {
                 events.push(json!({"type": "message_start", "message": {"usage": {"input_tokens": tokens, "output_tokens": 1}}}));
@@ -272,10 +289,12 @@ fn receive(stream: TcpStream) -> Option<Result<Request, String>> {
     let mut body =
         vec![0; head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())?];
     reader.read_exact(&mut body).ok()?;
-    let body: Value = serde_json::from_slice(&body).ok()?;
+    let (arrived, bytes, body) = (Instant::now(), body.len(), serde_json::from_slice::<Value>(&body).ok()?);
     let read =
         read_items(api, &body).and_then(|(system, items)| check_order(&items).map(|()| (system, items)));
     Some(read.map_err(|fault| format!("{fault}\n{body}")).map(|(system, items)| Request {
+        arrived,
+        bytes,
         api,
         head,
         body,
@@ -337,7 +356,7 @@ fn read_items(api: Api, body: &Value) -> Result<(String, Vec<Item>), String> {
                     message["role"].as_str().unwrap_or_default(),
                 ) {
                     ("text", _) if text.trim().is_empty() => return Err("a text block is empty".into()),
-                    ("text" | "message", "user") => {
+                    ("text" | "message", "user") | ("message", "developer") => {
                         Some(Item::User(text)).filter(|item| *item != Item::User(String::new()))
                     }
                     ("text" | "message", "assistant") => (!text.is_empty()).then_some(Item::Assistant(text)),

@@ -34,8 +34,13 @@ fn positive(count: u16) -> NonZeroU16 {
 }
 
 impl Tty {
+    pub fn spawn(command: Command, rows: u16, cols: u16) -> Self {
+        Self::answering(command, rows, cols, &[])
+    }
+
+    /// Each of `replies` is a query, and what this terminal says to it.
     #[allow(unsafe_code)]
-    pub fn spawn(mut command: Command, rows: u16, cols: u16) -> Self {
+    pub fn answering(mut command: Command, rows: u16, cols: u16, replies: &'static [(&str, &str)]) -> Self {
         let master = File::from(
             rustix::pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap(),
         );
@@ -74,6 +79,10 @@ impl Tty {
             while !fed.0.lock().unwrap().is_hung_up
                 && let Ok(count @ 1..) = reader.read(&mut chunk)
             {
+                let asked = replies
+                    .iter()
+                    .filter(|(query, _)| memchr::memmem::find(&chunk[..count], query.as_bytes()).is_some());
+                asked.for_each(|(_, reply)| _ = reader.write_all(reply.as_bytes()));
                 let mut seen = fed.0.lock().unwrap();
                 seen.parser.process(&chunk[..count]);
                 seen.bytes.extend(&chunk[..count]);
@@ -154,9 +163,16 @@ impl Tty {
 
     #[track_caller]
     pub fn wait_for_bytes(&self, bytes: &str) {
-        self.wait_until(&format!("the bytes {bytes:?}"), |seen| {
-            memchr::memmem::find(&seen.bytes, bytes.as_bytes()).is_some()
-        });
+        self.wait_for_bytes_after(0, bytes);
+    }
+
+    #[track_caller]
+    pub fn wait_for_bytes_after(&self, start: usize, bytes: &str) {
+        let is_missing =
+            |seen: &mut Seen| memchr::memmem::find(&seen.bytes[start..], bytes.as_bytes()).is_none();
+        let waited =
+            self.shared.1.wait_timeout_while(self.shared.0.lock().unwrap(), PATIENCE, is_missing).unwrap().1;
+        assert!(!waited.timed_out(), "never got {bytes:?}, with:\n{}", self.screen());
     }
 
     pub fn resize(&self, rows: u16, cols: u16) {

@@ -267,7 +267,7 @@ impl World {
         self.run(&["export", "--format", "jsonl", &self.conversation()]).events(kind)
     }
 
-    /// This world's processes with that name: those whose arguments, environment or files name its folder.
+    /// This world's processes with that name, or `*`: those whose arguments, environment or files name its folder.
     pub fn processes(&self, name: &str) -> Vec<Pid> {
         let root = format!("{}/", self.root.display());
         let is_ours = |folder: &Path| {
@@ -286,7 +286,7 @@ impl World {
             Some((Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?, entry.path()))
         });
         all.filter(|(_, folder)| {
-            fs::read_to_string(folder.join("comm")).is_ok_and(|comm| comm.trim_end() == name)
+            fs::read_to_string(folder.join("comm")).is_ok_and(|comm| comm.trim_end() == name || name == "*")
                 && is_ours(folder)
         })
         .map(|(pid, _)| pid)

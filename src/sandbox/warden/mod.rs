@@ -24,6 +24,8 @@ use crate::protocol::VERSION;
 use link::{FromWarden, Setup, ToWarden, Welcome};
 use ports::Ports;
 use proxy::Keeper;
+#[cfg(any(test, fuzzing))]
+pub use proxy::fuzz;
 
 const LOCK: &str = "lock";
 /// A link to the temporary folder, so that a killed warden's can be found and removed.

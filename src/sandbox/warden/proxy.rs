@@ -275,3 +275,21 @@ fn read_counted(reader: &mut impl Read, count: u8) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; count.into()];
     reader.read_exact(&mut bytes).map(|()| bytes)
 }
+
+/// Serves the bytes as a client's, for a keeper that has gone and so allows nothing.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(bytes: &[u8]) -> io::Result<()> {
+    static PORTS: std::sync::OnceLock<Arc<Ports>> = std::sync::OnceLock::new();
+    let folder = std::fs::File::open("/")?;
+    let keeper =
+        Keeper::new(Channel::pair()?.0, Arc::clone(PORTS.get_or_init(|| Ports::start(None, folder, true))));
+    keeper.on_gone();
+    let (mut client, served) = std::os::unix::net::UnixStream::pair()?;
+    client.write_all(&bytes[..bytes.len().min(4096)])?;
+    client.shutdown(std::net::Shutdown::Write)?;
+    let _ = keeper.proxy(std::os::fd::OwnedFd::from(served).into());
+    let mut answer = [0; 12];
+    let count = client.read(&mut answer).unwrap_or(0);
+    assert!(!answer[..count].starts_with(b"HTTP/1.1 200") && !answer[..count].starts_with(&[5, 0, 5, 0]));
+    Ok(())
+}
