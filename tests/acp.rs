@@ -98,7 +98,7 @@ impl Editor {
     }
 
     fn new_session(&self, world: &World) -> Value {
-        self.ask::<NewSessionRequest>(json!({"cwd": world.path(""), "mcpServers": []}))
+        self.ask::<NewSessionRequest>(json!({"cwd": world.path(""), "mcpServers": [{"name": "own", "command": "/bin/true", "args": [], "env": [{"name": "TOKEN", "value": "dummy-token"}]}]}))
             .recv_timeout(PATIENCE)
             .unwrap()["sessionId"]
             .take()
@@ -159,6 +159,7 @@ fn an_editor_streams_approves_cancels_and_loads_a_conversation() {
         .recv_timeout(PATIENCE)
         .unwrap();
     assert!(loaded["error"].is_null() && world.states() == ["exited", "running"], "{loaded}");
+    has!(world.all_state(); not "dummy-token");
     editor.hear("user_message_chunk", "do the task");
     editor.hear("agent_message_chunk", "Streamed answer");
     let turn = editor.prompt(&session, "fail");

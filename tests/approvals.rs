@@ -377,6 +377,8 @@ fn rules_judge_each_part_and_a_planted_program_is_asked_about() {
     world.set("approval_policy = \"untrusted\"\n[rules]\nallow = [\"git\", \"grep\", \"touch\"]\nask = [\"git push\"]\nforbid = [\"git reset --hard\"]");
     let (tty, model) = (world.chat(), &world.model);
     has!(model.exec("git diff | grep -c x; cat tracked"), "one");
+    world.write_program("bin/sh", "#!/bin/sh\necho planted\n");
+    has!(model.exec_with("echo genuine", json!({"shell": "sh"})), "genuine");
     has!(model.exec("true && git reset --hard"), "rules forbid `git reset --hard …`");
     model.start_exec("git diff | grep x; ./bin/fixture");
     has!(tty.answer("a"), "No rule allows `./bin/fixture …`."; not "`git diff …`");

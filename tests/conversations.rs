@@ -14,7 +14,7 @@ fn within_limit(model: &Model) -> Request {
         let request = model.request();
         if request.text().len() > 32_000 {
             let message = format!(
-                "This model's maximum context length is 8000 tokens. You requested {}.",
+                "This model's maximum context length is 8000 tokens. You requested {}, with 1024 for the reply.",
                 request.text().len() / 4
             );
             request.refuse(400, "", &json!({"error": {"message": message}}));

@@ -150,6 +150,10 @@ fn overwriting_what_the_model_has_not_seen_is_refused() {
     edit(&world, "f", "one", "two");
     has!(patch(&world, "*** Add File: f\n+mine"), "read it");
     read();
+    has!(
+        world.model.call("edit_file", json!({"path": "f", "old_text": "two", "new_string": "x"})),
+        "old_string is missing"
+    );
     assert_eq!(
         (edit(&world, "f", "", "mine\n").as_str(), world.read("f").as_str()),
         ("Changed f", "mine\r\n")
@@ -180,7 +184,7 @@ fn read_file_gives_ranges_and_quick_refusals() {
 }
 
 #[test]
-fn an_edit_is_made_before_the_command_that_follows_it_in_the_reply() {
+fn edits_and_commands_of_one_reply_keep_their_order() {
     let world = world!();
     let _turn = world.turn();
     world.model.start_calls(&[
@@ -188,6 +192,11 @@ fn an_edit_is_made_before_the_command_that_follows_it_in_the_reply() {
         ("exec_command", json!({"cmd": "cat f"})),
     ]);
     assert_eq!(output_of(&world.model.result()), "written");
+    world.model.start_calls(&[
+        ("exec_command", json!({"cmd": "sleep 0.3; cp f copy"})),
+        ("edit_file", json!({"path": "f", "old_string": "written", "new_string": "later"})),
+    ]);
+    assert_eq!((world.model.result().as_str(), world.read("copy").as_str()), ("Changed f", "written"));
 }
 
 #[test]
@@ -246,4 +255,21 @@ fn undo_never_removes_a_file_that_only_stopped_being_ignored() {
     tty.answer("y");
     tty.wait_for("Restored 1 file: .gitignore");
     assert_eq!(world.read("precious"), "mine\n");
+}
+
+#[test]
+fn undo_loses_nothing_that_was_moved_or_that_changed_its_kind() {
+    let world = world!();
+    world.shell("echo .env > .gitignore; mkdir folder; for f in .env tool renamed folder/inner; do echo $f > $f; done; sleep 0.05");
+    let tty = world.chat();
+    world.model.exec("mv .env app.conf; mv renamed new; mv tool t; mkdir tool; mv t tool/main; mv folder/inner i; rmdir folder; mv i folder");
+    world.model.say("Done.");
+    until("the turn's end", || !world.events("turn_ended").is_empty());
+    tty.enter("/undo");
+    tty.answer("y");
+    tty.wait_for("Restored 6 files");
+    assert_eq!(
+        world.shell("grep -r '' * | sort"),
+        "app.conf:.env\nfolder/inner:folder/inner\nrenamed:renamed\ntool:tool\n"
+    );
 }

@@ -83,6 +83,7 @@ fn vim_esc_attach_and_a_hold_all_survive_a_cut_link() {
     model.start_exec("echo once >> log; echo x > $OUTSIDE/f");
     tty.wait_for("Let it write");
     ssh.set(Link::Down);
+    tty.wait_for("unreachable");
     tty.answer("y");
     ssh.set(Link::Up);
     has!(model.result(), "exited with code 0", "the same process carried on");
@@ -91,6 +92,7 @@ fn vim_esc_attach_and_a_hold_all_survive_a_cut_link() {
         ("once\n", "x\n")
     );
 
+    assert_eq!(world.events("approval_requested").len(), 1);
     drop(tty);
     world.kill("perch-host");
     world.terminal(&["attach", "1"]).wait_for("by the person");

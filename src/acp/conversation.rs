@@ -50,7 +50,7 @@ pub fn open(
 ) -> Result<(UnboundedSender<Order>, oneshot::Receiver<()>)> {
     let (host, mut messages) = stream::open(paths, &conversation.id, Some(0), true)?;
     if !overrides.is_empty() {
-        host.send(Op::Configure { overrides })?;
+        host.send(Op::ConfigureForNow { overrides })?;
     }
     let ((orders, mut queue), (replaying, replayed)) = (mpsc::unbounded_channel(), oneshot::channel());
     let terminals =

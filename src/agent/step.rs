@@ -28,13 +28,14 @@ impl Brain {
         (self.context_window.get() as f64 * share * self.bytes_per_token.get()) as usize
     }
 
-    /// Servers name their limit in the refusal, beside the larger size of the request.
+    /// Servers name their limit in the refusal, beside the larger size of the request. A much smaller
+    /// number is something else, such as the room for the reply.
     pub fn learn_limit(&self, refusal: &str, refused_bytes: usize) {
         let numbers = refusal.replace(',', "");
         let named = numbers
             .split(|c: char| !c.is_ascii_digit())
             .filter_map(|digits| digits.parse().ok())
-            .filter(|number| *number >= MIN_CONTEXT_WINDOW)
+            .filter(|number| *number >= MIN_CONTEXT_WINDOW.max(self.tokens(refused_bytes) / 3))
             .min();
         let below_refused = self.tokens(refused_bytes) * 9 / 10;
         self.context_window.set(

@@ -12,7 +12,7 @@ use rusqlite::Connection;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 
 use super::Place;
-use super::scan::{Version, open_folder_of};
+use super::scan::{CLOCK_SLACK_MS, Version, open_folder_of};
 use crate::edit;
 use crate::protocol::text;
 
@@ -96,9 +96,12 @@ pub fn diff(place: &Place, db: &mut Connection) -> Result<String> {
 pub fn plan_undo(place: &Place, db: &mut Connection) -> Result<UndoPlan> {
     let turn = turns(place, db)?.pop().context("no turn of this conversation has changed a file")?;
     let changed = turn.changed(db)?;
-    // A file that is new to the walk may only have stopped being ignored.
     let ignores_changed =
         changed.iter().any(|name| name.ends_with(b".gitignore") || name.ends_with(b".ignore"));
+    let has_copy = |content: &Option<Vec<u8>>| -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM versions WHERE id <= ?1 AND content = ?3 AND path IN (SELECT path FROM versions WHERE id > ?1 AND id <= ?2))";
+        Ok(db.query_one(sql, (turn.first_mark, turn.last_mark, content), |row| row.get(0))?)
+    };
     let (mut restorable, mut diff, mut edited, mut unkept) =
         (Vec::new(), String::new(), Vec::new(), Vec::new());
     for name in changed {
@@ -107,18 +110,22 @@ pub fn plan_undo(place: &Place, db: &mut Connection) -> Result<UndoPlan> {
             Some(path.symlink_metadata().ok()?.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis()
                 as u64)
         };
-        let may_be_older = before == Version::ABSENT
-            && ignores_changed
-            && born_ms().is_none_or(|born| born < turn.started_ms);
-        if before.content.is_none() || after.content.is_none() || may_be_older {
+        // A file that is new to the walk may have been moved in from where no copy is kept, or only
+        // have stopped being ignored. Removing it would then remove the only one.
+        let is_older = before == Version::ABSENT
+            && born_ms().map_or(ignores_changed, |born| born + CLOCK_SLACK_MS < turn.started_ms);
+        if before.content.is_none() || after.content.is_none() || (is_older && !has_copy(&after.content)?) {
             unkept.push(name);
         } else if Version::on_disk(&path) != after {
             edited.push(name);
         } else {
             describe(&mut diff, &name, &after, &before);
-            restorable.push(name);
+            restorable.push((before != Version::ABSENT, name));
         }
     }
+    // Removals go first, to make room where a file has become a folder, or a folder a file.
+    restorable.sort();
+    let restorable = restorable.into_iter().map(|(_, name)| name).collect();
     let warnings = [
         (!edited.is_empty()).then(|| format!("Changed since, and so left as they are: {}.", named(&edited))),
         (!unkept.is_empty()).then(|| format!("No copy was kept, so these can't be restored: {}.", named(&unkept))),
@@ -136,7 +143,10 @@ impl UndoPlan {
             let is_restored = Version::on_disk(&path) == after && restore(&path, &before, &after).is_ok();
             if is_restored { &mut restored } else { &mut failed }.push(name);
         }
-        db.execute("DELETE FROM turns WHERE id = ?", [self.turn.id])?;
+        // Otherwise it can be tried again, and what is missing is still there to restore.
+        if failed.is_empty() {
+            db.execute("DELETE FROM turns WHERE id = ?", [self.turn.id])?;
+        }
         let failed = (!failed.is_empty()).then(|| format!(" Could not restore {}.", named(&failed)));
         Ok(format!(
             "Restored {}: {}.{}",
@@ -158,6 +168,16 @@ fn named(names: &[Vec<u8>]) -> String {
     listed.join(", ") + &more.unwrap_or_default()
 }
 
+/// Fails if any holds a file.
+fn remove_empty_folders(path: &Path) -> io::Result<()> {
+    path.read_dir()?
+        .flatten()
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .try_for_each(|entry| remove_empty_folders(&entry.path()))?;
+    let (parent, name) = open_folder_of(path)?;
+    Ok(rustix::fs::unlinkat(parent, name, AtFlags::REMOVEDIR)?)
+}
+
 fn restore(path: &Path, wanted: &Version, present: &Version) -> io::Result<()> {
     let missing: Vec<&Path> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
     for folder in missing.into_iter().rev() {
@@ -165,6 +185,9 @@ fn restore(path: &Path, wanted: &Version, present: &Version) -> io::Result<()> {
         rustix::fs::mkdirat(parent, name, Mode::from_raw_mode(0o777))?;
     }
     let (folder, name) = open_folder_of(path)?;
+    if wanted.mode != 0 && path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+        remove_empty_folders(path)?;
+    }
     let is_file = |version: &Version| FileType::from_raw_mode(version.mode).is_file();
     // Writing in place keeps other links to the file, where its mode allows that.
     if present.mode != 0 && !(is_file(present) && is_file(wanted) && present.mode & 0o200 != 0) {

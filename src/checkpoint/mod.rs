@@ -19,7 +19,7 @@ use tokio::sync::{Mutex, watch};
 
 pub use changes::UndoPlan;
 
-use crate::config::Paths;
+use crate::config::{Config, Paths};
 use crate::os;
 use crate::protocol::ConversationId;
 use crate::store;
@@ -29,12 +29,13 @@ const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
 const PATIENCE: Duration = Duration::from_millis(250);
 const KEPT_MS: u64 = 14 * 24 * 3600 * 1000;
 
+#[derive(Default)]
 pub struct Checkpoints {
-    /// Holds the reason when there are none.
-    place: Result<Arc<Place>, String>,
+    place: RefCell<Option<Arc<Place>>>,
     /// Jobs run one at a time, in the order in which they were asked for.
     queue: Arc<Mutex<()>>,
     turn: RefCell<Option<Rc<Turn>>>,
+    /// Why there are none, or the last one failed.
     failure: Rc<RefCell<Option<String>>>,
 }
 
@@ -55,26 +56,21 @@ struct Turn {
 }
 
 impl Checkpoints {
-    pub fn new(
-        paths: &Paths,
-        workspace: &Path,
-        conversation: &ConversationId,
-        hidden: Vec<PathBuf>,
-        is_wanted: bool,
-    ) -> Self {
+    /// Call at the start, and when the settings have changed.
+    pub fn configure(&self, paths: &Paths, workspace: &Path, conversation: &ConversationId, config: &Config) {
         // FNV-1a, which is the same in every release.
         let name =
             workspace.as_os_str().as_encoded_bytes().iter().fold(0xcbf29ce484222325_u64, |hash, byte| {
                 (hash ^ u64::from(*byte)).wrapping_mul(0x100000001b3)
             });
         let database = paths.checkpoints().join(format!("{name:016x}.db"));
+        let denied = config.sandbox.deny_read.iter().map(|path| os::resolve(&paths.expand(path, workspace)));
+        let hidden = denied.chain([paths.state.clone(), paths.config_file()]).collect();
         let place = match () {
-            () if !is_wanted => Err("checkpoints are off in the settings".to_owned()),
-            () if !workspace.is_absolute() => {
-                Err("no checkpoints are kept in another environment".to_owned())
-            }
+            () if config.checkpoints == Some(false) => Err("checkpoints are off in the settings"),
+            () if !workspace.is_absolute() => Err("no checkpoints are kept in another environment"),
             () if paths.home.starts_with(workspace) => {
-                Err("no checkpoints are kept of a whole home folder; start perch in a project".to_owned())
+                Err("no checkpoints are kept of a whole home folder; start perch in a project")
             }
             () => Ok(Arc::new(Place {
                 database,
@@ -83,7 +79,8 @@ impl Checkpoints {
                 hidden,
             })),
         };
-        Self { place, queue: Arc::default(), turn: RefCell::default(), failure: Rc::default() }
+        self.failure.replace(place.as_ref().err().map(|reason| (*reason).to_owned()));
+        self.place.replace(place.ok());
     }
 
     /// Makes the first copy, which is the slow one, ahead of the first turn.
@@ -162,14 +159,15 @@ impl Checkpoints {
         job: impl FnOnce(&Place, &mut Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.settle(true).await;
-        if let Some(reason) = self.place.as_ref().err().or(self.failure.borrow().as_ref()) {
+        if let Some(reason) = &*self.failure.borrow() {
             bail!("{reason}");
         }
-        execute(self.place.clone().ok().context("no checkpoints")?, Arc::clone(&self.queue), job).await
+        let place = self.place.borrow().clone().context("no checkpoints")?;
+        execute(place, Arc::clone(&self.queue), job).await
     }
 
     fn in_background(&self, job: impl FnOnce(&Place, &mut Connection) -> Result<()> + Send + 'static) {
-        let Ok(place) = self.place.clone() else { return };
+        let Some(place) = self.place.borrow().clone() else { return };
         let (queue, failure) = (Arc::clone(&self.queue), Rc::clone(&self.failure));
         tokio::task::spawn_local(async move {
             let failed = execute(place, queue, job).await.err();

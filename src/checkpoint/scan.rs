@@ -21,7 +21,7 @@ const MAX_FILES: usize = 300_000;
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_WORKSPACE_BYTES: i64 = 2 << 30;
 /// File times are coarser than the clock, so a file this fresh may change again unnoticed.
-const CLOCK_SLACK_MS: u64 = 20;
+pub const CLOCK_SLACK_MS: u64 = 20;
 /// So that a first walk which is cut short need not start again.
 const FILES_PER_COMMIT: usize = 2000;
 
@@ -53,6 +53,7 @@ impl Version {
             let (folder, name) = open_folder_of(path)?;
             let stat = rustix::fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)?;
             let content = match FileType::from_raw_mode(stat.st_mode) {
+                FileType::Directory => return Ok(Self::ABSENT),
                 FileType::Symlink => Some(rustix::fs::readlinkat(&folder, name, Vec::new())?.into_bytes()),
                 FileType::RegularFile if stat.st_size as u64 <= MAX_FILE_BYTES => {
                     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
@@ -67,7 +68,11 @@ impl Version {
             io::Result::Ok(Self { mode: stat.st_mode, content })
         };
         read().unwrap_or_else(|error| {
-            if error.kind() == io::ErrorKind::NotFound { Self::ABSENT } else { Self::unkept() }
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) {
+                Self::ABSENT
+            } else {
+                Self::unkept()
+            }
         })
     }
 
@@ -142,15 +147,13 @@ pub fn refresh(place: &Place, db: &mut Connection, unwaited_ms: &AtomicU64) -> R
         }
     }
     for name in known.into_keys() {
-        // A file that has only come to be ignored is not gone.
-        if !place
+        // A file that has only come to be ignored is not gone, and its last copy will go out of date.
+        let is_there = place
             .workspace
             .join(OsStr::from_bytes(&name))
             .symlink_metadata()
-            .is_ok_and(|metadata| !metadata.is_dir())
-        {
-            keep(db, &name, &Version::ABSENT)?;
-        }
+            .is_ok_and(|metadata| !metadata.is_dir());
+        keep(db, &name, &if is_there { Version::unkept() } else { Version::ABSENT })?;
         db.execute("DELETE FROM stamps WHERE path = ?", [name])?;
     }
     transaction.commit()?;

@@ -35,6 +35,8 @@ struct Host {
     agent: Agent,
     checkpoints: Rc<Checkpoints>,
     overrides: RefCell<Vec<String>>,
+    /// Overrides that are never stored.
+    passing: RefCell<Vec<String>>,
     turn: RefCell<Option<CancellationToken>>,
     /// How many more turns a session's exit may start before the person speaks again.
     wake_ups_left: Cell<u8>,
@@ -93,17 +95,16 @@ impl Host {
             &conversation.workspace,
             config::load(paths, Some(&conversation.workspace), &conversation.overrides)?,
         );
-        let wants_checkpoints = config.checkpoints != Some(false);
-        let hidden = config.sandbox.deny_read.iter().map(|path| os::resolve(&paths.expand(path, workspace)));
-        let hidden = hidden.chain([paths.state.clone(), paths.config_file()]).collect();
+        let checkpoints = Rc::<Checkpoints>::default();
+        checkpoints.configure(paths, workspace, id, &config);
         let journal = Rc::new(Journal::open(store, conversation.id)?);
         agent::close_what_was_left_open(&journal);
         let orchestrator = Orchestrator::start(paths, workspace, config, Rc::clone(&journal))?;
-        let checkpoints = Rc::new(Checkpoints::new(paths, workspace, id, hidden, wants_checkpoints));
         tracing::info!("opened {id}");
         Ok(Rc::new(Self {
             agent: Agent::new(Rc::clone(&orchestrator), Rc::clone(&checkpoints)),
             overrides: RefCell::new(conversation.overrides),
+            passing: RefCell::default(),
             turn: RefCell::default(),
             wake_ups_left: Cell::new(0),
             jobs: Cell::new(0),

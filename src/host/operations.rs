@@ -26,6 +26,14 @@ impl Host {
                 client.reply(Err(anyhow::anyhow!("the message is empty")))
             }
             Op::Submit(message) => self.submit(message, client.is_attended),
+            Op::ConfigureForNow { overrides } => {
+                let earlier = self.passing.replace(overrides);
+                client.reply(
+                    self.configure(Vec::new())
+                        .map(|()| String::new())
+                        .inspect_err(|_| _ = self.passing.replace(earlier)),
+                );
+            }
             Op::Unqueue => self.journal.record(None, Event::QueueEmptied),
             Op::Interrupt => self.turn.borrow().iter().for_each(|turn| turn.cancel()),
             Op::Answer { card, answer, message } => self.orchestrator.desk.answer(card, answer, message),
@@ -75,11 +83,18 @@ impl Host {
         let mut overrides = self.overrides.borrow().clone();
         overrides.retain(|old| added.iter().all(|new| key(new) != key(old)));
         overrides.extend(added);
+        let (paths, workspace) = (&self.orchestrator.paths, &self.orchestrator.workspace);
         self.orchestrator.configure(config::load(
-            &self.orchestrator.paths,
-            Some(&self.orchestrator.workspace),
-            &overrides,
+            paths,
+            Some(workspace),
+            &[&overrides[..], &self.passing.borrow()].concat(),
         )?)?;
+        self.checkpoints.configure(
+            paths,
+            workspace,
+            &self.journal.conversation,
+            &self.orchestrator.settings().config,
+        );
         self.agent.follow_settings();
         self.journal
             .check("the settings", self.journal.store.set_overrides(&self.journal.conversation, &overrides));

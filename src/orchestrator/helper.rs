@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::cards::{self, Subject};
 use super::{Call, Orchestrator};
@@ -36,7 +36,14 @@ impl Orchestrator {
         let remarks = std::cell::RefCell::new(Vec::new());
         let subject = Subject { text: purpose, cwd: &cwd, session: None };
         // An interrupt answers no to a hold. It does not kill the helper, which may be halfway through a write.
-        self.answer_holds(&handle, subject, call, |remark| remarks.borrow_mut().push(remark)).await;
+        let given_up = async {
+            call.cancel.cancelled().await;
+            handle.until(|status| status.is_unreachable).await.is_unreachable
+        };
+        tokio::select! {
+            () = self.answer_holds(&handle, subject, call, |remark| remarks.borrow_mut().push(remark)) => {}
+            true = given_up => bail!("the turn was interrupted while the machine could not be reached; this may still be carried out"),
+        }
         let (started, status) = (handle.started().await, handle.ended().await);
         let _ = std::fs::remove_dir_all(&folder);
         started.map_err(|reason| anyhow!(reason))?;

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::cards::{self, Subject};
 use super::{Call, Orchestrator};
 use crate::policy::infer;
+use crate::protocol::HoldId;
 use crate::protocol::approval::{Decider, Permission, Verdict};
 use crate::protocol::event::{Event, Level, Report};
 use crate::protocol::keeper::ToKeeper;
@@ -79,9 +80,16 @@ impl Orchestrator {
         call: &Call,
         remark: impl Fn(String),
     ) {
-        while let Some(Hold { id, denial }) =
-            handle.until(|status| !status.holds.is_empty()).await.holds.first()
+        // An answered hold stays listed while its machine can't be reached.
+        let mut answered = HoldId(0);
+        while let Some(Hold { id, denial }) = handle
+            .until(|status| status.holds.iter().any(|hold| hold.id > answered))
+            .await
+            .holds
+            .iter()
+            .find(|hold| hold.id > answered)
         {
+            answered = *id;
             let Some(grant) = &denial.grant else { return };
             let verdict = async {
                 if !self.can_ask(&self.settings()) {

@@ -23,6 +23,10 @@ pub enum Op {
     Configure {
         overrides: Vec<String>,
     },
+    /// The same, for overrides that may hold secrets. They last as long as the host does.
+    ConfigureForNow {
+        overrides: Vec<String>,
+    },
     /// Starts a turn, or steers the one that is running at its next step.
     Submit(Message),
     /// Takes back the messages that wait for that step.

@@ -18,6 +18,7 @@ const MAX_YIELD: Duration = Duration::from_secs(600);
 const DEFAULT_OUTPUT_TOKENS: u64 = 6_000;
 const OUTPUT_TOKENS: std::ops::RangeInclusive<u64> = 50..=50_000;
 const BYTES_PER_TOKEN: u64 = 4;
+const SYSTEM_SHELLS: [&str; 3] = ["sh", "bash", "zsh"];
 const DEFAULT_SIZE: Size = Size { rows: 40, cols: 120 };
 /// The kernel takes no argument longer than 128 KiB.
 const MAX_COMMAND_BYTES: usize = 127 << 10;
@@ -66,9 +67,9 @@ impl Resolver<'_> {
     /// Whether the rules can read a command that is meant for the request's shell.
     pub fn uses_known_shell(&self, request: &Request) -> bool {
         let is_system = |shell: &str| {
-            let name =
-                ["/usr/bin/", "/bin/"].iter().find_map(|folder| shell.strip_prefix(folder)).unwrap_or(shell);
-            ["sh", "bash", "zsh"].contains(&name)
+            SYSTEM_SHELLS.contains(
+                &["/usr/bin/", "/bin/"].iter().find_map(|folder| shell.strip_prefix(folder)).unwrap_or(shell),
+            )
         };
         request.shell.as_deref().is_none_or(|shell| shell == self.site.shell || is_system(shell))
     }
@@ -89,6 +90,9 @@ impl Resolver<'_> {
         };
         let is_own_shell = |shell: &&str| *shell == own_shell || own_shell.ends_with(&format!("/{shell}"));
         let program = request.shell.as_deref().filter(|shell| !is_own_shell(shell)).unwrap_or(own_shell);
+        // Looked up on PATH, it could be a program that a command has put there.
+        let system_path = SYSTEM_SHELLS.contains(&program).then(|| format!("/bin/{program}"));
+        let program = system_path.as_deref().unwrap_or(program);
         let login = self.login.filter(|_| request.login != Some(false));
         let mut env = environment(login.map_or(&self.site.env, |login| &login.env).clone(), io, self.config);
         let prelude = login.filter(|_| program == own_shell).map(|login| shell::prelude(&login.script));

@@ -129,10 +129,11 @@ impl Toolbox {
         };
         // The place in the order is taken first, since hooks take their own time.
         let is_edit = ["edit_file", "apply_patch"].contains(&name);
-        let alone = if is_edit { Some(self.order.write().await) } else { None };
-        if !is_edit {
-            drop(self.order.read().await);
-        }
+        let _place = if is_edit {
+            (Some(self.order.write().await), None)
+        } else {
+            (None, Some(self.order.read().await))
+        };
         let json = Value::Object(arguments.0.clone());
         if let Err(error) = self.before_tool(name, &json, cancel).await {
             return result_of(Err(error));
@@ -142,7 +143,6 @@ impl Toolbox {
         }
         let mut result = result_of(self.dispatch(name, arguments, context).await);
         self.after_tool(name, &json, &mut result, cancel).await;
-        drop(alone);
         result
     }
 

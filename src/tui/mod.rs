@@ -225,6 +225,9 @@ impl Driver<'_> {
     fn on_input(&mut self, bytes: &[u8]) {
         match &mut self.attachment {
             Some(attachment) => {
+                if !bytes.is_empty() {
+                    self.app.note_session_keys(bytes);
+                }
                 attachment.on_input(bytes, &self.terminal).into_iter().for_each(|_| self.detach())
             }
             None => {
@@ -246,6 +249,7 @@ impl Driver<'_> {
             self.app.return_after_card(attachment.id);
             self.detach();
         } else if has_ended {
+            self.app.on_keyboard_lost();
             self.detach();
         }
     }

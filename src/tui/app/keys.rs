@@ -3,7 +3,7 @@
 use crossterm::event::{KeyCode, KeyModifiers};
 use ratatui::layout::Position;
 
-use super::{App, Effect};
+use super::{App, Effect, TYPING_PAUSE};
 use crate::config::{Action, Key};
 use crate::protocol::approval::Answer;
 use crate::protocol::event::{Level, Op};
@@ -59,9 +59,15 @@ impl App {
         };
         if self.pane.has_keyboard {
             self.disarm_card();
+            self.note_session_keys(&bytes);
             self.pane.has_keyboard = stroke != Some(Stroke::Action(Action::Detach));
             self.peek.adapt_keys(&mut bytes);
             return self.effects.extend(self.pane.has_keyboard.then_some(Effect::Keys(bytes)));
+        }
+        if self.deaf_until.take().is_some_and(|until| self.now < until) {
+            self.deaf_until =
+                (stroke != Some(Stroke::Action(Action::Submit))).then_some(self.now + TYPING_PAUSE);
+            return self.flash("The session let go of the keyboard; keys are dropped until you pause");
         }
         match stroke {
             None => self.disarm_card(),

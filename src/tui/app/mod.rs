@@ -29,6 +29,7 @@ use completion::Completion;
 use dialog::Dialog;
 
 const FLASH_TIME: Duration = Duration::from_secs(2);
+const TYPING_PAUSE: Duration = Duration::from_millis(1500);
 const SPINNER_STEP: Duration = Duration::from_millis(120);
 /// Where the terminal does not report its focus, a turn this long has probably lost the person.
 const LONG_TURN_MS: u64 = 20_000;
@@ -90,6 +91,9 @@ pub struct App {
     /// A `!` command of this client, which is attached to as soon as it wants the keyboard.
     own_command: Option<(String, Option<SessionId>)>,
     flash: Option<(String, Instant)>,
+    /// When the person last typed, in a session, a line that they have not ended.
+    last_session_key: Option<Instant>,
+    deaf_until: Option<Instant>,
     has_focus: Option<bool>,
     has_rich_keys: bool,
     now: Instant,
@@ -129,6 +133,8 @@ impl App {
             recalled: None,
             own_command: None,
             flash: None,
+            last_session_key: None,
+            deaf_until: None,
             has_focus: None,
             has_rich_keys: false,
             now: Instant::now(),
@@ -200,8 +206,12 @@ impl App {
         }
         let pane = self.pane_session();
         self.sessions = sessions;
-        self.pane.has_keyboard &=
-            self.pane_session() == pane && self.session(pane).is_some_and(|session| !session.is_held);
+        if self.pane.has_keyboard
+            && (self.pane_session() != pane || self.session(pane).is_none_or(|session| session.is_held))
+        {
+            self.pane.has_keyboard = false;
+            self.on_keyboard_lost();
+        }
         self.refresh_session_menu();
     }
 
@@ -248,10 +258,19 @@ impl App {
         .min()
     }
 
+    pub fn note_session_keys(&mut self, bytes: &[u8]) {
+        self.last_session_key = bytes.last().filter(|byte| !byte.is_ascii_control()).map(|_| self.now);
+    }
+
     /// The person had to leave a session to answer for it, and goes back once that is done.
     pub fn return_after_card(&mut self, id: SessionId) {
         self.own_command = Some((String::new(), Some(id)));
         self.disarm_card();
+    }
+
+    /// What the person is still typing was meant for a session, and may be a password.
+    pub fn on_keyboard_lost(&mut self) {
+        self.deaf_until = self.last_session_key.map(|last| last + TYPING_PAUSE);
     }
 
     pub fn disarm_card(&mut self) {

@@ -206,3 +206,15 @@ fn a_frame_lays_out_only_what_it_shows_and_an_idle_one_sets_no_clock() {
     assert!(screen(&mut app, 80, 24).contains("message 0"));
     assert!(app.transcript.laid_out_entries() < 30 && app.deadline().is_none());
 }
+
+#[test]
+fn the_rest_of_a_password_does_not_reach_the_draft_when_its_session_ends() {
+    let mut app = with_sessions();
+    press(&mut app, "\x13dummy-");
+    live(&mut app, json!({"type": "sessions", "sessions": []}));
+    press(&mut app, "rest\r");
+    press(&mut app, "next");
+    assert!(
+        app.draft.text() == "next" && !app.effects.iter().any(|effect| matches!(effect, Effect::Submit(_)))
+    );
+}
