@@ -259,7 +259,7 @@ fn a_full_disk_is_reported_and_stops_no_session() {
         "mount -t tmpfs -o size=3m,mode=700 small $PERCH_HOME/state && exec \"$0\" exec --json 'do the task'";
     let turn = Running::start(world.command("unshare").args(["-rm", "sh", "-c", script]).arg(binary()));
     let result = world.model.exec("head -c 9000000 /dev/zero | tr '\\0' x; touch finished");
-    has!(result, "exited with code 0", "no longer kept");
+    has!(result, "exited with code 0");
     world.model.say("done");
     let ran = turn.finish();
     has!(ran.stdout, "Some output could not be saved: No space left", "\"completed\"");

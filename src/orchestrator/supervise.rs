@@ -141,7 +141,10 @@ impl Orchestrator {
                 abilities.confinement,
             )
         };
-        status.receipts.iter().cloned().chain(must_guess.then(guess).flatten()).collect()
+        let inferred =
+            session.with_told(|told| told.inferred.clone()).or_else(|| must_guess.then(guess).flatten());
+        session.with_told(|told| told.inferred.clone_from(&inferred));
+        status.receipts.iter().cloned().chain(inferred).collect()
     }
 
     /// The first denial carries what happened next. What was decided once stays decided.

@@ -69,6 +69,8 @@ fn settle(store: &Store, paths: &Paths, info: &SessionInfo) -> Result<()> {
 }
 
 pub(super) fn enter_end(store: &Store, folder: &Path, id: SessionId, status: &Status) -> Result<()> {
+    // A keeper that was killed has left its socket.
+    let _ = std::fs::remove_file(folder.join(files::SOCKET));
     let files = folder.read_dir().into_iter().flatten().flatten().filter_map(|entry| entry.metadata().ok());
     let bytes: u64 = files.map(|file| file.len().next_multiple_of(BLOCK_BYTES)).sum();
     store.end_session(id, status.state, status.exit, bytes + BLOCK_BYTES)

@@ -28,6 +28,8 @@ pub struct Told {
     /// The count of each receipt when the model last heard of it.
     pub receipts: Vec<u64>,
     pub retry: Option<Retry>,
+    /// A denial inferred from the output. It is kept, since after a grant it could not be inferred again.
+    pub inferred: Option<Receipt>,
     /// The same counts for the transcript.
     pub recorded: Vec<u64>,
     pub ports: Vec<Port>,
