@@ -460,6 +460,24 @@ fn colours_follow_the_background_and_no_color() {
 }
 
 #[test]
+fn a_tour_that_is_hung_up_on_with_a_message_queued_leaves_nothing() {
+    needs!("vim");
+    let world = world!();
+    let mut tty = Tty::spawn(world.perch(&["tour"]), 45, 110);
+    tty.wait_for("Send me any message to go on.");
+    tty.enter("go on");
+    tty.wait_for("tick 1");
+    tty.enter("and on");
+    let screen = tty.wait_for("queued: and on");
+    let scratch = &screen[screen.find("/var/tmp/perch-tour-").unwrap()..];
+    let scratch = std::path::Path::new(scratch.trim_end()).parent().unwrap();
+    assert!(scratch.exists());
+    tty.signal(rustix::process::Signal::HUP);
+    tty.wait_for_exit();
+    assert!(!scratch.exists());
+}
+
+#[test]
 fn the_tour_walks_through_the_real_product_and_leaves_nothing() {
     needs!("vim");
     let world = world!();

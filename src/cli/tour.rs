@@ -4,6 +4,8 @@ use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -55,10 +57,13 @@ pub fn run() -> Result<()> {
     );
     fs::write(paths.config_file(), settings)?;
     let script: Script = toml::from_str(&with_editor(SCRIPT))?;
-    std::thread::spawn(move || serve(&listener, &script));
+    let is_over = Arc::new(AtomicBool::new(false));
+    let is_over_for_server = Arc::clone(&is_over);
+    std::thread::spawn(move || serve(&listener, &script, &is_over_for_server));
     let setting = Setting { store: Store::open(&paths.database())?, paths, dir: None, overrides: Vec::new() };
     let conversation = setting.store.create_conversation(&root.join("tour"), &[])?;
     let walked = walk(&setting, &conversation);
+    is_over.store(true, Ordering::SeqCst);
     tidy_up(&setting)?;
     walked?;
     let _ = say(
@@ -107,7 +112,7 @@ fn with_editor(script: &str) -> String {
         .replace("{typing}", &format!("{}{WORDS}\\n", if editor.contains("vi") { "i" } else { "" }))
 }
 
-fn serve(listener: &TcpListener, script: &Script) {
+fn serve(listener: &TcpListener, script: &Script, is_over: &AtomicBool) {
     let (mut turns, mut replies) = (script.turns.iter(), [].iter());
     for mut stream in listener.incoming().flatten() {
         let Some(last) = last_message(&stream) else { continue };
@@ -115,10 +120,12 @@ fn serve(listener: &TcpListener, script: &Script) {
         if last["role"] == "user" && !text.ends_with("[End of note]") {
             replies = turns.next().or(script.turns.last()).map_or([].iter(), |turn| turn.replies.iter());
         }
-        let reply = replies.next().cloned().unwrap_or_else(|| Reply {
-            text: "I saw that session end. Send me any message to go on.".to_owned(),
-            ..Reply::default()
-        });
+        // A message that was still queued must start nothing while the tour is tidying up.
+        let reply =
+            replies.next().filter(|_| !is_over.load(Ordering::SeqCst)).cloned().unwrap_or_else(|| Reply {
+                text: "I saw that session end. Send me any message to go on.".to_owned(),
+                ..Reply::default()
+            });
         let session: String = text
             .split("session ID ")
             .nth(1)
