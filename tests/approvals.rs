@@ -115,6 +115,7 @@ fn esc_fails_a_held_call_and_a_refusal_can_carry_a_message() {
     tty.wait_for("Tell the model why");
     tty.send("use the build folder\r");
     has!(model.result(), "The person said: use the build folder");
+    tty.wait_for_absence("Approval");
     model.start_exec("touch $OUTSIDE/f; touch after");
     tty.wait_for("Approval");
     tty.send(ESC);

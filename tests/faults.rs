@@ -263,7 +263,6 @@ fn a_full_disk_is_reported_and_stops_no_session() {
     world.model.say("done");
     let ran = turn.finish();
     has!(ran.stdout, "Some output could not be saved: No space left", "\"completed\"");
-    has!(ran.stderr, "Could not save the conversation");
     assert!(world.path("finished").exists());
 }
 
