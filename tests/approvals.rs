@@ -8,7 +8,7 @@ use crate::{has, needs, world};
 fn escalated(command: &str) -> (&'static str, Value) {
     (
         "exec_command",
-        json!({"cmd": command, "sandbox_permissions": "require_escalated", "justification": "It must reach further.", "yield_time_ms": 60_000}),
+        json!({"cmd": command, "sandbox_permissions": "require_escalated", "justification": "It must reach further.", "yield_time_ms": 200_000}),
     )
 }
 

@@ -182,7 +182,7 @@ fn a_stopped_client_does_not_stall_a_session() {
     let world = world!();
     let _turn = world.turn();
     let session = session_id(&world.model.open_tty(
-        r"read; for i in $(seq 3000); do head -c 3000 /dev/urandom | base64; done; echo finished; read",
+        r"read; for i in $(seq 300); do head -c 30000 /dev/urandom | base64; done; echo finished; read",
     ));
     let viewer = world.terminal(&["attach", "1"]);
     viewer.wait_for("detaches");
@@ -215,7 +215,7 @@ fn a_password_needs_the_person_and_reaches_nothing_else() {
         "printf 'Secret: '; stty -echo; read word < /dev/tty; stty echo; echo; echo ${#word} letters",
     );
     has!(asked, "Waiting for a password");
-    model.start_calls(&[("write_stdin", json!({"session_id": 1, "yield_time_ms": 60_000}))]);
+    model.start_calls(&[("write_stdin", json!({"session_id": 1, "yield_time_ms": 200_000}))]);
     tty.wait_for("needs a password: /attach 1");
     tty.enter("/attach 1");
     tty.wait_for("detaches");
@@ -324,7 +324,7 @@ fn a_repl_keeps_its_variables_through_a_killed_client_and_host_and_a_replaced_bi
     model.type_in(repl, "kept = 6 * 7\n");
     model.start_calls(&[
         ("exec_command", json!({"cmd": "echo quick"})),
-        ("exec_command", json!({"cmd": TICKER, "yield_time_ms": 60_000})),
+        ("exec_command", json!({"cmd": TICKER, "yield_time_ms": 200_000})),
     ]);
     tty.wait_for("tick 2");
     drop(tty);

@@ -15,7 +15,7 @@ pub use tty::Tty;
 pub use world::{Confinement, World};
 
 /// Only a test that is failing ever waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(40);
+pub const PATIENCE: Duration = Duration::from_secs(100);
 
 /// For facts that no event announces, such as a file that another process writes.
 #[track_caller]

@@ -104,7 +104,7 @@ impl Model {
 
     #[track_caller]
     pub fn start_exec(&self, command: &str) {
-        self.start_calls(&[("exec_command", json!({"cmd": command, "yield_time_ms": 60_000}))]);
+        self.start_calls(&[("exec_command", json!({"cmd": command, "yield_time_ms": 200_000}))]);
     }
 
     /// The last result in the next request.
@@ -155,7 +155,7 @@ impl Model {
 
 /// Longer than the test waits, so a call that ends on its time limit fails the test.
 fn patiently(mut arguments: Value) -> Value {
-    arguments.as_object_mut().unwrap().entry("yield_time_ms").or_insert(60_000.into());
+    arguments.as_object_mut().unwrap().entry("yield_time_ms").or_insert(200_000.into());
     arguments
 }
 

@@ -171,7 +171,11 @@ impl App {
                 (Action::Interrupt | Action::Cancel, _) if is_working => {
                     self.effects.push(Effect::Send(Op::Interrupt))
                 }
-                (Action::Interrupt, _) => self.view.go_to_end(),
+                (Action::Interrupt, _) => {
+                    // A message that was sent a moment ago may have begun a turn that is not shown yet.
+                    self.effects.push(Effect::Send(Op::Interrupt));
+                    self.view.go_to_end();
+                }
                 (Action::Cancel, _) if self.flash.as_ref().is_some_and(|(text, _)| text == PRESS_AGAIN) => {
                     self.effects.push(Effect::Quit)
                 }
