@@ -438,12 +438,17 @@ fn cards_queue_and_the_first_of_two_clients_settles_each() {
     first.wait_for("(1 of 2)");
     first.wait_for_bytes("\x07");
     let second = world.tui(&["resume", "--last"]);
-    second.answer("y");
+    // Calls run at once, so either may be first to ask.
+    let card = second.answer("y");
+    let a_was_allowed = card.rsplit("Approval").next().unwrap().contains("echo a");
     first.wait_for_absence("(1 of 2)");
     first.answer("n");
     second.wait_for_absence("Approval");
     let results = world.model.request().results();
-    assert_eq!(results.iter().map(|result| result.contains("refused")).collect::<Vec<_>>(), [false, true]);
+    assert_eq!(
+        results.iter().map(|result| result.contains("refused")).collect::<Vec<_>>(),
+        [!a_was_allowed, a_was_allowed]
+    );
 }
 
 #[test]

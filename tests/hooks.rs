@@ -90,7 +90,8 @@ fn a_repositorys_settings_apply_only_as_they_were_trusted() {
 #[test]
 fn completions_and_the_man_page_need_no_home() {
     let world = World::unconfined();
-    world.set_env("PERCH_HOME", "/no/such/place");
+    world.write("a-file", "");
+    world.set_env("PERCH_HOME", world.name("a-file/home"));
     world.write("completions", world.run(&["completions", "bash"]).passed());
     assert_eq!(
         world.shell(

@@ -83,7 +83,7 @@ fn loosely_typed_arguments_are_understood() {
     has!(model.call("exec_command", json!({"cmd": ["echo", "$HOME; x"]})), "\n$HOME; x\n");
     let cat = model.call(
         "exec_command",
-        json!({"cmd": "cat", "tty": "True", "yield_time_ms": "60000.0"}).to_string().into(),
+        json!({"cmd": "cat", "tty": "True", "yield_time_ms": "200000.0"}).to_string().into(),
     );
     has!(
         model.call(
