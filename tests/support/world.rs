@@ -313,23 +313,26 @@ impl World {
 
 impl Drop for World {
     fn drop(&mut self) {
-        let stop = |name| {
-            self.processes(name)
-                .into_iter()
-                .filter(|pid| {
-                    rustix::process::kill_process(*pid, Signal::TERM)
-                        .and(rustix::process::kill_process(*pid, Signal::CONT))
-                        .is_ok()
-                })
-                .count()
+        // A client that outlives its terminal for a moment, as under tmux, starts a new host when
+        // one goes. So each kind is looked for before those that it can start; "exe" is one unnamed yet.
+        let has_gone = || {
+            let stopped = ["perch", "exe", "perch-host", "exe", "perch-keeper"].map(|name| {
+                let pids = self.processes(name);
+                for (pid, signal) in pids.iter().flat_map(|pid| [(pid, Signal::TERM), (pid, Signal::CONT)]) {
+                    let _ = rustix::process::kill_process(*pid, signal);
+                }
+                pids.len()
+            });
+            stopped == [0; 5] && self.processes("perch-warden").is_empty()
         };
-        let has_gone =
-            || stop("perch-host") + stop("perch-keeper") + self.processes("perch-warden").len() == 0;
         let started = std::time::Instant::now();
-        while !has_gone() && started.elapsed() < super::PATIENCE {
+        while !has_gone() {
+            if started.elapsed() > super::PATIENCE {
+                assert!(std::thread::panicking(), "a process of perch was left behind");
+                break;
+            }
             std::thread::sleep(std::time::Duration::from_millis(10));
         }
-        assert!(std::thread::panicking() || has_gone(), "a process of perch was left behind");
         // A killed warden's temporary folder goes with the next sweep, and some tools leave read-only folders.
         let _ = self
             .command("sh")
