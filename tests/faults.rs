@@ -267,6 +267,26 @@ fn a_full_disk_is_reported_and_stops_no_session() {
 }
 
 #[test]
+fn what_a_full_disk_refuses_of_a_conversation_is_saved_once_there_is_room() {
+    needs!("unshare");
+    // The sandbox's namespaces are not used, but they show that this user can mount a disk.
+    let world = world!();
+    world.set("sandbox_mode = \"danger-full-access\"\ncontext_window = 10000000");
+    world.shell("mkdir $PERCH_HOME/state");
+    let script = r#"mount -t tmpfs -o size=12m,mode=700 small $PERCH_HOME/state
+        head -c 10000000 /dev/zero > $PERCH_HOME/state/ballast
+        "$0" exec 'do the task'
+        "$0" export --format jsonl "$("$0" conversations --json | grep -o '"id": *"[^"]*' | cut -d '"' -f 4)" > saved"#;
+    let turn = Running::start(world.command("unshare").args(["-rm", "sh", "-ec", script]).arg(binary()));
+    let (too_long, make_room) = ("word ".repeat(600_000), json!({"cmd": "rm $PERCH_HOME/state/ballast"}));
+    world.model.request().reply(&too_long, &[("c".to_owned(), "exec_command", make_room.to_string())]);
+    world.model.say("done");
+    let ran = turn.finish();
+    has!(ran.stderr, "Could not save the conversation: database or disk is full");
+    assert!(ran.code == 0 && world.read("saved").contains(&too_long) && world.read("saved").contains("done"));
+}
+
+#[test]
 fn clients_that_resume_at_once_share_one_host() {
     let world = World::unconfined();
     let turn = world.turn();
