@@ -2,14 +2,17 @@
 
 mod acp;
 mod approvals;
+mod composer;
 mod conversations;
 mod faults;
 mod fidelity;
 mod files;
+mod first_run;
 mod hooks;
 mod layers;
 mod mcp;
 mod network;
+mod pane;
 mod pictures;
 mod providers;
 mod remote;
