@@ -94,7 +94,13 @@ fn apply(table: &mut Table, assignment: &str) -> Result<Config> {
 }
 
 fn in_plain_words(message: &str) -> String {
-    message.trim().replace("unknown variant", "unknown value").replace("unknown field", "unknown setting")
+    match message.split_once("expected struct ") {
+        Some((found, _)) => format!("{found}expected a table of settings"),
+        None => message
+            .trim()
+            .replace("unknown variant", "unknown value")
+            .replace("unknown field", "unknown setting"),
+    }
 }
 
 #[cfg(test)]
@@ -124,6 +130,7 @@ mod tests {
         assert!(error("[sandbox]\n\nallow_host = []", &[]).starts_with("config.toml:3: unknown setting"));
         assert!(error("\nprovider = \"x\"", &[]).starts_with("config.toml:2: unknown provider `x`"));
         assert!(error("", &["sandbox.on_denial=no"]).starts_with("-c sandbox.on_denial=no: unknown value"));
+        assert!(error("", &["sandbox=7"]).ends_with("expected a table of settings"));
     }
 
     #[test]
