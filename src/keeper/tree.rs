@@ -10,9 +10,10 @@ use anyhow::{Result, bail};
 use rustix::process::Signal;
 
 use super::reaper::{self, Setup, Start};
+use crate::os::Process;
 use crate::os::channel::Channel;
 use crate::os::process;
-use crate::os::procfs::{Descendants, Proc, Process};
+use crate::os::procfs::{Descendants, Proc};
 use crate::protocol::session::Spec;
 use crate::sandbox::Jail;
 

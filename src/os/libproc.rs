@@ -7,20 +7,13 @@ use std::time::Duration;
 
 use rustix::process::Pid;
 
+use super::Process;
+
 /// Nothing signals the exit of a process that is not one's child.
 pub const ORPHAN_CHECK: Option<Duration> = Some(Duration::from_millis(250));
 const MAX_PROCESSES: usize = 1 << 15;
 
 pub struct Proc;
-
-#[derive(Debug, Clone)]
-pub struct Process {
-    pub pid: Pid,
-    pub name: String,
-    pub parent: i32,
-    pub group: i32,
-    pub is_zombie: bool,
-}
 
 pub struct TcpListening {
     pub port: u16,

@@ -17,8 +17,19 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use rustix::event::{PollFd, Timespec};
+use rustix::process::Pid;
 
 pub use path::{absolute, expand, open_folder_strictly, resolve};
+
+/// One entry of the process table.
+#[derive(Debug, Clone)]
+pub struct Process {
+    pub pid: Pid,
+    pub name: String,
+    pub parent: i32,
+    pub group: i32,
+    pub is_zombie: bool,
+}
 
 /// Milliseconds since the Unix epoch.
 pub fn now_ms() -> u64 {

@@ -11,6 +11,8 @@ use std::path::PathBuf;
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, Stat};
 use rustix::process::Pid;
 
+use super::Process;
+
 /// Never, since each orphan is adopted and its exit is signalled.
 pub const ORPHAN_CHECK: Option<std::time::Duration> = None;
 
@@ -25,15 +27,6 @@ pub fn has_unadopted_orphans() -> bool {
 
 /// A handle on `/proc` that keeps its view after the holder enters a sandbox.
 pub struct Proc(OwnedFd);
-
-#[derive(Debug, Clone)]
-pub struct Process {
-    pub pid: Pid,
-    pub name: String,
-    pub parent: i32,
-    pub group: i32,
-    pub is_zombie: bool,
-}
 
 /// A TCP socket that accepts connections.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
