@@ -12,7 +12,7 @@ mod support;
 use std::process::Command;
 use std::time::Instant;
 
-use agents::Agent;
+use agents::{Agent, FLOOD, FLOOD_FROM_FILE};
 use rustix::process::Pid;
 
 const ISOLATED: &str = "PERCH_BENCH_ISOLATED";
@@ -38,7 +38,7 @@ fn main() {
     let both = |measure: fn(Agent) -> f64| {
         Box::new(move || [measure(Agent::Perch), Agent::codex().map_or(f64::NAN, measure)])
     };
-    let rows: [Row; 15] = [
+    let rows: [Row; _] = [
         ("One sandboxed `true` call; Codex", "ms", both(agents::true_call)),
         ("A line to a Python REPL and back; Codex", "ms", both(agents::repl_line)),
         ("Starting a REPL; Codex", "ms", both(agents::repl_start)),
@@ -46,8 +46,17 @@ fn main() {
         ("Idle memory after a turn; Codex", "MiB", both(agents::idle_memory)),
         ("Wake-ups in ten idle seconds; Codex", "", both(agents::idle_wake_ups)),
         ("First request; Codex", "kB", both(agents::first_request)),
-        ("200 MB through a pipe; Codex", "ms", both(|agent| agents::flood(agent, false))),
-        ("200 MB through a PTY; Codex", "ms", both(|agent| agents::flood(agent, true))),
+        (
+            "200 MB through a pipe, from cat; Codex",
+            "ms",
+            both(|agent| agents::flood(agent, FLOOD_FROM_FILE, false)),
+        ),
+        (
+            "200 MB through a pipe, from yes and head; Codex",
+            "ms",
+            both(|agent| agents::flood(agent, FLOOD, false)),
+        ),
+        ("200 MB through a PTY; Codex", "ms", both(|agent| agents::flood(agent, FLOOD, true))),
         ("Peak memory with that pipe; without", "MiB", Box::new(own::flood_memory)),
         ("Key echo while attached; tmux", "ms", Box::new(own::attached_echo)),
         ("Unpacking 10,000 files; unsandboxed", "ms", Box::new(own::unpacking)),
@@ -62,8 +71,6 @@ fn main() {
             "ms",
             Box::new(|| [100_000, 0].map(own::turn_among_files)),
         ),
-    ];
-    let long: [Row; 2] = [
         ("Key echo at 10,000 entries; at 10", "ms", Box::new(|| [10_000, 10].map(own::composer_echo))),
         ("A call at 10,000 entries; at 10", "ms", Box::new(|| [10_000, 10].map(own::call_overhead))),
     ];
@@ -71,7 +78,6 @@ fn main() {
     println!("| Work; against | perch | Other | Other / perch |\n|---|---|---|---|");
     for (work, unit, measure) in rows
         .into_iter()
-        .chain(long)
         .filter(|(work, ..)| wanted.is_empty() || wanted.iter().any(|word| work.contains(word)))
     {
         let [own, other] = measure();

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use crate::protocol::session::Input;
 
 const FIRST_PROBE: Duration = Duration::from_micros(500);
+const FIRST_PROBE_WHILE_TYPING: Duration = Duration::from_millis(5);
 const SLOWEST_WATCHED_PROBE: Duration = Duration::from_millis(250);
 /// A prompt follows output or input closely, so an unwatched session is soon left in peace.
 const LAST_UNWATCHED_PROBE: Duration = Duration::from_secs(2);
@@ -20,7 +21,16 @@ pub struct Probing {
 
 impl Probing {
     pub fn soon() -> Self {
-        Self { due: Some(Instant::now() + FIRST_PROBE), interval: FIRST_PROBE, polled_since: None }
+        Self::after(FIRST_PROBE)
+    }
+
+    /// Nothing is typed for the model while a person types, and a probe would delay their echo.
+    pub fn after_echo() -> Self {
+        Self::after(FIRST_PROBE_WHILE_TYPING)
+    }
+
+    fn after(interval: Duration) -> Self {
+        Self { due: Some(Instant::now() + interval), interval, polled_since: None }
     }
 
     /// Takes what a probe saw, and gives what can be relied on.

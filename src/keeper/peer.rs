@@ -75,10 +75,9 @@ impl Peer {
 
     pub fn update(&mut self, status: &Status, emulator: Option<&Emulator>) {
         if let Some((viewer, emulator)) = self.viewer.as_mut().zip(emulator) {
-            let text = viewer.next_frame(emulator);
-            if !text.is_empty() {
-                self.channel.post(&FromKeeper::Frame { text, size: emulator.size() });
-            }
+            viewer.update(emulator, |text| {
+                self.channel.post(&FromKeeper::Frame { text, size: emulator.size() })
+            });
         }
         if self.wants_status() {
             self.channel.post(&FromKeeper::Status {

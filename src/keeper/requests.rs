@@ -95,7 +95,8 @@ impl Keeper {
     /// Whatever was known about the wish for input is out of date.
     pub(super) fn stir(&mut self) {
         if self.streams.input().is_some() {
-            self.probing = Some(Probing::soon());
+            self.probing =
+                Some(if self.typing_until.is_some() { Probing::after_echo() } else { Probing::soon() });
         }
         // A flag that stays up until the next probe does not flicker with every key.
         if self.status.input != Input::Password {

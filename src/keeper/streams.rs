@@ -22,6 +22,11 @@ const BATCH_BYTES: usize = 256 << 10;
 /// Output that comes this fast is worth a short wait for more.
 const FLOOD_BYTES: usize = 2048;
 const MAX_BATCH_AGE: Duration = Duration::from_millis(5);
+/// Holds what a flood writes while a batch is saved. A user's pipes share 64 MiB, so only a pipe that
+/// has carried this much is widened.
+const WIDE_PIPE_BYTES: usize = 2 * BATCH_BYTES;
+/// Waking for each small write to a wide pipe would cost the writer more than the write does.
+const WIDE_PIPE_REST: Duration = Duration::from_micros(100);
 /// Input for a program that has stopped reading is dropped past this.
 const MAX_QUEUED_BYTES: usize = 4 << 20;
 const END_OF_INPUT: u8 = 4;
@@ -33,6 +38,8 @@ pub struct Streams {
     queued: VecDeque<u8>,
     closing: bool,
     batch: Vec<u8>,
+    piped_bytes: usize,
+    is_wide: bool,
     pub terminal: Option<Terminal>,
 }
 
@@ -96,7 +103,10 @@ impl Streams {
             return false;
         }
         match &mut self.terminal {
-            None => log(&self.batch),
+            None => {
+                log(&self.batch);
+                self.widen_for_flood();
+            }
             Some(Terminal { emulator, .. }) => {
                 emulator.feed(&self.batch);
                 log(&emulator.take_history());
@@ -110,7 +120,7 @@ impl Streams {
     fn fill_batch(&mut self) {
         self.batch.clear();
         self.batch.reserve_exact(BATCH_BYTES);
-        let started = Instant::now();
+        let (started, mut rested_at) = (Instant::now(), 0);
         while let Some(output) = self.output.as_ref().filter(|_| self.batch.len() < BATCH_BYTES) {
             match rustix::io::read(output, rustix::buffer::spare_capacity(&mut self.batch)) {
                 Ok(1..) | Err(Errno::INTR) => {}
@@ -121,9 +131,27 @@ impl Streams {
                         return;
                     }
                 }
+                Err(Errno::AGAIN)
+                    if self.is_wide
+                        && self.batch.len() >= FLOOD_BYTES + rested_at
+                        && started.elapsed() < MAX_BATCH_AGE =>
+                {
+                    rested_at = self.batch.len();
+                    std::thread::sleep(WIDE_PIPE_REST);
+                }
                 Err(Errno::AGAIN) => return,
                 Ok(0) | Err(_) => self.output = None,
             }
+        }
+    }
+
+    fn widen_for_flood(&mut self) {
+        let before = self.piped_bytes;
+        self.piped_bytes = before.saturating_add(self.batch.len());
+        if let Some(pipe) =
+            self.output.as_ref().filter(|_| (before..self.piped_bytes).contains(&WIDE_PIPE_BYTES))
+        {
+            self.is_wide = os::resize_pipe(pipe, WIDE_PIPE_BYTES);
         }
     }
 

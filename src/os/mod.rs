@@ -67,3 +67,11 @@ pub fn poll(fds: &mut [PollFd<'_>], timeout: Option<Duration>) -> io::Result<()>
         Err(error) => Err(error.into()),
     }
 }
+
+/// Tells whether the pipe now holds that much. Only Linux can be asked.
+pub fn resize_pipe(_pipe: impl std::os::fd::AsFd, _bytes: usize) -> bool {
+    #[cfg(target_os = "linux")]
+    return rustix::pipe::fcntl_setpipe_size(_pipe, _bytes).is_ok();
+    #[cfg(not(target_os = "linux"))]
+    false
+}

@@ -4,6 +4,8 @@ use memchr::{memchr_iter, memrchr_iter};
 
 use super::Emulator;
 
+const BLOCK_BYTES: usize = 32;
+
 impl Emulator {
     pub(super) fn feed_skipping_floods(&mut self, mut bytes: &[u8]) {
         let rows = usize::from(self.size().rows);
@@ -34,19 +36,38 @@ impl Emulator {
             return self.emulate(lines);
         }
         self.emulate(format!("\x1b[{}S\x1b[H", self.size().rows - 1).as_bytes());
-        let text: Vec<u8> = lines.iter().copied().filter(|byte| *byte != b'\r').collect();
-        self.terminal.history().push(&text);
+        let (history, mut start) = (self.terminal.history(), 0);
+        for end in memchr_iter(b'\r', lines).chain([lines.len()]) {
+            history.push(&lines[start..end]);
+            start = end + 1;
+        }
     }
 }
 
 /// How much of the start is printable ASCII and whole line endings.
 fn plain_length(bytes: &[u8]) -> usize {
-    let mut length = 0;
-    loop {
-        length += match bytes[length..] {
-            [b' '..=b'~', ..] => 1,
-            [b'\r', b'\n', ..] => 2,
-            _ => return length,
-        };
+    let is_plain = |before: u8, byte: u8, after: u8| {
+        (b' '..=b'~').contains(&byte)
+            | (byte == b'\r') & (after == b'\n')
+            | (byte == b'\n') & (before == b'\r')
+    };
+    let is_plain_at = |index: usize| {
+        let neighbour = |index: usize| bytes.get(index).copied().unwrap_or(0);
+        bytes
+            .get(index)
+            .is_some_and(|byte| is_plain(neighbour(index.wrapping_sub(1)), *byte, neighbour(index + 1)))
+    };
+    let mut length = usize::from(is_plain_at(0));
+    // With no branch inside a block, the compiler tests all of its bytes at once.
+    while let Some(block) =
+        length.checked_sub(1).and_then(|start| bytes[start..].first_chunk::<{ BLOCK_BYTES + 2 }>())
+        && (0..BLOCK_BYTES)
+            .fold(true, |all, index| all & is_plain(block[index], block[index + 1], block[index + 2]))
+    {
+        length += BLOCK_BYTES;
     }
+    while is_plain_at(length) {
+        length += 1;
+    }
+    length
 }

@@ -118,11 +118,10 @@ pub fn fuzz(bytes: &[u8]) {
         if let [rows, cols, output @ ..] = piece {
             emulator.terminal.resize(Size { rows: (rows % 8).into(), cols: (cols % 16).into() });
             emulator.feed_skipping_floods(output);
-            let frame = viewer.next_frame(&emulator);
-            assert!(
-                !["\x1b]", "\x1bP", "\x1b_"].iter().any(|start| frame.contains(start))
-                    && !emulator.lines().contains('\x1b')
-            );
+            viewer.update(&emulator, |frame| {
+                assert!(!["\x1b]", "\x1bP", "\x1b_"].iter().any(|start| frame.contains(start)))
+            });
+            assert!(!emulator.lines().contains('\x1b'));
             emulator.full_screen();
         }
     }

@@ -142,7 +142,7 @@ proptest! {
         for (piece, (rows, cols)) in pieces.iter().zip(sizes) {
             emulator.feed_skipping_floods(piece.as_bytes());
             emulator.terminal.resize(Size { rows, cols });
-            viewer.next_frame(&emulator);
+            viewer.update(&emulator, drop);
             emulator.full_screen();
             prop_assert_eq!(emulator.size(), clamp(Size { rows, cols }));
         }

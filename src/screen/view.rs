@@ -18,17 +18,21 @@ pub struct Viewer {
 }
 
 impl Viewer {
-    pub fn next_frame(&mut self, emulator: &Emulator) -> String {
+    /// `send` gets what has changed, if anything has, before the slower work of remembering it.
+    pub fn update(&mut self, emulator: &Emulator, send: impl FnOnce(String)) {
         let screen = emulator.terminal.screen();
-        let mut frame = match self.shown.replace(screen.clone()) {
-            Some(shown) if shown.size() == screen.size() => screen.state_diff(&shown),
+        let mut frame = match &self.shown {
+            Some(shown) if shown.size() == screen.size() => screen.state_diff(shown),
             _ => screen.state_formatted(),
         };
         let reports_focus = emulator.terminal.modes.reports_focus;
         if std::mem::replace(&mut self.reports_focus, reports_focus) != reports_focus {
             frame += if reports_focus { "\x1b[?1004h" } else { "\x1b[?1004l" };
         }
-        frame
+        if !frame.is_empty() {
+            send(frame);
+        }
+        self.shown = Some(screen.clone());
     }
 
     /// After the terminal was resized, and so may show anything.

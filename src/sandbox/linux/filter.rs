@@ -44,6 +44,8 @@ pub fn build(plan: Plan) -> Vec<sock_filter> {
         for (call, flags_argument) in watched_calls() {
             match flags_argument.filter(|_| plan.witness == Watch::Writes) {
                 Some(index) => on(call, if_any_bit(index, WRITE_FLAGS as u32, WATCH)),
+                // With no path it acts on an open file. Unpacking makes one such call for each file.
+                None if call == libc::SYS_utimensat => on(call, unless_null(1, WATCH)),
                 None => on(call, vec![finish(WATCH)]),
             }
         }
@@ -120,6 +122,18 @@ fn among(values: &[u32], then: u32, otherwise: u32) -> Vec<sock_filter> {
 
 fn if_any_bit(index: u32, bits: u32, then: u32) -> Vec<sock_filter> {
     vec![argument(index), jump(BPF_JSET, bits, 0, 1), finish(then), finish(ALLOW)]
+}
+
+fn unless_null(index: u32, then: u32) -> Vec<sock_filter> {
+    let high_half = load(argument(index).k + 4);
+    vec![
+        argument(index),
+        jump(BPF_JEQ, 0, 0, 2),
+        high_half,
+        jump(BPF_JEQ, 0, 1, 0),
+        finish(then),
+        finish(ALLOW),
+    ]
 }
 
 /// The low half, which is all that the kernel reads of these arguments.

@@ -190,7 +190,7 @@ impl Reader<'_> {
             libc::SYS_fchownat => {
                 call(a, b, unless_nofollow(e), Action::SetOwner { user: c as u32, group: d as u32 })
             }
-            libc::SYS_utimensat if b != 0 => call(a, b, unless_nofollow(d), Action::SetTimes(self.times(c)?)),
+            libc::SYS_utimensat => call(a, b, unless_nofollow(d), Action::SetTimes(self.times(c)?)),
             libc::SYS_setxattr | libc::SYS_lsetxattr | libc::SYS_removexattr | libc::SYS_lremovexattr => {
                 let sets = matches!(number, libc::SYS_setxattr | libc::SYS_lsetxattr);
                 let value = if sets {
