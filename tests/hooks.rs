@@ -58,6 +58,24 @@ fn hooks_see_calls_and_turns_and_can_refuse_with_a_reason() {
 }
 
 #[test]
+fn hooks_get_the_documented_names_and_each_turns_own_answer() {
+    let world = World::unconfined();
+    world.set("hooks.before_tool = [{ command = 'cat >> ../seen' }]\nhooks.turn_end = [{ command = 'cat >> ../seen' }]");
+    let tty = world.chat();
+    world.model.call("read_file", json!({"file_path": "f"}));
+    world.model.call("write_stdin", json!({"session": 9, "input": "ls\\n"}));
+    has!(world.read("../seen"), r#"{"path":"f"}"#, r#"{"chars":"ls\n","session_id":9}"#);
+    tty.wait_for("Type ls⏎");
+    let mut request = world.model.request();
+    request.begin(&[model::delta(json!({"content": "Half an answer"}))]);
+    tty.wait_for("Half an answer");
+    tty.enter("another");
+    tty.wait_for("queued: another");
+    tty.send(tty::ESC);
+    world.wait_for_file("../seen", r#""answer":"Half an answer""#);
+}
+
+#[test]
 fn a_repositorys_settings_apply_only_as_they_were_trusted() {
     let world = world!();
     world.write(

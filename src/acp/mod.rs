@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
-use crate::config::{self, BackendKind, Paths};
+use crate::config::{BackendKind, Paths};
 use crate::protocol::model::{Image, Message};
 use crate::store::{Conversation, Store};
 use conversation::Order;
@@ -140,11 +140,7 @@ impl Server {
     ) -> Result<oneshot::Receiver<()>> {
         let overrides: Vec<String> =
             self.overrides.iter().cloned().chain(servers.iter().filter_map(server_setting)).collect();
-        let config = config::load(
-            &self.paths,
-            Some(&conversation.workspace),
-            &[&conversation.overrides[..], &overrides].concat(),
-        )?;
+        let config = conversation.config(&self.paths, &overrides)?;
         let uses_terminal = config.backend == BackendKind::Editor;
         ensure!(
             self.has_terminal || !uses_terminal,

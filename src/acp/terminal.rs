@@ -1,5 +1,6 @@
 //! Running commands in the editor's terminal, for the `editor` back end.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -32,6 +33,7 @@ const COULD_NOT_RUN: u8 = 127;
 pub struct Terminals {
     listener: UnixListener,
     path: PathBuf,
+    inode: u64,
     conversation: ConversationId,
     key_variables: Vec<String>,
 }
@@ -43,6 +45,7 @@ impl Terminals {
         listener.set_nonblocking(true)?;
         Ok(Self {
             listener: UnixListener::from_std(listener)?,
+            inode: path.metadata()?.ino(),
             path,
             conversation: conversation.clone(),
             key_variables,
@@ -110,7 +113,10 @@ impl Terminals {
 
 impl Drop for Terminals {
     fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.path);
+        // A conversation that was loaded again has put its own socket there.
+        if self.path.metadata().is_ok_and(|file| file.ino() == self.inode) {
+            let _ = std::fs::remove_file(&self.path);
+        }
     }
 }
 

@@ -9,7 +9,8 @@ use crate::client::export::fenced;
 use crate::protocol::approval::{Answer, Card};
 use crate::protocol::event::{Event, Live, Record};
 use crate::protocol::model::ToolCall;
-use crate::protocol::{CallId, SessionId, text};
+use crate::protocol::{AgentId, CallId, SessionId, text};
+use crate::tools::{self, Arguments};
 
 #[derive(Default)]
 pub struct Updates {
@@ -57,22 +58,26 @@ impl Updates {
                 .into_iter()
                 .flatten()
                 .filter(|_| is_new);
-                self.calls.extend(reply.calls.iter().map(|call| (call.id.clone(), Vec::new())));
-                return words.chain(reply.calls.iter().map(announce)).collect();
+                self.calls.extend(reply.calls.iter().map(|call| (unique(agent, &call.id), Vec::new())));
+                return words.chain(reply.calls.iter().map(|call| announce(agent, call))).collect();
             }
             Event::SessionStarted { session, call_id: Some(id) } => {
-                self.sessions.insert(session.id, id);
+                self.sessions.insert(session.id, unique(agent, &id));
                 self.terminals.remove(&session.id).and_then(|terminal| self.of_terminal(session.id, terminal))
             }
             Event::FileChanged { path, diff, call_id: Some(id) } => {
                 let (old, new) = sides(&diff);
-                self.show(id, json!({"type": "diff", "path": self.workspace.join(path), "oldText": old, "newText": new}))
+                let diff = json!({"type": "diff", "path": self.workspace.join(path), "oldText": old, "newText": new});
+                // An update replaces all of a call's content, so the diffs go together with its result.
+                self.calls.entry(unique(agent, &id)).and_modify(|content| content.push(diff));
+                None
             }
             Event::ToolResult(result) => {
-                let mut content = self.calls.remove(&result.call_id).unwrap_or_default();
+                let id = unique(agent, &result.call_id);
+                let mut content = self.calls.remove(&id).unwrap_or_default();
                 content.extend((content.is_empty() || result.failed).then(|| verbatim(&result.text)));
                 Some(
-                    json!({"sessionUpdate": "tool_call_update", "toolCallId": result.call_id, "status": if result.failed { "failed" } else { "completed" }, "content": content}),
+                    json!({"sessionUpdate": "tool_call_update", "toolCallId": id, "status": if result.failed { "failed" } else { "completed" }, "content": content}),
                 )
             }
             Event::Plan { steps } => {
@@ -94,10 +99,13 @@ impl Updates {
     }
 
     pub fn of_terminal(&mut self, session: SessionId, terminal: Value) -> Option<Value> {
-        match self.sessions.get(&session) {
-            Some(id) => self.show(id.clone(), json!({"type": "terminal", "terminalId": terminal})),
-            None => self.terminals.insert(session, terminal).and(None),
-        }
+        let Some(id) = self.sessions.get(&session) else {
+            self.terminals.insert(session, terminal);
+            return None;
+        };
+        let content = self.calls.get_mut(id)?;
+        content.push(json!({"type": "terminal", "terminalId": terminal}));
+        Some(json!({"sessionUpdate": "tool_call_update", "toolCallId": id, "content": content}))
     }
 
     /// A card is a call of its own, so that all of it is shown whatever it belongs to.
@@ -108,12 +116,6 @@ impl Updates {
             .chain(question.warnings.clone())
             .collect();
         json!({"toolCallId": format!("card_{id}"), "title": text::visible(&question.title), "content": [verbatim(&question.subject), verbatim(&facts.join("\n"))]})
-    }
-
-    fn show(&mut self, id: CallId, more: Value) -> Option<Value> {
-        let content = self.calls.get_mut(&id)?;
-        content.push(more);
-        Some(json!({"sessionUpdate": "tool_call_update", "toolCallId": id, "content": content}))
     }
 }
 
@@ -126,19 +128,24 @@ pub fn options(card: &Card) -> Vec<Value> {
     card.question.choices.iter().map(|choice| json!({"optionId": choice.answer.key(), "name": text::capitalized(&choice.effect), "kind": kind(choice.answer)})).collect()
 }
 
-fn announce(call: &ToolCall) -> Value {
-    let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-    let kind = match call.name.as_str() {
+/// A call's id is its own only within one agent's history.
+fn unique(agent: Option<AgentId>, id: &CallId) -> CallId {
+    agent.map_or_else(|| id.clone(), |agent| CallId(format!("{agent}/{}", id.0)))
+}
+
+fn announce(agent: Option<AgentId>, call: &ToolCall) -> Value {
+    let (name, arguments) = tools::understand(call).unwrap_or((&call.name, Arguments::default()));
+    let arguments = Value::Object(arguments.0);
+    let kind = match name {
         "exec_command" | "write_stdin" => "execute",
         "read_file" => "read",
         "edit_file" | "apply_patch" => "edit",
         _ => "other",
     };
-    let title = arguments["cmd"].as_str().map_or_else(
-        || format!("{} {}", call.name, arguments["path"].as_str().unwrap_or_default()),
-        String::from,
-    );
-    json!({"sessionUpdate": "tool_call", "toolCallId": call.id, "title": text::one_line(&title, 200), "kind": kind, "status": "in_progress", "rawInput": arguments})
+    let title = arguments["cmd"]
+        .as_str()
+        .map_or_else(|| format!("{name} {}", arguments["path"].as_str().unwrap_or_default()), String::from);
+    json!({"sessionUpdate": "tool_call", "toolCallId": unique(agent, &call.id), "title": text::one_line(&title, 200), "kind": kind, "status": "in_progress", "rawInput": arguments})
 }
 
 fn chunk(kind: &str, text: &str) -> Option<Value> {

@@ -14,8 +14,8 @@ pub fn spec() -> ToolSpec {
 }
 
 pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) -> Result<String> {
-    let mut edits = patch::parse(&arguments.required(&["patch", "input"])?)?;
-    let folder = tools.path(arguments.text(&["workdir"])?.unwrap_or_default()).await?;
+    let mut edits = patch::parse(&arguments.required("patch")?)?;
+    let folder = tools.path(arguments.text("workdir")?.unwrap_or_default()).await?;
     for path in edits.iter_mut().flat_map(Edit::paths_mut) {
         *path = folder.join(tools.path(&path).await?);
     }

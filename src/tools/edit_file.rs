@@ -16,13 +16,13 @@ pub fn spec() -> ToolSpec {
 }
 
 pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) -> Result<String> {
-    let path = tools.path(arguments.required(&["path", "file_path", "file"])?).await?;
-    let new = arguments.raw_text(&["new_string", "new_str", "content"])?.context("new_string is missing")?;
-    let edit = match arguments.raw_text(&["old_string", "old_str"])? {
+    let path = tools.path(arguments.required("path")?).await?;
+    let new = arguments.raw_text("new_string")?.context("new_string is missing")?;
+    let edit = match arguments.raw_text("old_string")? {
         None => bail!("old_string is missing; an empty one writes the whole file"),
         Some(old) if old.is_empty() => Edit::Write { path, text: new },
         Some(old) => {
-            Edit::Replace { path, old, new, everywhere: arguments.flag(&["replace_all"])? == Some(true) }
+            Edit::Replace { path, old, new, everywhere: arguments.flag("replace_all")? == Some(true) }
         }
     };
     tools.edit(vec![edit], context).await

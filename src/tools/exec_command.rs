@@ -36,46 +36,43 @@ pub fn spec(can_escalate: bool) -> ToolSpec {
     ToolSpec::new("exec_command", description, parameters)
 }
 
-/// Gives the call as hooks should see it: a command as one line in `cmd`, and a patch as a patch.
-pub fn normalize(name: &str, mut arguments: Arguments) -> Result<(&str, Arguments)> {
-    if name != "exec_command" {
-        return Ok((name, arguments));
-    }
+/// A command as one line in `cmd`, and a patch as a patch.
+pub fn normalize(mut arguments: Arguments) -> Result<(&'static str, Arguments)> {
     let command = command(&arguments)?;
     let Some((folder, patch)) = patch::in_shell_command(&command).transpose()? else {
         arguments.0.insert("cmd".to_owned(), command.into());
-        return Ok((name, arguments));
+        return Ok(("exec_command", arguments));
     };
-    let workdir: PathBuf = arguments.text(&["workdir", "cwd"])?.into_iter().chain(folder).collect();
-    Ok(("apply_patch", Arguments::parse(name, &json!({"patch": patch, "workdir": workdir}).to_string())?))
+    let workdir: PathBuf = arguments.text("workdir")?.into_iter().chain(folder).collect();
+    Ok(("apply_patch", Arguments(serde_json::from_value(json!({"patch": patch, "workdir": workdir}))?)))
 }
 
 pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) -> Result<String> {
-    let (command, workdir) = (arguments.required(&["cmd"])?, arguments.text(&["workdir", "cwd"])?);
+    let (command, workdir) = (arguments.required("cmd")?, arguments.text("workdir")?);
     let request = Request {
         command,
         workdir,
-        tty: arguments.flag(&["tty", "pty"])?,
-        stdin: arguments.flag(&["stdin"])?,
+        tty: arguments.flag("tty")?,
+        stdin: arguments.flag("stdin")?,
         size: None,
-        shell: arguments.text(&["shell"])?.filter(|shell| !NO_SHELL.contains(&shell.to_lowercase().as_str())),
-        login: arguments.flag(&["login"])?,
-        timeout_ms: arguments.number(&["timeout_ms"])?,
+        shell: arguments.text("shell")?.filter(|shell| !NO_SHELL.contains(&shell.to_lowercase().as_str())),
+        login: arguments.flag("login")?,
+        timeout_ms: arguments.number("timeout_ms")?,
     };
-    let escalation = match arguments.text(&["sandbox_permissions"])?.as_deref() {
+    let escalation = match arguments.text("sandbox_permissions")?.as_deref() {
         None | Some("use_default") => None,
         Some("require_escalated") => {
             let prefix = arguments
-                .words(&["prefix_rule"])
-                .or_else(|| shlex::split(arguments.get(&["prefix_rule"])?.as_str()?));
+                .words("prefix_rule")
+                .or_else(|| shlex::split(arguments.get("prefix_rule")?.as_str()?));
             Some(Escalation {
-                justification: arguments.text(&["justification"])?,
+                justification: arguments.text("justification")?,
                 prefix: prefix.unwrap_or_default(),
             })
         }
         Some(other) => bail!("sandbox_permissions is use_default or require_escalated, not {other:?}"),
     };
-    let limit = Yield::resolve(arguments.number(&["yield_time_ms"])?);
+    let limit = Yield::resolve(arguments.number("yield_time_ms")?);
     let command = Command {
         request,
         escalation,
@@ -87,13 +84,12 @@ pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) 
 }
 
 fn command(arguments: &Arguments) -> Result<String> {
-    const NAMES: &[&str] = &["cmd", "command"];
-    match arguments.words(NAMES).as_deref() {
+    match arguments.words("cmd").as_deref() {
         Some([line]) => Ok(line.clone()),
         Some([shell, flag, line]) if shell.ends_with("sh") && ["-c", "-lc"].contains(&flag.as_str()) => {
             Ok(line.clone())
         }
         Some(words) => shlex::try_join(words.iter().map(String::as_str)).context("cmd holds a NUL character"),
-        None => arguments.required(NAMES),
+        None => arguments.required("cmd"),
     }
 }

@@ -4,7 +4,6 @@ use std::io::{Read, Seek, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -86,10 +85,7 @@ impl Toolbox {
             .run_until_cancelled(tokio::time::timeout(Duration::from_millis(limit), child.wait()))
             .await
         else {
-            child
-                .id()
-                .and_then(|id| Pid::from_raw(id as i32))
-                .map(|group| rustix::process::kill_process_group(group, Signal::KILL));
+            process::kill_group(&child);
             ensure!(!cancel.is_cancelled(), "the turn was interrupted");
             bail!("it ran for more than {limit} ms");
         };

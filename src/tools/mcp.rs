@@ -159,7 +159,10 @@ impl Servers {
         for block in result.content {
             match block {
                 ContentBlock::Text(block) => texts.push(block.text),
-                ContentBlock::Image(block) if image.is_none() => image = Image::from_base64(&block.data),
+                ContentBlock::Image(block) => match Image::from_base64(&block.data) {
+                    Some(first) if image.is_none() => image = Some(first),
+                    _ => texts.push(IMAGE_LEFT_OUT.to_owned()),
+                },
                 other => texts.push(serde_json::to_string(&other)?),
             }
         }

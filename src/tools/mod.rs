@@ -20,6 +20,7 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 use serde_json::Value;
 
+pub use arguments::{Arguments, understand};
 pub use spawn_agent::SubAgents;
 
 use crate::checkpoint::Checkpoints;
@@ -28,7 +29,6 @@ use crate::orchestrator::{Call, Orchestrator};
 use crate::protocol::model::{Image, ToolCall, ToolResult};
 use crate::provider::ToolSpec;
 use crate::session::Budget;
-use arguments::Arguments;
 
 /// One agent's tools.
 pub struct Toolbox {
@@ -62,7 +62,7 @@ impl From<String> for Answer {
 
 impl Context<'_> {
     fn budget(&self, arguments: &Arguments) -> Result<Budget> {
-        Ok(Budget::resolve(arguments.number(&["max_output_tokens"])?, self.context_window))
+        Ok(Budget::resolve(arguments.number("max_output_tokens")?, self.context_window))
     }
 }
 
@@ -120,10 +120,8 @@ impl Toolbox {
                 image: None,
             },
         };
-        let (name, cancel) = (call.name.trim().trim_start_matches("functions."), &context.call.cancel);
-        let (name, arguments) = match Arguments::parse(name, &call.arguments)
-            .and_then(|arguments| exec_command::normalize(name, arguments))
-        {
+        let cancel = &context.call.cancel;
+        let (name, arguments) = match understand(call) {
             Ok(call) => call,
             Err(error) => return result_of(Err(error)),
         };

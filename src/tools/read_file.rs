@@ -19,11 +19,11 @@ pub fn spec() -> ToolSpec {
 }
 
 pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) -> Result<Answer> {
-    let name = arguments.required(&["path", "file_path", "file"])?;
+    let name = arguments.required("path")?;
     let job = Job::Read {
         path: tools.path(&name).await?,
-        first_line: arguments.number(&["offset", "start_line"])?.unwrap_or(1) as usize,
-        max_lines: arguments.number(&["limit"])?.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES) as usize,
+        first_line: arguments.number("offset")?.unwrap_or(1) as usize,
+        max_lines: arguments.number("limit")?.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES) as usize,
         max_bytes: Budget::resolve(Some(OUTPUT_TOKENS), context.context_window).0,
     };
     let (Done::Read { path, digest, text, image }, _) = tools.run_job(&job, &name, context).await? else {

@@ -19,5 +19,5 @@ pub fn spec() -> ToolSpec {
 }
 
 pub async fn run(sub_agents: &dyn SubAgents, arguments: &Arguments, context: &Context<'_>) -> Result<String> {
-    sub_agents.spawn(arguments.required(&["task", "prompt", "message"])?, &context.call).await
+    sub_agents.spawn(arguments.required("task")?, &context.call).await
 }

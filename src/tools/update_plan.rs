@@ -19,7 +19,7 @@ pub fn spec() -> ToolSpec {
 }
 
 pub fn run(tools: &Toolbox, arguments: &Arguments) -> Result<String> {
-    let steps = match arguments.get(&["plan", "steps"]).context("plan is missing")? {
+    let steps = match arguments.get("plan").context("plan is missing")? {
         Value::String(text) => serde_json::from_str(text),
         value => serde_json::from_value(value.clone()),
     };

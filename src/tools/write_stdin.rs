@@ -26,10 +26,18 @@ pub fn spec() -> ToolSpec {
     )
 }
 
+/// `chars` as they will be typed.
+pub fn normalize(mut arguments: Arguments) -> Result<Arguments> {
+    if let Some(chars) = arguments.text("chars")? {
+        arguments.0.insert("chars".to_owned(), unescaped(chars).into());
+    }
+    Ok(arguments)
+}
+
 pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) -> Result<String> {
-    let chars = unescaped(arguments.text(&["chars", "input", "text"])?.unwrap_or_default());
-    let signal = arguments.text(&["signal"])?.map(|name| signal(&name)).transpose()?;
-    let Some(id) = arguments.number(&["session_id", "session", "id"])? else {
+    let chars = arguments.text("chars")?.unwrap_or_default();
+    let signal = arguments.text("signal")?.map(|name| signal(&name)).transpose()?;
+    let Some(id) = arguments.number("session_id")? else {
         ensure!(
             chars.is_empty() && signal.is_none(),
             "session_id is missing. {}",
@@ -41,9 +49,9 @@ pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) 
         session: SessionId(id.try_into().context("session_id is too large")?),
         chars,
         signal,
-        close_stdin: arguments.flag(&["close_stdin"])? == Some(true),
-        from_line: arguments.number(&["from_line"])?.filter(|line| *line > 0),
-        limit: Yield::resolve(arguments.number(&["yield_time_ms"])?),
+        close_stdin: arguments.flag("close_stdin")? == Some(true),
+        from_line: arguments.number("from_line")?.filter(|line| *line > 0),
+        limit: Yield::resolve(arguments.number("yield_time_ms")?),
         pattern: arguments.pattern()?,
         budget: context.budget(arguments)?,
     };

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
 use crate::protocol::SessionId;
 use crate::protocol::event::Report;
 use crate::protocol::model::{ToolCall, ToolResult};
 use crate::protocol::receipt::Receipt;
 use crate::protocol::session::{Exit, SessionInfo, State};
 use crate::protocol::text;
+use crate::tools::{self, Arguments};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Verb {
@@ -55,25 +54,12 @@ impl Activity {
     }
 
     pub fn of_call(call: &ToolCall) -> Self {
-        let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-        let field = |name: &str| {
-            arguments
-                .get(name)
-                .filter(|value| !value.is_null())
-                .map(|value| value.as_str().map_or_else(|| value.to_string(), String::from))
-                .filter(|text| !text.is_empty())
-        };
+        let (name, arguments) = tools::understand(call).unwrap_or((&call.name, Arguments::default()));
+        let field = |name| arguments.text(name).ok().flatten();
         let or_empty = |name| field(name).unwrap_or_default();
-        let session = field("session_id")
-            .and_then(|id| id.parse().ok())
-            .map(SessionId)
-            .filter(|_| call.name == "write_stdin");
-        let (verb, subject) = match call.name.as_str() {
-            "exec_command"
-                if or_empty("cmd").contains("*** Begin Patch") && or_empty("cmd").contains("apply_patch") =>
-            {
-                (Verb::Quiet("Patch"), String::new())
-            }
+        let id = arguments.number("session_id").ok().flatten().filter(|_| name == "write_stdin");
+        let session = id.and_then(|id| id.try_into().ok()).map(SessionId);
+        let (verb, subject) = match name {
             "exec_command" => (Verb::Run, field("cmd").unwrap_or_else(|| call.arguments.clone())),
             "write_stdin" if session.is_none() => (Verb::Other("List sessions".to_owned()), String::new()),
             "write_stdin" => match (field("chars"), field("signal")) {
