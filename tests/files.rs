@@ -125,6 +125,16 @@ fn a_patch_applies_whole_or_not_at_all() {
 }
 
 #[test]
+fn a_loosely_written_patch_is_applied_as_meant_or_refused() {
+    let world = World::unconfined();
+    world.write("f", "1\n2\n");
+    let _turn = world.turn();
+    patch(&world, "*** Add File: a\n+a\n\n+b\n\n*** End Patch\nAnd:\n*** Begin Patch\n*** Add File: b\n+c");
+    has!(patch(&world, "*** Update File: f\n@@ -1,0 +2,1 @@\n+between"), "line numbers are not used");
+    assert_eq!(["a", "b", "f"].map(|name| world.read(name)), ["a\n\nb\n", "c\n", "1\n2\n"]);
+}
+
+#[test]
 fn a_match_that_is_missing_or_ambiguous_is_refused_with_the_nearest_lines() {
     let world = world!();
     world.write("f", "fn one() {\n    total += 1;\n}\nfn two() {\n    total += 1;\n}\n");

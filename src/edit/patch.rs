@@ -16,6 +16,19 @@ pub struct Hunk {
     pub anchors: Vec<String>,
     pub lines: Vec<(Sign, String)>,
     pub is_at_end: bool,
+    #[serde(skip)]
+    is_numbered: bool,
+}
+
+impl Hunk {
+    fn has_only_numbers(&self) -> bool {
+        let is_new_or_blank =
+            |(sign, line): &(Sign, String)| *sign == Sign::Add || (*sign == Sign::Keep && line.is_empty());
+        self.is_numbered
+            && !self.is_at_end
+            && self.anchors.is_empty()
+            && self.lines.iter().all(is_new_or_blank)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,21 +39,35 @@ pub enum Sign {
 }
 
 pub fn parse(patch: &str) -> Result<Vec<Edit>> {
-    let mut lines = patch.lines().enumerate().skip_while(|(_, line)| line.trim() != "*** Begin Patch");
-    lines.next().context("a patch starts with the line `*** Begin Patch`")?;
-    let mut edits = Vec::new();
-    for (index, line) in lines {
-        if line.trim_end() == "*** End Patch" {
-            ensure!(!edits.is_empty(), "the patch names no file");
-            return Ok(edits);
+    let (mut edits, mut is_open, mut blanks) = (Vec::new(), None, 0);
+    for (index, line) in patch.lines().enumerate() {
+        if is_open != Some(true) {
+            // Models put words around a patch, and sometimes send several.
+            is_open = (line.trim() == "*** Begin Patch").then_some(true).or(is_open);
+        } else if line.trim_end() == "*** End Patch" {
+            is_open = Some(false);
+        } else {
+            take_line(&mut edits, line, blanks)
+                .with_context(|| format!("line {} of the patch ({})", index + 1, one_line(line, 60)))?;
         }
-        take_line(&mut edits, line)
-            .with_context(|| format!("line {} of the patch ({})", index + 1, one_line(line, 60)))?;
+        blanks = if line.trim().is_empty() { blanks + 1 } else { 0 };
     }
-    bail!("the patch does not end with the line `*** End Patch`")
+    ensure!(
+        !is_open.context("a patch starts with the line `*** Begin Patch`")?,
+        "the patch does not end with the line `*** End Patch`"
+    );
+    ensure!(!edits.is_empty(), "the patch names no file");
+    let is_adrift =
+        |edit: &Edit| matches!(edit, Edit::Update { hunks, .. } if hunks.iter().any(Hunk::has_only_numbers));
+    ensure!(
+        !edits.iter().any(is_adrift),
+        "line numbers are not used to place a hunk; give a line of the file before or after the new ones"
+    );
+    Ok(edits)
 }
 
-fn take_line(edits: &mut Vec<Edit>, line: &str) -> Result<()> {
+/// `blanks` is how many empty lines came just before.
+fn take_line(edits: &mut Vec<Edit>, line: &str, blanks: usize) -> Result<()> {
     let named = |header: &str| line.strip_prefix(header).map(|name| PathBuf::from(name.trim()));
     if let Some(path) = named("*** Add File:") {
         edits.push(Edit::Write { path, text: String::new() });
@@ -52,7 +79,9 @@ fn take_line(edits: &mut Vec<Edit>, line: &str) -> Result<()> {
         match (edits.last_mut(), named("*** Move to:")) {
             (Some(Edit::Update { move_to, .. }), Some(path)) => *move_to = Some(path),
             (Some(Edit::Update { hunks, .. }), None) => take_hunk_line(hunks, line)?,
-            (Some(Edit::Write { text, .. }), _) if line.starts_with('+') => text.extend([&line[1..], "\n"]),
+            (Some(Edit::Write { text, .. }), _) if line.starts_with('+') => {
+                text.extend([&"\n".repeat(blanks), &line[1..], "\n"])
+            }
             _ if line.trim().is_empty() => {}
             (Some(Edit::Write { .. }), _) => bail!("each line of a new file starts with +"),
             _ => bail!("expected `*** Add File:`, `*** Update File:` or `*** Delete File:`"),
@@ -70,7 +99,9 @@ fn take_hunk_line(hunks: &mut Vec<Hunk>, line: &str) -> Result<()> {
     }
     let Some(hunk) = hunks.last_mut() else { return Ok(()) };
     match (header, line.split_at_checked(1)) {
-        (Some(header), _) if LINE_NUMBERS.as_ref().is_some_and(|numbers| numbers.is_match(header)) => {}
+        (Some(header), _) if LINE_NUMBERS.as_ref().is_some_and(|numbers| numbers.is_match(header)) => {
+            hunk.is_numbered = true
+        }
         (Some(header), _) => hunk.anchors.extend(
             Some(header.trim().trim_end_matches("@@").trim().to_owned()).filter(|anchor| !anchor.is_empty()),
         ),
