@@ -141,7 +141,11 @@ fn reasoning_and_signatures_go_back_unchanged_and_only_to_their_origin() {
 fn rate_limits_and_server_errors_are_retried_visibly() {
     let world = World::unconfined();
     let turn = world.start(&["exec", "hello"]);
-    world.model.request().refuse(429, "retry-after: 1\r\n", &json!({"error": {"message": "Slow down"}}));
+    world.model.request().refuse(
+        429,
+        "retry-after: 1\r\n",
+        &json!({"error": {"message": "Slow down", "see": "billing"}}),
+    );
     world.model.request().refuse(
         503,
         "retry-after-ms: 5\r\n",

@@ -20,9 +20,10 @@ const OVERFLOW_SIGNS: [&str; 9] = [
     "maximum number of tokens",
     "request_too_large",
 ];
-/// These come with the status of a rate limit, and waiting does not help.
-const OUT_OF_CREDIT_SIGNS: [&str; 2] = ["insufficient_quota", "billing"];
-const PERMANENT_SIGNS: [&str; 4] = ["invalid_request", "invalid_prompt", "authentication", "permission"];
+/// Comes with the status of a rate limit, and waiting does not help. Servers speak of billing in both cases.
+const OUT_OF_CREDIT: &str = "insufficient_quota";
+const PERMANENT_SIGNS: [&str; 6] =
+    ["invalid_request", "invalid_prompt", "authentication", "permission", "billing_", OUT_OF_CREDIT];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -55,12 +56,12 @@ impl Failure {
             |status| format!("the server answered {status}: {detail}"),
         );
         match status {
-            Some(429) if says(&OUT_OF_CREDIT_SIGNS) => Self::Fatal(message),
+            Some(429) if says(&[OUT_OF_CREDIT]) => Self::Fatal(message),
             Some(429) => Self::Passing { message, retry_after },
             Some(413) => Self::Overflow(message),
             _ if says(&OVERFLOW_SIGNS) => Self::Overflow(message),
             Some(408 | 409 | 500..) => Self::Passing { message, retry_after },
-            None if !says(&PERMANENT_SIGNS) && !says(&OUT_OF_CREDIT_SIGNS) => Self::passing(message),
+            None if !says(&PERMANENT_SIGNS) => Self::passing(message),
             _ => Self::Fatal(message),
         }
     }

@@ -23,7 +23,8 @@ const DEFAULT_RETRIES: u32 = 4;
 const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(300);
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(120);
-const MAX_BODY_BYTES: usize = 8 << 20;
+/// Of a reply without its framing. It must fit in a message to a client.
+const MAX_BODY_BYTES: usize = 16 << 20;
 const MAX_STREAM_BYTES: usize = 256 << 20;
 
 pub struct Provider {
@@ -169,7 +170,9 @@ impl Provider {
                 tokio::task::spawn_local(async move {
                     tokio::time::timeout(FIRST_BACKOFF, response.chunk()).await.is_ok()
                 });
-                return Ok(assembler.finish());
+                let (completion, replay) = assembler.finish();
+                check_size(serde_json::to_vec(&(&completion.reply, &replay)).map_or(0, |json| json.len()))?;
+                return Ok((completion, replay));
             } else if is_over {
                 return Err(Failure::passing("the connection closed before the reply was complete"));
             }
@@ -237,10 +240,9 @@ impl Provider {
 
     async fn whole_body(&self, mut response: Response) -> Result<String, Failure> {
         let mut bytes = Vec::new();
-        while let Some(chunk) =
-            self.patiently(response.chunk()).await?.filter(|_| bytes.len() < MAX_BODY_BYTES)
-        {
+        while let Some(chunk) = self.patiently(response.chunk()).await? {
             bytes.extend(chunk);
+            check_size(bytes.len())?;
         }
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
@@ -267,6 +269,16 @@ impl Provider {
             }
         })
     }
+}
+
+fn check_size(bytes: usize) -> Result<(), Failure> {
+    if bytes > MAX_BODY_BYTES {
+        return Err(Failure::Fatal(format!(
+            "the server's reply is larger than the limit of {} MiB",
+            MAX_BODY_BYTES >> 20
+        )));
+    }
+    Ok(())
 }
 
 /// Some servers send no id, or the same one every time.
