@@ -431,6 +431,18 @@ fn typing_never_answers_a_card_and_the_draft_survives() {
 }
 
 #[test]
+fn a_script_that_joins_a_persons_turn_leaves_them_its_cards() {
+    let world = world!();
+    let tty = world.chat();
+    world.model.peek(|_| ());
+    let _script = world.start(&["exec", "--resume", &world.conversation(), "from a script"]);
+    tty.wait_for("queued: from a script");
+    world.model.start_calls(&[escalated("true")]);
+    tty.answer("y");
+    has!(world.model.result(), "exited with code 0");
+}
+
+#[test]
 fn cards_queue_and_the_first_of_two_clients_settles_each() {
     let world = world!();
     let first = world.chat();

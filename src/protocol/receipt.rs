@@ -119,21 +119,24 @@ impl Receipt {
         self.outcome != Outcome::Granted
     }
 
-    /// The words that both the person and the model read. The first line stands alone.
-    pub fn lines(&self) -> Vec<String> {
-        let Denial { program, rule, grant, .. } = &self.denial;
+    /// The first line, as what happened and the details after it.
+    pub fn headline(&self) -> (String, String) {
+        let Denial { program, rule, .. } = &self.denial;
         let verdict = if self.is_denial() { "denied" } else { "held" };
         let by = program.as_ref().map(|name| format!("by {}; ", one_line(name, 40)));
         let certainty = match self.certainty {
             Certainty::Confirmed => "confirmed",
             Certainty::Inferred => "inferred",
         };
-        let (action, by) = (self.denial.action(), by.unwrap_or_default());
-        let mut first = format!("Sandbox {verdict}: {action} ({by}{rule}; {certainty})");
-        if self.count > 1 {
-            first += &format!(", and {} more like it", self.count - 1);
-        }
-        let mut lines = vec![first];
+        let more = (self.count > 1).then(|| format!(", and {} more like it", self.count - 1));
+        let (action, by, more) = (self.denial.action(), by.unwrap_or_default(), more.unwrap_or_default());
+        (format!("Sandbox {verdict}: {action}"), format!(" ({by}{rule}; {certainty}){more}"))
+    }
+
+    /// The words that both the person and the model read. The first line stands alone.
+    pub fn lines(&self) -> Vec<String> {
+        let ((action, details), grant) = (self.headline(), &self.denial.grant);
+        let mut lines = vec![action + &details];
         lines.extend(self.retry.map(|retry| retry.to_string()));
         lines.extend(grant.as_ref().map(|grant| match self.outcome {
             Outcome::Refused => format!("Narrowest grant: {grant}"),

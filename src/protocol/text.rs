@@ -1,5 +1,7 @@
 //! Text from people, models and programs, made safe and short enough to show.
 
+use unicode_segmentation::UnicodeSegmentation;
+
 /// Spells out whatever could steer a terminal or hide from a reader. Keeps newlines and tabs.
 pub fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
@@ -28,7 +30,22 @@ pub fn one_line(text: &str, max_chars: usize) -> String {
     if line.chars().count() <= max_chars {
         return line;
     }
-    line.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect()
+    let mut room = max_chars;
+    let fits = |grapheme: &&str| {
+        room = room.saturating_sub(grapheme.chars().count());
+        room > 0
+    };
+    line.graphemes(true).take_while(fits).chain(["…"]).collect()
+}
+
+/// JSON that is safe to print: some terminals act on the C1 controls, which JSON may leave as they are.
+pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    let plain = serde_json::to_string(value)?;
+    let mut safe = String::with_capacity(plain.len());
+    for c in plain.chars() {
+        if c.is_control() { safe += &format!("\\u{:04x}", c as u32) } else { safe.push(c) }
+    }
+    Ok(safe)
 }
 
 /// The last `count` lines.
@@ -72,6 +89,10 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// "850ms", "12s", "3m", "5h", "2d".
+pub fn age(since_ms: u64, now_ms: u64) -> String {
+    duration(now_ms.saturating_sub(since_ms).max(1000))
+}
+
 pub fn duration(ms: u64) -> String {
     match ms / 1000 {
         0 => format!("{ms}ms"),
@@ -91,4 +112,9 @@ mod tests {
         assert_eq!(visible("a\x1b[2J\u{202e}b\r\n"), "a␛[2J<U+202E>b␍\n");
         assert_eq!(one_line("one\ntwo three", 8), "one⏎two…");
     }
+}
+
+#[test]
+fn a_line_is_cut_between_graphemes() {
+    assert_eq!(["abcde", "abcdef", "abce\u{301}f"].map(|text| one_line(text, 5)), ["abcde", "abcd…", "abc…"]);
 }

@@ -14,13 +14,13 @@ use super::text::{self, Break, Row, Sheet, code, diff, plain, short_path, span};
 use super::theme::{BOLD, REVERSED, Theme};
 use super::viewport::Viewport;
 use crate::protocol::CardId;
-use crate::protocol::approval::{Card, Kind};
+use crate::protocol::approval::{Answer, Card, Kind};
 
 /// A key answers only with a pause on both sides of it, which no word of a sentence has.
 const PAUSE_BEFORE: Duration = Duration::from_millis(500);
-const PAUSE_AFTER: Duration = Duration::from_millis(200);
-/// Someone who is writing may stop for a while between two letters.
-const PAUSES_WHILE_DRAFTING: [Duration; 2] = [Duration::from_millis(1000), Duration::from_millis(500)];
+const PAUSE_AFTER: Duration = Duration::from_millis(500);
+/// Before a key, for someone who is writing; and after one whose answer lasts, as "please" starts with.
+const LONG_PAUSE: Duration = Duration::from_millis(1000);
 pub const MESSAGE_KEY: char = 'm';
 
 pub struct CardView {
@@ -52,20 +52,25 @@ impl CardView {
 
     /// Gives back a key that turns out to have been the start of a word.
     pub fn disarm(&mut self, now: Instant, is_drafting: bool) -> Option<char> {
-        self.arms_at = Some(now + if is_drafting { PAUSES_WHILE_DRAFTING[0] } else { PAUSE_BEFORE });
+        self.arms_at = Some(now + if is_drafting { LONG_PAUSE } else { PAUSE_BEFORE });
         self.pressed.take().map(|(key, _)| key)
     }
 
     /// Tells whether it took the key.
-    pub fn press(&mut self, card: &Card, key: char, now: Instant, is_drafting: bool) -> bool {
+    pub fn press(&mut self, card: &Card, key: char, now: Instant) -> bool {
         let is_answer =
             key == MESSAGE_KEY || card.question.choices.iter().any(|choice| choice.answer.key() == key);
         let takes_it = is_answer && self.arms_at.is_none() && self.pressed.is_none();
         if takes_it {
-            self.pressed =
-                Some((key, now + if is_drafting { PAUSES_WHILE_DRAFTING[1] } else { PAUSE_AFTER }));
+            let lasts = [Answer::Conversation, Answer::Project].iter().any(|answer| answer.key() == key);
+            self.pressed = Some((key, now + if lasts { LONG_PAUSE } else { PAUSE_AFTER }));
         }
         takes_it
+    }
+
+    /// Lets the key that was pressed count without its pause.
+    pub fn confirm(&mut self, now: Instant) {
+        self.pressed = self.pressed.map(|(key, _)| (key, now));
     }
 
     pub fn is_pressed(&self) -> bool {

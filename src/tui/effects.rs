@@ -27,7 +27,7 @@ impl Driver<'_> {
             Effect::Send(op) => self.host.post(&op),
             Effect::Submit(text) => {
                 let message = mentions::message(text.clone(), paths, &self.conversation.workspace)
-                    .inspect_err(|_| self.app.draft.set(&text))?;
+                    .inspect_err(|_| self.app.set_draft(&text))?;
                 self.host.post(&Op::Submit(message));
             }
             Effect::Attach(id) => {
@@ -81,7 +81,7 @@ impl Driver<'_> {
                 self.switch_to(fork)?;
                 turn.and_then(|turn| manage::turns(&records).get(turn - 1).copied())
                     .into_iter()
-                    .for_each(|(_, text)| self.app.draft.set(text));
+                    .for_each(|(_, text)| self.app.set_draft(text));
                 self.app.flash("This is the fork");
             }
             Effect::Delete(id) => {
@@ -126,7 +126,7 @@ impl Driver<'_> {
             status.with_context(|| format!("can't start {program}; set EDITOR"))?.success(),
             "{program} failed, so the draft is as it was"
         );
-        self.app.draft.set(text_file::read(file.path(), MAX_DRAFT_FILE_BYTES)?.trim_end());
+        self.app.set_draft(text_file::read(file.path(), MAX_DRAFT_FILE_BYTES)?.trim_end());
         Ok(())
     }
 

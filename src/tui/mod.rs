@@ -27,7 +27,7 @@ use rustix::event::{PollFd, PollFlags};
 pub use attach::{Parting, attach};
 
 use crate::client;
-use crate::config::{self, Paths};
+use crate::config::Paths;
 use crate::os::channel::Channel;
 use crate::os::{self, process};
 use crate::protocol::event::{Level, Op};
@@ -90,11 +90,7 @@ pub fn run(
     overrides: Vec<String>,
     opening: Opening,
 ) -> Result<Departure> {
-    let config = config::load(
-        paths,
-        Some(&conversation.workspace),
-        &[&conversation.overrides[..], &overrides].concat(),
-    )?;
+    let config = conversation.config(paths, &overrides)?;
     let mut terminal = Terminal::open(config.tui.mouse != Some(false))?;
     let mut host = client::connect(paths, &conversation.id, Some(0), true)?;
     if !overrides.is_empty() {
@@ -106,7 +102,7 @@ pub fn run(
     let mut app = App::new(config, theme, paths.home.clone(), terminal.size());
     match opening {
         Opening::Message(text) if has_provider => app.effects.push(Effect::Submit(text)),
-        Opening::Message(text) => app.draft.set(&text),
+        Opening::Message(text) => app.set_draft(&text),
         Opening::ResumePicker => app.effects.push(Effect::ListConversations(ConversationMenu::Resume)),
         Opening::Plain => {}
     }
@@ -329,7 +325,7 @@ impl Driver<'_> {
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(bytes: &[u8]) {
     let (mut decoder, now, theme) =
-        (Decoder::default(), Instant::now(), Theme::of(config::ThemeChoice::Dark));
+        (Decoder::default(), Instant::now(), Theme::of(crate::config::ThemeChoice::Dark));
     let mut app =
         App::new(Default::default(), theme, "/".into(), crate::protocol::session::Size { rows: 9, cols: 20 });
     *app.transcript.streamed(transcript::Stream::Text) = String::from_utf8_lossy(bytes).into_owned();

@@ -52,9 +52,16 @@ impl<T> Picker<T> {
         Self { shown: (0..items.len()).collect(), items, selected: 0 }
     }
 
-    /// Keeps the place of the selection.
-    pub fn refill(&mut self, items: Vec<Item<T>>) {
-        *self = Self { selected: self.selected.min(items.len().saturating_sub(1)), ..Self::new(items) };
+    /// The selection stays on its item, or else in its place.
+    pub fn refill(&mut self, items: Vec<Item<T>>)
+    where
+        T: PartialEq,
+    {
+        let same = items.iter().position(|item| Some(&item.value) == self.selected());
+        *self = Self {
+            selected: same.unwrap_or(self.selected.min(items.len().saturating_sub(1))),
+            ..Self::new(items)
+        };
     }
 
     pub fn narrow(&mut self, query: &str) {

@@ -143,7 +143,7 @@ impl Viewport {
         let Some(from) = self.found.or(edge.copied()).filter(|_| !needle.is_empty()) else {
             return needle.is_empty();
         };
-        let count = blocks.count();
+        let count @ 1.. = blocks.count() else { return false };
         // All the way round, and so the first block twice.
         for step in 0..=count {
             let block =

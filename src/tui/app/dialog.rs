@@ -38,7 +38,7 @@ pub(super) enum Purpose {
     },
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Pick {
     Session(SessionId),
     Model(String),
@@ -151,7 +151,7 @@ impl App {
         let item = |Conversation { id, workspace, title, updated_ms, .. }| {
             let detail = format!(
                 "{} ago · {} · {id}",
-                text::duration(self.now_ms.saturating_sub(updated_ms).max(1000)),
+                text::age(updated_ms, self.now_ms),
                 short_path(&workspace, &self.home)
             );
             Item::new(
@@ -198,7 +198,7 @@ impl App {
     pub(super) fn refresh_session_menu(&mut self) {
         let item = |session: &LiveSession| {
             let (info, ports) = (&session.info, session.ports.iter().map(|port| format!(":{}", port.number)));
-            let age = text::duration(self.now_ms.saturating_sub(info.started_ms).max(1000));
+            let age = text::age(info.started_ms, self.now_ms);
             let doing = if session.needs_person() {
                 format!("NEEDS YOU: {}", session.doing())
             } else {
@@ -318,7 +318,7 @@ impl App {
                 ];
                 return self.open_menu(format!("Delete \"{}\"?", text::one_line(&title, 40)), items);
             }
-            (_, Some(Pick::Draft(text))) => return self.draft.set(&text),
+            (_, Some(Pick::Draft(text))) => return self.set_draft(&text),
             // What matches nothing was probably meant for the composer.
             (_, None) => return self.draft.insert(&line),
             (_, Some(Pick::Nothing)) => return,

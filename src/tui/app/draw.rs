@@ -184,7 +184,10 @@ impl App {
     fn draw_status(&self, buffer: &mut Buffer, line: Rect) {
         let (theme, Some(overview)) = (&self.transcript.theme, &self.overview) else { return };
         let is_open = overview.sandbox_mode == "danger-full-access";
-        let used = (self.transcript.context_tokens * 100)
+        let used = self
+            .transcript
+            .context_tokens
+            .saturating_mul(100)
             .checked_div(overview.context_window)
             .filter(|_| self.transcript.context_tokens > 0);
         let parts = [

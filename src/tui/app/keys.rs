@@ -98,7 +98,7 @@ impl App {
         let (Some(view), Some(card)) = (&mut self.card, self.transcript.cards.first()) else { return false };
         let is_long = view.rows.len() > view.view.area.height.into();
         if let (None, Stroke::Char(key)) = (&view.message, stroke)
-            && view.press(card, *key, self.now, !self.draft.text().is_empty())
+            && view.press(card, *key, self.now)
         {
             return true;
         }
@@ -116,8 +116,9 @@ impl App {
             (None, Stroke::Action(Action::Interrupt)) if self.transcript.turn_started_ms.is_none() => {
                 self.answer(Answer::No, None)
             }
-            // An answer may be followed by Enter out of habit.
-            (None, Stroke::Action(Action::Submit)) if is_pressed && self.draft.text().is_empty() => {}
+            (None, Stroke::Action(Action::Submit)) if is_pressed && self.draft.text().is_empty() => {
+                view.confirm(self.now)
+            }
             (None, _) => {
                 self.disarm_card();
                 // The draft stays as it is until the card is settled; a command still runs.
@@ -157,6 +158,7 @@ impl App {
         let (is_empty, is_working) =
             (self.draft.text().is_empty(), self.transcript.turn_started_ms.is_some());
         let session = self.current_session().map(|session| (session.info.id, session.info.tty));
+        self.recalled.take_if(|_| matches!(stroke, Stroke::Char(_) | Stroke::Paste(_)));
         match stroke {
             Stroke::Action(Action::Delete) if is_empty && !bytes.ends_with(b"~") => {
                 self.effects.push(Effect::Quit)
@@ -167,7 +169,7 @@ impl App {
             Stroke::Action(action) => match (action, session) {
                 (Action::Submit, _) => self.submit(),
                 (Action::Newline, _) => self.draft.insert("\n"),
-                (Action::Cancel, _) if !is_empty => self.draft.set(""),
+                (Action::Cancel, _) if !is_empty => self.set_draft(""),
                 (Action::Interrupt | Action::Cancel, _) if is_working => {
                     self.effects.push(Effect::Send(Op::Interrupt))
                 }
@@ -211,7 +213,8 @@ impl App {
             .map(|message| message.text.as_str())
             .chain([self.draft.text()])
             .collect();
-        self.draft.set(texts.join("\n").trim_end());
+        let text = texts.join("\n");
+        self.set_draft(text.trim_end());
         self.effects.push(Effect::Send(Op::Unqueue));
     }
 
@@ -219,7 +222,7 @@ impl App {
         let (steps, draft) = self.recalled.take().unwrap_or_else(|| (0, self.draft.text().to_owned()));
         let steps = if is_back { (steps + 1).min(self.history().len()) } else { steps.saturating_sub(1) };
         let text = steps.checked_sub(1).map_or(draft.clone(), |index| self.history()[index].to_owned());
-        self.draft.set(&text);
+        self.set_draft(&text);
         self.recalled = (steps > 0).then_some((steps, draft));
     }
 
@@ -248,7 +251,8 @@ impl App {
 
     pub(super) fn copy(&mut self, text: String) {
         self.flash(format!("Copied {}", text::count(text.chars().count(), "character")));
-        self.effects.push(Effect::Copy(text));
+        // A control code could end the paste early, and run the rest in the shell that it is pasted into.
+        self.effects.push(Effect::Copy(text::visible(&text)));
     }
 }
 

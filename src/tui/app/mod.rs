@@ -88,8 +88,7 @@ pub struct App {
     older_messages: Option<Vec<String>>,
     /// How far back in the history the draft is from, and what it was before.
     recalled: Option<(usize, String)>,
-    /// A `!` command of this client, which is attached to as soon as it wants the keyboard.
-    own_command: Option<(String, Option<SessionId>)>,
+    auto_attach: Option<AutoAttach>,
     flash: Option<(String, Instant)>,
     /// When the person last typed, in a session, a line that they have not ended.
     last_session_key: Option<Instant>,
@@ -98,6 +97,13 @@ pub struct App {
     has_rich_keys: bool,
     now: Instant,
     now_ms: u64,
+}
+
+/// What is attached to as soon as it wants the keyboard.
+enum AutoAttach {
+    /// A `!` command of this client, whose session is not known yet.
+    Command(String),
+    Session(SessionId),
 }
 
 #[derive(Default)]
@@ -131,7 +137,7 @@ impl App {
             pane: Pane::default(),
             older_messages: None,
             recalled: None,
-            own_command: None,
+            auto_attach: None,
             flash: None,
             last_session_key: None,
             deaf_until: None,
@@ -181,16 +187,16 @@ impl App {
             .transcript
             .turn_started_ms
             .is_some_and(|started| record.time_ms.saturating_sub(started) > LONG_TURN_MS);
-        match (&record.event, &mut self.own_command) {
+        match (&record.event, &self.auto_attach) {
             (Event::TurnEnded { .. }, _)
                 if is_live && self.has_focus.map_or(was_long, |has_focus| !has_focus) =>
             {
                 self.effects.push(Effect::Notify("the turn has ended"))
             }
-            (Event::SessionStarted { session, call_id: None }, Some((command, id)))
+            (Event::SessionStarted { session, call_id: None }, Some(AutoAttach::Command(command)))
                 if *command == session.command =>
             {
-                *id = Some(session.id)
+                self.auto_attach = Some(AutoAttach::Session(session.id))
             }
             _ => {}
         }
@@ -232,13 +238,16 @@ impl App {
                 .for_each(|answer| self.answer(answer, None)),
             None => {}
         }
-        let own = self.session(self.own_command.as_ref().and_then(|(_, id)| *id));
+        let own = match self.auto_attach {
+            Some(AutoAttach::Session(id)) => self.session(Some(id)),
+            _ => None,
+        };
         let wanting = own.filter(|session| {
             !session.is_held
                 && (session.is_full_screen || matches!(session.input, Input::Blocked | Input::Password))
         });
         if let Some(id) = wanting.map(|session| session.info.id).filter(|_| self.card.is_none()) {
-            self.own_command = None;
+            self.auto_attach = None;
             self.effects.extend(
                 (self.draft.text().is_empty() && self.dialog.is_none()).then_some(Effect::Attach(id)),
             );
@@ -264,7 +273,7 @@ impl App {
 
     /// The person had to leave a session to answer for it, and goes back once that is done.
     pub fn return_after_card(&mut self, id: SessionId) {
-        self.own_command = Some((String::new(), Some(id)));
+        self.auto_attach = Some(AutoAttach::Session(id));
         self.disarm_card();
     }
 
@@ -326,6 +335,12 @@ impl App {
     pub fn say(&mut self, level: Level, text: impl Into<String>) {
         self.transcript.notice(level, text);
         self.view.go_to_end();
+    }
+
+    /// What was known about the old text goes with it.
+    pub fn set_draft(&mut self, text: &str) {
+        self.draft.set(text);
+        (self.recalled, self.completion.offer) = (None, None);
     }
 
     pub fn flash(&mut self, text: impl Into<String>) {

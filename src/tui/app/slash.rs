@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{App, ConversationMenu, Effect};
+use super::{App, AutoAttach, ConversationMenu, Effect};
 use crate::config::string_override;
 use crate::protocol::event::{Level, Op};
 use crate::protocol::session::Size;
@@ -38,7 +38,7 @@ impl App {
                     rows: self.size.rows.max(5),
                 },
             );
-            self.own_command = Some((command.clone(), None));
+            self.auto_attach = Some(AutoAttach::Command(command.clone()));
             self.effects.push(Effect::Send(Op::Shell { command, size }));
         } else if !first.is_empty() {
             self.effects.push(Effect::Submit(typed.trim_end().to_owned()));
@@ -84,7 +84,12 @@ impl App {
             (Command::Effort, [level]) => {
                 set("reasoning_effort", if *level == "default" { "" } else { level })
             }
-            (Command::Set, [_, ..]) => Effect::Send(Op::Configure { overrides: vec![arguments.to_owned()] }),
+            (Command::Set, [_, ..]) => {
+                if arguments.starts_with("tui.") || arguments.starts_with("keys.") {
+                    self.say(Level::Info, "Keys and looks change when this conversation is next resumed.");
+                }
+                Effect::Send(Op::Configure { overrides: vec![arguments.to_owned()] })
+            }
             (Command::Trust, []) => Effect::Send(Op::Trust),
             (Command::Retry, []) => Effect::Send(Op::Retry),
             (Command::Compact, []) => Effect::Send(Op::Compact),

@@ -218,3 +218,55 @@ fn the_rest_of_a_password_does_not_reach_the_draft_when_its_session_ends() {
         app.draft.text() == "next" && !app.effects.iter().any(|effect| matches!(effect, Effect::Submit(_)))
     );
 }
+
+#[test]
+fn slow_typing_answers_no_card_and_enter_confirms_a_key_at_once() {
+    let has_answered =
+        |app: &App| app.effects.iter().any(|effect| matches!(effect, Effect::Send(Op::Answer { .. })));
+    for (words, gap_ms) in [("yes, no", 400), ("and so", 900)] {
+        let mut app = with_card("command", "make");
+        for key in words.chars() {
+            press(&mut app, &key.to_string());
+            app.tick(app.now + Duration::from_millis(gap_ms), NOW_MS);
+        }
+        assert!(app.draft.text() == words && !has_answered(&app));
+    }
+    let mut app = with_card("command", "make");
+    ["a", "\r"].iter().for_each(|key| press(&mut app, key));
+    app.tick(app.now, NOW_MS);
+    assert!(has_answered(&app));
+}
+
+#[test]
+fn a_draft_from_elsewhere_drops_the_old_ones_suggestions() {
+    let mut app = started();
+    app.set_files(vec!["src/main.rs".to_owned()]);
+    press(&mut app, "hello @src");
+    app.set_draft("hi");
+    press(&mut app, "\r");
+    assert!(matches!(app.effects.last(), Some(Effect::Submit(text)) if text == "hi"));
+}
+
+#[test]
+fn a_command_that_only_mentions_a_patch_stays_in_the_transcript() {
+    let mut app = started();
+    let arguments = json!({"cmd": "rm f # apply_patch *** Begin Patch"}).to_string();
+    record(
+        &mut app,
+        "assistant",
+        json!({"calls": [{"id": "a", "name": "exec_command", "arguments": arguments}]}),
+    );
+    record(&mut app, "tool_result", json!({"call_id": "a", "text": "told"}));
+    assert!(screen(&mut app, 80, 24).contains("$ rm f"));
+}
+
+#[test]
+fn the_chosen_session_stays_chosen_when_an_earlier_one_ends() {
+    let mut app = with_sessions();
+    app.sessions.insert(0, app.sessions[0].clone());
+    app.sessions[0].info.id = SessionId(1);
+    app.choose_session();
+    press(&mut app, "\x1b[B");
+    app.on_sessions(app.sessions[1..].to_vec());
+    assert_eq!(app.previewed_session(), Some(SessionId(2)));
+}

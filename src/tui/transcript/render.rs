@@ -245,18 +245,11 @@ impl Painter<'_> {
     fn receipt(&mut self, receipt: &Receipt, session: Option<SessionId>) {
         let style = if receipt.is_denial() { self.theme.warning } else { self.theme.good };
         self.sheet.rule(span("▌ ", style));
-        for (index, line) in receipt.lines().into_iter().enumerate() {
-            match line.rfind(" (").filter(|_| index == 0).map(|split| line.split_at(split)) {
-                Some((action, detail)) => {
-                    let whose = session.map(|id| span(format!(" · session {id}"), self.theme.faint));
-                    self.sheet.write(
-                        [span(action, style.patch(BOLD)), plain(detail)].into_iter().chain(whose).collect(),
-                        Break::AtWords,
-                    );
-                }
-                None => self.sheet.say(line, self.theme.faint),
-            }
-        }
+        let (action, details) = receipt.headline();
+        let whose = session.map(|id| span(format!(" · session {id}"), self.theme.faint));
+        let headline = [span(action, style.patch(BOLD)), plain(details)].into_iter().chain(whose);
+        self.sheet.write(headline.collect(), Break::AtWords);
+        receipt.lines().iter().skip(1).for_each(|line| self.sheet.say(line, self.theme.faint));
         self.sheet.outdent();
     }
 
