@@ -1,7 +1,8 @@
 //! What turns changed, and taking the last one back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -98,9 +99,13 @@ pub fn plan_undo(place: &Place, db: &mut Connection) -> Result<UndoPlan> {
     let changed = turn.changed(db)?;
     let ignores_changed =
         changed.iter().any(|name| name.ends_with(b".gitignore") || name.ends_with(b".ignore"));
-    let has_copy = |content: &Option<Vec<u8>>| -> Result<bool> {
-        let sql = "SELECT EXISTS (SELECT 1 FROM versions WHERE id <= ?1 AND content = ?3 AND path IN (SELECT path FROM versions WHERE id > ?1 AND id <= ?2))";
-        Ok(db.query_one(sql, (turn.first_mark, turn.last_mark, content), |row| row.get(0))?)
+    let hasher = RandomState::new();
+    let earlier_content = |name: &Vec<u8>| {
+        Ok(Version::at(db, name, turn.first_mark)?.bytes().map(|bytes| hasher.hash_one(bytes)))
+    };
+    let copies: HashSet<Option<u64>> = changed.iter().map(earlier_content).collect::<Result<_>>()?;
+    let has_copy = |version: &Version| {
+        version.bytes().is_some_and(|bytes| copies.contains(&Some(hasher.hash_one(bytes))))
     };
     let (mut restorable, mut diff, mut edited, mut unkept) =
         (Vec::new(), String::new(), Vec::new(), Vec::new());
@@ -114,7 +119,7 @@ pub fn plan_undo(place: &Place, db: &mut Connection) -> Result<UndoPlan> {
         // have stopped being ignored. Removing it would then remove the only one.
         let is_older = before == Version::ABSENT
             && born_ms().map_or(ignores_changed, |born| born + CLOCK_SLACK_MS < turn.started_ms);
-        if before.content.is_none() || after.content.is_none() || (is_older && !has_copy(&after.content)?) {
+        if before.content.is_none() || after.content.is_none() || (is_older && !has_copy(&after)) {
             unkept.push(name);
         } else if Version::on_disk(&path) != after {
             edited.push(name);

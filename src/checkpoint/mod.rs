@@ -192,6 +192,22 @@ async fn execute<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await?
 }
 
+/// Removes the copies of workspaces in which perch has not been used for as long as turns are kept.
+pub fn remove_unused(paths: &Paths) {
+    let files = paths.checkpoints().read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    for database in files.filter(|path| path.extension().is_some_and(|extension| extension == "db")) {
+        // Each job makes the lock afresh. It stays, since another may be about to take it.
+        let Ok(lock) = std::fs::File::open(database.with_extension("lock")) else { continue };
+        let unused =
+            lock.metadata().and_then(|lock| lock.modified()).ok().and_then(|time| time.elapsed().ok());
+        if unused > Some(Duration::from_millis(KEPT_MS)) && lock.try_lock().is_ok() {
+            for extension in ["db-wal", "db-shm", "db"] {
+                let _ = std::fs::remove_file(database.with_extension(extension));
+            }
+        }
+    }
+}
+
 fn forget_old(db: &Connection) -> Result<()> {
     let limit = os::now_ms().saturating_sub(KEPT_MS) as i64;
     if db.execute("DELETE FROM turns WHERE started_ms < ?", [limit])? > 0 {

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::handle::status_on_disk;
 use super::remote::Marker;
+use crate::checkpoint;
 use crate::config::Paths;
 use crate::os::lock::{self, Holder};
 use crate::protocol::SessionId;
@@ -32,6 +33,7 @@ pub fn sweep(store: &Store, paths: &Paths) -> Vec<anyhow::Error> {
         Ok(ids) => ids.into_iter().for_each(|id| _ = std::fs::remove_dir_all(paths.session(id))),
         Err(error) => failures.push(error),
     }
+    checkpoint::remove_unused(paths);
     for path in paths.run().read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
         match path.extension().and_then(|extension| extension.to_str()) {
             Some("warden") => warden::clear_if_dead(&path),
