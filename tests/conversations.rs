@@ -177,6 +177,7 @@ fn conversations_can_be_forked_searched_exported_and_deleted() {
     let original = world.conversation();
     tty.enter("second question");
     answer("Second answer.");
+    has!(world.run(&["delete", ""]).stderr, "there is no conversation");
     tty.enter("/export");
     has!(
         eventually("the export", || Some(world.read(&format!("perch-{original}.md")))
@@ -205,6 +206,33 @@ fn conversations_can_be_forked_searched_exported_and_deleted() {
     has!(world.run(&["conversations"]).stdout, "Fork: about"; not original);
     assert!(world.sessions().is_empty() && !world.path("../perch/state/sessions/1").exists());
     has!(world.all_state(); not "Second answer.");
+}
+
+#[test]
+fn a_fork_from_before_a_steering_message_does_not_send_it() {
+    let world = World::unconfined();
+    let tty = world.chat();
+    world.model.peek(|_| ());
+    tty.enter("a wrong turn");
+    tty.wait_for("queued: a wrong turn");
+    world.model.say("First answer.");
+    world.model.say("Second answer.");
+    tty.wait_until("the end", |seen| {
+        seen.text().contains("Second answer.") && !seen.text().contains("Working")
+    });
+    tty.enter("/fork 2");
+    tty.wait_for_absence("Second answer.");
+    tty.send("\x15a better one\r");
+    has!(world.model.peek(Request::text), "a better one"; not "a wrong turn");
+}
+
+#[test]
+fn json_output_has_no_control_that_a_terminal_could_act_on() {
+    let world = World::unconfined();
+    let turn = world.turn();
+    world.model.say("\u{9b}2J");
+    has!(turn.finish().stdout, r"\u009b2J"; not "\u{9b}");
+    assert_eq!(world.events("assistant")[0]["text"], "\u{9b}2J");
 }
 
 #[test]

@@ -126,7 +126,7 @@ fn run_soak(world: &World, faults: u64, mut random: Random) {
                         !seen.text().contains("keys go to the draft")
                     });
                     tty.send(["y", "n"][random.below(2)]);
-                    std::thread::sleep(Duration::from_millis(250));
+                    std::thread::sleep(Duration::from_millis(550));
                 }
                 _ => {
                     sent += 1;
@@ -323,33 +323,4 @@ fn a_workspace_that_is_deleted_underfoot_is_named_and_can_come_back() {
     has!(model.type_in(cat, "alive\n"), "alive\nalive");
     std::fs::create_dir(world.path("")).unwrap();
     has!(model.exec("touch f"), "exited with code 0");
-}
-
-#[test]
-fn what_is_past_a_limit_is_refused_with_the_limit() {
-    needs!("curl");
-    let world = world!();
-    has!(
-        Running::with_input(&mut world.perch(&["exec"]), &vec![b'x'; 9 << 20]).finish().stderr,
-        "limit of 8 MiB"
-    );
-    world.shell("truncate -s 4M large.png; truncate -s 1G AGENTS.md");
-    has!(world.run(&["exec", "see @large.png"]).stderr, "limit of 3750 KiB");
-    has!(
-        world.sandboxed("curl -s -H \"x: $(printf %070000d 0)\" http://mock.test/").stdout,
-        "limit of 64 KiB"
-    );
-
-    let turn = world.start(&["exec", "hello"]);
-    world.model.request().begin(&["x".repeat(17 << 20).into()]);
-    has!(
-        turn.finish().stderr,
-        "AGENTS.md is not used: it is larger than the limit of 128 KiB",
-        "limit of 16 MiB"
-    );
-    let tty = world.tui(&[]);
-    tty.send(format!("\x1b[200~{}\x1b[201~", "x".repeat(3 << 20)));
-    tty.wait_for("limit of 2 MiB");
-    world.shell("truncate -s 1G $PERCH_HOME/config.toml");
-    has!(world.run(&["doctor"]).stderr, "limit of 1024 KiB");
 }

@@ -10,6 +10,7 @@ mod files;
 mod first_run;
 mod hooks;
 mod layers;
+mod limits;
 mod mcp;
 mod network;
 mod pane;

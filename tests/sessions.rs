@@ -468,7 +468,9 @@ fn the_persistent_back_end_carries_shell_state() {
         );
         let expected = format!("{}\nyes\nabab\n{}", world.name("sub"), world.name("env/bin/python"));
         assert_eq!(output_of(&model.exec("pwd; echo $CARRIED; twice ab; command -v python")), expected);
+        let earlier = session_id(&model.exec_with("read", json!({"stdin": true})));
         model.exec("deactivate; unset CARRIED");
+        has!(model.type_in(earlier, "\n"), "exited with code 0");
         has!(model.exec("echo \"[$CARRIED$VIRTUAL_ENV] $PATH\""), "[] /"; not "work/env/bin");
     }
 }

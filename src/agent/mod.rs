@@ -129,10 +129,13 @@ impl Agent {
         outcome(worked.map(drop), cancel)
     }
 
+    pub fn last_answer(&self) -> String {
+        history::last_answer(&self.journal.records())
+    }
+
     /// Runs the person's hooks for the turn that has just ended.
-    pub async fn after_turn(&self, outcome: &TurnOutcome) {
-        let answer = history::last_answer(&self.journal.records());
-        self.tools.at_turn_end(outcome, &answer).await;
+    pub async fn after_turn(&self, outcome: &TurnOutcome, answer: &str) {
+        self.tools.at_turn_end(outcome, answer).await;
     }
 
     /// Runs one call for another agent, and records it as the model's own would be.

@@ -18,7 +18,7 @@ pub fn list(setting: &Setting, json: bool) -> Result<()> {
         return say("There is no conversation yet.");
     }
     conversations.iter().try_for_each(|conversation| {
-        let age = text::duration(os::now_ms().saturating_sub(conversation.updated_ms).max(1000));
+        let age = text::age(conversation.updated_ms, os::now_ms());
         say(&format!(
             "{}  {age:>4}  {}  {}",
             conversation.id,

@@ -11,7 +11,6 @@ use serde_json::json;
 
 use super::{Setting, remark, say, say_json};
 use crate::client::{self, keepers, mentions};
-use crate::config;
 use crate::os::channel::Channel;
 use crate::os::{self, process, text_file};
 use crate::protocol::event::{Event, FromHost, Live, Op, Record, TurnOutcome};
@@ -48,11 +47,7 @@ pub fn run(setting: &Setting, arguments: Arguments) -> Result<ExitCode> {
     let prompt = read_prompt(arguments.prompt.join(" "))?;
     let resumed = arguments.resume.map(|id| setting.store.conversation(&id)).transpose()?;
     let config = match &resumed {
-        Some(earlier) => config::load(
-            &setting.paths,
-            Some(&earlier.workspace),
-            &[&earlier.overrides[..], &setting.overrides].concat(),
-        )?,
+        Some(earlier) => earlier.config(&setting.paths, &setting.overrides)?,
         None => setting.config()?,
     };
     config.endpoint(&setting.paths)?;

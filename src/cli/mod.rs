@@ -165,10 +165,8 @@ pub fn main() -> ExitCode {
     };
     outcome.unwrap_or_else(|error| {
         // A reader such as `head` has seen all that it wanted.
-        if error
-            .downcast_ref::<std::io::Error>()
-            .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
-        {
+        let kind = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
+        if kind == Some(std::io::ErrorKind::BrokenPipe) && crate::os::has_lost_its_reader(std::io::stdout()) {
             return ExitCode::SUCCESS;
         }
         remark(&format!("perch: {error:#}"));
@@ -284,5 +282,5 @@ fn remark(text: &str) {
 }
 
 fn say_json(value: &impl serde::Serialize) -> Result<()> {
-    Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(value)?)?)
+    Ok(writeln!(std::io::stdout(), "{}", crate::protocol::text::json(value)?)?)
 }

@@ -30,10 +30,8 @@ pub fn print_table(sessions: &[SessionInfo]) -> Result<()> {
     ))?;
     for info in sessions {
         let code = info.exit.filter(|_| info.state == State::Exited).map(|exit| format!(" {}", exit.code()));
-        let (state, age) = (
-            format!("{}{}", info.state, code.unwrap_or_default()),
-            text::duration(os::now_ms().saturating_sub(info.started_ms).max(1000)),
-        );
+        let (state, age) =
+            (format!("{}{}", info.state, code.unwrap_or_default()), text::age(info.started_ms, os::now_ms()));
         let (io, sandbox) =
             (if info.tty { "tty" } else { "pipes" }, if info.sandboxed { "yes" } else { "no" });
         say(&format!(

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use crate::protocol::event::{Event, Record, TurnOutcome};
 use crate::protocol::model::StepStatus;
-use crate::protocol::text::visible;
+use crate::protocol::text::{json, visible};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -14,7 +14,7 @@ pub enum Format {
 
 pub fn export(records: &[Record], format: Format) -> String {
     let entry = |record: &Record| match format {
-        Format::Jsonl => serde_json::to_string(record).map(|line| line + "\n").unwrap_or_default(),
+        Format::Jsonl => json(record).map(|line| line + "\n").unwrap_or_default(),
         Format::Markdown => visible(&markdown(record)),
     };
     records.iter().map(entry).collect()

@@ -45,7 +45,10 @@ impl Host {
             Op::Retry if self.agent.has_answered() => {
                 client.reply(Err(anyhow::anyhow!("there is nothing to try again")))
             }
-            Op::Retry => self.start_turn(Work::Answer),
+            Op::Retry => {
+                self.work_for(client.is_attended);
+                self.start_turn(Work::Answer);
+            }
             Op::Compact => self.start_turn(Work::Compact),
             slow => {
                 let client = client.clone();

@@ -19,13 +19,20 @@ pub enum Work {
 
 impl Host {
     pub(super) fn submit(self: &Rc<Self>, message: Message, is_attended: bool) {
-        self.wake_ups_left.set(if is_attended { MAX_WAKE_UPS } else { 0 });
-        self.orchestrator.desk.is_attended.set(is_attended);
+        self.work_for(is_attended);
         // Messages that a host which died had left waiting go first.
         let must_wait = self.turn.borrow().is_some() || !agent::queued(&self.journal.records()).is_empty();
         self.journal
             .record(None, if must_wait { Event::Queued(message) } else { Event::UserMessage(message) });
         self.start_turn(Work::Answer);
+    }
+
+    /// A script's message that joins a person's turn does not take their cards away.
+    pub(super) fn work_for(&self, is_attended: bool) {
+        if is_attended || self.turn.borrow().is_none() {
+            self.wake_ups_left.set(if is_attended { MAX_WAKE_UPS } else { 0 });
+            self.orchestrator.desk.is_attended.set(is_attended);
+        }
     }
 
     /// Does nothing while a turn is running.
@@ -41,8 +48,10 @@ impl Host {
                 Work::Answer => host.agent.run_turn(&cancel).await,
                 Work::Compact => host.agent.run_compaction(&cancel).await,
             };
+            // Ending this turn may start the next.
+            let answer = host.agent.last_answer();
             host.end_turn(outcome.clone());
-            host.agent.after_turn(&outcome).await;
+            host.agent.after_turn(&outcome, &answer).await;
             host.checkpoints.settle(true).await;
         });
     }

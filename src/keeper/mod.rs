@@ -286,8 +286,13 @@ impl Keeper {
     }
 
     fn note_log_failure(&mut self, written: std::io::Result<()>) {
-        let problem = written.err().map(|error| format!("Some output could not be saved: {error}"));
-        if let Some(problem) = problem.filter(|problem| !self.status.problems.contains(problem)) {
+        if let Err(error) = written {
+            self.note_problem(format!("Some output could not be saved: {error}"));
+        }
+    }
+
+    fn note_problem(&mut self, problem: String) {
+        if !self.status.problems.contains(&problem) {
             self.status.problems.push(problem);
             self.announce(Owed::News);
         }

@@ -112,6 +112,11 @@ impl Keeper {
             self.status.input = Input::NotWanted;
             self.announce(Owed::News);
         }
+        if self.streams.is_backed_up() {
+            self.note_problem(
+                "Input was dropped: the program has left the limit of 4 MiB unread.".to_owned(),
+            );
+        }
         self.streams.write(bytes);
         self.stir();
     }

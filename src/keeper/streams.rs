@@ -155,8 +155,12 @@ impl Streams {
         }
     }
 
+    pub fn is_backed_up(&self) -> bool {
+        self.queued.len() >= MAX_QUEUED_BYTES
+    }
+
     pub fn write(&mut self, bytes: &[u8]) {
-        if self.input.is_some() && self.queued.len() < MAX_QUEUED_BYTES {
+        if self.input.is_some() && !self.is_backed_up() {
             self.queued.extend(bytes);
         }
         self.flush();

@@ -38,14 +38,16 @@ impl Orchestrator {
     }
 
     async fn follow(&self, session: &Session) {
+        let late_receipts = || self.receipts_after(session, Some(Retry::NotRetried(Gate::Late)));
         let mut status = session.handle.until(|_| true).await;
         while !status.has_ended() {
             if session.in_use.try_lock().is_ok() {
-                self.record_receipts(
-                    session,
-                    &self.receipts_after(session, Some(Retry::NotRetried(Gate::Late))),
-                    RECOUNT_FACTOR,
-                );
+                let before = self.journal.next_seq();
+                self.record_receipts(session, &late_receipts(), RECOUNT_FACTOR);
+                self.record_warnings(session);
+                if self.journal.next_seq() != before {
+                    self.sessions.save(session);
+                }
             }
             self.changed.notify_one();
             status = session.handle.after(&status).await;
@@ -62,11 +64,8 @@ impl Orchestrator {
                     report: Report { output, ..Report::of(&status) },
                 },
             );
-            self.record_receipts(
-                session,
-                &self.receipts_after(session, Some(Retry::NotRetried(Gate::Late))),
-                1,
-            );
+            self.record_receipts(session, &late_receipts(), 1);
+            self.record_warnings(session);
             self.sessions.save(session);
         }
         self.changed.notify_one();
@@ -159,9 +158,9 @@ impl Orchestrator {
         receipts
     }
 
+    /// Those that are new, or whose count has grown by `factor`.
     fn record_receipts(&self, session: &Session, receipts: &[Receipt], factor: u64) {
-        let (id, agent, status) = (session.info.id, session.origin().agent(), session.handle.status());
-        let before = self.journal.next_seq();
+        let (id, agent) = (session.info.id, session.origin().agent());
         for (index, receipt) in receipts.iter().enumerate() {
             let recorded = session.with_told(|told| told.recorded.get(index).copied().unwrap_or(0));
             if receipt.count > recorded && receipt.count >= recorded * factor {
@@ -173,6 +172,10 @@ impl Orchestrator {
                     .record(agent, Event::Receipt { session: Some(id), index, receipt: receipt.clone() });
             }
         }
+    }
+
+    fn record_warnings(&self, session: &Session) {
+        let (id, status) = (session.info.id, session.handle.status());
         let ports = status.ports.iter().filter(|port| !port.published).map(|port| {
             format!("Port {} is already taken on this machine, so it is not published.", port.number)
         });
@@ -181,9 +184,6 @@ impl Orchestrator {
                 self.journal.notice(Level::Warning, format!("Session {id}: {warning}"));
                 session.with_told(|told| told.warnings.push(warning));
             }
-        }
-        if factor > 1 && self.journal.next_seq() != before {
-            self.sessions.save(session);
         }
     }
 
@@ -205,6 +205,7 @@ impl Orchestrator {
                 .record(call.origin.agent(), Event::SessionReport { session: session.info.id, report });
         }
         self.record_receipts(session, &receipts, 1);
+        self.record_warnings(session);
         self.sessions.save(session);
         telling
     }

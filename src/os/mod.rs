@@ -12,11 +12,12 @@ pub mod wire;
 
 use std::fs::DirBuilder;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use rustix::event::{PollFd, Timespec};
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::Pid;
 
 pub use path::{absolute, expand, open_folder_strictly, resolve};
@@ -68,8 +69,14 @@ pub fn poll(fds: &mut [PollFd<'_>], timeout: Option<Duration>) -> io::Result<()>
     }
 }
 
+pub fn has_lost_its_reader(output: impl AsFd) -> bool {
+    let mut fds = [PollFd::new(&output, PollFlags::OUT)];
+    poll(&mut fds, Some(Duration::ZERO)).is_ok()
+        && fds[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+}
+
 /// Tells whether the pipe now holds that much. Only Linux can be asked.
-pub fn resize_pipe(_pipe: impl std::os::fd::AsFd, _bytes: usize) -> bool {
+pub fn resize_pipe(_pipe: impl AsFd, _bytes: usize) -> bool {
     #[cfg(target_os = "linux")]
     return rustix::pipe::fcntl_setpipe_size(_pipe, _bytes).is_ok();
     #[cfg(not(target_os = "linux"))]

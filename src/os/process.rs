@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, Resource, Rlimit, Signal};
 #[cfg(target_os = "linux")]
 use rustix::thread::UnshareFlags;
 
@@ -53,6 +53,19 @@ pub fn role_command(role: &str) -> Command {
     let mut command = Command::new(own_binary());
     command.arg0("perch").arg(role).current_dir("/");
     command
+}
+
+/// For a child that was started [`without_terminal`], and so leads a group.
+pub fn kill_group(child: &tokio::process::Child) {
+    if let Some(group) = child.id().and_then(|id| Pid::from_raw(id as i32)) {
+        let _ = rustix::process::kill_process_group(group, Signal::KILL);
+    }
+}
+
+/// As many open files as the system allows this user.
+pub fn raise_file_limit() {
+    let limit = rustix::process::getrlimit(Resource::Nofile);
+    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 /// Shows as `name` in `ps` and `top`, which would otherwise say "exe".

@@ -23,7 +23,12 @@ pub fn read_bounded(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
         file.take(max_bytes + 1).read_to_end(&mut bytes)?;
     }
     if metadata.len().max(bytes.len() as u64) > max_bytes {
-        return Err(io::Error::other(format!("it is larger than the limit of {} KiB", max_bytes >> 10)));
+        let (count, unit) = if max_bytes.is_multiple_of(1 << 20) {
+            (max_bytes >> 20, "MiB")
+        } else {
+            (max_bytes >> 10, "KiB")
+        };
+        return Err(io::Error::other(format!("it is larger than the limit of {count} {unit}")));
     }
     Ok(bytes)
 }

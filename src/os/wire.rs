@@ -71,6 +71,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_message_past_the_limit_is_refused_before_its_end() {
+        let (mut inbox, chunk) = (Inbox::default(), vec![b'1'; 1 << 20]);
+        let taken = (0..100).take_while(|_| inbox.push(&chunk).is_ok() && inbox.pop::<u32>().is_none());
+        assert_eq!(taken.count(), 65);
+    }
+
+    #[test]
     fn messages_survive_any_split_and_unreadable_neighbours() {
         let stream = b"1\n\"not a number\"\n22\n333\n";
         for size in 1..stream.len() {

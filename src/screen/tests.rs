@@ -69,11 +69,17 @@ fn a_full_screen_shows_its_cursor_and_highlighted_item() {
 }
 
 #[test]
+fn a_screen_past_the_limit_is_clamped() {
+    assert_eq!(Emulator::new(Size { rows: u16::MAX, cols: u16::MAX }).size(), Size { rows: 500, cols: 1000 });
+}
+
+#[test]
 fn a_first_frame_restores_modes_and_carries_no_query_or_title() {
     let emulator = after(
         "\x1b[?1h\x1b[?2004h\x1b[?1002h\x1b[?1006h\x1b[?1004h\x1b]52;c;YQ==\x07\x1b]0;title\x07\x1b[6n\x1b[32mhi",
     );
-    let frame = Viewer::default().next_frame(&emulator);
+    let mut frame = String::new();
+    Viewer::default().update(&emulator, |text| frame = text);
     for mode in ["?1h", "?2004h", "?1002h", "?1006h", "?1004h", "32mhi"] {
         assert!(frame.contains(mode), "{mode} in {frame:?}");
     }

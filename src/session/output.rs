@@ -108,9 +108,9 @@ pub fn from_line(folder: &Path, status: &Status, first: u64, Budget(budget): Bud
     let skip =
         all.split_inclusive('\n').take(wanted.saturating_sub(start.lines) as usize).map(str::len).sum();
     let text = whole_lines_at_start(&all[skip..], budget);
-    let first = wanted.max(start.lines) + 1;
+    let first = wanted.max(start.lines).saturating_add(1);
     let gone = (start.lines > wanted).then(|| format!("Lines before {first} are no longer kept. "));
-    let next = first + text.matches('\n').count().max(1) as u64;
+    let next = first.saturating_add(text.matches('\n').count().max(1) as u64);
     let more = (skip + text.len() < all.len() || end < status.logged.bytes)
         .then(|| format!(" More with from_line={next}"));
     Excerpt {

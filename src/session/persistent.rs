@@ -2,7 +2,7 @@
 //!
 //! There is no long-lived shell, so a command that hangs or is killed takes no state with it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -19,14 +19,16 @@ const EXIT_TRAP: &str = "__perch_carry";
 
 pub struct Persistent {
     inner: Box<dyn Backend>,
-    state: Rc<RefCell<Option<ShellState>>>,
+    /// With the number of the command that left it.
+    state: Rc<RefCell<Option<(u64, ShellState)>>>,
+    commands: Cell<u64>,
     /// Whether the state was left by a sandboxed command, which must not steer an unsandboxed one.
     has_sandbox: bool,
 }
 
 impl Persistent {
     pub fn new(inner: Box<dyn Backend>, has_sandbox: bool) -> Self {
-        Self { inner, state: Rc::default(), has_sandbox }
+        Self { inner, state: Rc::default(), commands: Cell::new(0), has_sandbox }
     }
 }
 
@@ -47,7 +49,7 @@ impl Backend for Persistent {
     }
 
     fn current_dir(&self) -> Option<PathBuf> {
-        Some(self.state.borrow().as_ref()?.cwd.clone())
+        Some(self.state.borrow().as_ref()?.1.cwd.clone())
     }
 
     fn prepare(&self, spec: &mut Spec) {
@@ -55,7 +57,7 @@ impl Backend for Persistent {
         else {
             return;
         };
-        if let Some(state) = &*self.state.borrow() {
+        if let Some((_, state)) = &*self.state.borrow() {
             let carried = state.env.iter().filter(|(name, _)| !is_per_command(name));
             let fresh = spec.env.iter().filter(|(name, _)| is_per_command(name));
             spec.env =
@@ -74,10 +76,12 @@ impl Backend for Persistent {
         let reports_state = spec.prelude.as_ref().is_some_and(|prelude| prelude.starts_with(DUMP_FUNCTION));
         let handle = self.inner.execute(spec, folder)?;
         if reports_state {
-            let state = Rc::clone(&self.state);
+            let (state, number) = (Rc::clone(&self.state), self.commands.replace(self.commands.get() + 1));
             handle.on_carried(move |dump| {
-                if let Some(carried) = ShellState::parse(dump) {
-                    state.replace(Some(carried));
+                // A long build that ends must not take back a `cd` that came after its start.
+                let is_latest = state.borrow().as_ref().is_none_or(|(latest, _)| *latest <= number);
+                if let Some(carried) = ShellState::parse(dump).filter(|_| is_latest) {
+                    state.replace(Some((number, carried)));
                 }
             });
         }

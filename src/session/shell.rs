@@ -6,7 +6,6 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use rustix::process::{Pid, Signal};
 
 use crate::os::process;
 use crate::protocol::machine::ShellState;
@@ -93,10 +92,7 @@ impl ShellState {
             .spawn()
             .with_context(|| format!("can't start {program}"))?;
         if tokio::time::timeout(START_UP_LIMIT, child.wait()).await.is_err() {
-            child
-                .id()
-                .and_then(|id| Pid::from_raw(id as i32))
-                .map(|group| rustix::process::kill_process_group(group, Signal::KILL));
+            process::kill_group(&child);
             bail!("its start-up files ran for more than {} seconds", START_UP_LIMIT.as_secs());
         }
         let mut bytes = Vec::new();

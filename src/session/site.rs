@@ -33,6 +33,11 @@ pub(super) fn survey(paths: &Paths, workspace: &Path, shell: &str, profile: Opti
     files.sort();
     files.dedup();
     let mut reader = Reader { profile, warnings: Vec::new() };
+    if files.len() > MAX_SKILLS {
+        reader
+            .warnings
+            .push(format!("Of {} skills, those past the limit of {MAX_SKILLS} are not used.", files.len()));
+    }
     Site {
         instructions: folders.iter().filter_map(|folder| reader.instructions_in(folder)).collect(),
         skills: files

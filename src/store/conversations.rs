@@ -7,6 +7,7 @@ use rusqlite::{Row, params};
 use serde::Serialize;
 
 use super::{Store, path_text, to_json};
+use crate::config::{self, Config, Paths};
 use crate::os;
 use crate::protocol::event::{Event, Record};
 use crate::protocol::{ConversationId, text};
@@ -25,6 +26,13 @@ pub struct Conversation {
     pub overrides: Vec<String>,
 }
 
+impl Conversation {
+    /// Its settings, with `more` overrides after its own.
+    pub fn config(&self, paths: &Paths, more: &[String]) -> Result<Config> {
+        config::load(paths, Some(&self.workspace), &[&self.overrides, more].concat())
+    }
+}
+
 impl Store {
     pub fn create_conversation(&self, workspace: &Path, overrides: &[String]) -> Result<Conversation> {
         // A letter first, so that it is never taken for a session's id.
@@ -37,7 +45,7 @@ impl Store {
 
     /// By its id, or the start of it.
     pub fn conversation(&self, id: &str) -> Result<Conversation> {
-        let sql = "SELECT id, workspace, title, updated_ms, overrides FROM conversations WHERE substr(id, 1, length(?1)) = ?1 LIMIT 2";
+        let sql = "SELECT id, workspace, title, updated_ms, overrides FROM conversations WHERE ?1 != '' AND substr(id, 1, length(?1)) = ?1 LIMIT 2";
         let mut found: Vec<Conversation> =
             self.db.prepare(sql)?.query_map([id], conversation)?.collect::<Result<_, _>>()?;
         match (found.pop(), found.is_empty()) {
@@ -75,7 +83,9 @@ impl Store {
     pub fn fork(&self, source: &Conversation, before_seq: u64) -> Result<Conversation> {
         let transaction = self.db.unchecked_transaction()?;
         let fork = self.create_conversation(&source.workspace, &source.overrides)?;
-        let sql = "INSERT INTO events SELECT ?, seq, record FROM events WHERE conversation = ? AND seq < ?";
+        // A message that was waiting at the cut would be sent in the fork too.
+        let sql = "INSERT INTO events SELECT ?, seq, record FROM events WHERE conversation = ? AND seq < ?
+            AND iif(json_valid(record), record ->> 'type', NULL) IS NOT 'queued'";
         self.db
             .execute(sql, params![fork.id.0, source.id.0, i64::try_from(before_seq).unwrap_or(i64::MAX)])?;
         self.db.execute(

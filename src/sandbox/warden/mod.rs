@@ -44,6 +44,8 @@ pub fn main() -> Result<()> {
     let mut host = Channel::new(process::take_parent_socket()?);
     let setup: Setup = host.recv().context("no setup arrived")?;
     rustix::process::setsid()?;
+    // Each connection through the proxy or a published port takes two.
+    process::raise_file_limit();
     let (abilities, init) = match native::choose(&setup) {
         Ok(chosen) => chosen,
         Err(error) => return Ok(host.send(&FromWarden::Failed { reason: format!("{error:#}") })?),
@@ -64,8 +66,12 @@ pub fn main() -> Result<()> {
     let welcome = Welcome { version: VERSION, abilities, pid, temp, mount_points };
     let warden = Arc::new(Warden { folder: setup.folder, welcome, init, ports, members: Mutex::new(0) });
     warden.admit(host);
-    for stream in listener.incoming().flatten().filter(|stream| socket::peer_is_user(stream)) {
-        warden.admit(Channel::new(stream));
+    for accepted in listener.incoming() {
+        match accepted {
+            Ok(stream) if socket::peer_is_user(&stream) => warden.admit(Channel::new(stream)),
+            Ok(_) => {}
+            Err(_) => std::thread::sleep(relay::ACCEPT_RETRY),
+        }
     }
     Ok(())
 }

@@ -6,6 +6,9 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+/// Accepting fails for want of descriptors, most likely, until some connection ends.
+pub const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+
 /// Serves a listener until it is dropped. Connections that are under way go on.
 pub struct Service(Arc<TcpListener>);
 
@@ -22,8 +25,7 @@ impl Service {
                 match accepting.accept() {
                     Ok((client, _)) => _ = thread::Builder::new().spawn(move || serve(client)),
                     Err(error) if error.kind() == io::ErrorKind::InvalidInput => return,
-                    // Out of descriptors, most likely, until some connection ends.
-                    Err(_) => thread::sleep(Duration::from_millis(50)),
+                    Err(_) => thread::sleep(ACCEPT_RETRY),
                 }
             }
         })?;

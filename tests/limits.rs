@@ -1,0 +1,113 @@
+//! What happens past the limits in `docs/settings.md`.
+
+use crate::support::model::{Request, delta, finish};
+use crate::support::world::Running;
+use crate::support::*;
+use crate::{has, needs, world};
+
+#[test]
+fn what_is_past_a_limit_is_refused_with_the_limit() {
+    needs!("curl");
+    let world = world!();
+    has!(
+        Running::with_input(&mut world.perch(&["exec"]), &vec![b'x'; 9 << 20]).finish().stderr,
+        "limit of 8 MiB"
+    );
+    world.shell("truncate -s 4M large.png; truncate -s 1G AGENTS.md");
+    has!(world.run(&["exec", "see @large.png"]).stderr, "limit of 3750 KiB");
+    has!(
+        world.sandboxed("curl -s -H \"x: $(printf %070000d 0)\" http://mock.test/").stdout,
+        "limit of 64 KiB"
+    );
+
+    let turn = world.start(&["exec", "hello"]);
+    world.model.request().begin(&["x".repeat(17 << 20).into()]);
+    has!(
+        turn.finish().stderr,
+        "AGENTS.md is not used: it is larger than the limit of 128 KiB",
+        "limit of 16 MiB"
+    );
+    let tty = world.tui(&[]);
+    tty.send(format!("\x1b[200~{}\x1b[201~", "x".repeat(3 << 20)));
+    tty.wait_for("limit of 2 MiB");
+    world.shell("truncate -s 1G $PERCH_HOME/config.toml");
+    has!(world.run(&["doctor"]).stderr, "limit of 1 MiB");
+}
+
+#[test]
+fn a_reply_past_the_limit_fails_the_turn_and_is_not_stored() {
+    let world = World::unconfined();
+    let turn = world.start(&["exec", "hello"]);
+    let piece = delta(json!({"reasoning_content": "x".repeat(3 << 20)}));
+    world.model.request().begin(&[piece.clone(), piece.clone(), piece, finish("stop")]);
+    has!(turn.finish().stderr, "reply is larger than the limit of 16 MiB");
+    assert!(world.events("assistant").is_empty());
+}
+
+#[test]
+fn file_tools_name_the_limit_that_a_file_is_past() {
+    let world = World::unconfined();
+    world.shell(r"truncate -s 17M huge; printf '\211PNG\r\n\032\n' > large.png; truncate -s 4M large.png");
+    world.write("wide", "x".repeat(3000));
+    let (_turn, model) = (world.turn(), &world.model);
+    has!(
+        model.call("edit_file", json!({"path": "huge", "old_string": "a", "new_string": "b"})),
+        "limit of 16 MiB"
+    );
+    has!(model.call("read_file", json!({"path": "large.png"})), "limit of 3750 KiB");
+    has!(model.call("read_file", json!({"path": "wide"})), "x".repeat(2000), "1000 more bytes"; not "x".repeat(2001));
+}
+
+#[test]
+fn skills_past_the_limits_are_left_out_with_a_warning() {
+    let world = World::unconfined();
+    (100..=200).for_each(|number| world.write(&format!(".agents/skills/s{number}/SKILL.md"), "A skill."));
+    world.shell("truncate -s 129K .agents/skills/s100/SKILL.md");
+    let turn = world.start(&["exec", "hello"]);
+    has!(world.model.peek(Request::text), "s101", "s199"; not "s100", "s200");
+    world.model.say("done");
+    has!(turn.finish().stderr, "limit of 128 KiB", "Of 101 skills, those past the limit of 100");
+}
+
+#[test]
+fn a_result_takes_no_more_than_a_fifth_of_the_context() {
+    let world = World::unconfined();
+    world.set("context_window = 20000");
+    let _turn = world.turn();
+    let result = world.model.exec_with("seq 100000", json!({"max_output_tokens": 1e30}));
+    assert!(result.contains("Output cut") && (12_000..17_000).contains(&result.len()), "{}", result.len());
+    has!(world.model.write(1, json!({"from_line": 1e30})), "Showing output from line");
+}
+
+#[test]
+fn input_that_a_program_leaves_unread_is_dropped_with_a_warning() {
+    let world = World::unconfined();
+    world.set("context_window = 100000000");
+    let _turn = world.turn();
+    let id = session_id(&world.model.exec_with("sleep 300", json!({"stdin": true, "yield_time_ms": 0})));
+    for chars in ["x".repeat(5 << 20), "x".to_owned()] {
+        world.model.write(id, json!({"chars": chars, "yield_time_ms": 0}));
+    }
+    has!(world.events("notice")[0].to_string(), "limit of 4 MiB");
+}
+
+#[test]
+fn the_oldest_output_and_unused_checkpoints_are_removed() {
+    let world = World::unconfined();
+    let turn = world.turn();
+    for command in ["echo old", "echo new > f"] {
+        world.model.exec(command);
+    }
+    world.model.say("done");
+    turn.finish();
+    until("the host's exit", || world.processes("perch-host").is_empty());
+    let kept = || {
+        world.run(&["ps"]).passed();
+        world.shell("cd $PERCH_HOME/state; ls sessions; ls checkpoints | grep -o 'db$' || true")
+    };
+    assert_eq!(kept(), "1\n2\ndb\n");
+    let store = rusqlite::Connection::open(world.path("../perch/state/perch.db")).unwrap();
+    store.execute("UPDATE sessions SET kept_bytes = 600 << 20", []).unwrap();
+    world.shell("touch -d '15 days ago' $PERCH_HOME/state/checkpoints/*");
+    assert_eq!(kept(), "2\n");
+}
