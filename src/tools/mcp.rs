@@ -31,6 +31,7 @@ const DEFAULT_CALL_SECONDS: u32 = 120;
 const HEAD_START: Duration = Duration::from_secs(3);
 /// What model servers take as a tool's name.
 const MAX_NAME_BYTES: usize = 64;
+const IMAGE_LEFT_OUT: &str = "[an image is left out: it is not the first, is too large, or can't be read]";
 
 /// `None` while the server is starting, and `Some(None)` once it has failed to.
 type Slot = watch::Receiver<Option<Option<Rc<Connected>>>>;
