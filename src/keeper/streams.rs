@@ -25,8 +25,8 @@ const MAX_BATCH_AGE: Duration = Duration::from_millis(5);
 /// Holds what a flood writes while a batch is saved. A user's pipes share 64 MiB, so only a pipe that
 /// has carried this much is widened.
 const WIDE_PIPE_BYTES: usize = 2 * BATCH_BYTES;
-/// Waking for each small write to a wide pipe would cost the writer more than the write does.
-const WIDE_PIPE_REST: Duration = Duration::from_micros(100);
+/// Waking for each small write of a flood would cost the writer more than the write does.
+const FLOOD_REST: Duration = Duration::from_micros(100);
 /// Input for a program that has stopped reading is dropped past this.
 const MAX_QUEUED_BYTES: usize = 4 << 20;
 const END_OF_INPUT: u8 = 4;
@@ -126,6 +126,7 @@ impl Streams {
                 Ok(1..) | Err(Errno::INTR) => {}
                 Err(Errno::AGAIN) if self.terminal.is_some() && self.batch.len() >= FLOOD_BYTES => {
                     let Some(left) = MAX_BATCH_AGE.checked_sub(started.elapsed()) else { return };
+                    std::thread::sleep(FLOOD_REST);
                     let mut fds = [PollFd::new(output, PollFlags::IN)];
                     if os::poll(&mut fds, Some(left / 4)).is_err() || fds[0].revents().is_empty() {
                         return;
@@ -137,7 +138,7 @@ impl Streams {
                         && started.elapsed() < MAX_BATCH_AGE =>
                 {
                     rested_at = self.batch.len();
-                    std::thread::sleep(WIDE_PIPE_REST);
+                    std::thread::sleep(FLOOD_REST);
                 }
                 Err(Errno::AGAIN) => return,
                 Ok(0) | Err(_) => self.output = None,

@@ -24,7 +24,9 @@ pub struct Terminal {
     pub replies: Vec<u8>,
     /// The ordinary screen's text when a full-screen program took over.
     pub covered_lines: String,
+    /// How many characters have been printed.
     pub printed: u64,
+    /// How many things have been done to the screen, printing included.
     pub effects: u64,
 }
 
@@ -32,7 +34,7 @@ pub struct Terminal {
 pub struct Modes {
     pub no_autowrap: bool,
     pub reports_focus: bool,
-    inserts: bool,
+    pub inserts: bool,
     /// Whether the ordinary and the alternate screen have a scrolling region.
     has_margins: [bool; 2],
     /// Whether G0 and G1 hold line drawing.
@@ -71,6 +73,7 @@ impl Terminal {
 
     pub fn resize(&mut self, size: Size) {
         let (rows, cols) = dimensions(size);
+        self.effects += 1;
         self.vt.set_size(rows, cols);
     }
 

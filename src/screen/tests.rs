@@ -87,6 +87,16 @@ fn a_first_frame_restores_modes_and_carries_no_query_or_title() {
 }
 
 #[test]
+fn a_frame_keeps_the_unchanged_start_of_a_wrapped_lines_second_row() {
+    let (mut emulator, mut viewer, mut seen) = (after(""), Viewer::default(), after(""));
+    for line in ["0123456789012345678Asame and more", "\x1b[H0123456789012345678Bsame\x1b[K"] {
+        emulator.emulate(line.as_bytes());
+        viewer.update(&emulator, |frame| seen.emulate(frame.as_bytes()));
+    }
+    assert_eq!(seen.lines(), "0123456789012345678Bsame");
+}
+
+#[test]
 fn pipe_output_is_cleaned() {
     let bytes = b"\x1b[1;32mok\x1b[0m\r\n10%\r55%\r100%\nlong\r\x1b[Kx\n\xff\x1b]0;never ends\nnext";
     assert_eq!(plain::clean(bytes), "ok\n100%\nx\n\u{fffd}\nnext");
@@ -130,6 +140,14 @@ fn pieces() -> impl Strategy<Value = Vec<String>> {
     )
 }
 
+fn appearance(emulator: &Emulator) -> impl PartialEq + std::fmt::Debug {
+    let screen = emulator.terminal.screen();
+    let cells =
+        (0..SMALL.rows).flat_map(|row| (0..SMALL.cols).filter_map(move |column| screen.cell(row, column)));
+    let cells: Vec<_> = cells.map(|cell| (cell.contents().trim().to_owned(), cell.bgcolor())).collect();
+    (cells, screen.cursor_position())
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
@@ -140,6 +158,18 @@ proptest! {
         prop_assert_eq!(quick.terminal.screen().state_formatted(), slow.terminal.screen().state_formatted());
         let words = |history: Vec<u8>| String::from_utf8_lossy(&history).lines().map(|line| line.trim_end().to_owned()).collect::<Vec<_>>();
         prop_assert_eq!(words(quick.take_history()), words(slow.take_history()));
+    }
+
+    #[test]
+    fn frames_keep_a_viewer_in_step_while_keys_are_echoed(pieces in pieces(), keys in prop::collection::vec("[a-z 漢é\u{301}]{0,3}", 36)) {
+        let (mut emulator, mut viewer, mut seen) = (Emulator::new(SMALL), Viewer::default(), Emulator::new(SMALL));
+        for (piece, keys) in pieces.iter().zip(keys.chunks(3)) {
+            for output in [piece].into_iter().chain(keys) {
+                emulator.emulate(output.as_bytes());
+                viewer.update(&emulator, |frame| seen.emulate(frame.as_bytes()));
+                prop_assert_eq!(appearance(&seen), appearance(&emulator));
+            }
+        }
     }
 
     #[test]

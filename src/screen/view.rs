@@ -3,6 +3,7 @@
 use vt100::{Cell, Color, Screen};
 
 use super::Emulator;
+use super::terminal::Terminal;
 use crate::protocol::session::{FullScreen, Size};
 
 const MAX_HIGHLIGHTED_ROWS: usize = 8;
@@ -14,6 +15,9 @@ const MAX_HIGHLIGHTED_ROWS: usize = 8;
 #[derive(Default)]
 pub struct Viewer {
     shown: Option<Screen>,
+    /// The terminal's counts when `shown` was taken.
+    printed: u64,
+    effects: u64,
     reports_focus: bool,
 }
 
@@ -22,7 +26,9 @@ impl Viewer {
     pub fn update(&mut self, emulator: &Emulator, send: impl FnOnce(String)) {
         let screen = emulator.terminal.screen();
         let mut frame = match &self.shown {
-            Some(shown) if shown.size() == screen.size() => screen.state_diff(shown),
+            Some(shown) if shown.size() == screen.size() => {
+                self.echo(shown, &emulator.terminal).unwrap_or_else(|| difference(shown, screen))
+            }
             _ => screen.state_formatted(),
         };
         let reports_focus = emulator.terminal.modes.reports_focus;
@@ -33,12 +39,56 @@ impl Viewer {
             send(frame);
         }
         self.shown = Some(screen.clone());
+        (self.printed, self.effects) = (emulator.terminal.printed, emulator.terminal.effects);
+    }
+
+    /// The frame when all that happened is a little ASCII within one row, as when a key is echoed.
+    /// Comparing every cell would take a quarter of the time until the person sees it.
+    fn echo(&self, shown: &Screen, terminal: &Terminal) -> Option<String> {
+        let count = terminal.printed.checked_sub(self.printed)?;
+        let ((row, start), screen) = (shown.cursor_position(), terminal.screen());
+        let end = start.checked_add(count.try_into().ok()?)?;
+        let is_only_printing = terminal.effects == self.effects + count && !terminal.modes.inserts;
+        if !is_only_printing || screen.cursor_position() != (row, end) || end >= terminal.size().cols {
+            return None;
+        }
+        let narrow = |cell: &&Cell| !cell.is_wide() && !cell.is_wide_continuation();
+        (start..end)
+            .map(|column| {
+                shown.cell(row, column).filter(narrow)?;
+                Some(screen.cell(row, column)?.contents()).filter(|text| text.len() == 1)
+            })
+            .collect()
     }
 
     /// After the terminal was resized, and so may show anything.
     pub fn forget(&mut self) {
         self.shown = None;
     }
+}
+
+/// When vt100 changes the end of a wrapped row, it can blank the unchanged start of the next one, so
+/// those rows are drawn again.
+fn difference(shown: &Screen, screen: &Screen) -> String {
+    let mut frame = screen.state_diff(shown);
+    let (rows, last_column) = (screen.size().0.get(), screen.size().1.get() - 1);
+    let has_changed = |row, column| screen.cell(row, column) != shown.cell(row, column);
+    let is_at_risk = |row: u16| {
+        row.checked_sub(1).is_some_and(|above| {
+            screen.row_wrapped(above)
+                && (last_column.saturating_sub(1)..=last_column).any(|column| has_changed(above, column))
+                && !has_changed(row, 0)
+        })
+    };
+    if (0..rows).any(is_at_risk) {
+        for (row, text) in
+            (0..).zip(screen.rows_formatted(0, last_column)).filter(|(row, _)| is_at_risk(*row))
+        {
+            frame += &format!("\x1b[{}H\x1b[m{text}", row + 1);
+        }
+        frame.extend(["\x1b[m".to_owned(), screen.cursor_state_formatted(), screen.attributes_formatted()]);
+    }
+    frame
 }
 
 pub fn describe(screen: &Screen, size: Size) -> FullScreen {
