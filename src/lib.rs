@@ -60,9 +60,8 @@ pub fn fuzz(bytes: &[u8]) {
 
 #[test]
 fn what_the_fuzzer_started_from_and_found_passes() {
-    let folders = ["seeds", "findings"]
-        .map(|name| std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz").join(name));
-    let files: Vec<_> = folders.iter().flat_map(|folder| folder.read_dir().into_iter().flatten()).collect();
+    let files: Vec<_> =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/corpus")).unwrap().collect();
     assert!(files.len() >= 7);
     files.into_iter().for_each(|file| fuzz(&std::fs::read(file.unwrap().path()).unwrap()));
 }

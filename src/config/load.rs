@@ -116,9 +116,9 @@ mod tests {
     #[test]
     fn the_example_loads_with_and_without_its_commented_settings() {
         let example = include_str!("../../config.example.toml");
-        assert_eq!(parse(example, "example", "", &[]).unwrap().provider.as_deref(), Some("local"));
-        let all = regex::Regex::new(r"(?m)^# (\w+ = )").unwrap().replace_all(example, "$1");
-        assert!(parse(&all, "example", "", &[]).unwrap().reasoning_effort.is_some());
+        assert!(parse(example, "example", "", &[]).unwrap().providers.is_empty());
+        let all = regex::Regex::new(r"(?m)^# (\w+ = |\[\S+$)").unwrap().replace_all(example, "$1");
+        assert_eq!(parse(&all, "example", "", &[]).unwrap().provider.as_deref(), Some("local"));
     }
 
     #[test]
