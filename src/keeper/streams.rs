@@ -18,13 +18,15 @@ use crate::protocol::session::{Io, Size};
 use crate::screen::{self, Emulator};
 
 /// Large enough that the emulator can skip most of a flood.
-const BATCH_BYTES: usize = 256 << 10;
+const BATCH_BYTES: usize = 512 << 10;
 /// Output that comes this fast is worth a short wait for more.
 const FLOOD_BYTES: usize = 2048;
-const MAX_BATCH_AGE: Duration = Duration::from_millis(5);
+const MAX_BATCH_AGE: Duration = Duration::from_millis(10);
+/// A flood that stops for this long may be waiting for the keeper.
+const MAX_FLOOD_GAP: Duration = Duration::from_millis(1);
 /// Holds what a flood writes while a batch is saved. A user's pipes share 64 MiB, so only a pipe that
 /// has carried this much is widened.
-const WIDE_PIPE_BYTES: usize = 2 * BATCH_BYTES;
+const WIDE_PIPE_BYTES: usize = BATCH_BYTES;
 /// Waking for each small write of a flood would cost the writer more than the write does.
 const FLOOD_REST: Duration = Duration::from_micros(100);
 /// Input for a program that has stopped reading is dropped past this.
@@ -128,7 +130,9 @@ impl Streams {
                     let Some(left) = MAX_BATCH_AGE.checked_sub(started.elapsed()) else { return };
                     std::thread::sleep(FLOOD_REST);
                     let mut fds = [PollFd::new(output, PollFlags::IN)];
-                    if os::poll(&mut fds, Some(left / 4)).is_err() || fds[0].revents().is_empty() {
+                    if os::poll(&mut fds, Some(left.min(MAX_FLOOD_GAP))).is_err()
+                        || fds[0].revents().is_empty()
+                    {
                         return;
                     }
                 }

@@ -13,28 +13,39 @@ impl Emulator {
         while rows > 1 && searched < bytes.len() {
             let end = searched + plain_length(&bytes[searched..]);
             let run = &bytes[searched..end];
-            // One screenful settles the cursor on a blank last row, and another redraws the screen.
-            let first = memchr_iter(b'\n', run).nth(rows - 1);
-            match first.zip(memrchr_iter(b'\n', run).nth(rows)) {
-                Some((first, last)) if first < last => {
+            // The last screenful draws the screen.
+            match memrchr_iter(b'\n', run).nth(rows) {
+                Some(last) => {
                     self.emulate(&bytes[..searched]);
-                    self.skip_if_sure(&run[..=first], &run[first + 1..=last]);
+                    self.skip_once_sure(&run[..=last]);
                     self.emulate(&run[last + 1..]);
                     (bytes, searched) = (&bytes[end..], 0);
                 }
-                _ => searched = end + 1,
+                None => searched = end + 1,
             }
         }
         self.emulate(bytes);
     }
 
-    fn skip_if_sure(&mut self, lead_in: &[u8], lines: &[u8]) {
-        let printed = self.terminal.printed;
-        self.emulate(lead_in);
-        // The parser prints only outside an escape sequence, and plain text starts none.
-        if self.terminal.printed == printed || !self.terminal.scrolls_plainly() {
-            return self.emulate(lines);
+    /// Emulates lines until the cursor is on a blank last row, which takes at most a screenful.
+    fn skip_once_sure(&mut self, lines: &[u8]) {
+        let (rows, printed, mut start) = (self.size().rows, self.terminal.printed, 0);
+        for end in memchr_iter(b'\n', lines).take(usize::from(rows) + 1) {
+            self.emulate(&lines[start..=end]);
+            start = end + 1;
+            // The parser prints only outside an escape sequence, and plain text starts none.
+            if self.terminal.printed > printed
+                && self.terminal.scrolls_plainly()
+                && self.terminal.cursor() == (rows - 1, 0)
+                && self.cursor_line().is_empty()
+            {
+                return self.skip(&lines[start..]);
+            }
         }
+        self.emulate(&lines[start..]);
+    }
+
+    fn skip(&mut self, lines: &[u8]) {
         self.emulate(format!("\x1b[{}S\x1b[H", self.size().rows - 1).as_bytes());
         let (history, mut start) = (self.terminal.history(), 0);
         for end in memchr_iter(b'\r', lines).chain([lines.len()]) {
