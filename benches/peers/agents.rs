@@ -9,11 +9,6 @@ use crate::support::world::Running;
 use crate::support::*;
 use crate::{median, milliseconds, total};
 
-/// Writes 200 MB, 4 kB at a time.
-pub const FLOOD: &str =
-    "yes 'Compiling a crate of the usual name v0.1.0 (some/folder/of/the/project)' | head -n 2777778";
-/// Writes the same from a file, in far less time than either agent takes to read it.
-pub const FLOOD_FROM_FILE: &str = "cat build.log";
 /// As a real terminal answers, so that neither waits for it.
 const REPLIES: &[(&str, &str)] = &[
     ("\x1b[6n", "\x1b[1;1R"),
@@ -215,18 +210,4 @@ pub fn first_request(agent: Agent) -> f64 {
     let bench = Bench::new(agent);
     let _turn = Running::start(&mut bench.command(&["exec", "do the task"]));
     bench.world.model.request().bytes as f64 / 1000.0
-}
-
-pub fn flood(agent: Agent, command: &str, tty: bool) -> f64 {
-    let bench = Bench::new(agent);
-    bench.world.shell(&format!("echo build.log > .gitignore; {FLOOD} > build.log; sync build.log"));
-    let command = format!("{command}; echo the-end");
-    let _turn = bench.turn();
-    median((0..5).map(|_| {
-        let (time, result) =
-            bench.call("exec_command", json!({"cmd": command, "tty": tty, "yield_time_ms": 30_000}));
-        let has_end = agent == Agent::Codex || result.contains("project)\nthe-end");
-        assert!(result.contains("exited with code 0") && has_end, "{result}");
-        time
-    }))
 }

@@ -4,6 +4,7 @@
 //! chooses the rows that hold it.
 
 mod agents;
+mod floods;
 mod own;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/support/mod.rs"]
@@ -12,7 +13,9 @@ mod support;
 use std::process::Command;
 use std::time::Instant;
 
-use agents::{Agent, FLOOD, FLOOD_FROM_FILE};
+use agents::Agent;
+use floods::Through::{Pipe, Pty};
+use floods::{FLOOD, FLOOD_FROM_FILE, beside_bare_reader, beside_codex};
 use rustix::process::Pid;
 
 const ISOLATED: &str = "PERCH_BENCH_ISOLATED";
@@ -46,17 +49,20 @@ fn main() {
         ("Idle memory after a turn; Codex", "MiB", both(agents::idle_memory)),
         ("Wake-ups in ten idle seconds; Codex", "", both(agents::idle_wake_ups)),
         ("First request; Codex", "kB", both(agents::first_request)),
+        ("200 MB through a pipe, from cat; Codex", "ms", Box::new(|| beside_codex(FLOOD_FROM_FILE, Pipe))),
         (
-            "200 MB through a pipe, from cat; Codex",
+            "200 MB through a pipe, from cat; a bare reader",
             "ms",
-            both(|agent| agents::flood(agent, FLOOD_FROM_FILE, false)),
+            Box::new(|| beside_bare_reader(FLOOD_FROM_FILE, Pipe)),
         ),
+        ("200 MB through a pipe, from head; Codex", "ms", Box::new(|| beside_codex(FLOOD, Pipe))),
         (
-            "200 MB through a pipe, from yes and head; Codex",
+            "200 MB through a pipe, from head; a bare reader",
             "ms",
-            both(|agent| agents::flood(agent, FLOOD, false)),
+            Box::new(|| beside_bare_reader(FLOOD, Pipe)),
         ),
-        ("200 MB through a PTY; Codex", "ms", both(|agent| agents::flood(agent, FLOOD, true))),
+        ("200 MB through a PTY; Codex", "ms", Box::new(|| beside_codex(FLOOD, Pty))),
+        ("200 MB through a PTY; a bare reader", "ms", Box::new(|| beside_bare_reader(FLOOD, Pty))),
         ("Peak memory with that pipe; without", "MiB", Box::new(own::flood_memory)),
         ("Key echo while attached; tmux", "ms", Box::new(own::attached_echo)),
         ("Unpacking 10,000 files; unsandboxed", "ms", Box::new(own::unpacking)),
@@ -89,6 +95,12 @@ fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
     let mut samples: Vec<f64> = samples.into_iter().collect();
     samples.sort_by(f64::total_cmp);
     samples[samples.len() / 2]
+}
+
+/// The two sides take turns, so that a change in the machine's pace meets both.
+fn in_turns(runs: usize, pair: impl Fn() -> [f64; 2]) -> [f64; 2] {
+    let pairs: Vec<[f64; 2]> = (0..runs).map(|_| pair()).collect();
+    [0, 1].map(|side| median(pairs.iter().map(|pair| pair[side])))
 }
 
 fn milliseconds(work: impl FnOnce()) -> f64 {

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use rustix::process::Pid;
 
-use crate::agents::{Agent, Bench, FLOOD};
+use crate::agents::{Agent, Bench};
+use crate::floods::FLOOD;
 use crate::support::world::binary;
 use crate::support::*;
-use crate::{median, milliseconds, total};
+use crate::{in_turns, median, milliseconds, total};
 
 pub fn sandbox_inits(world: &World) -> Vec<Pid> {
     let ours = |pid: &Pid| {
@@ -81,7 +82,6 @@ pub fn attached_echo() -> [f64; 2] {
     })
 }
 
-/// Runs take turns, so that a change in the machine's pace meets both.
 fn sandboxed_and_not(world: &World, runs: usize, prepare: &str, work: &str) -> [f64; 2] {
     let launchers = [format!("{} sandbox -- ", binary().display()), String::new()];
     let time = |launcher: &String| {
@@ -92,8 +92,7 @@ fn sandboxed_and_not(world: &World, runs: usize, prepare: &str, work: &str) -> [
             )
         })
     };
-    let pairs: Vec<[f64; 2]> = (0..runs).map(|_| launchers.each_ref().map(time)).collect();
-    [0, 1].map(|side| median(pairs.iter().map(|pair| pair[side])))
+    in_turns(runs, || launchers.each_ref().map(time))
 }
 
 fn make_files(world: &World, folder: &str, count: usize) {
@@ -114,6 +113,9 @@ pub fn cargo_build() -> [f64; 2] {
     ["PATH", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "CARGO_HOME"]
         .iter()
         .for_each(|name| std::env::var(name).into_iter().for_each(|value| world.set_env(name, value)));
+    // What a person grants at cargo's first card.
+    let cache = std::env::var("CARGO_HOME").expect("cargo sets CARGO_HOME");
+    world.set(&format!("sandbox.writable_roots = [{cache:?}]"));
     // perch's own dependencies, so their sources are already on this machine.
     world.write(
         "Cargo.toml",
