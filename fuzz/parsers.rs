@@ -1,4 +1,14 @@
-//! `cargo fuzz run -s none parsers fuzz/corpus fuzz/seeds`. Put what it finds in `findings`, where a test replays it.
+//! An input's first byte chooses its parser. `PARSER=N` keeps to one, so a slow one can't crowd it out.
+
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| perch::fuzz(bytes));
+use std::sync::LazyLock;
+
+static ONLY: LazyLock<Option<u8>> =
+    LazyLock::new(|| Some(std::env::var("PARSER").ok()?.parse().expect("PARSER is a number")));
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    if ONLY.is_none_or(|only| bytes.first().is_some_and(|choice| choice % 7 == only)) {
+        perch::fuzz(bytes);
+    }
+});

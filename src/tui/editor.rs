@@ -10,6 +10,7 @@ use super::text::{self, cells};
 use crate::config::Action;
 use crate::protocol::text::visible;
 
+pub const MAX_DRAFT_BYTES: usize = 2 << 20;
 const MAX_UNDO_STEPS: usize = 200;
 
 #[derive(Default)]
@@ -97,7 +98,7 @@ impl Editor {
             Action::CutWordRight => self.cut_out(at..word_end()),
             Action::CutToStart => self.cut_out(line.start.min(previous)..at),
             Action::CutToEnd => self.cut_out(at..line.end.max(next)),
-            Action::Yank => self.insert(&self.cut.clone()),
+            Action::Yank if text.len() + self.cut.len() <= MAX_DRAFT_BYTES => self.insert(&self.cut.clone()),
             Action::Undo => {
                 if let Some((written, was)) = self.undo.pop() {
                     self.cursor = written.start + was.len();

@@ -18,7 +18,6 @@ use crate::protocol::event::{Level, Op};
 use crate::protocol::keeper::ToKeeper;
 
 const MAX_LISTED_FILES: usize = 200_000;
-const MAX_DRAFT_FILE_BYTES: u64 = 2 << 20;
 
 impl Driver<'_> {
     pub(super) fn perform(&mut self, effect: Effect) -> Result<()> {
@@ -126,7 +125,7 @@ impl Driver<'_> {
             status.with_context(|| format!("can't start {program}; set EDITOR"))?.success(),
             "{program} failed, so the draft is as it was"
         );
-        self.app.set_draft(text_file::read(file.path(), MAX_DRAFT_FILE_BYTES)?.trim_end());
+        self.app.set_draft(text_file::read(file.path(), super::editor::MAX_DRAFT_BYTES as u64)?.trim_end());
         Ok(())
     }
 

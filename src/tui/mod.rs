@@ -330,7 +330,13 @@ pub fn fuzz(bytes: &[u8]) {
         App::new(Default::default(), theme, "/".into(), crate::protocol::session::Size { rows: 9, cols: 20 });
     *app.transcript.streamed(transcript::Stream::Text) = String::from_utf8_lossy(bytes).into_owned();
     for chunk in bytes.chunks(24) {
-        decoder.push(chunk, now).into_iter().for_each(|(input, bytes)| app.on_input(input, bytes));
+        for (input, bytes) in decoder.push(chunk, now) {
+            app.on_input(input, bytes);
+            // A few keys can make a draft that is within the limit, and too long to draw quickly.
+            if app.draft.text().len() > 4096 {
+                return;
+            }
+        }
         let mut buffer =
             ratatui::buffer::Buffer::empty(ratatui::layout::Rect::new(0, 0, 1 + u16::from(chunk[0] % 30), 9));
         app.draw(&mut buffer);

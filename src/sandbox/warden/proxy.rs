@@ -281,8 +281,9 @@ fn read_counted(reader: &mut impl Read, count: u8) -> io::Result<Vec<u8>> {
 pub fn fuzz(bytes: &[u8]) -> io::Result<()> {
     static PORTS: std::sync::OnceLock<Arc<Ports>> = std::sync::OnceLock::new();
     let folder = std::fs::File::open("/")?;
-    let keeper =
-        Keeper::new(Channel::pair()?.0, Arc::clone(PORTS.get_or_init(|| Ports::start(None, folder, true))));
+    // The fuzzer does not ignore SIGPIPE, so the far end stays open.
+    let (near, _far) = Channel::pair()?;
+    let keeper = Keeper::new(near, Arc::clone(PORTS.get_or_init(|| Ports::start(None, folder, true))));
     keeper.on_gone();
     let (mut client, served) = std::os::unix::net::UnixStream::pair()?;
     client.write_all(&bytes[..bytes.len().min(4096)])?;

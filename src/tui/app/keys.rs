@@ -8,13 +8,12 @@ use crate::config::{Action, Key};
 use crate::protocol::approval::Answer;
 use crate::protocol::event::{Level, Op};
 use crate::protocol::text;
-use crate::tui::editor::Editor;
+use crate::tui::editor::{Editor, MAX_DRAFT_BYTES};
 use crate::tui::input::{Input, Mouse};
 use crate::tui::theme::Theme;
 use crate::tui::viewport::{Blocks, Released, Viewport};
 
 const WHEEL_ROWS: isize = 3;
-const MAX_DRAFT_BYTES: usize = 2 << 20;
 const PRESS_AGAIN: &str = "Press it again to quit";
 
 /// A key or a paste, by what it means.
@@ -165,6 +164,7 @@ impl App {
             }
             Stroke::Paste(text) => self.draft.insert(&as_mention(&text).unwrap_or(text)),
             _ if stroke.edit(&mut self.draft, false) => {}
+            Stroke::Action(Action::Yank) => self.flash("That would take the draft past the limit of 2 MiB"),
             Stroke::Char(_) => {}
             Stroke::Action(action) => match (action, session) {
                 (Action::Submit, _) => self.submit(),

@@ -270,3 +270,12 @@ fn the_chosen_session_stays_chosen_when_an_earlier_one_ends() {
     app.on_sessions(app.sessions[1..].to_vec());
     assert_eq!(app.previewed_session(), Some(SessionId(2)));
 }
+
+#[test]
+fn cutting_and_yanking_stops_at_the_drafts_limit() {
+    let mut app = started();
+    app.set_draft(&"word ".repeat(100_000));
+    press(&mut app, "\x15\x19\x19\x19\x19\x19\x19");
+    assert_eq!(app.draft.text().len(), 2_000_000);
+    assert!(app.flash.is_some_and(|(text, _)| text.contains("limit of 2 MiB")));
+}
