@@ -105,14 +105,21 @@ pub fn refresh(place: &Place, db: &mut Connection, unwaited_ms: &AtomicU64) -> R
     walker.hidden(false).require_git(false).filter_entry(move |entry| {
         entry.file_name() != ".git" && !hidden.iter().any(|hidden| hidden == entry.path())
     });
-    let files = walker
+    // Listed first, so that too many are refused before any is copied.
+    let files: Vec<_> = walker
         .build()
         .flatten()
-        .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink()));
+        .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink()))
+        .map(ignore::DirEntry::into_path)
+        .take(MAX_FILES + 1)
+        .collect();
+    ensure!(
+        files.len() <= MAX_FILES,
+        "the workspace has more than {MAX_FILES} files; list some in .gitignore, or set checkpoints = false"
+    );
     let (mut transaction, mut written) = (db.unchecked_transaction()?, 0);
-    for (count, entry) in files.enumerate() {
-        ensure!(count < MAX_FILES, "the workspace has more than {MAX_FILES} files that are not ignored");
-        let (Ok(metadata), Ok(name)) = (entry.metadata(), entry.path().strip_prefix(&place.workspace)) else {
+    for path in files {
+        let (Ok(metadata), Ok(name)) = (path.symlink_metadata(), path.strip_prefix(&place.workspace)) else {
             continue;
         };
         let name = name.as_os_str().as_bytes();
@@ -120,10 +127,9 @@ pub fn refresh(place: &Place, db: &mut Connection, unwaited_ms: &AtomicU64) -> R
             continue;
         }
         let version =
-            if kept_bytes < MAX_WORKSPACE_BYTES { Version::on_disk(entry.path()) } else { Version::unkept() };
+            if kept_bytes < MAX_WORKSPACE_BYTES { Version::on_disk(&path) } else { Version::unkept() };
         // Looked at after the reading, which a command may have overtaken.
-        let changed_ms = entry
-            .path()
+        let changed_ms = path
             .symlink_metadata()
             .map_or(u64::MAX - CLOCK_SLACK_MS, |now| {
                 (now.ctime() * 1000 + now.ctime_nsec() / 1_000_000) as u64
