@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
+use std::net::{IpAddr, Shutdown, SocketAddr, TcpStream, ToSocketAddrs};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
@@ -15,6 +15,8 @@ use crate::os::channel::Channel;
 use crate::policy::hosts::{Destination, is_private, split_port};
 
 const MAX_HEAD_BYTES: u64 = 64 << 10;
+const MAX_DRAINED_BYTES: u64 = 16 << 20;
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const SOCKS_VERSION: u8 = 5;
 
@@ -80,7 +82,11 @@ impl Keeper {
                     &client,
                     "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
                     body.len()
-                )
+                )?;
+                // Closing with input unread resets the connection, and the client may lose the answer.
+                client.shutdown(Shutdown::Write)?;
+                client.set_read_timeout(Some(DRAIN_TIMEOUT))?;
+                io::copy(&mut reader.take(MAX_DRAINED_BYTES), &mut io::sink()).map(drop)
             }
         }
     }
@@ -287,7 +293,7 @@ pub fn fuzz(bytes: &[u8]) -> io::Result<()> {
     keeper.on_gone();
     let (mut client, served) = std::os::unix::net::UnixStream::pair()?;
     client.write_all(&bytes[..bytes.len().min(4096)])?;
-    client.shutdown(std::net::Shutdown::Write)?;
+    client.shutdown(Shutdown::Write)?;
     let _ = keeper.proxy(std::os::fd::OwnedFd::from(served).into());
     let mut answer = [0; 12];
     let count = client.read(&mut answer).unwrap_or(0);
