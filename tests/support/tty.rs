@@ -50,6 +50,10 @@ impl Tty {
             Winsize { ws_row: rows, ws_col: cols, ws_xpixel: 0, ws_ypixel: 0 },
         )
         .unwrap();
+        // Otherwise a Ctrl+C just after a program's last write makes the kernel drop what it wrote.
+        let mut modes = rustix::termios::tcgetattr(&master).unwrap();
+        modes.local_modes |= LocalModes::NOFLSH;
+        rustix::termios::tcsetattr(&master, rustix::termios::OptionalActions::Now, &modes).unwrap();
         let name = rustix::pty::ptsname(&master, Vec::new()).unwrap();
         let slave = || {
             File::from(
