@@ -38,12 +38,12 @@ fn commands_files_the_shell_and_receipts_are_those_of_the_far_machine() {
     has!(model.exec("touch ~/f"), format!("Sandbox denied: write {} (by touch", world.name("../far/f")));
     has!(model.exec_with("true", json!({"workdir": "mistyped"})), "nothing was run");
     has!(model.exec("seq 6000000"), "Output:\n1\n2\n", "\n6000000\n");
+    until("the far side to forget them", || world.shell("ls ../far/.local/state/perch/served").is_empty());
     model.say("done");
     assert_eq!(turn.finish().code, 0);
     assert_eq!(world.states(), ["exited"; 3]);
     let log = world.run(&["logs", "3"]).stdout;
     assert!(log.starts_with("1\n2\n") && log.ends_with("\n6000000\n") && log.len() < 35 << 20);
-    until("the far side to forget them", || world.shell("ls ../far/.local/state/perch/served").is_empty());
     assert!(!world.path("../far/.local/state/perch/perch.db").exists() && world.shell("ls").is_empty());
 }
 

@@ -165,6 +165,8 @@ impl Server {
         queue: mpsc::UnboundedReceiver<ToKeeper>,
     ) {
         let folder = self.folder.join(session);
+        // A peer leaves as soon as it hears of the end, which is before the keeper has gone.
+        let mut is_ending = started.is_err();
         let (stream, launch) = match started {
             Ok(Some((stream, launch))) => (Some(stream), Some(launch)),
             Ok(None) => (connect(&folder).await, None),
@@ -184,14 +186,19 @@ impl Server {
             // Left to end by itself, since a task that is dropped could cut a piece of output in two.
             let delivering = tokio::task::spawn_local(deliver(writer, launch, queue));
             while let Some(message) = inbox.read(&mut reader).await {
-                if let FromKeeper::Status { status, .. } = &message {
-                    self.mirror(session, status.logged.bytes).await;
+                match &message {
+                    FromKeeper::Status { status, .. } => {
+                        is_ending = status.has_ended();
+                        self.mirror(session, status.logged.bytes).await;
+                    }
+                    FromKeeper::CouldNotStart { .. } => is_ending = true,
+                    FromKeeper::Frame { .. } => {}
                 }
                 self.send(FromServer::Message { channel, message }).await;
             }
             delivering.abort();
         }
-        if self.channels.borrow().contains_key(&channel) {
+        if is_ending || self.channels.borrow().contains_key(&channel) {
             while has_keeper(&folder) {
                 tokio::time::sleep(STARTING_PAUSE).await;
             }
