@@ -118,7 +118,9 @@ mod tests {
         let example = include_str!("../../config.example.toml");
         assert!(parse(example, "example", "", &[]).unwrap().providers.is_empty());
         let all = regex::Regex::new(r"(?m)^# (\w+ = |\[\S+$)").unwrap().replace_all(example, "$1");
-        assert_eq!(parse(&all, "example", "", &[]).unwrap().provider.as_deref(), Some("local"));
+        let config = parse(&all, "example", "", &[]).unwrap();
+        assert_eq!(config.provider.as_deref(), Some("local"));
+        assert!(config.reasoning_effort.is_some());
     }
 
     #[test]
