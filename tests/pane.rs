@@ -18,8 +18,9 @@ fn the_pane_shows_a_session_and_takes_the_keyboard() {
     tty.wait_for("typing here");
     tty.send("ofrom the person");
     tty.wait_for("│from the person");
-    tty.send(format!("\x1b:w\r{DETACH}"));
+    tty.send("\x1b:w\r");
     world.wait_for_file("f", "from the agent\nfrom the person\n");
+    tty.send(DETACH);
     tty.wait_for("Ctrl+S type");
     tty.send("\x18");
     tty.wait_until("the full screen", |seen| seen.text().starts_with("from the agent"));

@@ -1,6 +1,6 @@
 //! Sessions and the person: Esc, attaching, sharing the keyboard, and what survives a crash.
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::tty::{DETACH, ESC};
 use crate::support::world::{Running, binary};
@@ -175,6 +175,47 @@ fn a_session_follows_the_size_of_its_smallest_viewer() {
     second.wait_for("detaches");
     shows_size(&second, "20 120");
     first.wait_for("20 120");
+}
+
+#[test]
+fn a_resize_fails_no_call_that_waits_for_the_witness() {
+    // Like vim, it handles the signal and does not try a call again.
+    const WRITERS: &str = r#"import ctypes, os, signal
+libc = ctypes.CDLL(None, use_errno=True)
+def write(name: str) -> None:
+    open("gate" + name).read()
+    print("errno", ctypes.get_errno() if libc.creat(name.encode(), 0o600) < 0 else 0, flush=True)
+    os._exit(0)
+signal.signal(signal.SIGWINCH, lambda *_: None)
+for name in "abc":
+    os.fork() or write(name)
+for _ in "abc":
+    os.wait()
+"#;
+    needs!("python3");
+    let world = world!();
+    world.write("writers.py", WRITERS);
+    world.shell("mkfifo gatea gateb gatec");
+    let _turn = world.turn();
+    world.model.exec_with("echo up; exec python3 writers.py", json!({"tty": true, "wait_for": "up"}));
+    let viewer = world.terminal(&["attach", "1"]);
+    viewer.wait_for("detaches");
+    let gates = ["gatea", "gateb", "gatec"].map(|gate| std::fs::File::create(world.path(gate)).unwrap());
+    // The keeper is to find the three calls and the viewer's leaving all at once.
+    let keepers = world.processes("perch-keeper");
+    let signal_keepers = |signal| keepers.iter().for_each(|pid| _ = kill_process(*pid, signal));
+    let read =
+        |pid: &Pid, file: &str| std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    signal_keepers(Signal::STOP);
+    until("the stop", || {
+        keepers.iter().all(|pid| !read(pid, "stat").contains(") R ") && !read(pid, "stat").contains(") S "))
+    });
+    drop((gates, viewer));
+    until("three waiting calls", || {
+        world.processes("python3").iter().filter(|pid| read(pid, "wchan").contains("seccomp")).count() == 3
+    });
+    signal_keepers(Signal::CONT);
+    assert_eq!(world.model.type_in(1, "").matches("errno 0").count(), 3);
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod peer;
 mod probe;
 mod reaper;
 mod requests;
+mod resizing;
 mod streams;
 #[cfg(target_os = "linux")]
 mod syscalls;
@@ -60,6 +61,7 @@ struct Keeper {
     timeout: Option<Duration>,
     probing: Option<Probing>,
     typing_until: Option<Instant>,
+    untold: Option<resizing::Untold>,
     /// The command's exit, and when to report it if the rest of the tree lives on.
     draining: Option<(Exit, Instant)>,
     ends_with_caller: bool,
@@ -117,6 +119,7 @@ impl Keeper {
             timeout: spec.timeout_ms.map(Duration::from_millis),
             probing: streams.input().map(|_| Probing::soon()),
             typing_until: None,
+            untold: None,
             draining: None,
             ends_with_caller: spec.io == Io::Caller,
             folder,
@@ -167,6 +170,7 @@ impl Keeper {
             self.deadline(),
             self.tree.next_kill,
             self.typing_until,
+            self.untold.map(|untold| untold.next_look),
             self.draining.map(|(_, until)| until),
             self.probing.as_ref().and_then(|probing| probing.due),
             self.jail.as_ref().and_then(Jail::patience).map(|patience| now + patience),
@@ -241,6 +245,7 @@ impl Keeper {
             self.end(State::Killed);
         }
         self.tree.kill_if_due(now);
+        self.tell_size_if_due(now);
         if self.typing_until.take_if(|until| *until <= now).is_some() {
             self.announce(Owed::News);
         }

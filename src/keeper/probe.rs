@@ -1,6 +1,6 @@
 //! Whether a program is waiting for input.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
@@ -26,25 +26,34 @@ pub enum Activity {
     Other,
 }
 
-pub fn wanted_input(streams: &Streams, tree: &mut Tree) -> Input {
+/// What the threads in the foreground are doing, unless they have input left to read.
+fn look(streams: &Streams, tree: &mut Tree) -> Option<Vec<Activity>> {
     let terminal = streams.terminal.as_ref();
-    let Some(stdin) = terminal.map(|terminal| terminal.slave.as_fd()).or(streams.input()) else {
-        return Input::NotWanted;
-    };
+    let stdin = terminal.map(|terminal| terminal.slave.as_fd()).or(streams.input())?;
     let has_unread = match terminal {
         // Unlike a count, a poll waits for input that is still on its way through the PTY.
-        Some(_) => {
-            let mut fds = [PollFd::new(&stdin, PollFlags::IN)];
-            os::poll(&mut fds, Some(Duration::ZERO)).is_err() || !fds[0].revents().is_empty()
-        }
+        Some(_) => is_readable(stdin),
         None => rustix::io::ioctl_fionread(stdin) != Ok(0),
     };
-    let (false, Ok(stdin)) = (has_unread || streams.has_queued_input(), rustix::fs::fstat(stdin)) else {
-        return Input::NotWanted;
-    };
+    let stdin = rustix::fs::fstat(stdin).ok().filter(|_| !has_unread && !streams.has_queued_input())?;
     let members = tree.foreground(terminal.and_then(Terminal::foreground_group));
-    let seen: Vec<Activity> =
-        members.iter().flat_map(|member| activities(&tree.proc, member.pid, &stdin, terminal)).collect();
+    Some(members.iter().flat_map(|member| activities(&tree.proc, member.pid, &stdin, terminal)).collect())
+}
+
+fn is_readable(fd: BorrowedFd) -> bool {
+    let mut fds = [PollFd::new(&fd, PollFlags::IN)];
+    os::poll(&mut fds, Some(Duration::ZERO)).is_err() || !fds[0].revents().is_empty()
+}
+
+/// Whether no call waits for the witness to take it up, or is about to. The checks go in the order
+/// that a program does: it reads a key, it runs, it calls.
+pub fn is_at_rest(streams: &Streams, tree: &mut Tree, witness: BorrowedFd) -> bool {
+    look(streams, tree).is_some_and(|seen| !seen.contains(&Activity::Running)) && !is_readable(witness)
+}
+
+pub fn wanted_input(streams: &Streams, tree: &mut Tree) -> Input {
+    let terminal = streams.terminal.as_ref();
+    let seen = look(streams, tree).unwrap_or_default();
     let any = |activity| seen.contains(&activity);
     let may_read = any(Activity::AwaitsInput) || any(Activity::WatchesInput);
     if any(Activity::Running) {

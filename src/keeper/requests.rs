@@ -8,7 +8,7 @@ use super::Keeper;
 use super::pace::Probing;
 use super::peer::Owed;
 use crate::protocol::keeper::ToKeeper;
-use crate::protocol::session::{Input, Size, State};
+use crate::protocol::session::{Input, State};
 
 /// How long after their last key a person still has the keyboard.
 const TYPING_PAUSE: Duration = Duration::from_secs(3);
@@ -136,19 +136,6 @@ impl Keeper {
         if let Some(jail) = self.jail.as_mut().filter(|jail| jail.is_holding()) {
             jail.decline_all();
             self.announce(Owed::News);
-        }
-    }
-
-    /// The screen is as large as every viewer can show, and goes back to its first size with none.
-    fn fit_screen(&mut self) {
-        let Some(terminal) = &mut self.streams.terminal else { return };
-        let sizes = self.peers.iter().filter_map(|peer| peer.size);
-        let size = sizes.reduce(|a, b| Size { rows: a.rows.min(b.rows), cols: a.cols.min(b.cols) });
-        if terminal.resize(size.unwrap_or(terminal.first_size)) {
-            let history = terminal.emulator.take_history();
-            self.record(&history);
-            self.announce(Owed::Output);
-            self.stir();
         }
     }
 }

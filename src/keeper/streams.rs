@@ -203,15 +203,20 @@ impl Terminal {
         Ok(Self { master: pair.master, slave, path, first_size: size, emulator: Emulator::new(size) })
     }
 
-    /// Tells whether the size changed.
+    /// Tells whether the size changed. The program learns of it from [`tell_size`](Self::tell_size).
     pub fn resize(&mut self, size: Size) -> bool {
         let size = screen::clamp(size);
         let is_new = size != self.emulator.size();
         if is_new {
             self.emulator.resize(size);
-            let _ = self.master.resize(pty_size(size));
         }
         is_new
+    }
+
+    /// Tells whether the kernel signalled the program, which it does only for a size that is new to it.
+    pub fn tell_size(&self) -> bool {
+        let size = pty_size(self.emulator.size());
+        self.master.get_size().ok() != Some(size) && self.master.resize(size).is_ok()
     }
 
     pub fn foreground_group(&self) -> Option<i32> {
