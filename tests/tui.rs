@@ -137,15 +137,17 @@ fn every_line_can_be_reached_in_order_after_an_attach_also_under_tmux() {
         tty.wait_for("detaches");
         tty.send(DETACH);
         tty.wait_for("mock-model ·");
-        tty.send("\x1b[1;5H");
-        let mut reached = shown_numbers(&tty.wait_for("line 1."));
+        // tmux passes a frame on in parts, from the top. The composer's echo shows that all have come.
+        let mut typed = "›".to_owned();
+        let mut shown_after = |key: &str| {
+            typed += " x";
+            tty.send(format!("{key}x "));
+            shown_numbers(&tty.wait_for(&typed))
+        };
+        let mut reached = shown_after("\x1b[1;5H");
         while let Some(&last @ ..200) = reached.last() {
-            tty.send("\x1b[6~");
-            let shown = shown_numbers(&tty.wait_until("the next page", |seen| {
-                shown_numbers(&seen.text()).last() > Some(&last)
-                    && shown_numbers(&seen.text()).windows(2).all(|pair| pair[0] + 1 == pair[1])
-            }));
-            assert!(shown[0] <= last + 1, "{shown:?}");
+            let shown = shown_after("\x1b[6~");
+            assert!(shown[0] <= last + 1 && shown.last() > Some(&last), "{shown:?}");
             reached.extend(shown.into_iter().filter(|number| *number > last));
         }
         assert_eq!(reached, (1..=200).collect::<Vec<_>>());

@@ -249,6 +249,11 @@ pub fn unwrapped(screen: &str) -> String {
 
 impl Drop for Tty {
     fn drop(&mut self) {
+        if std::thread::panicking()
+            && let Ok(seen) = self.shared.0.lock()
+        {
+            eprintln!("A terminal of this test showed:\n{}", seen.text().trim_end());
+        }
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
