@@ -81,6 +81,8 @@ impl Keeper {
         let _ = rustix::fs::unlinkat(&self.folder, files::SOCKET, AtFlags::empty());
         let emulator = self.streams.terminal.as_ref().map(|terminal| &terminal.emulator);
         for peer in &mut self.peers {
+            // A quick command can end before its starter has asked to hear of it.
+            peer.is_subscribed = true;
             peer.owe(Owed::News);
             peer.update(&self.status, emulator);
         }
