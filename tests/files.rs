@@ -96,6 +96,20 @@ fn under_untrusted_an_edit_is_shown_first_and_must_still_be_the_same() {
 }
 
 #[test]
+fn a_card_shows_a_long_diff_to_its_end_or_the_edit_is_refused() {
+    let world = world!();
+    world.set("approval_policy = \"untrusted\"");
+    let (_tty, line) = (world.chat(), format!("old {}\n", "x".repeat(1000)));
+    let edit_all = json!({"path": "f", "old_string": "old", "new_string": "new", "replace_all": true});
+    world.write("f", line.repeat(1100));
+    has!(world.model.call("edit_file", edit_all.clone()), "nothing was changed", "limit of 2 MiB");
+    world.write("f", line.repeat(150) + "old at the very end");
+    world.model.start_calls(&[("edit_file", edit_all)]);
+    let card = eventually("the card", || world.events("approval_requested").pop());
+    assert!(card.to_string().contains("+new at the very end") && !world.read("f").contains("new"));
+}
+
+#[test]
 fn a_patch_applies_whole_or_not_at_all() {
     let world = world!();
     world.shell("echo a > a; echo b > b; echo c > c; chmod 755 c; echo x > $OUTSIDE/x");

@@ -72,7 +72,7 @@ fn describe(shown: &mut String, name: &[u8], from: &Version, to: &Version) {
     } else if from != to && shown.len() > MAX_SHOWN_BYTES {
         shown.extend([format!("--- {name}\n+++ {name}\n")]);
     } else if from != to {
-        shown.push_str(&edit::diff(&name, from.bytes(), to.bytes()));
+        shown.push_str(&edit::abridged(&edit::diff(&name, from.bytes(), to.bytes())));
         shown.extend(
             (from.mode != to.mode && from.mode != 0 && to.mode != 0)
                 .then(|| format!("Mode {:o} becomes {:o}\n", from.mode, to.mode)),

@@ -20,7 +20,8 @@ use crate::protocol::session::{CARRY_FD, PRELUDE_FD};
 use crate::protocol::text;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
-const MAX_DIFF_BYTES: usize = 256 << 10;
+const MAX_ABRIDGED_BYTES: usize = 256 << 10;
+const MAX_PREVIEW_BYTES: usize = 2 << 20;
 /// After this a diff is still right, and may not be the shortest.
 const DIFF_PATIENCE: Duration = Duration::from_millis(300);
 
@@ -118,8 +119,12 @@ pub fn diff(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> String {
         .diff_lines(&old, &new)
         .unified_diff()
         .to_string();
-    let cut = if hunks.len() > MAX_DIFF_BYTES { "\n[the rest of this diff is left out]\n" } else { "" };
-    format!("{header}{}{cut}", text::head(&hunks, MAX_DIFF_BYTES))
+    header + &hunks
+}
+
+pub fn abridged(diff: &str) -> String {
+    let cut = if diff.len() > MAX_ABRIDGED_BYTES { "\n[the rest of this diff is left out]\n" } else { "" };
+    format!("{}{cut}", text::head(diff, MAX_ABRIDGED_BYTES))
 }
 
 /// The bytes are a file, a NUL, and a patch for it.

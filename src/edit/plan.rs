@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::document::Document;
-use super::{Change, Digest, Edit, MAX_FILE_BYTES, Stage, commit, diff, digest, locate};
+use super::{
+    Change, Digest, Edit, MAX_FILE_BYTES, MAX_PREVIEW_BYTES, Stage, abridged, commit, diff, digest, locate,
+};
 use crate::os::{self, text_file};
 
 #[derive(Default)]
@@ -113,18 +115,25 @@ impl Plan {
     }
 
     pub fn carry_out(self, stage: Stage) -> Result<Vec<Change>> {
-        let cwd = std::env::current_dir()?;
+        let (cwd, is_preview) = (std::env::current_dir()?, matches!(stage, Stage::Preview));
         let change = |(path, file): (&PathBuf, &File)| {
             let (before, after, name) =
                 (file.before.as_deref(), file.after.as_deref(), path.strip_prefix(&cwd).unwrap_or(path));
+            let diff = diff(&name.to_string_lossy(), before, after);
+            // A yes must cover nothing unseen. Of a deletion, the header says it all.
+            let must_be_whole = is_preview && after.is_some();
             Change {
                 path: path.clone(),
                 before: before.map(digest),
                 after: after.map(digest),
-                diff: diff(&name.to_string_lossy(), before, after),
+                diff: if must_be_whole { diff } else { abridged(&diff) },
             }
         };
         let changes: Vec<Change> = self.files.iter().map(change).collect();
+        ensure!(
+            !is_preview || changes.iter().map(|change| change.diff.len()).sum::<usize>() <= MAX_PREVIEW_BYTES,
+            "nothing was changed: this needs approval, and its diff is past the limit of 2 MiB for a card; make it in smaller steps"
+        );
         if let Stage::Apply { previewed } = stage {
             let facts = |changes: &[Change]| {
                 changes
