@@ -147,6 +147,11 @@ fn rate_limits_and_server_errors_are_retried_visibly() {
         &json!({"error": {"message": "Slow down", "see": "billing"}}),
     );
     world.model.request().refuse(
+        429,
+        "date: Sun, 06 Nov 1994 08:49:37 GMT\r\nretry-after: Sun, 06 Nov 1994 08:49:37 GMT\r\n",
+        &json!({"error": {"message": "By the clock"}}),
+    );
+    world.model.request().refuse(
         503,
         "retry-after-ms: 5\r\n",
         &json!([{"error": {"code": 503, "message": "Overloaded"}}]),
@@ -160,6 +165,7 @@ fn rate_limits_and_server_errors_are_retried_visibly() {
     has!(
         ran.stderr,
         "429: Slow down. Trying again in 1s (1 of 4)",
+        "By the clock. Trying again in 0ms",
         "503: Overloaded. Trying again in 5ms",
         "Broke midway"
     );

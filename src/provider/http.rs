@@ -2,7 +2,7 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use reqwest::{Client, Method, RequestBuilder, Response};
 use serde_json::Value;
@@ -216,9 +216,7 @@ impl Provider {
         if response.status().is_success() {
             return Ok(response);
         }
-        let header = |name: &str| response.headers().get(name)?.to_str().ok()?.trim().parse::<f64>().ok();
-        let seconds = header("retry-after-ms").map(|ms| ms / 1000.0).or_else(|| header("retry-after"));
-        let retry_after = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let retry_after = retry_after(response.headers());
         let failure = Failure::reported(
             Some(status),
             &self.whole_body(response).await.unwrap_or_default(),
@@ -291,5 +289,16 @@ fn make_ids_unique(completion: &mut Completion, earlier: &[Item]) {
         if !used.insert(call.id.clone()) {
             call.id = CallId(format!("call_{}", os::random_hex(8)));
         }
+    }
+}
+
+fn retry_after(headers: &reqwest::header::HeaderMap) -> Option<Duration> {
+    let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
+    let number = |name: &str| text(name)?.parse::<f64>().ok();
+    let date = |name: &str| httpdate::parse_http_date(text(name)?).ok();
+    match number("retry-after-ms").map(|ms| ms / 1000.0).or_else(|| number("retry-after")) {
+        Some(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        // By the server's clock, which this machine's may differ from.
+        None => date("retry-after")?.duration_since(date("date").unwrap_or_else(SystemTime::now)).ok(),
     }
 }
