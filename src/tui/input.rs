@@ -15,6 +15,10 @@ pub const PASTE_END: &[u8] = b"\x1b[201~";
 /// How long the rest of a sequence may take, before Esc counts as the key.
 const ESC_PATIENCE: Duration = Duration::from_millis(25);
 const SEQUENCE_PATIENCE: Duration = Duration::from_millis(500);
+/// A link can stall in the middle of a paste, and the rest of it must not be taken for keys.
+const PASTE_PATIENCE: Duration = Duration::from_secs(10);
+/// This much text in one instant is a paste, and would be slow to take in key by key.
+const MIN_PASTED_BYTES: usize = 512;
 /// Text that follows an unbracketed paste this closely is more of it.
 const BURST_GAP: Duration = Duration::from_millis(60);
 
@@ -64,10 +68,10 @@ impl Decoder {
         }
         self.pending.drain(..start);
         if !bytes.is_empty() || self.pending.is_empty() {
-            let patience = if self.pending.len() <= 2 && self.pending.first() == Some(&ESC) {
-                ESC_PATIENCE
-            } else {
-                SEQUENCE_PATIENCE
+            let patience = match self.pending[..] {
+                [ESC] | [ESC, _] => ESC_PATIENCE,
+                _ if self.pending.starts_with(PASTE_START) => PASTE_PATIENCE,
+                _ => SEQUENCE_PATIENCE,
             };
             self.deadline = (!self.pending.is_empty()).then_some(now + patience);
         }
@@ -127,7 +131,9 @@ impl Decoder {
         let has_inner_break = run.windows(2).any(|pair| pair[0] == b'\r' && pair[1] != b'\r')
             || run.iter().filter(|byte| **byte == b'\n').count() > 2;
         if run.is_empty() || (goes_on.is_none() && !has_inner_break) {
-            return None;
+            // An Enter after one long line is still a key.
+            let line = &run[..run.iter().position(is_break).unwrap_or(run.len())];
+            return (line.len() >= MIN_PASTED_BYTES).then(|| (line.len(), Some(paste(line))));
         }
         self.burst = Some((now, run.ends_with(b"\r")));
         let was_split = goes_on.is_some_and(|(_, after_return)| after_return) && run[0] == b'\n';
@@ -240,7 +246,7 @@ mod tests {
     fn decode(chunks: &[&[u8]]) -> Vec<Input> {
         let (mut decoder, now) = (Decoder::default(), Instant::now());
         let mut inputs: Vec<_> = chunks.iter().flat_map(|chunk| decoder.push(chunk, now)).collect();
-        inputs.extend(decoder.push(&[], now + SEQUENCE_PATIENCE));
+        inputs.extend(decoder.push(&[], now + PASTE_PATIENCE));
         assert!(decoder.pending.is_empty() && decoder.deadline.is_none());
         inputs.into_iter().map(|(input, _)| input).collect()
     }
@@ -273,6 +279,21 @@ mod tests {
             [Input::Paste("a\n\tb\n".into()), Input::Paste("c\n".into())]
         );
         assert_eq!(decode(&[b"a\r"]).last(), key(KeyCode::Enter, KeyModifiers::NONE).as_ref());
+    }
+
+    #[test]
+    fn a_long_line_is_one_paste() {
+        let line = "x".repeat(MIN_PASTED_BYTES);
+        let enter = key(KeyCode::Enter, KeyModifiers::NONE).unwrap();
+        assert_eq!(decode(&[format!("{line}\r").as_bytes()]), [Input::Paste(line), enter]);
+    }
+
+    #[test]
+    fn a_paste_that_stalls_stays_a_paste() {
+        let (mut decoder, now) = (Decoder::default(), Instant::now());
+        let later = now + Duration::from_secs(5);
+        assert!(decoder.push(b"\x1b[200~a", now).is_empty() && decoder.push(&[], later).is_empty());
+        assert_eq!(decoder.push(b"\r\x1b[201~", later)[0].0, Input::Paste("a\n".into()));
     }
 
     proptest! {
