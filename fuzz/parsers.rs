@@ -7,8 +7,4 @@ use std::sync::LazyLock;
 static ONLY: LazyLock<Option<u8>> =
     LazyLock::new(|| Some(std::env::var("PARSER").ok()?.parse().expect("PARSER is a number")));
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if ONLY.is_none_or(|only| bytes.first().is_some_and(|choice| choice % 7 == only)) {
-        perch::fuzz(bytes);
-    }
-});
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| perch::fuzz(bytes, *ONLY));

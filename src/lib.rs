@@ -31,12 +31,14 @@ pub fn main() -> std::process::ExitCode {
     cli::main()
 }
 
-/// Gives bytes to the parser that the first of them chooses. `fuzz/` calls it.
+/// Gives bytes to the parser that the first of them chooses, unless `only` names another. `fuzz/` calls it.
 #[cfg(any(test, fuzzing))]
-pub fn fuzz(bytes: &[u8]) {
+pub fn fuzz(bytes: &[u8], only: Option<u8>) {
     use protocol::{event, keeper, machine};
+    const PARSERS: u8 = 7;
     let Some((choice, bytes)) = bytes.split_first() else { return };
-    match choice % 7 {
+    match choice % PARSERS {
+        parser if only.is_some_and(|only| only != parser) => {}
         0 => provider::fuzz(bytes),
         1 => edit::fuzz(bytes),
         2 => screen::fuzz(bytes),
@@ -47,7 +49,7 @@ pub fn fuzz(bytes: &[u8]) {
             let mut inbox = os::wire::Inbox::default();
             for chunk in bytes.chunks(40) {
                 let _ = inbox.push(chunk);
-                match choice / 7 % 4 {
+                match choice / PARSERS % 4 {
                     0 => _ = inbox.pop::<event::Op>(),
                     1 => _ = inbox.pop::<event::FromHost>(),
                     2 => _ = inbox.pop::<keeper::ToKeeper>(),
@@ -63,5 +65,5 @@ fn what_the_fuzzer_started_from_and_found_passes() {
     let files: Vec<_> =
         std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/corpus")).unwrap().collect();
     assert!(files.len() >= 7);
-    files.into_iter().for_each(|file| fuzz(&std::fs::read(file.unwrap().path()).unwrap()));
+    files.into_iter().for_each(|file| fuzz(&std::fs::read(file.unwrap().path()).unwrap(), None));
 }

@@ -1,5 +1,6 @@
 //! Terminal emulation: bytes from a program in, what a person would see out.
 
+mod describe;
 mod flood;
 mod history;
 pub mod plain;
@@ -64,7 +65,7 @@ impl Emulator {
     }
 
     pub fn full_screen(&self) -> Option<FullScreen> {
-        self.is_full_screen().then(|| view::describe(self.terminal.screen(), self.size()))
+        self.is_full_screen().then(|| describe::describe(self.terminal.screen(), self.size()))
     }
 
     pub fn cursor_line(&self) -> String {
