@@ -85,7 +85,7 @@ fn the_tour_walks_through_the_real_product_and_leaves_nothing() {
     needs!("vim");
     let world = world!();
     world.set("sandbox_mode = \"read-only\"");
-    let mut tty = Tty::spawn(world.perch(&["tour"]), 45, 110);
+    let mut tty = world.terminal_of_session_size(&["tour"]);
     has!(tty.wait_for("Send me any message to go on."), "scripted-tour", "I am a script");
     tty.send("\x18");
     tty.wait_for("detaches");

@@ -17,7 +17,11 @@ fn the_pane_shows_a_session_and_takes_the_keyboard() {
     tty.send("\x13");
     tty.wait_for("typing here");
     tty.send("ofrom the person");
-    tty.wait_for("│from the person");
+    // Taking the keyboard resizes vim, which may then need one more key. This one changes no text.
+    until("the person's line", || {
+        tty.send("\x07u");
+        tty.screen().contains("│from the person")
+    });
     tty.send("\x1b:w\r");
     world.wait_for_file("f", "from the agent\nfrom the person\n");
     tty.send(DETACH);

@@ -51,7 +51,7 @@ fn commands_files_the_shell_and_receipts_are_those_of_the_far_machine() {
 fn vim_esc_attach_and_a_hold_all_survive_a_cut_link() {
     needs!("vim");
     far!(world, ssh);
-    let (tty, model) = (world.chat(), &world.model);
+    let (tty, model) = (world.terminal_of_session_size(&["do the task"]), &world.model);
     let vim = session_id(&model.open_tty("vim -u NONE -N notes.txt"));
     model.type_in(vim, "iby the model\x1b");
     model.start_exec("for i in $(seq 99999); do echo tick $i; echo $i > ticks; sleep 0.02; done");

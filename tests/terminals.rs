@@ -20,7 +20,7 @@ fn assert_ticking(world: &World) {
 fn vim_survives_esc_and_quitting_and_the_person_takes_it_over() {
     needs!("vim");
     let world = world!();
-    let (mut tty, model) = (world.chat(), &world.model);
+    let (mut tty, model) = (world.terminal_of_session_size(&["do the task"]), &world.model);
     let vim = session_id(&model.open_tty("vim -u NONE -N notes.txt"));
     model.type_in(vim, "iby the model\x1b");
     model.start_exec(TICKER);

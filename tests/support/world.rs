@@ -233,6 +233,11 @@ impl World {
         Tty::spawn(self.perch(arguments), 40, 110)
     }
 
+    /// Attaching from it resizes no session. Keys that reach vim during a resize can lie unread until the next key.
+    pub fn terminal_of_session_size(&self, arguments: &[&str]) -> Tty {
+        Tty::spawn(self.perch(arguments), 40, 120)
+    }
+
     #[track_caller]
     pub fn tui(&self, arguments: &[&str]) -> Tty {
         let tty = self.terminal(arguments);
