@@ -81,10 +81,13 @@ impl CardView {
         self.arms_at.or(self.pressed.map(|(_, counts_at)| counts_at))
     }
 
-    /// Gives the key that now counts.
-    pub fn tick(&mut self, now: Instant) -> Option<char> {
+    pub fn tick(&mut self, now: Instant) {
         self.arms_at.take_if(|arms_at| *arms_at <= now);
-        self.pressed.take_if(|(_, counts_at)| *counts_at <= now).map(|(key, _)| key)
+    }
+
+    /// Gives the key that counts, as no other had followed it by then.
+    pub fn on_silence(&mut self, until: Instant) -> Option<char> {
+        self.pressed.take_if(|(_, counts_at)| *counts_at <= until).map(|(key, _)| key)
     }
 
     pub fn height(&mut self, card: &Card, width: u16, home: &Path, theme: &Theme) -> u16 {

@@ -196,7 +196,11 @@ impl Driver<'_> {
         self.app.tick(Instant::now(), os::now_ms());
         let bytes = if has_input { self.terminal.read() } else { Some(Vec::new()) };
         match bytes.filter(|_| !is_ending) {
-            Some(bytes) => self.on_input(&bytes),
+            Some(bytes) if has_input => self.on_input(&bytes, Instant::now()),
+            Some(_) => {
+                self.on_input(&[], now);
+                self.app.on_silence(now);
+            }
             None => self.leaving = Some(Leaving::CutOff),
         }
         if is_resized && process::drain(self.terminal.resized.as_fd()) {
@@ -218,7 +222,7 @@ impl Driver<'_> {
         Ok(has_input || is_resized || (from_keeper && self.app.has_keyboard_in_pane()))
     }
 
-    fn on_input(&mut self, bytes: &[u8]) {
+    fn on_input(&mut self, bytes: &[u8], now: Instant) {
         match &mut self.attachment {
             Some(attachment) => {
                 if !bytes.is_empty() {
@@ -227,7 +231,7 @@ impl Driver<'_> {
                 attachment.on_input(bytes, &self.terminal).into_iter().for_each(|_| self.detach())
             }
             None => {
-                for (input, bytes) in self.decoder.push(bytes, Instant::now()) {
+                for (input, bytes) in self.decoder.push(bytes, now) {
                     self.app.on_input(input, bytes);
                     // What one key does decides where the next one goes.
                     self.settle();

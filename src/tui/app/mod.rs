@@ -230,14 +230,7 @@ impl App {
             self.card = first.map(|id| CardView::new(id, now, !self.draft.text().is_empty()));
             self.effects.extend(first.map(|_| Effect::Notify("a card is waiting")));
         }
-        match self.card.as_mut().and_then(|card| card.tick(now)) {
-            Some(MESSAGE_KEY) => self.card.iter_mut().for_each(|card| card.message = Some(Editor::default())),
-            Some(key) => [Answer::Once, Answer::Conversation, Answer::Project, Answer::No]
-                .into_iter()
-                .filter(|answer| answer.key() == key)
-                .for_each(|answer| self.answer(answer, None)),
-            None => {}
-        }
+        self.card.iter_mut().for_each(|card| card.tick(now));
         let own = match self.auto_attach {
             Some(AutoAttach::Session(id)) => self.session(Some(id)),
             _ => None,
@@ -251,6 +244,19 @@ impl App {
             self.effects.extend(
                 (self.draft.text().is_empty() && self.dialog.is_none()).then_some(Effect::Attach(id)),
             );
+        }
+    }
+
+    /// No key was waiting to be read at `until`. The clock alone can't show a pause, since this process
+    /// may have been the one that paused.
+    pub fn on_silence(&mut self, until: Instant) {
+        match self.card.as_mut().and_then(|card| card.on_silence(until)) {
+            Some(MESSAGE_KEY) => self.card.iter_mut().for_each(|card| card.message = Some(Editor::default())),
+            Some(key) => [Answer::Once, Answer::Conversation, Answer::Project, Answer::No]
+                .into_iter()
+                .filter(|answer| answer.key() == key)
+                .for_each(|answer| self.answer(answer, None)),
+            None => {}
         }
     }
 

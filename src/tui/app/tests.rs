@@ -219,22 +219,36 @@ fn the_rest_of_a_password_does_not_reach_the_draft_when_its_session_ends() {
     );
 }
 
+fn has_answered(app: &App) -> bool {
+    app.effects.iter().any(|effect| matches!(effect, Effect::Send(Op::Answer { .. })))
+}
+
 #[test]
 fn slow_typing_answers_no_card_and_enter_confirms_a_key_at_once() {
-    let has_answered =
-        |app: &App| app.effects.iter().any(|effect| matches!(effect, Effect::Send(Op::Answer { .. })));
     for (words, gap_ms) in [("yes, no", 400), ("and so", 900)] {
         let mut app = with_card("command", "make");
         for key in words.chars() {
             press(&mut app, &key.to_string());
             app.tick(app.now + Duration::from_millis(gap_ms), NOW_MS);
+            app.on_silence(app.now);
         }
         assert!(app.draft.text() == words && !has_answered(&app));
     }
     let mut app = with_card("command", "make");
     ["a", "\r"].iter().for_each(|key| press(&mut app, key));
-    app.tick(app.now, NOW_MS);
+    app.on_silence(app.now);
     assert!(has_answered(&app));
+}
+
+#[test]
+fn a_stall_between_two_keys_is_no_pause() {
+    let mut app = with_card("command", "make");
+    press(&mut app, "y");
+    app.tick(app.now + Duration::from_secs(5), NOW_MS);
+    press(&mut app, "es");
+    app.on_silence(app.now);
+    assert!(app.draft.text() == "yes" && !has_answered(&app));
+    assert!(screen(&mut app, 80, 24).contains("keys go to the draft until you pause"));
 }
 
 #[test]
