@@ -40,6 +40,8 @@ use tree::Tree;
 
 /// How long what a command left running may go on writing before the exit is reported.
 const DRAIN: Duration = Duration::from_millis(50);
+/// A reaper with nothing left is about to exit, and its exit completes the report.
+const REAPER_PATIENCE: Duration = Duration::from_secs(30);
 /// How long a stopped peer can delay the keeper's own exit.
 const FAREWELL: Duration = Duration::from_secs(1);
 
@@ -209,7 +211,8 @@ impl Keeper {
             (Source::Reaper, _) => {
                 self.tree.reaper.fill();
                 if let Some(Exited { exit, alone }) = self.tree.reaper.pop() {
-                    self.draining = Some((exit, Instant::now() + if alone { FAREWELL } else { DRAIN }));
+                    self.draining =
+                        Some((exit, Instant::now() + if alone { REAPER_PATIENCE } else { DRAIN }));
                 }
             }
             (Source::Listener, _) => {

@@ -13,14 +13,14 @@ use crate::protocol::session::Size;
 use crate::sandbox::Jail;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(5);
-/// Some programs never rest.
-const LONGEST_DELAY: Duration = Duration::from_millis(500);
+/// Some programs never rest. A count, unlike a deadline, can't run out while the keeper itself is stalled.
+const MAX_LOOKS: u32 = 100;
 
 /// A resize that the program has not been told of.
 #[derive(Clone, Copy)]
 pub struct Untold {
     pub next_look: Instant,
-    latest: Instant,
+    looks: u32,
 }
 
 impl Keeper {
@@ -34,16 +34,16 @@ impl Keeper {
             self.record(&history);
             self.announce(Owed::Output);
             let now = Instant::now();
-            self.untold.get_or_insert(Untold { next_look: now, latest: now + LONGEST_DELAY }).next_look = now;
+            self.untold.get_or_insert(Untold { next_look: now, looks: 0 }).next_look = now;
             self.tell_size_if_due(now);
         }
     }
 
     pub(super) fn tell_size_if_due(&mut self, now: Instant) {
         let Some(untold) = self.untold.as_mut().filter(|untold| untold.next_look <= now) else { return };
-        let witness = self.jail.as_ref().and_then(Jail::listener).filter(|_| now < untold.latest);
+        let witness = self.jail.as_ref().and_then(Jail::listener).filter(|_| untold.looks < MAX_LOOKS);
         if witness.is_some_and(|witness| !probe::is_at_rest(&self.streams, &mut self.tree, witness)) {
-            untold.next_look = now + LOOK_AGAIN;
+            *untold = Untold { next_look: now + LOOK_AGAIN, looks: untold.looks + 1 };
             return;
         }
         self.untold = None;
