@@ -123,7 +123,7 @@ fn typing_never_answers_a_card_and_the_draft_survives() {
     world.model.start_calls(&[escalated("touch $OUTSIDE/f")]);
     tty.wait_for("ready for your answer");
     tty.send("yes and 1 no\r");
-    tty.wait_for("keys go to the draft");
+    tty.wait_for("› yes and 1 no");
     tty.wait_for("ready for your answer");
     tty.send("\x1b[200~y\x1b[201~");
     tty.wait_for("› yes and 1 noy");

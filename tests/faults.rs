@@ -297,7 +297,10 @@ fn clients_that_resume_at_once_share_one_host() {
     clients[0].enter("again");
     world.model.say("The second answer.");
     clients.iter().for_each(|client| _ = client.wait_for("The second answer."));
-    assert_eq!((world.processes("perch-host").len(), world.events("assistant").len()), (1, 2));
+    until("one host, and the turn's end", || {
+        world.processes("perch-host").len() == 1 && world.events("turn_ended").len() == 2
+    });
+    assert_eq!(world.events("assistant").len(), 2);
 }
 
 #[test]

@@ -223,6 +223,13 @@ fn edits_and_commands_of_one_reply_keep_their_order() {
     assert_eq!((world.model.result().as_str(), world.read("copy").as_str()), ("Changed f", "written"));
 }
 
+/// A change waits only briefly for the turn's checkpoint, and `/diff` waits to the end.
+fn await_checkpoint(world: &World, tty: &Tty, answer_to_diff: &str) {
+    world.model.peek(|_| ());
+    tty.enter("/diff");
+    tty.wait_for(answer_to_diff);
+}
+
 #[test]
 fn undo_takes_back_a_turn_and_spares_git_and_later_edits() {
     needs!("git");
@@ -234,12 +241,15 @@ fn undo_takes_back_a_turn_and_spares_git_and_later_edits() {
         world.shell("cat .git/index | cksum; git rev-list --all; find .git -type f | sort")
     });
     let git_before = git();
+    await_checkpoint(&world, &tty, "changed no file");
     model.exec("echo first turn > kept");
     model.say("One.");
     tty.wait_until("the first turn's end", |seen| {
         seen.text().contains("One.") && !seen.text().contains("Working")
     });
     tty.enter("again");
+    await_checkpoint(&world, &tty, "What the agent changed");
+    tty.send("q");
     edit(&world, "edited", "old", "new");
     model.exec("rm -r removed folder large; echo agent >> shared; echo agent >> untracked; touch created ignored; ln -s kept link");
     model.say("Two.");
@@ -272,6 +282,7 @@ fn undo_never_removes_a_file_that_only_stopped_being_ignored() {
     let world = world!();
     world.shell("echo precious > .gitignore; echo mine > precious");
     let tty = world.chat();
+    await_checkpoint(&world, &tty, "changed no file");
     world.model.exec(": > .gitignore");
     world.model.say("Done.");
     until("the turn's end", || !world.events("turn_ended").is_empty());
@@ -286,6 +297,7 @@ fn undo_loses_nothing_that_was_moved_or_that_changed_its_kind() {
     let world = world!();
     world.shell("echo .env > .gitignore; mkdir folder; for f in .env tool renamed folder/inner; do echo $f > $f; done; sleep 0.05");
     let tty = world.chat();
+    await_checkpoint(&world, &tty, "changed no file");
     world.model.exec("mv .env app.conf; mv renamed new; mv tool t; mkdir tool; mv t tool/main; mv folder/inner i; rmdir folder; mv i folder");
     world.model.say("Done.");
     until("the turn's end", || !world.events("turn_ended").is_empty());

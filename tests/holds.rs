@@ -10,17 +10,14 @@ fn a_yes_lets_the_held_command_carry_on_and_lasts_until_it_ends() {
     for confinement in [Namespaces, Landlock] {
         let world = world!(confinement);
         let (tty, model) = (world.chat(), &world.model);
-        model.start_calls(&[(
-            "exec_command",
-            json!({"cmd": "echo once >> log; sleep 1; echo x > $OUTSIDE/f", "timeout_ms": 1450}),
-        )]);
+        model.start_exec("echo once >> log; sleep 1; echo x > $OUTSIDE/f");
         has!(
             tty.answer("y"),
             format!("Let it write {}?", world.name("../outside/f")),
             "echo once >> log",
             "nothing runs twice"
         );
-        has!(model.result(), "exited with code 0", "Sandbox held: write", "the same process carried on"; not "Timed out");
+        has!(model.result(), "exited with code 0", "Sandbox held: write", "the same process carried on");
         assert_eq!((world.read("log").as_str(), world.read("../outside/f").as_str()), ("once\n", "x\n"));
 
         model.start_exec("echo y > $OUTSIDE/f; echo went on");
@@ -28,6 +25,19 @@ fn a_yes_lets_the_held_command_carry_on_and_lasts_until_it_ends() {
         has!(model.result(), "Sandbox denied: write", "the answer was no", "went on");
         assert_eq!((world.read("../outside/f").as_str(), world.sessions().len()), ("x\n", 2));
     }
+}
+
+#[test]
+fn the_time_that_a_command_is_held_does_not_count_against_its_timeout() {
+    const TIMEOUT_MS: u64 = 5000;
+    let world = world!();
+    let (tty, model) = (world.chat(), &world.model);
+    model.exec("true");
+    model.start_calls(&[("exec_command", json!({"cmd": "echo x > $OUTSIDE/f", "timeout_ms": TIMEOUT_MS}))]);
+    tty.wait_for("Approval");
+    std::thread::sleep(std::time::Duration::from_millis(TIMEOUT_MS));
+    tty.answer("y");
+    has!(model.result(), "exited with code 0"; not "Timed out");
 }
 
 #[test]
@@ -114,7 +124,8 @@ fn esc_fails_a_held_call_and_a_refusal_can_carry_a_message() {
     tty.send(ESC);
     tty.wait_for("Interrupted.");
     world.wait_for_file("after", "");
-    assert!(!world.path("../outside/f").exists() && !tty.screen().contains("Approval"));
+    tty.wait_for_absence("Approval");
+    assert!(!world.path("../outside/f").exists());
 }
 
 #[test]

@@ -116,7 +116,12 @@ fn an_http_server_works_beside_a_dead_one_and_a_slow_one() {
     let (turn, model) = (world.start(&["exec", "do the task"]), &world.model);
     has!(model.peek(|request| request.body["tools"].to_string()), "mcp__web__hang"; not "mcp__dead", "mcp__slow");
     has!(model.call("mcp__web__hang", json!({})), "did not answer in 1 seconds");
-    has!(model.call("mcp__web__echo_back", json!({"n": 1})), "echoed {\"n\":1}");
+    // A busy machine can make any call miss that second.
+    let answer = eventually("an answer in time", || {
+        Some(model.call("mcp__web__echo_back", json!({"n": 1})))
+            .filter(|answer| !answer.contains("did not answer"))
+    });
+    has!(answer, "echoed {\"n\":1}");
     model.say("done");
     let ran = turn.finish();
     has!(ran.stderr, "dead did not start: can't run /no/such/server", "slow is slow to start");

@@ -90,17 +90,11 @@ fn a_dev_server_is_reachable_from_the_next_session_and_from_outside() {
         let (world, closed) = (world!(confinement), mock_host());
         world.write("page", "served\n");
         let (_turn, model) = (world.turn(), &world.model);
-        let server = model
-            .exec_with("python3 -u -m http.server -b 127.0.0.1 0", json!({"wait_for": "Serving HTTP.*/\\)"}));
-        let port: u16 = output_of(&server)
-            .split("127.0.0.1:")
-            .nth(1)
-            .unwrap()
-            .split('/')
-            .next()
-            .unwrap()
-            .parse()
-            .unwrap();
+        let port = free_port();
+        let server = model.exec_with(
+            &format!("python3 -u -m http.server -b 127.0.0.1 {port}"),
+            json!({"wait_for": "Serving HTTP"}),
+        );
         let fetch = format!("curl -sf http://localhost:{port}/page");
         has!(model.exec(&fetch), "served"; not "Sandbox");
         until("the page, from outside", || world.shell(&format!("{fetch} || true")) == "served\n");

@@ -174,23 +174,23 @@ fn rate_limits_and_server_errors_are_retried_visibly() {
 
 #[test]
 fn a_cut_or_silent_stream_never_runs_half_a_call() {
-    let world = World::unconfined();
-    world.set("[providers.mock]\nmax_retries = 2\nstall_timeout_ms = 1000");
-    let turn = world.start(&["exec", "hello"]);
-    let mut silent = Vec::new();
-    for arguments in ["{\"cmd\": \"touch ran\"}", "{\"cmd\": \"touch ran", "{\"cmd\": \"touch ran\"}"] {
-        let mut request = world.model.request();
-        request.begin(&[call("a", json!(0), "exec_command", arguments)]);
-        silent.push((!silent.is_empty()).then_some(request));
+    for (setting, stays_open, reason) in [
+        ("", false, "closed before the reply was complete"),
+        ("stall_timeout_ms = 1000", true, "the server was silent for 1s"),
+    ] {
+        let world = World::unconfined();
+        world.set(&format!("[providers.mock]\nmax_retries = 1\n{setting}"));
+        let turn = world.start(&["exec", "hello"]);
+        let _open = ["{\"cmd\": \"touch ran\"}", "{\"cmd\": \"touch ran"].map(|arguments| {
+            let mut request = world.model.request();
+            request.begin(&[call("a", json!(0), "exec_command", arguments)]);
+            stays_open.then_some(request)
+        });
+        let ran = turn.finish();
+        has!(ran.stderr, "(1 of 1)");
+        has!(ran.stderr.lines().last().unwrap(), "perch: ", reason);
+        assert!(ran.code == 1 && !world.path("ran").exists() && !world.model.has_request());
     }
-    let ran = turn.finish();
-    has!(
-        ran.stderr,
-        "closed before the reply was complete",
-        "(2 of 2)",
-        "perch: the server was silent for 1s"
-    );
-    assert!(ran.code == 1 && !world.path("ran").exists() && !world.model.has_request());
 }
 
 #[test]

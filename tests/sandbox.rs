@@ -68,7 +68,7 @@ fn hidden_late_and_distant_denials_get_receipts() {
         world.shell("ln -s $OUTSIDE link; touch $OUTSIDE/old; mkdir $OUTSIDE/folder");
         let table = [
             ("echo x 2>/dev/null > $OUTSIDE/f || true", "write", "f (by bash"),
-            ("sleep 0.3; (sh -c 'touch link/g' &) ; sleep 0.3", "write", "g (by touch"),
+            ("sleep 0.3; (sh -c 'touch link/g' &) | cat", "write", "g (by touch"),
             (
                 "python3 -c \"import threading; threading.Thread(target=lambda: open('../outside/t', 'w')).start()\"",
                 "write",

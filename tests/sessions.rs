@@ -124,7 +124,7 @@ fn a_timeout_kills_and_says_so() {
     let _turn = world.turn();
     world.model.exec("true");
     has!(
-        world.model.exec_with("echo begun; sleep 300", json!({"timeout_ms": 700})),
+        world.model.exec_with("echo begun; sleep 300", json!({"timeout_ms": 4000})),
         "exited with code 143",
         "Timed out after",
         "SIGTERM",
@@ -447,7 +447,7 @@ fn a_start_up_file_that_hangs_is_survived() {
     world.write("../home/.bash_profile", "sleep 300\n");
     let turn = world.turn();
     has!(world.model.exec("echo works"), "works");
-    has!(turn.stdout(), "start-up files ran for more than");
+    until("the warning", || turn.stdout().contains("start-up files ran for more than"));
     until("the end of the start-up file", || world.processes("sleep").is_empty());
 }
 

@@ -6,6 +6,7 @@ pub mod world;
 use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 pub use serde_json::{Value, json};
@@ -109,8 +110,13 @@ pub fn mock_host() -> u16 {
     port
 }
 
+/// One that stays free: it is below those that the kernel hands out, and no other test gets it.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static TRIED: AtomicU32 = AtomicU32::new(0);
+    eventually("a free port", || {
+        let offset = std::process::id().wrapping_mul(16).wrapping_add(TRIED.fetch_add(1, Ordering::Relaxed));
+        Some(20_000 + (offset % 10_000) as u16).filter(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+    })
 }
 
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {

@@ -119,8 +119,13 @@ impl Tty {
     #[track_caller]
     pub fn answer(&self, key: &str) -> String {
         let card = self.wait_for("ready for your answer");
+        // Less the title, whose count changes as other cards come.
+        let body = |screen: &str| {
+            let (_, below_title) = screen.rsplit_once("╭ Approval")?.1.split_once('\n')?;
+            Some(below_title.split_once("ready for your answer")?.0.to_owned())
+        };
         self.send(key);
-        self.wait_for_absence("ready for your answer");
+        self.wait_until("the card to go", |seen| body(&seen.text()) != body(&card));
         unwrapped(&card[card.rfind("╭ Approval").unwrap()..])
     }
 
