@@ -1,5 +1,8 @@
 //! Sessions and the person: Esc, attaching, sharing the keyboard, and what survives a crash.
 
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::Duration;
+
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::tty::{DETACH, ESC};
@@ -86,7 +89,7 @@ fn esc_at_any_instant_leaves_each_call_one_result_and_loses_no_process() {
                 )
             }),
         );
-        std::thread::sleep(std::time::Duration::from_micros(delay * delay * 150));
+        std::thread::sleep(Duration::from_micros(delay * delay * 150));
         tty.send("\x1b[27u");
         until("the end of the turn", || world.events("turn_ended").len() > delay as usize);
         tty.enter(&format!("message {delay}"));
@@ -274,8 +277,19 @@ fn the_agents_input_waits_while_the_person_types() {
     person.wait_for("detaches");
     person.send("the person ");
     person.wait_for("the person");
-    model.start_calls(&[("write_stdin", json!({"session_id": 1, "chars": "the agent\n"}))]);
-    until("the call", || world.events("assistant").len() == 2);
+    // The person keeps typing, however long the call takes to arrive.
+    let (typing, stop) = std::sync::mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        let person = &person;
+        scope.spawn(move || {
+            while stop.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
+                person.send("x\x7f");
+            }
+        });
+        model.start_calls(&[("write_stdin", json!({"session_id": 1, "chars": "the agent\n"}))]);
+        until("the call", || world.events("assistant").len() == 2);
+        drop(typing);
+    });
     person.send(format!("ends a line\r{DETACH}"));
     has!(model.result(), "The person typed", "the person ends a line\nthe agent");
     assert_eq!(world.read("lines"), "the person ends a line\nthe agent\n");
