@@ -3,7 +3,6 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags};
 use rustix::termios::LocalModes;
 
 use super::streams::{Streams, Terminal};
@@ -32,7 +31,7 @@ fn look(streams: &Streams, tree: &mut Tree) -> Option<Vec<Activity>> {
     let stdin = terminal.map(|terminal| terminal.slave.as_fd()).or(streams.input())?;
     let has_unread = match terminal {
         // Unlike a count, a poll waits for input that is still on its way through the PTY.
-        Some(_) => is_readable(stdin),
+        Some(_) => os::is_readable(stdin, Duration::ZERO).unwrap_or(true),
         None => rustix::io::ioctl_fionread(stdin) != Ok(0),
     };
     let stdin = rustix::fs::fstat(stdin).ok().filter(|_| !has_unread && !streams.has_queued_input())?;
@@ -40,15 +39,11 @@ fn look(streams: &Streams, tree: &mut Tree) -> Option<Vec<Activity>> {
     Some(members.iter().flat_map(|member| activities(&tree.proc, member.pid, &stdin, terminal)).collect())
 }
 
-fn is_readable(fd: BorrowedFd) -> bool {
-    let mut fds = [PollFd::new(&fd, PollFlags::IN)];
-    os::poll(&mut fds, Some(Duration::ZERO)).is_err() || !fds[0].revents().is_empty()
-}
-
 /// Whether no call waits for the witness to take it up, or is about to. The checks go in the order
 /// that a program does: it reads a key, it runs, it calls.
 pub fn is_at_rest(streams: &Streams, tree: &mut Tree, witness: BorrowedFd) -> bool {
-    look(streams, tree).is_some_and(|seen| !seen.contains(&Activity::Running)) && !is_readable(witness)
+    look(streams, tree).is_some_and(|seen| !seen.contains(&Activity::Running))
+        && !os::is_readable(witness, Duration::ZERO).unwrap_or(true)
 }
 
 pub fn wanted_input(streams: &Streams, tree: &mut Tree) -> Input {

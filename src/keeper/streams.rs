@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use portable_pty::{MasterPty, PtySize};
-use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
@@ -129,10 +128,7 @@ impl Streams {
                 Err(Errno::AGAIN) if self.terminal.is_some() && self.batch.len() >= FLOOD_BYTES => {
                     let Some(left) = MAX_BATCH_AGE.checked_sub(started.elapsed()) else { return };
                     std::thread::sleep(FLOOD_REST);
-                    let mut fds = [PollFd::new(output, PollFlags::IN)];
-                    if os::poll(&mut fds, Some(left.min(MAX_FLOOD_GAP))).is_err()
-                        || fds[0].revents().is_empty()
-                    {
+                    if !os::is_readable(output, left.min(MAX_FLOOD_GAP)).unwrap_or(false) {
                         return;
                     }
                 }

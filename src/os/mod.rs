@@ -69,6 +69,12 @@ pub fn poll(fds: &mut [PollFd<'_>], timeout: Option<Duration>) -> io::Result<()>
     }
 }
 
+/// Whether a read would not block, now or within `limit`.
+pub fn is_readable(fd: impl AsFd, limit: Duration) -> io::Result<bool> {
+    let mut fds = [PollFd::new(&fd, PollFlags::IN)];
+    poll(&mut fds, Some(limit)).map(|()| !fds[0].revents().is_empty())
+}
+
 pub fn has_lost_its_reader(output: impl AsFd) -> bool {
     let mut fds = [PollFd::new(&output, PollFlags::OUT)];
     poll(&mut fds, Some(Duration::ZERO)).is_ok()
