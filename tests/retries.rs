@@ -13,6 +13,13 @@ fn refused_at_once(world: &World, command: &str, mut approve: impl FnMut()) -> S
     })
 }
 
+/// Waits for that card, or for the result if none comes.
+fn offers_a_second_run(world: &World, tty: &Tty) -> bool {
+    eventually("a card, or the result", || {
+        world.model.has_request().then_some(false).or(tty.screen().contains("Run it again").then_some(true))
+    })
+}
+
 #[test]
 fn under_untrusted_an_approved_command_refused_at_once_runs_again_unasked() {
     let world = world!();
@@ -71,13 +78,7 @@ fn a_first_attempt_that_changed_files_is_not_repeated_unannounced() {
     let tty = world.chat();
     let result = refused_at_once(&world, "echo once > log; echo x > $OUTSIDE/f", || {
         tty.answer("y");
-        if eventually("a second card, or the result", || {
-            world
-                .model
-                .has_request()
-                .then_some(false)
-                .or(tty.screen().contains("Run it again").then_some(true))
-        }) {
+        if offers_a_second_run(&world, &tty) {
             has!(tty.answer("n"), format!("The first attempt already changed {}", world.name("log")));
         }
     });
@@ -91,13 +92,7 @@ fn with_no_witness_a_second_run_with_the_grant_is_offered() {
         let world = world!(confinement);
         let tty = world.chat();
         let result = refused_at_once(&world, "echo x > $OUTSIDE/f", || {
-            if eventually("a card, or the result", || {
-                world
-                    .model
-                    .has_request()
-                    .then_some(false)
-                    .or(tty.screen().contains("Run it again").then_some(true))
-            }) {
+            if offers_a_second_run(&world, &tty) {
                 has!(
                     tty.answer("y"),
                     "can't reach a command that is already running",
