@@ -30,14 +30,19 @@ fn a_yes_lets_the_held_command_carry_on_and_lasts_until_it_ends() {
 #[test]
 fn the_time_that_a_command_is_held_does_not_count_against_its_timeout() {
     const TIMEOUT_MS: u64 = 5000;
-    let world = world!();
-    let (tty, model) = (world.chat(), &world.model);
-    model.exec("true");
-    model.start_calls(&[("exec_command", json!({"cmd": "echo x > $OUTSIDE/f", "timeout_ms": TIMEOUT_MS}))]);
-    tty.wait_for("Approval");
-    std::thread::sleep(std::time::Duration::from_millis(TIMEOUT_MS));
-    tty.answer("y");
-    has!(model.result(), "exited with code 0"; not "Timed out");
+    for confinement in [Namespaces, Landlock] {
+        let world = world!(confinement);
+        let (tty, model) = (world.chat(), &world.model);
+        model.exec("true");
+        model.start_calls(&[(
+            "exec_command",
+            json!({"cmd": "echo x > $OUTSIDE/f", "timeout_ms": TIMEOUT_MS}),
+        )]);
+        tty.wait_for("Approval");
+        std::thread::sleep(std::time::Duration::from_millis(TIMEOUT_MS));
+        tty.answer("y");
+        has!(model.result(), "exited with code 0"; not "Timed out");
+    }
 }
 
 #[test]
