@@ -4,7 +4,13 @@
 
 use std::sync::LazyLock;
 
-static ONLY: LazyLock<Option<u8>> =
-    LazyLock::new(|| Some(std::env::var("PARSER").ok()?.parse().expect("PARSER is a number")));
+static ONLY: LazyLock<Option<u8>> = LazyLock::new(|| {
+    Some(
+        std::env::var("PARSER")
+            .ok()?
+            .parse()
+            .expect("PARSER is a number"),
+    )
+});
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| perch::fuzz(bytes, *ONLY));

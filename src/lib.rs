@@ -36,7 +36,9 @@ pub fn main() -> std::process::ExitCode {
 pub fn fuzz(bytes: &[u8], only: Option<u8>) {
     use protocol::{event, keeper, machine};
     const PARSERS: u8 = 7;
-    let Some((choice, bytes)) = bytes.split_first() else { return };
+    let Some((choice, bytes)) = bytes.split_first() else {
+        return;
+    };
     match choice % PARSERS {
         parser if only.is_some_and(|only| only != parser) => {}
         0 => provider::fuzz(bytes),
@@ -62,8 +64,11 @@ pub fn fuzz(bytes: &[u8], only: Option<u8>) {
 
 #[test]
 fn what_the_fuzzer_started_from_and_found_passes() {
-    let files: Vec<_> =
-        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/corpus")).unwrap().collect();
+    let files: Vec<_> = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/corpus"))
+        .unwrap()
+        .collect();
     assert!(files.len() >= 7);
-    files.into_iter().for_each(|file| fuzz(&std::fs::read(file.unwrap().path()).unwrap(), None));
+    files
+        .into_iter()
+        .for_each(|file| fuzz(&std::fs::read(file.unwrap().path()).unwrap(), None));
 }

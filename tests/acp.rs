@@ -5,7 +5,8 @@ use std::sync::mpsc::{Receiver, channel};
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::*;
 use agent_client_protocol::{
-    AcpAgent, AcpAgentConfig, Agent, Client, JsonRpcRequest, on_receive_notification, on_receive_request,
+    AcpAgent, AcpAgentConfig, Agent, Client, JsonRpcRequest, on_receive_notification,
+    on_receive_request,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -36,10 +37,17 @@ fn typed<T: DeserializeOwned>(json: Value) -> T {
 
 impl Editor {
     fn start(world: &World) -> Self {
-        let variables =
-            world.env.borrow().iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>();
+        let variables = world
+            .env
+            .borrow()
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect::<Vec<_>>();
         let agent = AcpAgent::new(
-            AcpAgentConfig::new("env").arg("-i").args(variables).args([binary().to_str().unwrap(), "acp"]),
+            AcpAgentConfig::new("env")
+                .arg("-i")
+                .args(variables)
+                .args([binary().to_str().unwrap(), "acp"]),
         );
         let ((sender, heard), (connected, connection), (_open, closed)) =
             (channel(), channel(), oneshot::channel::<()>());
@@ -70,30 +78,43 @@ impl Editor {
         }
         passing_on!(client: RequestPermissionRequest, CreateTerminalRequest, TerminalOutputRequest, WaitForTerminalExitRequest, KillTerminalRequest, ReleaseTerminalRequest);
         std::thread::spawn(move || {
-            block_on(client.connect_with(agent, async |agent: ConnectionTo<Agent>| {
-                connected.send((agent, tokio::runtime::Handle::current())).unwrap();
-                let _ = closed.await;
-                Ok(())
-            }))
+            block_on(
+                client.connect_with(agent, async |agent: ConnectionTo<Agent>| {
+                    connected
+                        .send((agent, tokio::runtime::Handle::current()))
+                        .unwrap();
+                    let _ = closed.await;
+                    Ok(())
+                }),
+            )
         });
         let (agent, runtime) = connection.recv_timeout(PATIENCE).unwrap();
-        let editor = Self { agent, heard, runtime, _open };
+        let editor = Self {
+            agent,
+            heard,
+            runtime,
+            _open,
+        };
         let greeting = editor
-            .ask::<InitializeRequest>(json!({"protocolVersion": 1, "clientCapabilities": {"terminal": true}}))
+            .ask::<InitializeRequest>(
+                json!({"protocolVersion": 1, "clientCapabilities": {"terminal": true}}),
+            )
             .recv_timeout(PATIENCE)
             .unwrap();
         assert_eq!(greeting["agentCapabilities"]["loadSession"], true);
         editor
     }
 
-    fn ask<T: JsonRpcRequest<Response: Serialize> + DeserializeOwned>(&self, json: Value) -> Receiver<Value> {
+    fn ask<T: JsonRpcRequest<Response: Serialize> + DeserializeOwned>(
+        &self,
+        json: Value,
+    ) -> Receiver<Value> {
         let ((sender, answer), sent) = (channel(), self.agent.send_request(typed::<T>(json)));
         self.runtime.spawn(async move {
-            sender.send(
-                sent.block_task()
-                    .await
-                    .map_or_else(|error| json!({"error": error.message}), |response| json!(response)),
-            )
+            sender.send(sent.block_task().await.map_or_else(
+                |error| json!({"error": error.message}),
+                |response| json!(response),
+            ))
         });
         answer
     }
@@ -106,7 +127,9 @@ impl Editor {
     }
 
     fn prompt(&self, session: &Value, text: &str) -> Receiver<Value> {
-        self.ask::<PromptRequest>(json!({"sessionId": session, "prompt": [{"type": "text", "text": text}]}))
+        self.ask::<PromptRequest>(
+            json!({"sessionId": session, "prompt": [{"type": "text", "text": text}]}),
+        )
     }
 
     /// Passes over what comes before it.
@@ -131,41 +154,68 @@ fn an_editor_streams_approves_cancels_and_loads_a_conversation() {
     let (editor, model) = (Editor::start(&world), &world.model);
     let session = editor.new_session(&world);
     let turn = editor.prompt(&session, "do the task");
-    model.call("edit_file", json!({"path": "f", "old_string": "old", "new_string": "new"}));
+    model.call(
+        "edit_file",
+        json!({"path": "f", "old_string": "old", "new_string": "new"}),
+    );
     assert_eq!(editor.hear("tool_call", "edit_file").json["kind"], "edit");
     assert_eq!(
         editor.hear("tool_call_update", "completed").json["content"],
         json!([{"type": "diff", "path": world.path("f"), "oldText": "old\n", "newText": "new\n"}])
     );
     model.start_exec("echo once >> log; touch $OUTSIDE/f");
-    has!(editor.choose("Let it write", "y").to_string(), "echo once >> log", "allow_always", "reject_once");
+    has!(
+        editor.choose("Let it write", "y").to_string(),
+        "echo once >> log",
+        "allow_always",
+        "reject_once"
+    );
     has!(model.result(), "the same process carried on");
     model.say("Streamed answer");
     assert_eq!(
         [(); 2].map(|()| editor.hear("agent_message_chunk", "").json["content"]["text"].take())[1],
         "Streame"
     );
-    assert_eq!(turn.recv_timeout(PATIENCE).unwrap()["stopReason"], "end_turn");
+    assert_eq!(
+        turn.recv_timeout(PATIENCE).unwrap()["stopReason"],
+        "end_turn"
+    );
 
     let turn = editor.prompt(&session, "wait");
     model.start_exec("echo up; sleep 300");
     editor.hear("tool_call_update", "up\\n");
-    editor.agent.send_notification(typed::<CancelNotification>(json!({"sessionId": session}))).unwrap();
-    assert_eq!(turn.recv_timeout(PATIENCE).unwrap()["stopReason"], "cancelled");
+    editor
+        .agent
+        .send_notification(typed::<CancelNotification>(json!({"sessionId": session})))
+        .unwrap();
+    assert_eq!(
+        turn.recv_timeout(PATIENCE).unwrap()["stopReason"],
+        "cancelled"
+    );
     drop(editor);
 
     let editor = Editor::start(&world);
     let loaded = editor
-        .ask::<LoadSessionRequest>(json!({"sessionId": session, "cwd": world.path(""), "mcpServers": []}))
+        .ask::<LoadSessionRequest>(
+            json!({"sessionId": session, "cwd": world.path(""), "mcpServers": []}),
+        )
         .recv_timeout(PATIENCE)
         .unwrap();
-    assert!(loaded["error"].is_null() && world.states() == ["exited", "running"], "{loaded}");
+    assert!(
+        loaded["error"].is_null() && world.states() == ["exited", "running"],
+        "{loaded}"
+    );
     has!(world.all_state(); not "dummy-token");
     editor.hear("user_message_chunk", "do the task");
     editor.hear("agent_message_chunk", "Streamed answer");
     let turn = editor.prompt(&session, "fail");
-    model.request().refuse(400, "", &json!({"error": "No such model"}));
-    has!(turn.recv_timeout(PATIENCE).unwrap().to_string(), "No such model");
+    model
+        .request()
+        .refuse(400, "", &json!({"error": "No such model"}));
+    has!(
+        turn.recv_timeout(PATIENCE).unwrap().to_string(),
+        "No such model"
+    );
 }
 
 #[test]
@@ -181,20 +231,27 @@ fn the_editor_back_end_asks_and_runs_commands_in_the_editors_terminal() {
         let create = editor.hear("CreateTerminalRequest", "");
         let request: CreateTerminalRequest = typed(create.json);
         let mut running = Running::start(
-            world
-                .command(&request.command)
-                .args(&request.args)
-                .envs(request.env.iter().map(|variable| (&variable.name, &variable.value))),
+            world.command(&request.command).args(&request.args).envs(
+                request
+                    .env
+                    .iter()
+                    .map(|variable| (&variable.name, &variable.value)),
+            ),
         );
         (create.answer)(json!({"terminalId": "t1"}));
         let (mut waiter, mut kinds) = (None, Vec::new());
-        while kinds.last().is_none_or(|kind| kind != "ReleaseTerminalRequest") {
+        while kinds
+            .last()
+            .is_none_or(|kind| kind != "ReleaseTerminalRequest")
+        {
             let heard = editor.heard.recv_timeout(PATIENCE).unwrap();
-            kinds.push(if heard.json.to_string().contains("\"type\":\"terminal\"") {
-                "shown".to_owned()
-            } else {
-                heard.kind.clone()
-            });
+            kinds.push(
+                if heard.json.to_string().contains("\"type\":\"terminal\"") {
+                    "shown".to_owned()
+                } else {
+                    heard.kind.clone()
+                },
+            );
             match heard.kind.as_str() {
                 "WaitForTerminalExitRequest" => waiter = Some(heard.answer),
                 "TerminalOutputRequest" => {
@@ -217,7 +274,10 @@ fn the_editor_back_end_asks_and_runs_commands_in_the_editors_terminal() {
     has!(model.result(), "exited with code 3\nOutput:\none\ntwo\n");
     has!(world.read("seen"), "[]"; not KEY);
 
-    model.start_calls(&[("exec_command", json!({"cmd": "touch up; exec sleep 300", "yield_time_ms": 0}))]);
+    model.start_calls(&[(
+        "exec_command",
+        json!({"cmd": "touch up; exec sleep 300", "yield_time_ms": 0}),
+    )]);
     assert!(
         serve_terminal(&|| _ = world.run(&["kill", &session_id(&model.result()).to_string()]))
             .contains(&"KillTerminalRequest".to_owned())
@@ -231,7 +291,13 @@ fn a_refusal_reaches_the_editor_as_one() {
     let world = World::unconfined();
     let editor = Editor::start(&world);
     let turn = editor.prompt(&editor.new_session(&world), "do the task");
-    world.model.request().reply_and_end("", &[], Ending::Refused);
-    assert_eq!(turn.recv_timeout(PATIENCE).unwrap()["stopReason"], "refusal");
+    world
+        .model
+        .request()
+        .reply_and_end("", &[], Ending::Refused);
+    assert_eq!(
+        turn.recv_timeout(PATIENCE).unwrap()["stopReason"],
+        "refusal"
+    );
     editor.hear("agent_message_chunk", "The model refused");
 }

@@ -8,8 +8,12 @@ const PNG: &[u8] = b"\x89PNG\r\n\x1a\npixels";
 #[test]
 fn a_large_paste_is_one_intact_draft_with_or_without_brackets() {
     let world = World::unconfined();
-    let (tty, pasted) =
-        (world.tui(&[]), (1..=500).map(|number| format!("\tline {number}\té\r\n")).collect::<String>());
+    let (tty, pasted) = (
+        world.tui(&[]),
+        (1..=500)
+            .map(|number| format!("\tline {number}\té\r\n"))
+            .collect::<String>(),
+    );
     for (start, end) in [("\x1b[200~", "\x1b[201~"), ("", "")] {
         tty.send(format!("{start}{pasted}{end}"));
         tty.wait_for("500 lines");
@@ -18,7 +22,10 @@ fn a_large_paste_is_one_intact_draft_with_or_without_brackets() {
             tty.send("\x1b[13u");
             !tty.wait_until("anything", |_| true).contains("500 lines")
         });
-        assert_eq!(world.model.peek(|request| request.last_message()), pasted.replace('\r', "").trim_end());
+        assert_eq!(
+            world.model.peek(|request| request.last_message()),
+            pasted.replace('\r', "").trim_end()
+        );
         world.model.say("got it");
         tty.wait_for_absence("Working");
     }

@@ -39,17 +39,28 @@ fn instructions_come_from_the_user_and_from_the_repository_root_down() {
         ("sub/CLAUDE.md", "NEAREST"),
         ("sub/below/AGENTS.md", "BELOW"),
     ];
-    files.iter().for_each(|(name, text)| world.write(name, text));
+    files
+        .iter()
+        .for_each(|(name, text)| world.write(name, text));
     world.write(
         "../perch/skills/deploy/SKILL.md",
         "---\r\nname: deploy\r\ndescription: >\r\n  Ships the\r\n  site.\r\n---\r\nTHE STEPS\r\n",
     );
     let _turn = world.start(&["exec", "-C", "sub", "hello"]);
-    let (system, skill) =
-        (world.model.peek(|request| request.system.clone()), world.name("../perch/skills/deploy/SKILL.md"));
+    let (system, skill) = (
+        world.model.peek(|request| request.system.clone()),
+        world.name("../perch/skills/deploy/SKILL.md"),
+    );
     has!(system, ":\nROOT\n", format!("- deploy ({skill}): Ships the site.\n"); not "ABOVE", "SHADOWED", "BELOW", "THE STEPS");
-    assert!(["USER", "ROOT", "NEAREST"].map(|word| system.find(word).unwrap()).is_sorted());
-    has!(world.model.call("read_file", json!({"path": skill})), "THE STEPS");
+    assert!(
+        ["USER", "ROOT", "NEAREST"]
+            .map(|word| system.find(word).unwrap())
+            .is_sorted()
+    );
+    has!(
+        world.model.call("read_file", json!({"path": skill})),
+        "THE STEPS"
+    );
 }
 
 #[test]
@@ -57,7 +68,10 @@ fn an_overflow_is_recovered_from_with_the_task_recent_calls_and_live_sessions() 
     let world = World::unconfined();
     let (turn, model) = (world.turn(), &world.model);
     model.exec_with("echo up; sleep 300", json!({"wait_for": "up"}));
-    model.call("update_plan", json!({"plan": [{"step": "A STEP", "status": "in_progress"}]}));
+    model.call(
+        "update_plan",
+        json!({"plan": [{"step": "A STEP", "status": "in_progress"}]}),
+    );
     for step in 0..12 {
         within_limit(model).reply(
             "",
@@ -69,8 +83,16 @@ fn an_overflow_is_recovered_from_with_the_task_recent_calls_and_live_sessions() 
         );
     }
     let request = within_limit(model);
-    let Item::User(summary) = &request.items[0] else { panic!() };
-    has!(summary, "do the task", "THE NOTES", "Session 1 (pipes, running): echo up; sleep 300", "A STEP");
+    let Item::User(summary) = &request.items[0] else {
+        panic!()
+    };
+    has!(
+        summary,
+        "do the task",
+        "THE NOTES",
+        "Session 1 (pipes, running): echo up; sleep 300",
+        "A STEP"
+    );
     has!(request.results().pop().unwrap(), "step 11");
     request.reply("done", &[]);
     assert!(!turn.finish().events("compacted").is_empty());
@@ -90,9 +112,21 @@ fn what_can_never_fit_stops_with_a_clear_message_and_does_not_poison_the_convers
     refuse();
     let ran = turn.finish();
     assert!(ran.code == 1 && !world.model.has_request());
-    has!(ran.stderr, "does not fit the model's context", "Shorten AGENTS.md or the message");
-    let _turn = world.start(&["exec", "--resume", &world.conversation(), "something shorter"]);
-    has!(within_limit(&world.model).last_message(), "something shorter");
+    has!(
+        ran.stderr,
+        "does not fit the model's context",
+        "Shorten AGENTS.md or the message"
+    );
+    let _turn = world.start(&[
+        "exec",
+        "--resume",
+        &world.conversation(),
+        "something shorter",
+    ]);
+    has!(
+        within_limit(&world.model).last_message(),
+        "something shorter"
+    );
 }
 
 #[test]
@@ -128,7 +162,14 @@ fn five_hundred_turns_survive_compactions_a_change_of_api_a_crash_and_a_resume()
         let mut request = within_limit(model);
         has!(request.last_message(), format!("message {turn}"));
         if turn % 5 == 0 {
-            request.reply("", &[(format!("c{turn}"), "exec_command", json!({"cmd": "seq 200"}).to_string())]);
+            request.reply(
+                "",
+                &[(
+                    format!("c{turn}"),
+                    "exec_command",
+                    json!({"cmd": "seq 200"}).to_string(),
+                )],
+            );
             request = within_limit(model);
         }
         has!(
@@ -177,18 +218,27 @@ fn conversations_can_be_forked_searched_exported_and_deleted() {
     let original = world.conversation();
     tty.enter("second question");
     answer("Second answer.");
-    has!(world.run(&["delete", ""]).stderr, "there is no conversation");
+    has!(
+        world.run(&["delete", ""]).stderr,
+        "there is no conversation"
+    );
     tty.enter("/export");
     has!(
-        eventually("the export", || Some(world.read(&format!("perch-{original}.md")))
-            .filter(|text| text.contains("Second"))),
+        eventually("the export", || Some(
+            world.read(&format!("perch-{original}.md"))
+        )
+        .filter(|text| text.contains("Second"))),
         "## You\n\nabout apples",
         "````text\n"
     );
     world.shell("rm perch-*.md");
 
     tty.enter("/fork 2");
-    has!(tty.wait_for_absence("Second answer."), "First answer.", "› second question");
+    has!(
+        tty.wait_for_absence("Second answer."),
+        "First answer.",
+        "› second question"
+    );
     tty.send(", changed\r");
     has!(model.peek(Request::text), "First answer.", "second question, changed"; not "Second answer.");
     answer("Forked answer.");
@@ -201,7 +251,9 @@ fn conversations_can_be_forked_searched_exported_and_deleted() {
     has!(world.run(&["delete", &original]).stderr, "is open");
 
     drop(tty);
-    until("the hosts' exit", || world.processes("perch-host").is_empty());
+    until("the hosts' exit", || {
+        world.processes("perch-host").is_empty()
+    });
     world.run(&["delete", &original]).passed();
     has!(world.run(&["conversations"]).stdout, "Fork: about"; not original);
     assert!(world.sessions().is_empty() && !world.path("../perch/state/sessions/1").exists());
@@ -260,7 +312,10 @@ fn sub_agents_work_at_once_in_fresh_contexts_behind_the_same_cards() {
     let request = model.request();
     assert_eq!(
         request.results(),
-        ["ANSWER A\nIt left session 1 (touch $OUTSIDE/f; echo up; sleep 300) running.", "ANSWER B"]
+        [
+            "ANSWER A\nIt left session 1 (touch $OUTSIDE/f; echo up; sleep 300) running.",
+            "ANSWER B"
+        ]
     );
     has!(tty.wait_for("1 session"), "┊ ● $ touch");
     assert!(!world.path("../outside/f").exists());
@@ -271,12 +326,20 @@ fn the_json_events_are_the_documented_ones() {
     let world = world!();
     let (turn, model) = (world.turn(), &world.model);
     model.exec("touch $OUTSIDE/f");
-    model.call("edit_file", json!({"path": "f", "old_string": "", "new_string": "x"}));
+    model.call(
+        "edit_file",
+        json!({"path": "f", "old_string": "", "new_string": "x"}),
+    );
     model.call("update_plan", json!({"plan": []}));
     model.exec_with("true", json!({"sandbox_permissions": "require_escalated"}));
     model.say("done");
     let manual = include_str!("../docs/scripting.md");
-    for event in turn.finish().stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
+    for event in turn
+        .finish()
+        .stdout
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+    {
         let row = manual
             .lines()
             .find(|line| line.starts_with(&format!("| `{}` |", event["type"].as_str().unwrap())))

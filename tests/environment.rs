@@ -5,12 +5,14 @@ use crate::{has, needs};
 
 /// A world for each shell, with these start-up commands.
 fn shells(start_up: &str) -> impl Iterator<Item = World> {
-    [("bash", ".bash_profile"), ("zsh", ".zshenv")].into_iter().map(move |(shell, file)| {
-        let world = World::unconfined();
-        world.set_env("SHELL", find_program(shell).unwrap().display());
-        world.write(&format!("../home/{file}"), start_up);
-        world
-    })
+    [("bash", ".bash_profile"), ("zsh", ".zshenv")]
+        .into_iter()
+        .map(move |(shell, file)| {
+            let world = World::unconfined();
+            world.set_env("SHELL", find_program(shell).unwrap().display());
+            world.write(&format!("../home/{file}"), start_up);
+            world
+        })
 }
 
 #[test]
@@ -35,8 +37,14 @@ fn the_launching_terminal_wins_and_the_login_shell_fills_gaps() {
             world.set_env("PATH", path.replace('~', &world.name("../home")));
             world.set_env("TOOL_BIN", "new");
             let _turn = world.turn();
-            let result = world.model.exec("basename system; echo $TOOL_BIN $ONLY_LOGIN");
-            assert_eq!(output_of(&result), format!("{expected}\nnew filled"), "{term} {path}");
+            let result = world
+                .model
+                .exec("basename system; echo $TOOL_BIN $ONLY_LOGIN");
+            assert_eq!(
+                output_of(&result),
+                format!("{expected}\nnew filled"),
+                "{term} {path}"
+            );
         }
     }
 }
@@ -50,7 +58,9 @@ fn a_function_has_its_helpers_and_variables() {
         _wrapper() { _do_$1 "$2"; }; alias git=_wrapper"#;
     for world in shells(start_up) {
         let _turn = world.turn();
-        let result = world.model.exec("git greet you; echo \"[$unused]\"; command -v _complete");
+        let result = world
+            .model
+            .exec("git greet you; echo \"[$unused]\"; command -v _complete");
         assert_eq!(output_of(&result), "hello you\n[]");
     }
 }
@@ -64,7 +74,11 @@ fn a_standard_command_means_what_it_says() {
         world.shell("echo a > a; echo b > b; echo c > c");
         let _turn = world.turn();
         assert_eq!(
-            output_of(&world.model.exec("cp a b && rm c; cat b; show b; ls; echo G")),
+            output_of(
+                &world
+                    .model
+                    .exec("cp a b && rm c; cat b; show b; ls; echo G")
+            ),
             "a\na\na\nb\nG"
         );
     }
@@ -89,7 +103,12 @@ fn zsh_takes_commands_that_are_written_for_bash() {
             );
         }
         // The person's own functions are written for their shell.
-        has!(world.model.exec("[ -z \"$ZSH_VERSION\" ] && echo one || first"), "Output:\none\n");
+        has!(
+            world
+                .model
+                .exec("[ -z \"$ZSH_VERSION\" ] && echo one || first"),
+            "Output:\none\n"
+        );
     }
 }
 
@@ -130,7 +149,10 @@ fn no_editor_waits_on_pipes_and_none_pretends_to_have_edited() {
     ] {
         has!(model.exec(command), "No editor without tty"; not "exited with code 0");
     }
-    assert_eq!(output_of(&model.open_tty("echo $EDITOR $GIT_EDITOR")), "vim");
+    assert_eq!(
+        output_of(&model.open_tty("echo $EDITOR $GIT_EDITOR")),
+        "vim"
+    );
 }
 
 #[test]
@@ -140,7 +162,10 @@ fn the_persistent_shell_carries_an_editor_only_if_a_command_chose_it() {
     world.set_env("EDITOR", "vim");
     let (_turn, model) = (world.turn(), &world.model);
     has!(model.open_tty("echo $EDITOR"), "vim");
-    has!(model.exec("echo $EDITOR; export GIT_EDITOR=true"), "No editor without tty");
+    has!(
+        model.exec("echo $EDITOR; export GIT_EDITOR=true"),
+        "No editor without tty"
+    );
     has!(model.open_tty("echo $EDITOR $GIT_EDITOR"), "vim true");
     assert_eq!(output_of(&model.exec("echo $GIT_EDITOR")), "true");
 }
@@ -148,7 +173,10 @@ fn the_persistent_shell_carries_an_editor_only_if_a_command_chose_it() {
 #[test]
 fn a_function_does_not_bring_the_providers_key_along() {
     needs!("zsh");
-    for world in shells(&format!("copy={}; ask() {{ echo \"[$copy]\"; }}", world::KEY)) {
+    for world in shells(&format!(
+        "copy={}; ask() {{ echo \"[$copy]\"; }}",
+        world::KEY
+    )) {
         let _turn = world.turn();
         assert_eq!(output_of(&world.model.exec("ask")), "[]");
     }

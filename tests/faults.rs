@@ -31,11 +31,19 @@ impl Random {
 fn play_model(model: Model, is_over: &AtomicBool) {
     let mut calls = 0;
     while !is_over.load(Ordering::SeqCst) {
-        let Some(request) = model.request_within(Duration::from_millis(20)) else { continue };
+        let Some(request) = model.request_within(Duration::from_millis(20)) else {
+            continue;
+        };
         let kind = if let (Some(Item::User(text)), false) =
             (request.items.last(), request.body["tools"].is_null())
         {
-            text.rsplit([' ', '\n']).next().unwrap().split('-').next().unwrap().to_owned()
+            text.rsplit([' ', '\n'])
+                .next()
+                .unwrap()
+                .split('-')
+                .next()
+                .unwrap()
+                .to_owned()
         } else {
             String::new()
         };
@@ -74,15 +82,26 @@ fn live_sleepers(world: &World) -> BTreeSet<u64> {
 /// Each keeper, by the session whose lock it holds.
 fn keepers(world: &World) -> BTreeMap<u64, Pid> {
     let session = |pid: Pid| {
-        std::fs::read_link(format!("/proc/{pid}/fd/2")).ok()?.parent()?.file_name()?.to_str()?.parse().ok()
+        std::fs::read_link(format!("/proc/{pid}/fd/2"))
+            .ok()?
+            .parent()?
+            .file_name()?
+            .to_str()?
+            .parse()
+            .ok()
     };
-    world.processes("perch-keeper").into_iter().filter_map(|pid| Some((session(pid)?, pid))).collect()
+    world
+        .processes("perch-keeper")
+        .into_iter()
+        .filter_map(|pid| Some((session(pid)?, pid)))
+        .collect()
 }
 
 /// `PERCH_SOAK_FAULTS=1000` makes it long, and `PERCH_SOAK_SEED` another run.
 #[test]
 fn soak() {
-    let number = |name: &str, usual: u64| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
+    let number =
+        |name: &str, usual: u64| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
     let (mut world, model, is_over) = (world!(), Model::start(), AtomicBool::new(false));
     world.set("context_window = 6000");
     let model = std::mem::replace(&mut world.model, model);
@@ -135,7 +154,11 @@ fn run_soak(world: &World, faults: u64, mut random: Random) {
                         "flood",
                         "held",
                         "slow",
-                        if sleepers.len() < MOST_SLEEPERS { "sleeper" } else { "quick" },
+                        if sleepers.len() < MOST_SLEEPERS {
+                            "sleeper"
+                        } else {
+                            "quick"
+                        },
                     ];
                     let message = format!("{}-{sent}", kinds[random.below(kinds.len())]);
                     tty.send(format!("\x15{message}\r"));
@@ -167,7 +190,8 @@ fn run_soak(world: &World, faults: u64, mut random: Random) {
                 .filter_map(|entry| entry.ok()?.path().join("temp").read_link().ok()),
         );
         let kill = |pids: Vec<Pid>| {
-            pids.into_iter().for_each(|pid| _ = rustix::process::kill_process(pid, Signal::KILL))
+            pids.into_iter()
+                .for_each(|pid| _ = rustix::process::kill_process(pid, Signal::KILL))
         };
         match (random.below(8), keepers(world).pop_first()) {
             (0..2, Some((id, pid))) => {
@@ -177,7 +201,9 @@ fn run_soak(world: &World, faults: u64, mut random: Random) {
             }
             (2, _) if !world.processes("perch-warden").is_empty() => {
                 world.kill("perch-warden");
-                until("their loss", || live_sleepers(world).is_disjoint(&must_live));
+                until("their loss", || {
+                    live_sleepers(world).is_disjoint(&must_live)
+                });
                 must_live.clear();
             }
             (choice, _) => {
@@ -193,10 +219,14 @@ fn run_soak(world: &World, faults: u64, mut random: Random) {
                 }
             }
         }
-        let lost: Vec<u64> = must_live.difference(&live_sleepers(world)).copied().collect();
+        let lost: Vec<u64> = must_live
+            .difference(&live_sleepers(world))
+            .copied()
+            .collect();
         // One that was being registered as its host died never had a keeper.
         assert!(
-            lost.iter().all(|id| world.run(&["logs", &id.to_string()]).stdout.is_empty()),
+            lost.iter()
+                .all(|id| world.run(&["logs", &id.to_string()]).stdout.is_empty()),
             "fault {fault} ended sessions {lost:?}"
         );
     }
@@ -223,7 +253,8 @@ fn run_soak(world: &World, faults: u64, mut random: Random) {
         .map(|event| event["text"].as_str().unwrap().to_owned())
         .collect();
     assert!(
-        acknowledged.len() as u64 > faults / 3 && acknowledged.iter().all(|message| stored.contains(message)),
+        acknowledged.len() as u64 > faults / 3
+            && acknowledged.iter().all(|message| stored.contains(message)),
         "{acknowledged:?}"
     );
     let ran = world.read("ran");
@@ -233,10 +264,20 @@ fn run_soak(world: &World, faults: u64, mut random: Random) {
         "{ran}"
     );
     drop(tty);
-    until("every process to go", || world.run(&["clean"]).code == 0 && world.processes("*").is_empty());
+    until("every process to go", || {
+        world.run(&["clean"]).code == 0 && world.processes("*").is_empty()
+    });
     let store = rusqlite::Connection::open(world.path("../perch/state/perch.db")).unwrap();
-    assert_eq!(store.query_one("PRAGMA integrity_check", [], |row| row.get::<_, String>(0)).unwrap(), "ok");
-    assert_eq!(world.shell("cd $PERCH_HOME/state; find . -type s; ls run | grep -v '.lock$' || true"), "");
+    assert_eq!(
+        store
+            .query_one("PRAGMA integrity_check", [], |row| row.get::<_, String>(0))
+            .unwrap(),
+        "ok"
+    );
+    assert_eq!(
+        world.shell("cd $PERCH_HOME/state; find . -type s; ls run | grep -v '.lock$' || true"),
+        ""
+    );
     assert!(
         temps.iter().all(|temp| !temp.exists())
             && !std::fs::read_to_string("/proc/self/mountinfo")
@@ -255,14 +296,24 @@ fn a_full_disk_is_reported_and_stops_no_session() {
     needs!("unshare");
     let world = world!();
     world.shell("mkdir $PERCH_HOME/state");
-    let script =
-        "mount -t tmpfs -o size=3m,mode=700 small $PERCH_HOME/state && exec \"$0\" exec --json 'do the task'";
-    let turn = Running::start(world.command("unshare").args(["-rm", "sh", "-c", script]).arg(binary()));
-    let result = world.model.exec("head -c 9000000 /dev/zero | tr '\\0' x; touch finished");
+    let script = "mount -t tmpfs -o size=3m,mode=700 small $PERCH_HOME/state && exec \"$0\" exec --json 'do the task'";
+    let turn = Running::start(
+        world
+            .command("unshare")
+            .args(["-rm", "sh", "-c", script])
+            .arg(binary()),
+    );
+    let result = world
+        .model
+        .exec("head -c 9000000 /dev/zero | tr '\\0' x; touch finished");
     has!(result, "exited with code 0");
     world.model.say("done");
     let ran = turn.finish();
-    has!(ran.stdout, "Some output could not be saved: No space left", "\"completed\"");
+    has!(
+        ran.stdout,
+        "Some output could not be saved: No space left",
+        "\"completed\""
+    );
     assert!(world.path("finished").exists());
 }
 
@@ -277,13 +328,31 @@ fn what_a_full_disk_refuses_of_a_conversation_is_saved_once_there_is_room() {
         head -c 10000000 /dev/zero > $PERCH_HOME/state/ballast
         "$0" exec 'do the task'
         "$0" export --format jsonl "$("$0" conversations --json | grep -o '"id": *"[^"]*' | cut -d '"' -f 4)" > saved"#;
-    let turn = Running::start(world.command("unshare").args(["-rm", "sh", "-ec", script]).arg(binary()));
-    let (too_long, make_room) = ("word ".repeat(600_000), json!({"cmd": "rm $PERCH_HOME/state/ballast"}));
-    world.model.request().reply(&too_long, &[("c".to_owned(), "exec_command", make_room.to_string())]);
+    let turn = Running::start(
+        world
+            .command("unshare")
+            .args(["-rm", "sh", "-ec", script])
+            .arg(binary()),
+    );
+    let (too_long, make_room) = (
+        "word ".repeat(600_000),
+        json!({"cmd": "rm $PERCH_HOME/state/ballast"}),
+    );
+    world.model.request().reply(
+        &too_long,
+        &[("c".to_owned(), "exec_command", make_room.to_string())],
+    );
     world.model.say("done");
     let ran = turn.finish();
-    has!(ran.stderr, "Could not save the conversation: database or disk is full");
-    assert!(ran.code == 0 && world.read("saved").contains(&too_long) && world.read("saved").contains("done"));
+    has!(
+        ran.stderr,
+        "Could not save the conversation: database or disk is full"
+    );
+    assert!(
+        ran.code == 0
+            && world.read("saved").contains(&too_long)
+            && world.read("saved").contains("done")
+    );
 }
 
 #[test]
@@ -293,10 +362,14 @@ fn clients_that_resume_at_once_share_one_host() {
     world.model.say("The first answer.");
     turn.finish().passed();
     let clients = [(); 4].map(|()| world.terminal(&["resume", "--last"]));
-    clients.iter().for_each(|client| _ = client.wait_for("The first answer."));
+    clients
+        .iter()
+        .for_each(|client| _ = client.wait_for("The first answer."));
     clients[0].enter("again");
     world.model.say("The second answer.");
-    clients.iter().for_each(|client| _ = client.wait_for("The second answer."));
+    clients
+        .iter()
+        .for_each(|client| _ = client.wait_for("The second answer."));
     until("one host, and the turn's end", || {
         world.processes("perch-host").len() == 1 && world.events("turn_ended").len() == 2
     });
@@ -307,7 +380,10 @@ fn clients_that_resume_at_once_share_one_host() {
 fn a_home_too_long_for_a_socket_address_works() {
     let world = world!();
     let home = format!("../{}", ["a rather long folder name"; 9].join("/"));
-    world.write(&format!("{home}/config.toml"), world.read("../perch/config.toml"));
+    world.write(
+        &format!("{home}/config.toml"),
+        world.read("../perch/config.toml"),
+    );
     world.set_env("PERCH_HOME", world.name(&home));
     let _turn = world.turn();
     world.model.open_tty("echo reached; cat");

@@ -12,10 +12,15 @@ macro_rules! recordings {
 fn an_attached_person_sees_what_tmux_shows() {
     let world = World::unconfined();
     let _turn = world.turn();
-    for (name, bytes, expected) in recordings!("vim", "nano", "less", "htop", "dialog", "python", "git") {
+    for (name, bytes, expected) in
+        recordings!("vim", "nano", "less", "htop", "dialog", "python", "git")
+    {
         world.write(name, bytes);
-        let session =
-            session_id(&world.model.open_tty(&format!("stty raw -echo; cat {name}; cat > /dev/null")));
+        let session = session_id(
+            &world
+                .model
+                .open_tty(&format!("stty raw -echo; cat {name}; cat > /dev/null")),
+        );
         let tty = Tty::spawn(world.perch(&["attach", &session.to_string()]), 40, 120);
         tty.wait_for("detaches");
         tty.send(" ");

@@ -10,7 +10,13 @@ fn first_run_offers_a_choice_contacts_nothing_and_saves_it() {
     let world = world!();
     std::fs::remove_file(world.path("../perch/config.toml")).unwrap();
     let tty = world.terminal(&[]);
-    has!(tty.wait_for("Choose a model server"), "Anthropic", "Ollama", "Take the tour", "no model");
+    has!(
+        tty.wait_for("Choose a model server"),
+        "Anthropic",
+        "Ollama",
+        "Take the tour",
+        "no model"
+    );
     tty.enter("!echo works$((1+1)); touch $PERCH_HOME/config.toml");
     tty.wait_for("works2");
     tty.wait_for("Sandbox denied");
@@ -55,7 +61,11 @@ fn a_well_known_key_is_all_the_set_up_that_is_needed() {
 fn a_refused_key_is_one_clear_line_and_the_message_is_kept() {
     let world = World::unconfined();
     let tty = world.chat();
-    world.model.request().refuse(401, "", &json!({"error": {"message": format!("Incorrect key {KEY}")}}));
+    world.model.request().refuse(
+        401,
+        "",
+        &json!({"error": {"message": format!("Incorrect key {KEY}")}}),
+    );
     has!(tty.wait_for("/retry"), "refused the key: check MOCK_KEY"; not KEY);
     tty.enter("/retry");
     assert_eq!(world.model.request().last_message(), "do the task");
@@ -86,7 +96,11 @@ fn the_tour_walks_through_the_real_product_and_leaves_nothing() {
     let world = world!();
     world.set("sandbox_mode = \"read-only\"");
     let mut tty = world.terminal_of_session_size(&["tour"]);
-    has!(tty.wait_for("Send me any message to go on."), "scripted-tour", "I am a script");
+    has!(
+        tty.wait_for("Send me any message to go on."),
+        "scripted-tour",
+        "I am a script"
+    );
     tty.send("\x18");
     tty.wait_for("detaches");
     tty.send(format!("my words{DETACH}"));
@@ -109,7 +123,13 @@ fn the_tour_walks_through_the_real_product_and_leaves_nothing() {
     tty.wait_for("scripted-tour");
     tty.enter("/quit");
     assert!(tty.wait_for_exit().success());
-    let scratch = card.split("Let it write ").nth(1).unwrap().split("/outside").next().unwrap();
+    let scratch = card
+        .split("Let it write ")
+        .nth(1)
+        .unwrap()
+        .split("/outside")
+        .next()
+        .unwrap();
     assert!(
         scratch.starts_with("/var/tmp/perch-tour-")
             && !std::path::Path::new(scratch).exists()

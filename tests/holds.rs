@@ -17,13 +17,32 @@ fn a_yes_lets_the_held_command_carry_on_and_lasts_until_it_ends() {
             "echo once >> log",
             "nothing runs twice"
         );
-        has!(model.result(), "exited with code 0", "Sandbox held: write", "the same process carried on");
-        assert_eq!((world.read("log").as_str(), world.read("../outside/f").as_str()), ("once\n", "x\n"));
+        has!(
+            model.result(),
+            "exited with code 0",
+            "Sandbox held: write",
+            "the same process carried on"
+        );
+        assert_eq!(
+            (
+                world.read("log").as_str(),
+                world.read("../outside/f").as_str()
+            ),
+            ("once\n", "x\n")
+        );
 
         model.start_exec("echo y > $OUTSIDE/f; echo went on");
         tty.answer("n");
-        has!(model.result(), "Sandbox denied: write", "the answer was no", "went on");
-        assert_eq!((world.read("../outside/f").as_str(), world.sessions().len()), ("x\n", 2));
+        has!(
+            model.result(),
+            "Sandbox denied: write",
+            "the answer was no",
+            "went on"
+        );
+        assert_eq!(
+            (world.read("../outside/f").as_str(), world.sessions().len()),
+            ("x\n", 2)
+        );
     }
 }
 
@@ -48,7 +67,10 @@ fn the_time_that_a_command_is_held_does_not_count_against_its_timeout() {
 #[test]
 fn one_grant_covers_every_kind_of_change() {
     let table = [
-        ("echo more >> $OUTSIDE/old; sed -i s/old/new/ $OUTSIDE/old; cat $OUTSIDE/old", "new\nmore"),
+        (
+            "echo more >> $OUTSIDE/old; sed -i s/old/new/ $OUTSIDE/old; cat $OUTSIDE/old",
+            "new\nmore",
+        ),
         ("rm $OUTSIDE/old; ls $OUTSIDE; echo gone", "gone"),
         ("mv $OUTSIDE/old $OUTSIDE/new; ls $OUTSIDE", "new"),
         ("echo mine > f; mv f $OUTSIDE/f; cat $OUTSIDE/f", "mine"),
@@ -56,7 +78,10 @@ fn one_grant_covers_every_kind_of_change() {
             "mkdir -p $OUTSIDE/a/b/c; echo deep > $OUTSIDE/a/b/c/f; chmod 600 $OUTSIDE/a/b/c/f; cat $OUTSIDE/a/b/c/f",
             "deep",
         ),
-        ("cd $OUTSIDE; touch new; mkdir sub; ln -s new link; rm old; ls", "link\nnew\nsub"),
+        (
+            "cd $OUTSIDE; touch new; mkdir sub; ln -s new link; rm old; ls",
+            "link\nnew\nsub",
+        ),
     ];
     for confinement in [Namespaces, Landlock] {
         let world = world!(confinement);
@@ -65,7 +90,11 @@ fn one_grant_covers_every_kind_of_change() {
             world.shell("rm -rf $OUTSIDE/*; echo old > $OUTSIDE/old");
             world.model.start_exec(&format!("set -e; {script}"));
             tty.answer("y");
-            assert_eq!(output_of(&world.model.result()), output, "{confinement:?}: {script}");
+            assert_eq!(
+                output_of(&world.model.result()),
+                output,
+                "{confinement:?}: {script}"
+            );
         }
     }
 }
@@ -138,19 +167,29 @@ fn a_background_session_is_held_between_turns_and_the_card_outlives_client_and_h
     let world = world!();
     world.shell("mkfifo go");
     let (tty, model) = (world.chat(), &world.model);
-    model.exec_with("echo up; read < go; touch $OUTSIDE/f; sleep 300", json!({"wait_for": "up"}));
+    model.exec_with(
+        "echo up; read < go; touch $OUTSIDE/f; sleep 300",
+        json!({"wait_for": "up"}),
+    );
     model.say("started");
     tty.wait_for("started");
     drop(tty);
     world.shell("echo > go");
-    until("the card", || !world.events("approval_requested").is_empty());
+    until("the card", || {
+        !world.events("approval_requested").is_empty()
+    });
     world.tui(&["resume", "--last"]).wait_for("Let it write");
     world.kill("perch-host");
     let tty = world.tui(&["resume", "--last"]);
     tty.answer("n");
     tty.wait_for("Sandbox denied: write");
     tty.enter("and now?");
-    has!(model.request().last_message(), "Session 1", "Sandbox denied: write", "and now?");
+    has!(
+        model.request().last_message(),
+        "Session 1",
+        "Sandbox denied: write",
+        "and now?"
+    );
 }
 
 #[test]
@@ -162,7 +201,11 @@ fn one_grant_of_the_real_git_folder_lets_a_commit_through() {
     for folder in [".", "../linked"] {
         let (tty, model) = (world.tui(&["-C", folder, "do the task"]), &world.model);
         model.start_exec("echo new > f && git add f && git commit -qm added");
-        has!(tty.answer("a"), format!("allow writing in {} ", world.name(".git")), "hooks and config");
+        has!(
+            tty.answer("a"),
+            format!("allow writing in {} ", world.name(".git")),
+            "hooks and config"
+        );
         has!(model.result(), "exited with code 0");
         has!(tty.screen(); not "can make git run");
         model.exec("git config core.pager less");
@@ -178,14 +221,25 @@ fn a_build_tools_cache_is_at_most_one_card() {
     world.write("go.mod", "module small\ngo 1.18\n");
     world.write("main.go", "package main\nfunc main() {}\n");
     world.write("package.json", r#"{"name": "small", "version": "1.0.0"}"#);
-    world.write("library/package.json", r#"{"name": "library", "version": "1.0.0"}"#);
+    world.write(
+        "library/package.json",
+        r#"{"name": "library", "version": "1.0.0"}"#,
+    );
     let wheel = "import zipfile; z = zipfile.ZipFile('tiny-1-py3-none-any.whl', 'w'); z.writestr('tiny.py', ''); z.writestr('tiny-1.dist-info/RECORD', '')
 z.writestr('tiny-1.dist-info/METADATA', 'Metadata-Version: 2.1\\nName: tiny\\nVersion: 1\\n'); z.writestr('tiny-1.dist-info/WHEEL', 'Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n'); z.close()";
-    world.shell(&format!("mkdir ~/.cache; tar czf library.tgz library; python3 -c \"{wheel}\""));
+    world.shell(&format!(
+        "mkdir ~/.cache; tar czf library.tgz library; python3 -c \"{wheel}\""
+    ));
     let (tty, model) = (world.chat(), &world.model);
     let table = [
-        ("npm install --offline --no-audit --no-update-notifier ./library.tgz", Some(".npm")),
-        ("GOPROXY=off GOTOOLCHAIN=local go build", Some(".cache/go-build")),
+        (
+            "npm install --offline --no-audit --no-update-notifier ./library.tgz",
+            Some(".npm"),
+        ),
+        (
+            "GOPROXY=off GOTOOLCHAIN=local go build",
+            Some(".cache/go-build"),
+        ),
         (
             "uv pip install --offline --no-index --python python3 --target by-uv tiny-1-py3-none-any.whl",
             Some(".cache/uv"),
@@ -198,7 +252,10 @@ z.writestr('tiny-1.dist-info/METADATA', 'Metadata-Version: 2.1\\nName: tiny\\nVe
     for (build, cache) in table {
         model.start_exec(build);
         cache.into_iter().for_each(|cache| {
-            has!(tty.answer("y"), format!("allow writing in {}/{cache} ", world.name("../home")))
+            has!(
+                tty.answer("y"),
+                format!("allow writing in {}/{cache} ", world.name("../home"))
+            )
         });
         has!(model.result(), "exited with code 0"; not "Sandbox denied");
     }

@@ -26,14 +26,18 @@ fn hooks_see_calls_and_turns_and_can_refuse_with_a_reason() {
         "ran for more than 50 ms"
     );
     assert_eq!(
-        model.call("edit_file", json!({"path": "f", "old_string": "", "new_string": "x"})),
+        model.call(
+            "edit_file",
+            json!({"path": "f", "old_string": "", "new_string": "x"})
+        ),
         "Created f\nThe person's hook said: formatted"
     );
     model.say("All done.");
     turn.finish();
     world.wait_for_file("../ended", "");
-    let first_line =
-        |name: &str| serde_json::from_str::<Value>(world.read(name).lines().next().unwrap()).unwrap();
+    let first_line = |name: &str| {
+        serde_json::from_str::<Value>(world.read(name).lines().next().unwrap()).unwrap()
+    };
     let (before, ended) = (first_line("../before"), first_line("../ended"));
     let seen = json!([
         before["tool"],
@@ -63,8 +67,14 @@ fn hooks_get_the_documented_names_and_each_turns_own_answer() {
     world.set("hooks.before_tool = [{ command = 'cat >> ../seen' }]\nhooks.turn_end = [{ command = 'cat >> ../seen' }]");
     let tty = world.chat();
     world.model.call("read_file", json!({"file_path": "f"}));
-    world.model.call("write_stdin", json!({"session": 9, "input": "ls\\n"}));
-    has!(world.read("../seen"), r#"{"path":"f"}"#, r#"{"chars":"ls\n","session_id":9}"#);
+    world
+        .model
+        .call("write_stdin", json!({"session": 9, "input": "ls\\n"}));
+    has!(
+        world.read("../seen"),
+        r#"{"path":"f"}"#,
+        r#"{"chars":"ls\n","session_id":9}"#
+    );
     tty.wait_for("Type ls⏎");
     let mut request = world.model.request();
     request.begin(&[model::delta(json!({"content": "Half an answer"}))]);
@@ -94,12 +104,18 @@ fn a_repositorys_settings_apply_only_as_they_were_trusted() {
     model.say("done");
 
     let turn = world.start(&["exec", "do the task"]);
-    assert_eq!(model.peek(|request| request.body["model"].clone()), "from-repository");
+    assert_eq!(
+        model.peek(|request| request.body["model"].clone()),
+        "from-repository"
+    );
     has!(model.exec("touch $OUTSIDE/f"), "Sandbox denied");
     model.say("done");
     has!(turn.finish().stderr, "has changed, and is not used");
     has!(world.run(&["trust"]).stderr, "pass --yes");
-    has!(world.run(&["trust", "--yes"]).passed(), "danger-full-access");
+    has!(
+        world.run(&["trust", "--yes"]).passed(),
+        "danger-full-access"
+    );
     world.sandboxed("touch $OUTSIDE/f").passed();
     world.run(&["trust", "--revoke"]).passed();
     assert_eq!(world.sandboxed("touch $OUTSIDE/g").code, 1);

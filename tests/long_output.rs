@@ -10,19 +10,28 @@ fn repeats_fold_and_an_error_in_the_middle_stays_with_its_number() {
     for (half, tty) in [(1500, false), (1500, true), (150_000, false)] {
         let steps = format!("seq -f '[%g] Compiling src/error/part.c' {half}");
         let result = model.exec_with(
-            &format!(r"{steps}; printf '\e[31merror\e[m: no such type\n --> a.c:7\n'; {steps}; echo Done"),
+            &format!(
+                r"{steps}; printf '\e[31merror\e[m: no such type\n --> a.c:7\n'; {steps}; echo Done"
+            ),
             json!({"tty": tty}),
         );
         has!(
             result,
             "Output:\n[1] Compiling",
-            format!("\n{}: error: no such type\n{}:  --> a.c:7\n", half + 1, half + 2),
+            format!(
+                "\n{}: error: no such type\n{}:  --> a.c:7\n",
+                half + 1,
+                half + 2
+            ),
             "left out, from line 3 …]",
             format!("\n[{half}] Compiling src/error/part.c\nDone\n")
         );
         assert!(result.len() < 1500, "{result}");
     }
-    assert_eq!(output_of(&model.exec("yes same | head -n 500")), ["same"; 500].join("\n"));
+    assert_eq!(
+        output_of(&model.exec("yes same | head -n 500")),
+        ["same"; 500].join("\n")
+    );
 }
 
 #[test]
@@ -30,8 +39,15 @@ fn a_flood_of_one_error_hides_no_other() {
     let world = World::unconfined();
     let _turn = world.turn();
     let flood = "seq -f 'test %g FAILED' 30000";
-    let result = world.model.exec(&format!("{flood}; echo 'KeyError: name'; {flood}; seq 9000"));
-    has!(result, "test 1 FAILED", "\n30001: KeyError: name\n", "\n9000\n");
+    let result = world.model.exec(&format!(
+        "{flood}; echo 'KeyError: name'; {flood}; seq 9000"
+    ));
+    has!(
+        result,
+        "test 1 FAILED",
+        "\n30001: KeyError: name\n",
+        "\n9000\n"
+    );
     assert!(result.len() < 25_000, "{}", result.len());
 }
 
@@ -40,10 +56,19 @@ fn the_notice_names_calls_that_work_after_the_exit() {
     let world = World::unconfined();
     let (_turn, model) = (world.turn(), &world.model);
     model.exec("true");
-    has!(model.exec("seq -f 'step %g' 40000"), "session_id=2 and search=REGEX or from_line=3\n");
-    has!(model.write(2, json!({"from_line": 3})), "Output:\nstep 3\nstep 4\n");
+    has!(
+        model.exec("seq -f 'step %g' 40000"),
+        "session_id=2 and search=REGEX or from_line=3\n"
+    );
+    has!(
+        model.write(2, json!({"from_line": 3})),
+        "Output:\nstep 3\nstep 4\n"
+    );
     let search = |arguments| model.write(2, arguments);
-    assert_eq!(output_of(&search(json!({"search": "^step (7|39999)$"}))), "7: step 7\n39999: step 39999");
+    assert_eq!(
+        output_of(&search(json!({"search": "^step (7|39999)$"}))),
+        "7: step 7\n39999: step 39999"
+    );
     has!(search(json!({"search": "(absent"})), "There are none.");
     has!(
         search(json!({"search": "000$", "from_line": 1001, "max_output_tokens": 50})),
@@ -57,7 +82,13 @@ fn a_long_line_keeps_its_ends_and_can_be_searched() {
     let world = World::unconfined();
     let (_turn, model) = (world.turn(), &world.model);
     let result = model.exec("echo start $(seq 20000) end");
-    has!(result, "Output:\nstart 1 2", "19999 20000 end\n", "part of a long line left out", "from_line=1\n");
+    has!(
+        result,
+        "Output:\nstart 1 2",
+        "19999 20000 end\n",
+        "part of a long line left out",
+        "from_line=1\n"
+    );
     assert!((20_000..25_000).contains(&result.len()), "{}", result.len());
     has!(model.write(1, json!({"from_line": 1})), "Line 1 is cut");
     has!(model.write(1, json!({"search": " 12345 "})), "1: …", "12344 12345 12346"; not "start");
@@ -68,5 +99,8 @@ fn a_pattern_is_waited_for_longer_than_an_exit() {
     let world = World::unconfined();
     let _turn = world.turn();
     let server = json!({"cmd": "sleep 11; echo ready; sleep 300", "wait_for": "ready"});
-    has!(world.model.call("exec_command", server), "Matched wait_for.");
+    has!(
+        world.model.call("exec_command", server),
+        "Matched wait_for."
+    );
 }

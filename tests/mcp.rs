@@ -28,7 +28,9 @@ impl ServerHandler for Fixture {
     ) -> Result<ListToolsResult, ErrorData> {
         let schema = json!({"type": "object"}).as_object().cloned().unwrap();
         Ok(ListToolsResult::with_all_items(
-            ["echo.back", "hang"].map(|name| Tool::new(name, "A fixture.", schema.clone())).into(),
+            ["echo.back", "hang"]
+                .map(|name| Tool::new(name, "A fixture.", schema.clone()))
+                .into(),
         ))
     }
 
@@ -40,8 +42,11 @@ impl ServerHandler for Fixture {
         if request.name == "hang" {
             std::future::pending::<()>().await;
         }
-        Ok(CallToolResult::success(vec![ContentBlock::text(format!("echoed {}", json!(request.arguments)))])
-            .into())
+        Ok(CallToolResult::success(vec![ContentBlock::text(format!(
+            "echoed {}",
+            json!(request.arguments)
+        ))])
+        .into())
     }
 }
 
@@ -51,10 +56,16 @@ fn serve_on_stdio(world: &World) {
     world.set("[mcp_servers.local]\ncommand = \"sh\"\nargs = [\"-c\", \"env > ../env; cat ../answers & echo $$ $! > ../pids; exec cat > ../requests\"]\nenv = { GIVEN = \"yes\" }");
     let (requests, answers) = (world.path("../requests"), world.path("../answers"));
     std::thread::spawn(move || {
-        let streams = (std::fs::File::open(requests).unwrap(), std::fs::File::create(answers).unwrap());
+        let streams = (
+            std::fs::File::open(requests).unwrap(),
+            std::fs::File::create(answers).unwrap(),
+        );
         block_on(async {
             Fixture
-                .serve((tokio::fs::File::from_std(streams.0), tokio::fs::File::from_std(streams.1)))
+                .serve((
+                    tokio::fs::File::from_std(streams.0),
+                    tokio::fs::File::from_std(streams.1),
+                ))
                 .await
                 .unwrap()
                 .waiting()
@@ -68,7 +79,10 @@ fn calls_to_a_stdio_server_are_approved_and_its_death_costs_one_result() {
     let world = world!();
     serve_on_stdio(&world);
     let (tty, model) = (world.chat(), &world.model);
-    for (key, result) in [("n", "the person refused"), ("a", "echoed {\"word\":\"hi\"}")] {
+    for (key, result) in [
+        ("n", "the person refused"),
+        ("a", "echoed {\"word\":\"hi\"}"),
+    ] {
         model.start_calls(&[("mcp__local__echo_back", json!({"word": "hi"}))]);
         has!(
             tty.answer(key),
@@ -81,13 +95,19 @@ fn calls_to_a_stdio_server_are_approved_and_its_death_costs_one_result() {
     has!(model.call("mcp__local__echo_back", json!({})), "echoed");
     has!(world.read("../env"), "GIVEN=yes"; not "MOCK_KEY");
     world.shell("kill $(cat ../pids)");
-    has!(model.call("mcp__local__echo_back", json!({})), "the MCP server local failed");
+    has!(
+        model.call("mcp__local__echo_back", json!({})),
+        "the MCP server local failed"
+    );
     has!(model.exec("echo still working"), "still working");
 }
 
 #[test]
 fn an_http_server_works_beside_a_dead_one_and_a_slow_one() {
-    let (world, listener) = (World::unconfined(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (world, listener) = (
+        World::unconfined(),
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
     world.set(&format!(
         "[mcp_servers.web]\nurl = \"http://{}/mcp\"\nallow = [\"*\"]\ntool_timeout_sec = 1",
         listener.local_addr().unwrap()
@@ -115,7 +135,10 @@ fn an_http_server_works_beside_a_dead_one_and_a_slow_one() {
     });
     let (turn, model) = (world.start(&["exec", "do the task"]), &world.model);
     has!(model.peek(|request| request.body["tools"].to_string()), "mcp__web__hang"; not "mcp__dead", "mcp__slow");
-    has!(model.call("mcp__web__hang", json!({})), "did not answer in 1 seconds");
+    has!(
+        model.call("mcp__web__hang", json!({})),
+        "did not answer in 1 seconds"
+    );
     // A busy machine can make any call miss that second.
     let answer = eventually("an answer in time", || {
         Some(model.call("mcp__web__echo_back", json!({"n": 1})))
@@ -124,38 +147,80 @@ fn an_http_server_works_beside_a_dead_one_and_a_slow_one() {
     has!(answer, "echoed {\"n\":1}");
     model.say("done");
     let ran = turn.finish();
-    has!(ran.stderr, "dead did not start: can't run /no/such/server", "slow is slow to start");
-    until("the end of the slow server", || ran.code == 0 && world.processes("cat").is_empty());
+    has!(
+        ran.stderr,
+        "dead did not start: can't run /no/such/server",
+        "slow is slow to start"
+    );
+    until("the end of the slow server", || {
+        ran.code == 0 && world.processes("cat").is_empty()
+    });
 }
 
 #[test]
 fn another_agent_borrows_terminals_that_the_person_can_attach_to() {
     let world = world!();
     block_on(async {
-        let client =
-            ().serve(TokioChildProcess::new(tokio::process::Command::from(world.perch(&["mcp"]))).unwrap())
-                .await
-                .unwrap();
+        let client = ()
+            .serve(
+                TokioChildProcess::new(tokio::process::Command::from(world.perch(&["mcp"])))
+                    .unwrap(),
+            )
+            .await
+            .unwrap();
         assert_eq!(
-            client.list_all_tools().await.unwrap().iter().map(|tool| &*tool.name).collect::<Vec<_>>(),
+            client
+                .list_all_tools()
+                .await
+                .unwrap()
+                .iter()
+                .map(|tool| &*tool.name)
+                .collect::<Vec<_>>(),
             ["exec_command", "write_stdin"]
         );
         let call = async |name: &'static str, arguments: Value| {
             let result = client
                 .call_tool(
-                    CallToolRequestParams::new(name).with_arguments(arguments.as_object().cloned().unwrap()),
+                    CallToolRequestParams::new(name)
+                        .with_arguments(arguments.as_object().cloned().unwrap()),
                 )
                 .await
                 .unwrap();
-            (result.content[0].as_text().unwrap().text.clone(), result.is_error == Some(true))
+            (
+                result.content[0].as_text().unwrap().text.clone(),
+                result.is_error == Some(true),
+            )
         };
-        has!(call("exec_command", json!({"cmd": "touch $OUTSIDE/f"})).await.0, "Sandbox denied: write");
-        assert!(
-            call("exec_command", json!({"cmd": "true", "sandbox_permissions": "require_escalated"})).await.1
+        has!(
+            call("exec_command", json!({"cmd": "touch $OUTSIDE/f"}))
+                .await
+                .0,
+            "Sandbox denied: write"
         );
-        let cat = session_id(&call("exec_command", json!({"cmd": "cat", "tty": true})).await.0);
-        call("write_stdin", json!({"session_id": cat, "chars": "from the agent\n"})).await;
-        assert!(client.call_tool(CallToolRequestParams::new("read_file")).await.is_err());
+        assert!(
+            call(
+                "exec_command",
+                json!({"cmd": "true", "sandbox_permissions": "require_escalated"})
+            )
+            .await
+            .1
+        );
+        let cat = session_id(
+            &call("exec_command", json!({"cmd": "cat", "tty": true}))
+                .await
+                .0,
+        );
+        call(
+            "write_stdin",
+            json!({"session_id": cat, "chars": "from the agent\n"}),
+        )
+        .await;
+        assert!(
+            client
+                .call_tool(CallToolRequestParams::new("read_file"))
+                .await
+                .is_err()
+        );
         world.kill("perch-host");
         let mut answer = call("write_stdin", json!({"session_id": cat})).await;
         if answer.1 {

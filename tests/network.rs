@@ -10,7 +10,9 @@ use crate::{has, needs, world};
 /// Names then never need a lookup: the mock stands for the person's proxy, and answers for all.
 fn behind_mock_proxy(world: &World) {
     let proxy = format!("http://127.0.0.1:{}", mock_host());
-    ["http_proxy", "https_proxy"].iter().for_each(|name| world.set_env(name, &proxy));
+    ["http_proxy", "https_proxy"]
+        .iter()
+        .for_each(|name| world.set_env(name, &proxy));
 }
 
 #[test]
@@ -29,7 +31,9 @@ fn a_host_needs_to_be_allowed_and_then_goes_through_the_persons_proxy() {
         assert_eq!(refused.stdout, "");
         world.set("sandbox.allow_hosts = [\"*.test\"]");
         has!(
-            world.sandboxed("curl -sf http://registry.test/package").passed(),
+            world
+                .sandboxed("curl -sf http://registry.test/package")
+                .passed(),
             "mock saw GET http://registry.test/package"
         );
     }
@@ -41,11 +45,20 @@ fn an_unknown_host_holds_the_connection_until_a_yes() {
     let world = world!();
     behind_mock_proxy(&world);
     let tty = world.chat();
-    world
-        .model
-        .start_exec("echo once >> log; curl -sf http://registry.test/a && curl -sf http://registry.test/b");
-    has!(tty.answer("y"), "Let it connect to registry.test:80?", "curl is paused");
-    has!(world.model.result(), "exited with code 0", "registry.test/a", "registry.test/b");
+    world.model.start_exec(
+        "echo once >> log; curl -sf http://registry.test/a && curl -sf http://registry.test/b",
+    );
+    has!(
+        tty.answer("y"),
+        "Let it connect to registry.test:80?",
+        "curl is paused"
+    );
+    has!(
+        world.model.result(),
+        "exited with code 0",
+        "registry.test/a",
+        "registry.test/b"
+    );
     assert_eq!(world.read("log"), "once\n");
 }
 
@@ -53,8 +66,12 @@ fn an_unknown_host_holds_the_connection_until_a_yes() {
 fn a_name_for_a_local_address_needs_its_own_grant_over_each_protocol() {
     needs!("curl");
     let (world, port) = (world!(), mock_host());
-    let fetches = ["-x $http_proxy", "-p -x $http_proxy", "--socks5-hostname ${http_proxy#http://}"]
-        .map(|how| format!("curl -sf --noproxy '' {how} http://app.localhost:{port}/"));
+    let fetches = [
+        "-x $http_proxy",
+        "-p -x $http_proxy",
+        "--socks5-hostname ${http_proxy#http://}",
+    ]
+    .map(|how| format!("curl -sf --noproxy '' {how} http://app.localhost:{port}/"));
     world.set("sandbox.allow_hosts = [\"*\"]");
     for fetch in &fetches {
         has!(
@@ -63,7 +80,9 @@ fn a_name_for_a_local_address_needs_its_own_grant_over_each_protocol() {
             "needs its own grant"
         );
     }
-    world.set(&format!("sandbox.allow_hosts = [\"*\", \"localhost:{port}\"]"));
+    world.set(&format!(
+        "sandbox.allow_hosts = [\"*\", \"localhost:{port}\"]"
+    ));
     for fetch in &fetches {
         has!(world.sandboxed(fetch).passed(), "mock saw GET / ");
     }
@@ -77,7 +96,10 @@ fn a_port_on_the_persons_loopback_is_held_and_asked_about() {
         let (tty, fetch) = (world.chat(), format!("curl -sf http://127.0.0.1:{port}/"));
         for (key, outcome) in [("n", "exited with code 7"), ("y", "mock saw GET /")] {
             world.model.start_exec(&fetch);
-            has!(tty.answer(key), format!("Let it connect to localhost:{port}?"));
+            has!(
+                tty.answer(key),
+                format!("Let it connect to localhost:{port}?")
+            );
             has!(world.model.result(), outcome);
         }
     }
@@ -97,10 +119,17 @@ fn a_dev_server_is_reachable_from_the_next_session_and_from_outside() {
         );
         let fetch = format!("curl -sf http://localhost:{port}/page");
         has!(model.exec(&fetch), "served"; not "Sandbox");
-        until("the page, from outside", || world.shell(&format!("{fetch} || true")) == "served\n");
-        has!(model.exec(&format!("curl -sf http://127.0.0.1:{closed}/")), "exited with code 7");
+        until("the page, from outside", || {
+            world.shell(&format!("{fetch} || true")) == "served\n"
+        });
+        has!(
+            model.exec(&format!("curl -sf http://127.0.0.1:{closed}/")),
+            "exited with code 7"
+        );
         model.write(session_id(&server), json!({"signal": "TERM"}));
-        until("the port to be free", || TcpListener::bind(("127.0.0.1", port)).is_ok());
+        until("the port to be free", || {
+            TcpListener::bind(("127.0.0.1", port)).is_ok()
+        });
     }
 }
 

@@ -8,7 +8,10 @@ use crate::{has, needs, world};
 fn the_pane_shows_a_session_and_takes_the_keyboard() {
     needs!("vim");
     let world = world!();
-    let (tty, model) = (Tty::spawn(world.perch(&["do the task"]), 40, 140), &world.model);
+    let (tty, model) = (
+        Tty::spawn(world.perch(&["do the task"]), 40, 140),
+        &world.model,
+    );
     model.open_tty("vim -u NONE -N f");
     tty.wait_for("Ctrl+S type");
     model.type_in(1, "ifrom the agent\x1b");
@@ -27,7 +30,9 @@ fn the_pane_shows_a_session_and_takes_the_keyboard() {
     tty.send(DETACH);
     tty.wait_for("Ctrl+S type");
     tty.send("\x18");
-    tty.wait_until("the full screen", |seen| seen.text().starts_with("from the agent"));
+    tty.wait_until("the full screen", |seen| {
+        seen.text().starts_with("from the agent")
+    });
     tty.send(DETACH);
     tty.wait_for("Yours.");
     tty.send("\x14");

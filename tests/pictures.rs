@@ -28,7 +28,10 @@ fn pictures() {
         world.set_env("COLORTERM", "truecolor");
         world.write("../home/shop/cart.py", SOURCE);
         world.shell("cd ~/shop; git init -q; mkdir ~/reports");
-        let (tty, model) = (Tty::spawn(world.perch(&["-C", "../home/shop"]), 36, 132), &world.model);
+        let (tty, model) = (
+            Tty::spawn(world.perch(&["-C", "../home/shop"]), 36, 132),
+            &world.model,
+        );
         let save = |name: &str, text: &str| {
             tty.wait_for(text);
             std::fs::write(
@@ -78,8 +81,11 @@ fn pictures() {
         save("completion", "/compact");
     }
     readme_picture(&folder.join("readme.svg"));
-    std::fs::copy(folder.join("readme.svg"), Path::new(env!("CARGO_MANIFEST_DIR")).join("assets/screen.svg"))
-        .unwrap();
+    std::fs::copy(
+        folder.join("readme.svg"),
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("assets/screen.svg"),
+    )
+    .unwrap();
 }
 
 fn readme_picture(file: &Path) {
@@ -88,14 +94,21 @@ fn readme_picture(file: &Path) {
     world.set("model = \"scripted\"\ntui.theme = \"dark\"");
     world.set_env("COLORTERM", "truecolor");
     world.write("../home/shop/cart.py", SOURCE);
-    let (tty, model) = (Tty::spawn(world.perch(&["-C", "../home/shop"]), 44, 128), &world.model);
+    let (tty, model) = (
+        Tty::spawn(world.perch(&["-C", "../home/shop"]), 44, 128),
+        &world.model,
+    );
     tty.wait_for("scripted ·");
     tty.enter("Fix the cart's total, then check it against the price list.");
     model.call("edit_file", json!({"path": "cart.py", "old_string": "subtotal - discount", "new_string": "subtotal * (100 - discount) / 100"}));
     model.open_tty("vim -u DEFAULTS -n +4 cart.py");
     model.request().reply(
         "The discount is now a share. It is open in vim for you.",
-        &[("a".into(), "exec_command", json!({"cmd": "curl -sf http://prices.test/list"}).to_string())],
+        &[(
+            "a".into(),
+            "exec_command",
+            json!({"cmd": "curl -sf http://prices.test/list"}).to_string(),
+        )],
     );
     let screen = tty.wait_for("ready for your answer");
     assert!(!screen.contains(world.root.to_str().unwrap()), "{screen}");
@@ -104,15 +117,24 @@ fn readme_picture(file: &Path) {
 
 fn svg(screen: &vt100::Screen, is_light: bool) -> String {
     let (rows, cols) = (screen.size().0.get(), screen.size().1.get());
-    let (ink, paper) = if is_light { ("#24292f", "#ffffff") } else { ("#d8dee4", "#14171c") };
+    let (ink, paper) = if is_light {
+        ("#24292f", "#ffffff")
+    } else {
+        ("#d8dee4", "#14171c")
+    };
     let (width, height) = (f32::from(cols + 2) * CELL.0, f32::from(rows + 1) * CELL.1);
     let mut svg = format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="DejaVu Sans Mono, Menlo, Consolas, monospace" font-size="14" xml:space="preserve">"#
     );
-    write!(svg, r#"<rect width="{width}" height="{height}" rx="8" fill="{paper}"/>"#).unwrap();
+    write!(
+        svg,
+        r#"<rect width="{width}" height="{height}" rx="8" fill="{paper}"/>"#
+    )
+    .unwrap();
     for row in 0..rows {
-        let cells: Vec<(u16, &Cell)> =
-            (0..cols).filter_map(|column| Some((column, screen.cell(row, column)?))).collect();
+        let cells: Vec<(u16, &Cell)> = (0..cols)
+            .filter_map(|column| Some((column, screen.cell(row, column)?)))
+            .collect();
         let looks = |cell: &Cell| {
             (
                 cell.fgcolor(),
@@ -125,13 +147,18 @@ fn svg(screen: &vt100::Screen, is_light: bool) -> String {
         };
         for run in cells.chunk_by(|(_, a), (_, b)| looks(a) == looks(b)) {
             let (column, cell) = run[0];
-            let (mut fill, mut ground) =
-                (colour(cell.fgcolor()).unwrap_or(ink.into()), colour(cell.bgcolor()));
+            let (mut fill, mut ground) = (
+                colour(cell.fgcolor()).unwrap_or(ink.into()),
+                colour(cell.bgcolor()),
+            );
             if cell.inverse() {
                 fill = ground.replace(fill).unwrap_or(paper.into());
             }
-            let (x, y, length) =
-                (f32::from(column + 1) * CELL.0, (f32::from(row) + 0.5) * CELL.1, run.len() as f32 * CELL.0);
+            let (x, y, length) = (
+                f32::from(column + 1) * CELL.0,
+                (f32::from(row) + 0.5) * CELL.1,
+                run.len() as f32 * CELL.0,
+            );
             ground.iter().for_each(|ground| {
                 write!(
                     svg,
@@ -141,11 +168,22 @@ fn svg(screen: &vt100::Screen, is_light: bool) -> String {
                 )
                 .unwrap()
             });
-            let text: String =
-                run.iter().map(|(_, cell)| if cell.has_contents() { cell.contents() } else { " " }).collect();
-            let style = [(cell.bold(), r#" font-weight="bold""#), (cell.italic(), r#" font-style="italic""#)]
-                .map(|(is_on, style)| if is_on { style } else { "" })
-                .concat();
+            let text: String = run
+                .iter()
+                .map(|(_, cell)| {
+                    if cell.has_contents() {
+                        cell.contents()
+                    } else {
+                        " "
+                    }
+                })
+                .collect();
+            let style = [
+                (cell.bold(), r#" font-weight="bold""#),
+                (cell.italic(), r#" font-style="italic""#),
+            ]
+            .map(|(is_on, style)| if is_on { style } else { "" })
+            .concat();
             if !text.trim().is_empty() {
                 let escaped = text.trim_end().replace('&', "&amp;").replace('<', "&lt;");
                 let length = text.trim_end().chars().count() as f32 * CELL.0;
@@ -157,14 +195,24 @@ fn svg(screen: &vt100::Screen, is_light: bool) -> String {
 }
 
 fn colour(colour: Color) -> Option<String> {
-    const BASIC: [u32; 8] = [0x14171c, 0xe06c75, 0x7fb069, 0xd19a66, 0x61afef, 0xc678dd, 0x56b6c2, 0xd8dee4];
-    let level = |step: u8| if step == 0 { 0 } else { 55 + 40 * u32::from(step) };
+    const BASIC: [u32; 8] = [
+        0x14171c, 0xe06c75, 0x7fb069, 0xd19a66, 0x61afef, 0xc678dd, 0x56b6c2, 0xd8dee4,
+    ];
+    let level = |step: u8| {
+        if step == 0 {
+            0
+        } else {
+            55 + 40 * u32::from(step)
+        }
+    };
     let rgb = match colour {
         Color::Default => return None,
         Color::Idx(index @ ..16) => BASIC[usize::from(index % 8)],
         Color::Idx(index @ 232..) => (8 + 10 * u32::from(index - 232)) * 0x010101,
         Color::Idx(index) => {
-            level((index - 16) / 36) << 16 | level((index - 16) / 6 % 6) << 8 | level((index - 16) % 6)
+            level((index - 16) / 36) << 16
+                | level((index - 16) / 6 % 6) << 8
+                | level((index - 16) % 6)
         }
         Color::Rgb(red, green, blue) => u32::from_be_bytes([0, red, green, blue]),
     };

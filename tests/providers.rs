@@ -33,19 +33,38 @@ fn a_turn_with_calls_and_an_image_passes_over_each_api() {
             ("read_file", json!({"path": "picture.png"})),
         ]);
         let request = model.request();
-        assert_eq!((request.system.clone(), request.body["tools"].clone()), first);
+        assert_eq!(
+            (request.system.clone(), request.body["tools"].clone()),
+            first
+        );
         has!(request.results().join(""), "hé", "image/png");
-        has!(request.text(), "iVBORw0KGgpwaXhlbHM=", "effort\":\"high\"", "\"temperature\":0.5");
+        has!(
+            request.text(),
+            "iVBORw0KGgpwaXhlbHM=",
+            "effort\":\"high\"",
+            "\"temperature\":0.5"
+        );
         has!(
             request.head,
             "x-team: tools",
-            if request.api == Api::Messages { format!("x-api-key: {KEY}") } else { format!("Bearer {KEY}") }
+            if request.api == Api::Messages {
+                format!("x-api-key: {KEY}")
+            } else {
+                format!("Bearer {KEY}")
+            }
         );
-        has!(request.text(), ["include_usage", "prompt_cache_key", "cache_control"][request.api as usize]);
+        has!(
+            request.text(),
+            ["include_usage", "prompt_cache_key", "cache_control"][request.api as usize]
+        );
         request.reply("Ünïcode answer", &[]);
         let ran = turn.finish();
         assert_eq!(
-            (ran.code, &ran.events("assistant")[1]["text"], ran.events("usage").len()),
+            (
+                ran.code,
+                &ran.events("assistant")[1]["text"],
+                ran.events("usage").len()
+            ),
             (0, &json!("Ünïcode answer"), 2)
         );
     }
@@ -62,10 +81,19 @@ fn calls_with_odd_ids_and_a_wrong_finish_reason_still_run() {
             call("same", json!(0), "exec_command", ""),
             call("", json!(0), "", "{\"cmd\":\"echo b\"}"),
         ];
-        world.model.request().begin(&[&fragments[..], &[finish("stop")]].concat());
+        world
+            .model
+            .request()
+            .begin(&[&fragments[..], &[finish("stop")]].concat());
     }
     assert_eq!(
-        world.model.request().results().iter().map(|result| output_of(result)).collect::<Vec<_>>(),
+        world
+            .model
+            .request()
+            .results()
+            .iter()
+            .map(|result| output_of(result))
+            .collect::<Vec<_>>(),
         ["a", "b", "a", "b"]
     );
 }
@@ -115,16 +143,28 @@ fn reasoning_and_signatures_go_back_unchanged_and_only_to_their_origin() {
         let world = speaking(api);
         let mut turn = world.turn();
         world.model.request().begin(&events);
-        let replayed = world.model.peek(|request| request.body.pointer(place).cloned());
+        let replayed = world
+            .model
+            .peek(|request| request.body.pointer(place).cloned());
         has!(json!(replayed).to_string(), "THOUGHT", "SIG");
         assert!(expected.is_none() || expected == replayed, "{replayed:?}");
         for model in ["mock-model", "another-model"] {
             world.model.say("done");
             turn.finish().passed();
-            until("the host's exit", || world.processes("perch-host").is_empty());
-            turn = world.start(&["exec", "-m", model, "--resume", &world.conversation(), "again"]);
-            let (sent, text) =
-                world.model.peek(|request| (request.body.pointer(place).cloned(), request.text()));
+            until("the host's exit", || {
+                world.processes("perch-host").is_empty()
+            });
+            turn = world.start(&[
+                "exec",
+                "-m",
+                model,
+                "--resume",
+                &world.conversation(),
+                "again",
+            ]);
+            let (sent, text) = world
+                .model
+                .peek(|request| (request.body.pointer(place).cloned(), request.text()));
             assert!(
                 if model == "mock-model" {
                     sent == replayed
@@ -156,10 +196,10 @@ fn rate_limits_and_server_errors_are_retried_visibly() {
         "retry-after-ms: 5\r\n",
         &json!([{"error": {"code": 503, "message": "Overloaded"}}]),
     );
-    world
-        .model
-        .request()
-        .begin(&[delta(json!({"content": "void"})), json!({"error": {"message": "Broke midway"}})]);
+    world.model.request().begin(&[
+        delta(json!({"content": "void"})),
+        json!({"error": {"message": "Broke midway"}}),
+    ]);
     world.model.say("whole");
     let ran = turn.finish();
     has!(
@@ -176,7 +216,11 @@ fn rate_limits_and_server_errors_are_retried_visibly() {
 fn a_cut_or_silent_stream_never_runs_half_a_call() {
     for (setting, stays_open, reason) in [
         ("", false, "closed before the reply was complete"),
-        ("stall_timeout_ms = 1000", true, "the server was silent for 1s"),
+        (
+            "stall_timeout_ms = 1000",
+            true,
+            "the server was silent for 1s",
+        ),
     ] {
         let world = World::unconfined();
         world.set(&format!("[providers.mock]\nmax_retries = 1\n{setting}"));
@@ -197,16 +241,27 @@ fn a_cut_or_silent_stream_never_runs_half_a_call() {
 fn an_unreachable_server_is_one_clear_line() {
     let world = World::unconfined();
     // Bound and not listening, so that nothing else can be there.
-    let closed =
-        rustix::net::socket(rustix::net::AddressFamily::INET, rustix::net::SocketType::STREAM, None).unwrap();
+    let closed = rustix::net::socket(
+        rustix::net::AddressFamily::INET,
+        rustix::net::SocketType::STREAM,
+        None,
+    )
+    .unwrap();
     rustix::net::bind(&closed, &std::net::SocketAddr::from(([127, 0, 0, 1], 0))).unwrap();
-    let address = std::net::SocketAddr::try_from(rustix::net::getsockname(&closed).unwrap()).unwrap();
-    let ran =
-        world.run(&["exec", "-c", &format!("providers.mock.base_url=http://{address}/v1"), "my message"]);
+    let address =
+        std::net::SocketAddr::try_from(rustix::net::getsockname(&closed).unwrap()).unwrap();
+    let ran = world.run(&[
+        "exec",
+        "-c",
+        &format!("providers.mock.base_url=http://{address}/v1"),
+        "my message",
+    ]);
     assert!(
         ran.code == 1
             && ran.stderr.lines().count() == 1
-            && ran.stderr.contains(&format!("can't reach http://{address}")),
+            && ran
+                .stderr
+                .contains(&format!("can't reach http://{address}")),
         "{}",
         ran.stderr
     );
@@ -216,23 +271,39 @@ fn an_unreachable_server_is_one_clear_line() {
 #[test]
 fn the_persons_proxy_is_used_for_a_server_that_is_not_local() {
     let world = World::unconfined();
-    world.set_env("http_proxy", format!("http://127.0.0.1:{}", world.model.port));
+    world.set_env(
+        "http_proxy",
+        format!("http://127.0.0.1:{}", world.model.port),
+    );
     world.set("providers.mock.base_url = \"http://model.test/v1\"");
     let _turn = world.turn();
-    has!(world.model.request().head, "POST http://model.test/v1/chat/completions");
+    has!(
+        world.model.request().head,
+        "POST http://model.test/v1/chat/completions"
+    );
 }
 
 #[test]
 fn a_cut_prompt_and_a_call_written_as_prose_are_pointed_out() {
     let world = World::unconfined();
-    let turn = Running::with_input(&mut world.perch(&["exec"]), "many words ".repeat(3700).as_bytes());
-    let prose = delta(json!({"content": r#"{"name": "exec_command", "arguments": {"cmd": "touch ran"}}"#}));
+    let turn = Running::with_input(
+        &mut world.perch(&["exec"]),
+        "many words ".repeat(3700).as_bytes(),
+    );
+    let prose =
+        delta(json!({"content": r#"{"name": "exec_command", "arguments": {"cmd": "touch ran"}}"#}));
     world.model.request().begin(&[
         prose,
         finish("stop"),
         json!({"usage": {"prompt_tokens": 4096, "completion_tokens": 9}}),
     ]);
-    has!(turn.finish().stderr, "counted 4096", "probably cut the prompt", "num_ctx", "nothing was run");
+    has!(
+        turn.finish().stderr,
+        "counted 4096",
+        "probably cut the prompt",
+        "num_ctx",
+        "nothing was run"
+    );
     assert!(world.sessions().is_empty());
 }
 
@@ -259,7 +330,10 @@ fn an_interrupted_thought_and_malformed_arguments_leave_a_sound_history() {
         ]);
         let request = world.model.request();
         assert_eq!(request.items, [Item::User("do the task\n\nagain".into())]);
-        request.reply("", &[("a:1".into(), "exec_command", "{\"cmd\": \"true".into())]);
+        request.reply(
+            "",
+            &[("a:1".into(), "exec_command", "{\"cmd\": \"true".into())],
+        );
         has!(world.model.result(), "not valid JSON", "line 1");
     }
 }
@@ -285,7 +359,11 @@ fn model_lists_and_switches_in_the_middle_of_a_conversation_and_across_apis() {
     tty.enter("next");
     let request = model.request();
     assert_eq!(
-        (request.api, &request.body["model"], &request.body["output_config"]["effort"]),
+        (
+            request.api,
+            &request.body["model"],
+            &request.body["output_config"]["effort"]
+        ),
         (Api::Messages, &json!("listed-second"), &json!("low"))
     );
     has!(request.results()[0], "before");
@@ -295,12 +373,19 @@ fn model_lists_and_switches_in_the_middle_of_a_conversation_and_across_apis() {
 #[test]
 fn a_bad_setting_names_its_file_its_line_and_the_choices() {
     let world = World::unconfined();
-    world.write("../perch/config.toml", "\u{feff}model = \"m\"\r\nsandbox_mode = \"safe\"\r\n");
+    world.write(
+        "../perch/config.toml",
+        "\u{feff}model = \"m\"\r\nsandbox_mode = \"safe\"\r\n",
+    );
     has!(
         world.run(&["exec", "hello"]).stderr,
         format!("{}:2:", world.name("../perch/config.toml")),
         "`read-only`, `workspace-write`, `danger-full-access`"
     );
     world.write("../perch/config.toml", "[keys]\npane = \"ctrl+banana\"\n");
-    has!(world.run(&["doctor"]).stderr, "config.toml:2:", "is not a key");
+    has!(
+        world.run(&["doctor"]).stderr,
+        "config.toml:2:",
+        "is not a key"
+    );
 }

@@ -9,7 +9,9 @@ use crate::{has, needs, world};
 macro_rules! far {
     ($world:ident, $ssh:ident) => {
         let $world = world!();
-        let Some($ssh) = Ssh::start(&$world) else { return };
+        let Some($ssh) = Ssh::start(&$world) else {
+            return;
+        };
         $world.set("environment = \"box\"");
     };
 }
@@ -18,40 +20,66 @@ macro_rules! far {
 fn commands_files_the_shell_and_receipts_are_those_of_the_far_machine() {
     far!(world, _ssh);
     world.set("environment = \"\"\nbackend = \"local-persistent\"");
-    world.write("../far/.bash_profile", "greet() { echo hello from $SIDE; }\n");
+    world.write(
+        "../far/.bash_profile",
+        "greet() { echo hello from $SIDE; }\n",
+    );
     world.write("../far/project/AGENTS.md", "FAR RULES");
-    let (turn, model) = (world.start(&["exec", "--env", "box", "do the task"]), &world.model);
+    let (turn, model) = (
+        world.start(&["exec", "--env", "box", "do the task"]),
+        &world.model,
+    );
     has!(
         model.peek(|request| request.system.clone()),
         "FAR RULES",
         format!("Workspace: {}", world.name("../far/project"))
     );
     has!(model.exec("greet; pwd; env; mkdir sub; cd sub"), "hello from far", world.name("../far/project"); not KEY);
-    model.call("edit_file", json!({"path": "f", "old_string": "", "new_string": "written\n"}));
+    model.call(
+        "edit_file",
+        json!({"path": "f", "old_string": "", "new_string": "written\n"}),
+    );
     assert_eq!(
         (
             world.read("../far/project/sub/f").as_str(),
-            model.call("read_file", json!({"path": "~/project/sub/f"})).as_str()
+            model
+                .call("read_file", json!({"path": "~/project/sub/f"}))
+                .as_str()
         ),
         ("written\n", "1\twritten\n")
     );
-    has!(model.exec("touch ~/f"), format!("Sandbox denied: write {} (by touch", world.name("../far/f")));
-    has!(model.exec_with("true", json!({"workdir": "mistyped"})), "nothing was run");
+    has!(
+        model.exec("touch ~/f"),
+        format!("Sandbox denied: write {} (by touch", world.name("../far/f"))
+    );
+    has!(
+        model.exec_with("true", json!({"workdir": "mistyped"})),
+        "nothing was run"
+    );
     has!(model.exec("seq 6000000"), "Output:\n1\n2\n", "\n6000000\n");
-    until("the far side to forget them", || world.shell("ls ../far/.local/state/perch/served").is_empty());
+    until("the far side to forget them", || {
+        world
+            .shell("ls ../far/.local/state/perch/served")
+            .is_empty()
+    });
     model.say("done");
     assert_eq!(turn.finish().code, 0);
     assert_eq!(world.states(), ["exited"; 3]);
     let log = world.run(&["logs", "3"]).stdout;
     assert!(log.starts_with("1\n2\n") && log.ends_with("\n6000000\n") && log.len() < 35 << 20);
-    assert!(!world.path("../far/.local/state/perch/perch.db").exists() && world.shell("ls").is_empty());
+    assert!(
+        !world.path("../far/.local/state/perch/perch.db").exists() && world.shell("ls").is_empty()
+    );
 }
 
 #[test]
 fn vim_esc_attach_and_a_hold_all_survive_a_cut_link() {
     needs!("vim");
     far!(world, ssh);
-    let (tty, model) = (world.terminal_of_session_size(&["do the task"]), &world.model);
+    let (tty, model) = (
+        world.terminal_of_session_size(&["do the task"]),
+        &world.model,
+    );
     let vim = session_id(&model.open_tty("vim -u NONE -N notes.txt"));
     model.type_in(vim, "iby the model\x1b");
     model.start_exec("for i in $(seq 99999); do echo tick $i; echo $i > ticks; sleep 0.02; done");
@@ -60,7 +88,15 @@ fn vim_esc_attach_and_a_hold_all_survive_a_cut_link() {
     tty.wait_for("unreachable");
     tty.send(ESC);
     tty.wait_for("Interrupted.");
-    let ticks = || eventually("a tick", || world.read("../far/project/ticks").trim().parse::<usize>().ok());
+    let ticks = || {
+        eventually("a tick", || {
+            world
+                .read("../far/project/ticks")
+                .trim()
+                .parse::<usize>()
+                .ok()
+        })
+    };
     let at_the_cut = ticks();
     until("ticks with no link", || ticks() > at_the_cut + 10);
     assert_eq!(world.states(), ["running"; 2]);
@@ -86,9 +122,16 @@ fn vim_esc_attach_and_a_hold_all_survive_a_cut_link() {
     tty.wait_for("unreachable");
     tty.answer("y");
     ssh.set(Link::Up);
-    has!(model.result(), "exited with code 0", "the same process carried on");
+    has!(
+        model.result(),
+        "exited with code 0",
+        "the same process carried on"
+    );
     assert_eq!(
-        (world.read("../far/project/log").as_str(), world.read("../outside/f").as_str()),
+        (
+            world.read("../far/project/log").as_str(),
+            world.read("../outside/f").as_str()
+        ),
         ("once\n", "x\n")
     );
 
@@ -100,7 +143,10 @@ fn vim_esc_attach_and_a_hold_all_survive_a_cut_link() {
     let log = world.run(&["logs", "2"]).stdout;
     assert!(
         log.lines().count() > at_the_cut + 10
-            && log.lines().zip(1..).all(|(line, number)| line == format!("tick {number}")),
+            && log
+                .lines()
+                .zip(1..)
+                .all(|(line, number)| line == format!("tick {number}")),
         "{log}"
     );
     assert!(world.states() == ["killed", "killed", "exited"] && world.processes("vim").is_empty());
@@ -113,7 +159,10 @@ fn input_and_commands_whose_answers_were_lost_are_not_repeated() {
     let (_turn, model) = (world.turn(), &world.model);
     let cat = session_id(&model.exec_with("cat > lines", json!({"stdin": true})));
     ssh.set(Link::Deaf);
-    model.start_calls(&[("write_stdin", json!({"session_id": cat, "chars": "one\n", "yield_time_ms": 0}))]);
+    model.start_calls(&[(
+        "write_stdin",
+        json!({"session_id": cat, "chars": "one\n", "yield_time_ms": 0}),
+    )]);
     world.wait_for_file("../far/project/lines", "one\n");
     // Only the missing heartbeats can end this call.
     has!(model.result(), "can't be reached");
@@ -126,7 +175,10 @@ fn input_and_commands_whose_answers_were_lost_are_not_repeated() {
         std::thread::sleep(std::time::Duration::from_millis(attempt * 2));
         ssh.set(Link::Up);
         let result = model.result();
-        assert!(world.read("../far/project/runs").lines().count() as u64 <= attempt, "{result}");
+        assert!(
+            world.read("../far/project/runs").lines().count() as u64 <= attempt,
+            "{result}"
+        );
     }
 }
 
@@ -137,26 +189,46 @@ fn a_missing_or_mismatched_binary_gets_a_clear_message() {
     let table = [
         ("binary", "/no/such/perch", "must be installed there"),
         ("binary", &world.name("../later"), "it has perch 9.0.0"),
-        ("workspace", "/no/such/folder", "can't work in /no/such/folder"),
+        (
+            "workspace",
+            "/no/such/folder",
+            "can't work in /no/such/folder",
+        ),
     ];
     for (key, value, reason) in table {
-        let ran = world.run(&["exec", "-c", &format!("environments.box.{key}={value}"), "hello"]);
+        let ran = world.run(&[
+            "exec",
+            "-c",
+            &format!("environments.box.{key}={value}"),
+            "hello",
+        ]);
         assert!(ran.code == 1 && !world.model.has_request());
         has!(ran.stderr, "can't reach the environment box", reason);
     }
-    has!(world.run(&["exec", "--env", "other", "hello"]).stderr, "no [environments.other]; they have: box");
+    has!(
+        world.run(&["exec", "--env", "other", "hello"]).stderr,
+        "no [environments.other]; they have: box"
+    );
 }
 
 #[test]
 fn a_session_whose_machine_stays_away_can_be_given_up() {
     far!(world, ssh);
     let turn = world.start(&["exec", "--keep", "start it"]);
-    world.model.exec_with("echo up; sleep 300", json!({"wait_for": "up"}));
+    world
+        .model
+        .exec_with("echo up; sleep 300", json!({"wait_for": "up"}));
     world.model.say("started");
     turn.finish().passed();
     ssh.set(Link::Down);
-    has!(world.run(&["kill", "1"]).stderr, "can't be reached", "--abandon 1");
+    has!(
+        world.run(&["kill", "1"]).stderr,
+        "can't be reached",
+        "--abandon 1"
+    );
     world.run(&["kill", "--abandon", "1"]).passed();
     assert_eq!(world.states(), ["lost"]);
-    until("the host's exit", || world.processes("perch-host").is_empty());
+    until("the host's exit", || {
+        world.processes("perch-host").is_empty()
+    });
 }

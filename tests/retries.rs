@@ -16,7 +16,11 @@ fn refused_at_once(world: &World, command: &str, mut approve: impl FnMut()) -> S
 /// Waits for that card, or for the result if none comes.
 fn offers_a_second_run(world: &World, tty: &Tty) -> bool {
     eventually("a card, or the result", || {
-        world.model.has_request().then_some(false).or(tty.screen().contains("Run it again").then_some(true))
+        world
+            .model
+            .has_request()
+            .then_some(false)
+            .or(tty.screen().contains("Run it again").then_some(true))
     })
 }
 
@@ -26,17 +30,38 @@ fn under_untrusted_an_approved_command_refused_at_once_runs_again_unasked() {
     world.set("approval_policy = \"untrusted\"\nsandbox.on_denial = \"refuse\"");
     let tty = world.chat();
     let result = refused_at_once(&world, "echo x > $OUTSIDE/f", || {
-        has!(tty.answer("y"), "also lets it run once more outside the sandbox")
+        has!(
+            tty.answer("y"),
+            "also lets it run once more outside the sandbox"
+        )
     });
-    has!(result, "exited with code 0", "Sandbox denied: write", "Retried once without the sandbox.");
+    has!(
+        result,
+        "exited with code 0",
+        "Sandbox denied: write",
+        "Retried once without the sandbox."
+    );
     let sessions = world.sessions();
     assert_eq!(
-        json!(sessions.last_chunk::<2>().unwrap().each_ref().map(|session| &session["sandboxed"])),
+        json!(
+            sessions
+                .last_chunk::<2>()
+                .unwrap()
+                .each_ref()
+                .map(|session| &session["sandboxed"])
+        ),
         json!([true, false])
     );
-    has!(tty.wait_for("second attempt · no sandbox"), "exit 1", "Retried once without the sandbox.");
+    has!(
+        tty.wait_for("second attempt · no sandbox"),
+        "exit 1",
+        "Retried once without the sandbox."
+    );
     assert_eq!(
-        (world.read("../outside/f").as_str(), world.events("approval_requested").len()),
+        (
+            world.read("../outside/f").as_str(),
+            world.events("approval_requested").len()
+        ),
         ("x\n", sessions.len() - 1)
     );
 
@@ -48,12 +73,18 @@ fn under_untrusted_an_approved_command_refused_at_once_runs_again_unasked() {
 #[test]
 fn each_closed_gate_is_named_and_nothing_runs_twice() {
     let table = [
-        ("approval_policy = \"never\"", "the approval policy is never"),
+        (
+            "approval_policy = \"never\"",
+            "the approval policy is never",
+        ),
         (
             "approval_policy = \"on-request\"",
             "the approval policy is on-request. Ask with sandbox_permissions",
         ),
-        ("approval_policy = \"untrusted\"\nsandbox.deny_read = [\"secret\"]", "deny_read is set"),
+        (
+            "approval_policy = \"untrusted\"\nsandbox.deny_read = [\"secret\"]",
+            "deny_read is set",
+        ),
     ];
     for (settings, gate) in table {
         let world = world!();
@@ -61,12 +92,22 @@ fn each_closed_gate_is_named_and_nothing_runs_twice() {
         world.set(settings);
         let tty = world.chat();
         let result = refused_at_once(&world, "echo x > $OUTSIDE/f", || {
-            settings.contains("untrusted").then(|| tty.answer("y")).map_or((), drop)
+            settings
+                .contains("untrusted")
+                .then(|| tty.answer("y"))
+                .map_or((), drop)
         });
-        has!(result, format!("Not retried: {gate}"), "Read-only file system");
+        has!(
+            result,
+            format!("Not retried: {gate}"),
+            "Read-only file system"
+        );
         assert!(
             !world.path("../outside/f").exists()
-                && world.sessions().iter().all(|session| session["sandboxed"] == true)
+                && world
+                    .sessions()
+                    .iter()
+                    .all(|session| session["sandboxed"] == true)
         );
     }
 }
@@ -79,7 +120,10 @@ fn a_first_attempt_that_changed_files_is_not_repeated_unannounced() {
     let result = refused_at_once(&world, "echo once > log; echo x > $OUTSIDE/f", || {
         tty.answer("y");
         if offers_a_second_run(&world, &tty) {
-            has!(tty.answer("n"), format!("The first attempt already changed {}", world.name("log")));
+            has!(
+                tty.answer("n"),
+                format!("The first attempt already changed {}", world.name("log"))
+            );
         }
     });
     has!(result, "Not retried: no approval covers a second run.");
@@ -101,10 +145,18 @@ fn with_no_witness_a_second_run_with_the_grant_is_offered() {
                 );
             }
         });
-        has!(result, "exited with code 0", "inferred", "Run again with the grant.");
+        has!(
+            result,
+            "exited with code 0",
+            "inferred",
+            "Run again with the grant."
+        );
         assert!(
             world.path("../outside/f").exists()
-                && world.sessions().iter().all(|session| session["sandboxed"] == true)
+                && world
+                    .sessions()
+                    .iter()
+                    .all(|session| session["sandboxed"] == true)
         );
     }
 }
@@ -119,11 +171,17 @@ fn a_strict_review_is_made_afresh_for_the_retry() {
         let (_turn, mut asked) = (world.turn(), 0);
         let result = refused_at_once(&world, "echo x > $OUTSIDE/f", || {
             asked = 0;
-            while world.model.peek(|request| request.system.contains("approval request")) {
+            while world
+                .model
+                .peek(|request| request.system.contains("approval request"))
+            {
                 world.model.say(r#"{"allow": true}"#);
                 asked += 1;
             }
         });
-        assert!(result.contains("Retried once") && asked == reviews, "{asked}\n{result}");
+        assert!(
+            result.contains("Retried once") && asked == reviews,
+            "{asked}\n{result}"
+        );
     }
 }

@@ -8,7 +8,12 @@ use crate::support::world::{Running, binary};
 use crate::support::*;
 use crate::{has, needs, world};
 
-const ALL: [Confinement; 4] = [Namespaces, Landlock, NamespacesUnwitnessed, LandlockUnwitnessed];
+const ALL: [Confinement; 4] = [
+    Namespaces,
+    Landlock,
+    NamespacesUnwitnessed,
+    LandlockUnwitnessed,
+];
 const WITNESSED: [Confinement; 2] = [Namespaces, Landlock];
 
 #[test]
@@ -19,9 +24,13 @@ fn the_person_the_model_and_the_store_get_one_receipt() {
         world.model.exec("true");
         let result = world.model.exec("echo x | tee $OUTSIDE/f");
         world.model.say("done");
-        let (by, certainty) =
-            if confinement.is_witnessed() { ("by tee; ", "confirmed") } else { ("", "inferred") };
-        let line = format!("Sandbox denied: write {target} ({by}outside the writable roots; {certainty})");
+        let (by, certainty) = if confinement.is_witnessed() {
+            ("by tee; ", "confirmed")
+        } else {
+            ("", "inferred")
+        };
+        let line =
+            format!("Sandbox denied: write {target} ({by}outside the writable roots; {certainty})");
         has!(
             result,
             "exited with code 1",
@@ -31,8 +40,15 @@ fn the_person_the_model_and_the_store_get_one_receipt() {
         );
         let printed = turn.finish().events("receipt");
         assert_eq!(printed, world.events("receipt"));
-        let fields = ["operation", "target", "rule", "certainty", "outcome", "grant"]
-            .map(|field| printed[0]["receipt"][field].clone());
+        let fields = [
+            "operation",
+            "target",
+            "rule",
+            "certainty",
+            "outcome",
+            "grant",
+        ]
+        .map(|field| printed[0]["receipt"][field].clone());
         assert_eq!(
             json!(fields),
             json!(["write", target, "outside_writable_roots", certainty, "refused", {"folder": world.name("../outside")}])
@@ -43,7 +59,9 @@ fn the_person_the_model_and_the_store_get_one_receipt() {
         tty.wait_for(&format!("Session 2: {line}"));
         let direct = world.sandboxed("echo x | tee $OUTSIDE/f; exit 7");
         assert!(
-            direct.code == 7 && direct.stderr.contains(&line) && !world.path("../outside/f").exists(),
+            direct.code == 7
+                && direct.stderr.contains(&line)
+                && !world.path("../outside/f").exists(),
             "{}",
             direct.stderr
         );
@@ -52,7 +70,11 @@ fn the_person_the_model_and_the_store_get_one_receipt() {
 
 #[test]
 fn the_three_modes_differ_in_what_can_be_written() {
-    for (mode, written) in [("read-only", ""), ("workspace-write", "in"), ("danger-full-access", "inout")] {
+    for (mode, written) in [
+        ("read-only", ""),
+        ("workspace-write", "in"),
+        ("danger-full-access", "inout"),
+    ] {
         let world = world!();
         world.set(&format!("sandbox_mode = \"{mode}\""));
         world.sandboxed("printf in > f; printf out > $OUTSIDE/f");
@@ -67,8 +89,16 @@ fn hidden_late_and_distant_denials_get_receipts() {
         let world = world!(confinement);
         world.shell("ln -s $OUTSIDE link; touch $OUTSIDE/old; mkdir $OUTSIDE/folder");
         let table = [
-            ("echo x 2>/dev/null > $OUTSIDE/f || true", "write", "f (by bash"),
-            ("sleep 0.3; (sh -c 'touch link/g' &) | cat", "write", "g (by touch"),
+            (
+                "echo x 2>/dev/null > $OUTSIDE/f || true",
+                "write",
+                "f (by bash",
+            ),
+            (
+                "sleep 0.3; (sh -c 'touch link/g' &) | cat",
+                "write",
+                "g (by touch",
+            ),
             (
                 "python3 -c \"import threading; threading.Thread(target=lambda: open('../outside/t', 'w')).start()\"",
                 "write",
@@ -83,7 +113,10 @@ fn hidden_late_and_distant_denials_get_receipts() {
         for (script, operation, rest) in table {
             has!(
                 world.sandboxed(script).stderr,
-                format!("Sandbox denied: {operation} {}/{rest}", world.name("../outside")),
+                format!(
+                    "Sandbox denied: {operation} {}/{rest}",
+                    world.name("../outside")
+                ),
                 "confirmed"
             );
         }
@@ -96,12 +129,22 @@ fn ten_thousand_denials_fold_into_a_few_lines() {
     let world = world!();
     world.shell("mkdir $OUTSIDE/{0..99}");
     let _turn = world.turn();
-    let result =
-        world.model.exec("for i in {0..9999}; do echo x > $OUTSIDE/$((i % 100))/$i; done 2>/dev/null");
-    let counts = result.lines().filter(|line| line.starts_with("Sandbox denied")).map(|line| {
-        line.split(", and ").nth(1).map_or(0, |more| more.split(' ').next().unwrap().parse().unwrap()) + 1
-    });
-    assert!(counts.sum::<u32>() == 10_000 && result.lines().count() < 20, "{result}");
+    let result = world
+        .model
+        .exec("for i in {0..9999}; do echo x > $OUTSIDE/$((i % 100))/$i; done 2>/dev/null");
+    let counts = result
+        .lines()
+        .filter(|line| line.starts_with("Sandbox denied"))
+        .map(|line| {
+            line.split(", and ")
+                .nth(1)
+                .map_or(0, |more| more.split(' ').next().unwrap().parse().unwrap())
+                + 1
+        });
+    assert!(
+        counts.sum::<u32>() == 10_000 && result.lines().count() < 20,
+        "{result}"
+    );
 }
 
 #[test]
@@ -161,7 +204,11 @@ if __name__ == "__main__":
     }
     let world = world!();
     let name = format!("/dev/shm/{}", world.root.file_name().unwrap().display());
-    world.sandboxed(&format!("touch {name} && python3 -c 'import pty; pty.spawn([\"true\"])'")).passed();
+    world
+        .sandboxed(&format!(
+            "touch {name} && python3 -c 'import pty; pty.spawn([\"true\"])'"
+        ))
+        .passed();
     assert!(!std::path::Path::new(&name).exists());
 }
 
@@ -203,13 +250,19 @@ fn an_offline_cargo_build_passes() {
     needs!("cargo");
     let world = world!();
     let real_home = std::env::var("HOME").unwrap_or_default();
-    world.set_env("RUSTUP_HOME", std::env::var("RUSTUP_HOME").unwrap_or(format!("{real_home}/.rustup")));
+    world.set_env(
+        "RUSTUP_HOME",
+        std::env::var("RUSTUP_HOME").unwrap_or(format!("{real_home}/.rustup")),
+    );
     world.set_env("PATH", std::env::var("PATH").unwrap());
     std::env::var("RUSTUP_TOOLCHAIN")
         .into_iter()
         .for_each(|toolchain| world.set_env("RUSTUP_TOOLCHAIN", toolchain));
     world.write("../home/.cargo/config.toml", "");
-    world.write("Cargo.toml", "[package]\nname = \"small\"\nedition = \"2021\"\n");
+    world.write(
+        "Cargo.toml",
+        "[package]\nname = \"small\"\nedition = \"2021\"\n",
+    );
     world.write("src/main.rs", "fn main() { println!(\"built\") }");
     has!(world.sandboxed("cargo run -q --offline").passed(), "built");
 }
@@ -218,10 +271,13 @@ fn an_offline_cargo_build_passes() {
 fn sessions_share_one_machine_whose_temp_folder_goes_with_it() {
     let world = world!();
     let (turn, model) = (world.turn(), &world.model);
-    let server = session_id(
-        &model.exec_with("echo $$ > $TMPDIR/pid; echo up; exec sleep 300", json!({"wait_for": "up"})),
-    );
-    let temp = std::path::PathBuf::from(output_of(&model.exec("kill $(cat $TMPDIR/pid) && echo $TMPDIR")));
+    let server = session_id(&model.exec_with(
+        "echo $$ > $TMPDIR/pid; echo up; exec sleep 300",
+        json!({"wait_for": "up"}),
+    ));
+    let temp = std::path::PathBuf::from(output_of(
+        &model.exec("kill $(cat $TMPDIR/pid) && echo $TMPDIR"),
+    ));
     has!(model.type_in(server, ""), "exited with code 143");
     assert!(temp.join("pid").exists());
     model.say("done");
@@ -237,14 +293,18 @@ fn the_sandbox_leaves_nothing_in_a_repository() {
     world.set("sandbox.deny_read = [\".env\", \"missing/secret\"]");
     let _turn = world.turn();
     assert_eq!(
-        output_of(
-            &world.model.exec_with("git status --porcelain; echo up; sleep 300", json!({"wait_for": "up"}))
-        ),
+        output_of(&world.model.exec_with(
+            "git status --porcelain; echo up; sleep 300",
+            json!({"wait_for": "up"})
+        )),
         "up"
     );
     assert_eq!(world.shell("git status --porcelain; git add ."), "");
     world.kill("perch-keeper");
-    assert_eq!(world.shell("git status --porcelain --ignored; git add ."), "");
+    assert_eq!(
+        world.shell("git status --porcelain --ignored; git add ."),
+        ""
+    );
 }
 
 #[test]
@@ -253,11 +313,13 @@ fn perch_and_other_programs_are_out_of_reach() {
     for confinement in ALL {
         let world = world!(confinement);
         world.write("../perch/state/keys/other", "dummy-stored-key");
-        let sockets =
-            ["../outside/socket", "socket"].map(|name| UnixListener::bind(world.path(name)).unwrap());
+        let sockets = ["../outside/socket", "socket"]
+            .map(|name| UnixListener::bind(world.path(name)).unwrap());
         let terminal = Tty::spawn(world.command("cat"), 5, 20);
-        let (pid, device) =
-            (terminal.child.id(), std::fs::read_link(format!("/proc/{}/fd/0", terminal.child.id())).unwrap());
+        let (pid, device) = (
+            terminal.child.id(),
+            std::fs::read_link(format!("/proc/{}/fd/0", terminal.child.id())).unwrap(),
+        );
         let (_turn, model) = (world.turn(), &world.model);
         let connect = |path: &str| {
             format!(
@@ -282,14 +344,17 @@ fn perch_and_other_programs_are_out_of_reach() {
         for attempt in attempts {
             has!(model.exec(&format!("{attempt} && echo GOT_$((1+1))")), "exited with code"; not "GOT_2", "dummy-stored-key", "Narrowest grant: writing in /dev");
         }
-        sockets
-            .iter()
-            .for_each(|socket| assert!(socket.set_nonblocking(true).is_ok() && socket.accept().is_err()));
+        sockets.iter().for_each(|socket| {
+            assert!(socket.set_nonblocking(true).is_ok() && socket.accept().is_err())
+        });
         if confinement.is_witnessed() {
             has!(model.exec("echo x >> $PERCH_HOME/config.toml"), "perch's own files are out of reach"; not "Narrowest");
             has!(
                 model.exec(&connect("$OUTSIDE/socket")),
-                format!("Sandbox denied: connect {}", world.name("../outside/socket"))
+                format!(
+                    "Sandbox denied: connect {}",
+                    world.name("../outside/socket")
+                )
             );
         }
     }
@@ -307,14 +372,29 @@ fn a_denied_file_reaches_no_model_and_each_refusal_has_a_receipt() {
         world.write(secret, "VALUE=dummy-secret\n");
         world.shell(&format!("ln -s {secret} AGENTS.md"));
         world.set(&format!("sandbox.deny_read = [\"{secret}\"]"));
-        let (_turn, model, receipt) =
-            (world.turn(), &world.model, format!("Sandbox denied: read {} (", world.name(secret)));
-        has!(model.call("read_file", json!({"path": secret})), receipt, "listed in deny_read");
-        has!(model.exec(&format!("cat {secret}")), receipt);
-        has!(model.exec(&format!("grep -r VALUE $(dirname {secret})")), receipt);
-        model.exec(&format!("ln {secret} hard; mv {secret} moved; cat hard moved AGENTS.md"));
+        let (_turn, model, receipt) = (
+            world.turn(),
+            &world.model,
+            format!("Sandbox denied: read {} (", world.name(secret)),
+        );
         has!(
-            model.exec_with(&format!("cat {secret}"), json!({"sandbox_permissions": "require_escalated"})),
+            model.call("read_file", json!({"path": secret})),
+            receipt,
+            "listed in deny_read"
+        );
+        has!(model.exec(&format!("cat {secret}")), receipt);
+        has!(
+            model.exec(&format!("grep -r VALUE $(dirname {secret})")),
+            receipt
+        );
+        model.exec(&format!(
+            "ln {secret} hard; mv {secret} moved; cat hard moved AGENTS.md"
+        ));
+        has!(
+            model.exec_with(
+                &format!("cat {secret}"),
+                json!({"sandbox_permissions": "require_escalated"})
+            ),
             "deny_read is set"
         );
         has!(model.request().text(); not "dummy-secret", "\"justification\"");
@@ -329,7 +409,10 @@ fn a_rule_that_can_not_be_enforced_is_reported_at_start() {
     tty.wait_for("Landlock can't protect");
     assert_eq!(world.sandboxed("touch ran").code, 125);
     world.set("sandbox.deny_read = [\"*.pem\"]");
-    has!(world.run(&["exec", "hello"]).stderr, "can't enforce the pattern");
+    has!(
+        world.run(&["exec", "hello"]).stderr,
+        "can't enforce the pattern"
+    );
     assert!(!world.path("ran").exists());
 }
 
@@ -345,7 +428,11 @@ fn refusing(mut command: std::process::Command, calls: &[i64]) -> std::process::
     let checks = calls.iter().flat_map(|call| {
         [
             step(libc::BPF_JMP | libc::BPF_JEQ, 1, *call as u32),
-            step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
+            step(
+                libc::BPF_RET,
+                0,
+                libc::SECCOMP_RET_ERRNO | libc::EPERM as u32,
+            ),
         ]
     });
     let mut filter: Vec<_> = [step(libc::BPF_LD | libc::BPF_ABS, 0, 0)]
@@ -354,7 +441,10 @@ fn refusing(mut command: std::process::Command, calls: &[i64]) -> std::process::
         .chain([step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW)])
         .collect();
     let install = move || {
-        let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+        let program = libc::sock_fprog {
+            len: filter.len() as u16,
+            filter: filter.as_mut_ptr(),
+        };
         rustix::thread::set_no_new_privs(true)?;
         // SAFETY: `program` and the filter that it points to outlive the call.
         if unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) } == 0 {
@@ -379,17 +469,33 @@ fn what_remains_is_used_and_what_is_missing_is_said_once() {
     for (call, lack) in table {
         let (world, _) = (world!(), world!(Landlock));
         world.set("sandbox.confinement = \"auto\"");
-        let turn = Running::start(&mut refusing(world.perch(&["exec", "do the task"]), &[call]));
-        assert_eq!(output_of(&world.model.exec("pwd")), world.root.join("work").to_str().unwrap());
-        has!(world.model.exec("touch $OUTSIDE/f"), "exited with code 1", "Sandbox denied");
+        let turn = Running::start(&mut refusing(
+            world.perch(&["exec", "do the task"]),
+            &[call],
+        ));
+        assert_eq!(
+            output_of(&world.model.exec("pwd")),
+            world.root.join("work").to_str().unwrap()
+        );
+        has!(
+            world.model.exec("touch $OUTSIDE/f"),
+            "exited with code 1",
+            "Sandbox denied"
+        );
         world.model.say("done");
         let said = turn.finish().stderr;
         assert!(
-            if lack.is_empty() { !said.contains(" here") } else { said.matches(lack).count() == 1 },
+            if lack.is_empty() {
+                !said.contains(" here")
+            } else {
+                said.matches(lack).count() == 1
+            },
             "{said}"
         );
         has!(
-            Running::start(&mut refusing(world.perch(&["doctor"]), &[call])).finish().stdout,
+            Running::start(&mut refusing(world.perch(&["doctor"]), &[call]))
+                .finish()
+                .stdout,
             lack,
             "yes  Files outside the writable roots can't be written"
         );
@@ -400,13 +506,30 @@ fn what_remains_is_used_and_what_is_missing_is_said_once() {
 fn with_no_confinement_nothing_runs_until_the_person_chooses() {
     let world = World::unconfined();
     world.set("sandbox_mode = \"workspace-write\"");
-    let bare =
-        |arguments| refusing(world.perch(arguments), &[libc::SYS_unshare, libc::SYS_landlock_create_ruleset]);
+    let bare = |arguments| {
+        refusing(
+            world.perch(arguments),
+            &[libc::SYS_unshare, libc::SYS_landlock_create_ruleset],
+        )
+    };
     let doctor = Running::start(&mut bare(&["doctor"])).finish();
-    assert!(doctor.code == 1 && doctor.stdout.contains("To get namespaces"), "{}", doctor.stdout);
-    assert_eq!(Running::start(&mut bare(&["sandbox", "--", "touch", "ran"])).finish().code, 125);
+    assert!(
+        doctor.code == 1 && doctor.stdout.contains("To get namespaces"),
+        "{}",
+        doctor.stdout
+    );
+    assert_eq!(
+        Running::start(&mut bare(&["sandbox", "--", "touch", "ran"]))
+            .finish()
+            .code,
+        125
+    );
     let turn = Running::start(&mut bare(&["exec", "do the task"]));
-    has!(world.model.exec("touch ran"), "no sandbox can be enforced", "Nothing was run");
+    has!(
+        world.model.exec("touch ran"),
+        "no sandbox can be enforced",
+        "Nothing was run"
+    );
     world.model.say("done");
     turn.finish();
     assert!(!world.path("ran").exists());
@@ -421,12 +544,18 @@ fn with_no_confinement_nothing_runs_until_the_person_chooses() {
 
 #[test]
 fn doctor_shows_by_trial_what_each_confinement_loses() {
-    for (confinement, lost) in
-        [(Namespaces, 0), (Landlock, 0), (NamespacesUnwitnessed, 1), (LandlockUnwitnessed, 3)]
-    {
+    for (confinement, lost) in [
+        (Namespaces, 0),
+        (Landlock, 0),
+        (NamespacesUnwitnessed, 1),
+        (LandlockUnwitnessed, 3),
+    ] {
         let report = world!(confinement).run(&["doctor"]).passed();
         assert_eq!(
-            (report.matches("  NO ").count(), report.matches("  yes").count()),
+            (
+                report.matches("  NO ").count(),
+                report.matches("  yes").count()
+            ),
             (lost, 10 - lost),
             "{report}"
         );

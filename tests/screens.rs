@@ -7,7 +7,9 @@ const DOWN: &str = "\x1b[B";
 const SCREEN: &str = "Full-screen program";
 
 fn highlights(result: &str) -> Vec<&str> {
-    let facts = result.lines().filter_map(|line| line.strip_prefix("Highlighted in row "));
+    let facts = result
+        .lines()
+        .filter_map(|line| line.strip_prefix("Highlighted in row "));
     facts.map(|fact| fact.split_once(": ").unwrap().1).collect()
 }
 
@@ -25,7 +27,10 @@ fn dialogs_come_as_trimmed_screens_with_the_selection_and_the_focused_button() {
     let moved = model.type_in(1, DOWN);
     has!(moved, "Fruit", "Apple"; not "before");
     assert_eq!(highlights(&moved), ["b Banana", "< OK >"]);
-    has!(model.write(1, json!({"yield_time_ms": 0})), "(screen unchanged)");
+    has!(
+        model.write(1, json!({"yield_time_ms": 0})),
+        "(screen unchanged)"
+    );
 
     let second = model.type_in(1, "\n");
     has!(second, SCREEN, "Sure"; not "Fruit", "\n\n\n\n");
@@ -50,7 +55,10 @@ fn a_shell_gives_lines_before_and_after_a_program_that_paints() {
     type_until("top -d 600 -p $$\n", "PID +USER");
     has!(model.type_in(1, " "), SCREEN, "load average");
     has!(type_until("q", r"^\$ ?$"); not SCREEN, "\n\n\n\n");
-    assert_eq!(output_of(&model.type_in(1, "echo two\n")), "$ echo two\ntwo\n$");
+    assert_eq!(
+        output_of(&model.type_in(1, "echo two\n")),
+        "$ echo two\ntwo\n$"
+    );
 }
 
 #[test]
@@ -107,7 +115,11 @@ fn lines_that_scroll_off_a_painted_screen_are_told_once() {
     let (_turn, model) = (world.turn(), &world.model);
     let first = model.open_tty(r"seq 100; printf '\e[7mpick\e[m\n'; read -rsn1; seq 101 200");
     has!(first, SCREEN);
-    let both = format!("{}\n{}", output_of(&first), output_of(&model.type_in(1, "x")));
+    let both = format!(
+        "{}\n{}",
+        output_of(&first),
+        output_of(&model.type_in(1, "x"))
+    );
     let numbers: Vec<u32> = both.lines().filter_map(|line| line.parse().ok()).collect();
     assert_eq!(numbers, (1..=200).collect::<Vec<_>>());
 }

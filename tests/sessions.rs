@@ -31,7 +31,10 @@ fn the_environment_is_pinned_and_has_no_key() {
     let (_turn, model) = (world.turn(), &world.model);
     has!(model.exec("env; cat /proc/*/environ"), "\nTERM=dumb", "NO_COLOR=1", "GIT_PAGER=cat", "\nPAGER=more", "MINE=set", "PERCH_SESSION_ID=1", "PERCH_SANDBOX_MODE=workspace-write"; not KEY, "dummy-token");
     has!(model.open_tty("env"), "TERM=xterm-256color"; not "NO_COLOR");
-    has!(model.peek(|request| request.head.clone()), format!("authorization: Bearer {KEY}"));
+    has!(
+        model.peek(|request| request.head.clone()),
+        format!("authorization: Bearer {KEY}")
+    );
     has!(world.all_state(); not KEY);
 }
 
@@ -41,14 +44,28 @@ fn stdin_signals_and_closing_reach_one_session_each() {
     let (_turn, model) = (world.turn(), &world.model);
     let cat = model.exec_with("cat", json!({"stdin": true}));
     has!(cat, "Waiting for input.");
-    let [sleeper, bystander] =
-        [(); 2].map(|()| session_id(&model.exec_with("echo up; sleep 300", json!({"wait_for": "up"}))));
-    assert_eq!(output_of(&model.type_in(session_id(&cat), "a line\n")), "a line");
-    has!(model.write(session_id(&cat), json!({"close_stdin": true})), "exited with code 0");
+    let [sleeper, bystander] = [(); 2]
+        .map(|()| session_id(&model.exec_with("echo up; sleep 300", json!({"wait_for": "up"}))));
+    assert_eq!(
+        output_of(&model.type_in(session_id(&cat), "a line\n")),
+        "a line"
+    );
+    has!(
+        model.write(session_id(&cat), json!({"close_stdin": true})),
+        "exited with code 0"
+    );
     has!(model.type_in(sleeper, "text\n"), "has no open stdin");
-    has!(model.type_in(sleeper, "\u{3}"), "exited with code 130", "SIGINT");
+    has!(
+        model.type_in(sleeper, "\u{3}"),
+        "exited with code 130",
+        "SIGINT"
+    );
     has!(model.call("write_stdin", json!({})), format!("Session {bystander} (pipes, running)"); not format!("Session {sleeper}"));
-    has!(model.write(bystander, json!({"signal": "term"})), "exited with code 143", "killed");
+    has!(
+        model.write(bystander, json!({"signal": "term"})),
+        "exited with code 143",
+        "killed"
+    );
     has!(model.type_in(99, ""), "there is no session 99");
 }
 
@@ -63,10 +80,15 @@ fn loosely_typed_arguments_are_understood() {
         ),
         "\na b\n"
     );
-    has!(model.call("exec_command", json!({"cmd": ["echo", "$HOME; x"]})), "\n$HOME; x\n");
+    has!(
+        model.call("exec_command", json!({"cmd": ["echo", "$HOME; x"]})),
+        "\n$HOME; x\n"
+    );
     let cat = model.call(
         "exec_command",
-        json!({"cmd": "cat", "tty": "True", "yield_time_ms": "200000.0"}).to_string().into(),
+        json!({"cmd": "cat", "tty": "True", "yield_time_ms": "200000.0"})
+            .to_string()
+            .into(),
     );
     has!(
         model.call(
@@ -75,8 +97,15 @@ fn loosely_typed_arguments_are_understood() {
         ),
         "(hi\n(hi"
     );
-    has!(model.call("exec_command", json!({"cmd": "true", "tty": "perhaps"})), "tty must be true or false");
-    has!(model.call("bash", json!({})), "there is no tool", "exec_command");
+    has!(
+        model.call("exec_command", json!({"cmd": "true", "tty": "perhaps"})),
+        "tty must be true or false"
+    );
+    has!(
+        model.call("bash", json!({})),
+        "there is no tool",
+        "exec_command"
+    );
 }
 
 #[test]
@@ -107,7 +136,9 @@ fn a_timeout_kills_and_says_so() {
     let _turn = world.turn();
     world.model.exec("true");
     has!(
-        world.model.exec_with("echo begun; sleep 300", json!({"timeout_ms": 4000})),
+        world
+            .model
+            .exec_with("echo begun; sleep 300", json!({"timeout_ms": 4000})),
         "exited with code 143",
         "Timed out after",
         "SIGTERM",
@@ -121,7 +152,9 @@ fn one_call_waits_for_a_slow_command_and_a_cap_is_reported() {
     let world = world!();
     let _turn = world.turn();
     has!(
-        world.model.exec_with("sleep 1; echo ok", json!({"yield_time_ms": 9_000_000})),
+        world
+            .model
+            .exec_with("sleep 1; echo ok", json!({"yield_time_ms": 9_000_000})),
         "exited with code 0",
         "ok",
         "at most 600000 ms"
@@ -133,16 +166,24 @@ fn a_sandboxed_command_outlives_idle_threads() {
     let world = world!();
     let _turn = world.turn();
     // The runtime retires an idle thread after ten seconds.
-    has!(world.model.exec("sleep 12; echo lived"), "exited with code 0", "lived");
+    has!(
+        world.model.exec("sleep 12; echo lived"),
+        "exited with code 0",
+        "lived"
+    );
 }
 
 #[test]
 fn the_sixty_fifth_session_is_refused_and_none_is_evicted() {
     let world = world!();
     let _turn = world.turn();
-    world
-        .model
-        .start_calls(&vec![("exec_command", json!({"cmd": "exec sleep 300", "yield_time_ms": 0})); 64]);
+    world.model.start_calls(&vec![
+        (
+            "exec_command",
+            json!({"cmd": "exec sleep 300", "yield_time_ms": 0})
+        );
+        64
+    ]);
     has!(world.model.exec("true"), "64 sessions are running");
     assert_eq!(world.states(), ["running"; 64]);
 }
@@ -171,8 +212,19 @@ fn long_output_comes_as_head_and_tail_and_can_be_read_again() {
     let (_turn, model) = (world.turn(), &world.model);
     for (id, tty) in [(1, false), (2, true)] {
         let result = model.exec_with("seq 5000", json!({"tty": tty, "max_output_tokens": 100}));
-        let shown = output_of(&result).lines().filter(|line| line.parse::<u32>().is_ok()).count();
-        let next: u32 = result.split("from_line=").nth(1).unwrap().lines().next().unwrap().parse().unwrap();
+        let shown = output_of(&result)
+            .lines()
+            .filter(|line| line.parse::<u32>().is_ok())
+            .count();
+        let next: u32 = result
+            .split("from_line=")
+            .nth(1)
+            .unwrap()
+            .lines()
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap();
         has!(
             result,
             "Output:\n1\n2\n",
@@ -184,7 +236,10 @@ fn long_output_comes_as_head_and_tail_and_can_be_read_again() {
             "Output:\n2500\n2501\n",
             "More with from_line=2540"
         );
-        assert_eq!(world.run(&["logs", &id.to_string()]).stdout, world.shell("seq 5000"));
+        assert_eq!(
+            world.run(&["logs", &id.to_string()]).stdout,
+            world.shell("seq 5000")
+        );
     }
 }
 
@@ -196,7 +251,10 @@ fn a_flood_is_capped_in_memory_and_on_disk() {
         "yes 'a line of a build log, as long as they usually are' | head -c 60000000",
         "head -c 50000000 /dev/zero | tr '\\0' x",
     ];
-    for (flood, tty) in floods.iter().flat_map(|flood| [(flood, false), (flood, true)]) {
+    for (flood, tty) in floods
+        .iter()
+        .flat_map(|flood| [(flood, false), (flood, true)])
+    {
         let result = model.exec_with(
             &format!("echo first; {flood}; echo; echo last; read"),
             json!({"tty": tty, "stdin": true, "wait_for": "^last"}),
@@ -210,14 +268,30 @@ fn a_flood_is_capped_in_memory_and_on_disk() {
             .map(|file| file.unwrap().metadata().unwrap().len())
             .sum();
         assert!(kept < 35 << 20, "{kept}");
-        for pid in [world.processes("perch-keeper"), world.processes("perch-host")].concat() {
+        for pid in [
+            world.processes("perch-keeper"),
+            world.processes("perch-host"),
+        ]
+        .concat()
+        {
             let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-            let kibibytes: u64 =
-                status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
+            let kibibytes: u64 = status
+                .split("RssAnon:")
+                .nth(1)
+                .unwrap()
+                .split_whitespace()
+                .next()
+                .unwrap()
+                .parse()
+                .unwrap();
             assert!(kibibytes < 40_000, "{status}");
         }
     }
-    has!(world.run(&["logs", "1"]).stdout[..2 << 20], "first\n", "bytes are no longer kept");
+    has!(
+        world.run(&["logs", "1"]).stdout[..2 << 20],
+        "first\n",
+        "bytes are no longer kept"
+    );
 }
 
 #[test]
@@ -228,9 +302,19 @@ fn a_prompt_is_told_from_a_computation_and_from_a_pipeline() {
     let repl = model.open_tty("python3 -q");
     has!(repl, "Waiting for input.", ">>>");
     let repl = session_id(&repl);
-    has!(model.type_in(repl, "6 * 7\n"), "Waiting for input.", "\n42\n");
-    has!(model.type_in(repl, "import time; time.sleep(1); print('sle' + 'pt')\n"), "slept");
-    has!(model.type_in(repl, "sum(range(30_000_000))\n"), "449999985000000");
+    has!(
+        model.type_in(repl, "6 * 7\n"),
+        "Waiting for input.",
+        "\n42\n"
+    );
+    has!(
+        model.type_in(repl, "import time; time.sleep(1); print('sle' + 'pt')\n"),
+        "slept"
+    );
+    has!(
+        model.type_in(repl, "sum(range(30_000_000))\n"),
+        "449999985000000"
+    );
     has!(
         model.write(
             repl,
@@ -239,7 +323,11 @@ fn a_prompt_is_told_from_a_computation_and_from_a_pipeline() {
         "Matched wait_for.",
         "\ndone"
     );
-    has!(model.open_tty("(sleep 1; echo late) | cat"), "exited with code 0", "late");
+    has!(
+        model.open_tty("(sleep 1; echo late) | cat"),
+        "exited with code 0",
+        "late"
+    );
 }
 
 #[test]
@@ -249,14 +337,29 @@ fn programs_that_poll_are_seen_to_wait() {
     let (_turn, model) = (world.turn(), &world.model);
     let node = session_id(&model.exec_with("node", json!({"tty": true, "wait_for": "^> "})));
     has!(
-        model.type_in(node, "for (const t = Date.now(); Date.now() - t < 1000;); 6 * 7\n"),
+        model.type_in(
+            node,
+            "for (const t = Date.now(); Date.now() - t < 1000;); 6 * 7\n"
+        ),
         "Waiting for input.",
         "42"
     );
     let vim = model.open_tty("vim -u NONE file.txt");
-    has!(vim, "Waiting for input.", "Full-screen program, 120x40, cursor at row 1, column 1", "file.txt");
-    has!(model.type_in(session_id(&vim), "ione\ntwo"), "Output:\none\ntwo\n~", "cursor at row 2, column 4");
-    has!(model.write(session_id(&vim), json!({"yield_time_ms": 0})), "(screen unchanged)");
+    has!(
+        vim,
+        "Waiting for input.",
+        "Full-screen program, 120x40, cursor at row 1, column 1",
+        "file.txt"
+    );
+    has!(
+        model.type_in(session_id(&vim), "ione\ntwo"),
+        "Output:\none\ntwo\n~",
+        "cursor at row 2, column 4"
+    );
+    has!(
+        model.write(session_id(&vim), json!({"yield_time_ms": 0})),
+        "(screen unchanged)"
+    );
 }
 
 #[test]
@@ -264,12 +367,23 @@ fn a_menu_comes_with_its_highlighted_item() {
     needs!("dialog");
     let world = world!();
     let (_turn, model) = (world.turn(), &world.model);
-    let menu = session_id(
-        &model.open_tty("dialog --keep-tite --no-shadow --menu Fruit 12 40 3 a Apple b Banana 2>choice"),
-    );
+    let menu =
+        session_id(&model.open_tty(
+            "dialog --keep-tite --no-shadow --menu Fruit 12 40 3 a Apple b Banana 2>choice",
+        ));
     let moved = model.type_in(menu, "\x1b[B");
-    assert!(moved.lines().any(|line| line.starts_with("Highlighted") && line.contains("Banana")), "{moved}");
-    assert!(!moved.lines().any(|line| line.starts_with("Highlighted") && line.contains("Apple")), "{moved}");
+    assert!(
+        moved
+            .lines()
+            .any(|line| line.starts_with("Highlighted") && line.contains("Banana")),
+        "{moved}"
+    );
+    assert!(
+        !moved
+            .lines()
+            .any(|line| line.starts_with("Highlighted") && line.contains("Apple")),
+        "{moved}"
+    );
     model.type_in(menu, "\n");
     assert_eq!(world.read("choice"), "b");
 }
@@ -279,12 +393,18 @@ fn the_model_debugs_rebases_and_waits_for_a_server_with_no_sleeps() {
     needs!("python3", "vim", "git");
     let world = world!();
     world.make_repository();
-    world.shell("echo two >> tracked; git commit -qam second; echo three >> tracked; git commit -qam third");
+    world.shell(
+        "echo two >> tracked; git commit -qam second; echo three >> tracked; git commit -qam third",
+    );
     world.write("bug.py", "total = 1\ntotal *= 21\ntotal *= 2\n");
     let (tty, model) = (world.chat(), &world.model);
 
     let pdb = session_id(&model.open_tty("python3 -m pdb bug.py"));
-    has!(model.type_in(pdb, "next\n"), "-> total *= 21", "Waiting for input.");
+    has!(
+        model.type_in(pdb, "next\n"),
+        "-> total *= 21",
+        "Waiting for input."
+    );
     model.type_in(pdb, "next\n");
     has!(model.type_in(pdb, "p total\n"), "\n21\n");
     has!(model.type_in(pdb, "quit\n"), "exited with code 0");
@@ -337,7 +457,11 @@ open("replies", "wb").write(got)
         r"^\x1b\[\?[\d;]+c\x1b\[1;3R\x1b\]10;rgb:[0-9a-f/]+\x07\x1b\]11;rgb:[0-9a-f/]+\x1b\\\x1b\[1;3R$",
     )
     .unwrap();
-    assert!(expected.is_match(&world.read("replies")), "{:?}", world.read("replies"));
+    assert!(
+        expected.is_match(&world.read("replies")),
+        "{:?}",
+        world.read("replies")
+    );
 }
 
 #[test]
@@ -350,11 +474,21 @@ fn what_a_command_leaves_running_stays_listed_and_can_be_killed() {
         "nohup sleep 300 >/dev/null 2>&1 &",
         "while :; do echo more; sleep 0.01; done &",
     ];
-    for (leftover, tty) in leftovers.iter().flat_map(|leftover| [(leftover, false), (leftover, true)]) {
+    for (leftover, tty) in leftovers
+        .iter()
+        .flat_map(|leftover| [(leftover, false), (leftover, true)])
+    {
         let result = model.exec_with(&format!("{leftover} echo hi"), json!({"tty": tty}));
-        has!(result, "exited with code 0", "Left running with session ID", "hi");
+        has!(
+            result,
+            "exited with code 0",
+            "Left running with session ID",
+            "hi"
+        );
         assert_eq!(world.states().pop().unwrap(), "running");
-        world.run(&["kill", &session_id(&result).to_string()]).passed();
+        world
+            .run(&["kill", &session_id(&result).to_string()])
+            .passed();
         assert!(world.processes("sleep").is_empty());
     }
 }
@@ -364,16 +498,26 @@ fn killing_ends_a_tree_that_ignores_signals() {
     for world in [World::unconfined(), world!()] {
         let _turn = world.turn();
         let stubborn = "trap '' HUP TERM; (setsid sleep 301 &); echo up; sleep 302";
-        let [first, _] = [false, true]
-            .map(|tty| session_id(&world.model.exec_with(stubborn, json!({"wait_for": "up", "tty": tty}))));
+        let [first, _] = [false, true].map(|tty| {
+            session_id(
+                &world
+                    .model
+                    .exec_with(stubborn, json!({"wait_for": "up", "tty": tty})),
+            )
+        });
         until("four sleepers", || world.processes("sleep").len() == 4);
-        has!(world.run(&["kill", &first.to_string()]).passed(), "Stopped session 1");
+        has!(
+            world.run(&["kill", &first.to_string()]).passed(),
+            "Stopped session 1"
+        );
         assert_eq!(
             (world.processes("sleep").len(), world.states()),
             (2, vec!["killed".to_owned(), "running".to_owned()])
         );
         world.kill("perch-keeper");
-        until("the end of the second tree", || world.processes("sleep").is_empty());
+        until("the end of the second tree", || {
+            world.processes("sleep").is_empty()
+        });
         assert_eq!(world.states(), ["killed", "lost"]);
     }
 }
@@ -394,12 +538,24 @@ fn a_half_typed_line_is_never_run() {
 fn exec_keeps_its_sessions_only_when_asked() {
     let world = world!();
     let turn = world.start(&["exec", "--keep", "start it"]);
-    world.model.exec_with("echo up; sleep 300", json!({"wait_for": "up"}));
+    world
+        .model
+        .exec_with("echo up; sleep 300", json!({"wait_for": "up"}));
     world.model.say("started");
     turn.finish().passed();
     let listed = &serde_json::from_str::<Value>(&world.run(&["ps", "--json"]).stdout).unwrap()[0];
-    let fields = ["id", "command", "state", "tty", "conversation"].map(|field| listed[field].clone());
-    assert_eq!(json!(fields), json!([1, "echo up; sleep 300", "running", false, world.conversation()]));
+    let fields =
+        ["id", "command", "state", "tty", "conversation"].map(|field| listed[field].clone());
+    assert_eq!(
+        json!(fields),
+        json!([
+            1,
+            "echo up; sleep 300",
+            "running",
+            false,
+            world.conversation()
+        ])
+    );
     has!(world.run(&["clean"]).passed(), "Stopped session 1");
     assert_eq!(world.run(&["ps", "--json"]).stdout, "[]\n");
 }
@@ -419,7 +575,10 @@ fn the_login_shell_is_read_once_and_its_noise_is_survived() {
             "my tool\nhello me\nhello you\na\n\"b 0",
             "{shell}"
         );
-        has!(model.exec_with("greet me", json!({"login": false})), "not found");
+        has!(
+            model.exec_with("greet me", json!({"login": false})),
+            "not found"
+        );
         assert_eq!(world.read("../home/count"), "x\n");
     }
 }
@@ -430,8 +589,12 @@ fn a_start_up_file_that_hangs_is_survived() {
     world.write("../home/.bash_profile", "sleep 300\n");
     let turn = world.turn();
     has!(world.model.exec("echo works"), "works");
-    until("the warning", || turn.stdout().contains("start-up files ran for more than"));
-    until("the end of the start-up file", || world.processes("sleep").is_empty());
+    until("the warning", || {
+        turn.stdout().contains("start-up files ran for more than")
+    });
+    until("the end of the start-up file", || {
+        world.processes("sleep").is_empty()
+    });
 }
 
 #[test]
@@ -449,8 +612,15 @@ fn the_persistent_back_end_carries_shell_state() {
             model.exec("source env/bin/activate; cd sub; export CARRIED=yes; twice() { echo $1$1; }; exit 4"),
             "exited with code 4"
         );
-        let expected = format!("{}\nyes\nabab\n{}", world.name("sub"), world.name("env/bin/python"));
-        assert_eq!(output_of(&model.exec("pwd; echo $CARRIED; twice ab; command -v python")), expected);
+        let expected = format!(
+            "{}\nyes\nabab\n{}",
+            world.name("sub"),
+            world.name("env/bin/python")
+        );
+        assert_eq!(
+            output_of(&model.exec("pwd; echo $CARRIED; twice ab; command -v python")),
+            expected
+        );
         let earlier = session_id(&model.exec_with("read", json!({"stdin": true})));
         model.exec("deactivate; unset CARRIED");
         has!(model.type_in(earlier, "\n"), "exited with code 0");

@@ -10,8 +10,7 @@ use crate::support::world::{Running, binary};
 use crate::support::*;
 use crate::{has, needs, world};
 
-const TICKER: &str =
-    "i=0; while :; do i=$((i+1)); echo tick $i; echo $i > ticks.new; mv ticks.new ticks; sleep 0.05; done";
+const TICKER: &str = "i=0; while :; do i=$((i+1)); echo tick $i; echo $i > ticks.new; mv ticks.new ticks; sleep 0.05; done";
 
 fn assert_ticking(world: &World) {
     let ticks = || world.read("ticks").trim().parse::<u32>().unwrap_or(0);
@@ -23,13 +22,20 @@ fn assert_ticking(world: &World) {
 fn vim_survives_esc_and_quitting_and_the_person_takes_it_over() {
     needs!("vim");
     let world = world!();
-    let (mut tty, model) = (world.terminal_of_session_size(&["do the task"]), &world.model);
+    let (mut tty, model) = (
+        world.terminal_of_session_size(&["do the task"]),
+        &world.model,
+    );
     let vim = session_id(&model.open_tty("vim -u NONE -N notes.txt"));
     model.type_in(vim, "iby the model\x1b");
     model.start_exec(TICKER);
     tty.wait_for("tick 3");
     tty.send(ESC);
-    has!(tty.wait_for("Still running: 1 (vim"), "Interrupted.", "/clean");
+    has!(
+        tty.wait_for("Still running: 1 (vim"),
+        "Interrupted.",
+        "/clean"
+    );
     assert_ticking(&world);
 
     tty.enter("/attach 1");
@@ -43,8 +49,17 @@ fn vim_survives_esc_and_quitting_and_the_person_takes_it_over() {
     tty.enter("go on");
     let (interrupted, note) =
         model.peek(|request| (request.results().pop().unwrap(), request.last_message()));
-    has!(interrupted, "Process running with session ID 2", "interrupted the wait", "tick 1\ntick 2\n");
-    has!(note, "The person typed in this session.", "by the person\nunsaved");
+    has!(
+        interrupted,
+        "Process running with session ID 2",
+        "interrupted the wait",
+        "tick 1\ntick 2\n"
+    );
+    has!(
+        note,
+        "The person typed in this session.",
+        "by the person\nunsaved"
+    );
     model.say("Seen.");
     tty.wait_for("Seen.");
 
@@ -91,7 +106,9 @@ fn esc_at_any_instant_leaves_each_call_one_result_and_loses_no_process() {
         );
         std::thread::sleep(Duration::from_micros(delay * delay * 150));
         tty.send("\x1b[27u");
-        until("the end of the turn", || world.events("turn_ended").len() > delay as usize);
+        until("the end of the turn", || {
+            world.events("turn_ended").len() > delay as usize
+        });
         tty.enter(&format!("message {delay}"));
     }
     let named = model
@@ -101,14 +118,19 @@ fn esc_at_any_instant_leaves_each_call_one_result_and_loses_no_process() {
         .filter(|result| result.contains("session ID"))
         .map(|result| session_id(result))
         .collect::<Vec<_>>();
-    let sleepers: Vec<Value> =
-        world.sessions().into_iter().filter(|session| session["command"] != "true").collect();
+    let sleepers: Vec<Value> = world
+        .sessions()
+        .into_iter()
+        .filter(|session| session["command"] != "true")
+        .collect();
     assert!(
         sleepers.iter().all(|session| session["state"] == "running"
             && named.contains(&(session["id"].as_u64().unwrap() as u32))),
         "{named:?} {sleepers:?}"
     );
-    until("as many sleepers as sessions", || world.processes("sleep").len() == sleepers.len());
+    until("as many sleepers as sessions", || {
+        world.processes("sleep").len() == sleepers.len()
+    });
 }
 
 #[test]
@@ -122,30 +144,45 @@ fn kill_and_clean_stop_sessions_and_wake_nobody() {
     tty.wait_for("Stopped session 2");
     assert_eq!(world.states(), ["running", "killed", "running"]);
     tty.enter("/kill 2");
-    tty.wait_for("session 2 is not running".replace("session", "Session").as_str());
+    tty.wait_for(
+        "session 2 is not running"
+            .replace("session", "Session")
+            .as_str(),
+    );
     tty.enter("/clean");
     tty.wait_for("Stopped 2 sessions");
     tty.enter("next");
     let message = model.request().last_message();
-    assert!(message.matches("The person stopped it.").count() == 3 && message.contains("next"), "{message}");
+    assert!(
+        message.matches("The person stopped it.").count() == 3 && message.contains("next"),
+        "{message}"
+    );
 }
 
 #[test]
 fn every_key_but_the_detach_key_reaches_the_program() {
-    for (setting, detach, other) in [("", DETACH, "\x1d"), ("keys.detach = \"ctrl+]\"", "\x1d", DETACH)] {
+    for (setting, detach, other) in [
+        ("", DETACH, "\x1d"),
+        ("keys.detach = \"ctrl+]\"", "\x1d", DETACH),
+    ] {
         let world = world!();
         world.set(setting);
         let tty = world.tui(&[]);
-        tty.enter(r"!stty raw -echo; printf '\033[?1000h\033[?1006h\033[?2004h\033[31mready'; cat > keys");
+        tty.enter(
+            r"!stty raw -echo; printf '\033[?1000h\033[?1006h\033[?2004h\033[31mready'; cat > keys",
+        );
         tty.wait_for(" detaches");
         let wants = |screen: &vt100::Screen| {
-            screen.bracketed_paste() && screen.mouse_protocol_mode() == vt100::MouseProtocolMode::PressRelease
+            screen.bracketed_paste()
+                && screen.mouse_protocol_mode() == vt100::MouseProtocolMode::PressRelease
         };
         tty.wait_until("the program's modes and colour", |seen| {
             wants(seen.parser.screen())
                 && seen.parser.screen().cell(0, 0).unwrap().fgcolor() == vt100::Color::Idx(1)
         });
-        let keys = format!("\x1b\t\x1b[Z\x03\x06\x1a\x1b[A\x1bOB\x1b[<0;3;4M\x1b[200~é\r\x1b[201~{other}.");
+        let keys = format!(
+            "\x1b\t\x1b[Z\x03\x06\x1a\x1b[A\x1bOB\x1b[<0;3;4M\x1b[200~é\r\x1b[201~{other}."
+        );
         tty.send(&keys);
         world.wait_for_file("keys", ".");
         tty.send(detach);
@@ -200,22 +237,38 @@ for _ in "abc":
     world.write("writers.py", WRITERS);
     world.shell("mkfifo gatea gateb gatec");
     let _turn = world.turn();
-    world.model.exec_with("echo up; exec python3 writers.py", json!({"tty": true, "wait_for": "up"}));
+    world.model.exec_with(
+        "echo up; exec python3 writers.py",
+        json!({"tty": true, "wait_for": "up"}),
+    );
     let viewer = world.terminal(&["attach", "1"]);
     viewer.wait_for("detaches");
-    let gates = ["gatea", "gateb", "gatec"].map(|gate| std::fs::File::create(world.path(gate)).unwrap());
+    let gates =
+        ["gatea", "gateb", "gatec"].map(|gate| std::fs::File::create(world.path(gate)).unwrap());
     // The keeper is to find the three calls and the viewer's leaving all at once.
     let keepers = world.processes("perch-keeper");
-    let signal_keepers = |signal| keepers.iter().for_each(|pid| _ = kill_process(*pid, signal));
-    let read =
-        |pid: &Pid, file: &str| std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    let signal_keepers = |signal| {
+        keepers
+            .iter()
+            .for_each(|pid| _ = kill_process(*pid, signal))
+    };
+    let read = |pid: &Pid, file: &str| {
+        std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default()
+    };
     signal_keepers(Signal::STOP);
     until("the stop", || {
-        keepers.iter().all(|pid| !read(pid, "stat").contains(") R ") && !read(pid, "stat").contains(") S "))
+        keepers
+            .iter()
+            .all(|pid| !read(pid, "stat").contains(") R ") && !read(pid, "stat").contains(") S "))
     });
     drop((gates, viewer));
     until("three waiting calls", || {
-        world.processes("python3").iter().filter(|pid| read(pid, "wchan").contains("seccomp")).count() == 3
+        world
+            .processes("python3")
+            .iter()
+            .filter(|pid| read(pid, "wchan").contains("seccomp"))
+            .count()
+            == 3
     });
     signal_keepers(Signal::CONT);
     assert_eq!(world.model.type_in(1, "").matches("errno 0").count(), 3);
@@ -231,7 +284,12 @@ fn a_stopped_client_does_not_stall_a_session() {
     let viewer = world.terminal(&["attach", "1"]);
     viewer.wait_for("detaches");
     viewer.signal(Signal::STOP);
-    has!(world.model.write(session, json!({"chars": "\n", "wait_for": "^finished"})), "finished");
+    has!(
+        world
+            .model
+            .write(session, json!({"chars": "\n", "wait_for": "^finished"})),
+        "finished"
+    );
     viewer.signal(Signal::CONT);
     viewer.wait_for("finished");
 }
@@ -259,12 +317,20 @@ fn a_password_needs_the_person_and_reaches_nothing_else() {
         "printf 'Secret: '; stty -echo; read word < /dev/tty; stty echo; echo; echo ${#word} letters",
     );
     has!(asked, "Waiting for a password");
-    model.start_calls(&[("write_stdin", json!({"session_id": 1, "yield_time_ms": 200_000}))]);
+    model.start_calls(&[(
+        "write_stdin",
+        json!({"session_id": 1, "yield_time_ms": 200_000}),
+    )]);
     tty.wait_for("needs a password: /attach 1");
     tty.enter("/attach 1");
     tty.wait_for("detaches");
     tty.send("dummy-password\r");
-    has!(model.result(), "exited with code 0", "14 letters", "The person typed");
+    has!(
+        model.result(),
+        "exited with code 0",
+        "14 letters",
+        "The person typed"
+    );
     has!(model.request().text() + &tty.wait_for("mock-model ·") + &world.all_state(); not "dummy-password");
 }
 
@@ -286,12 +352,19 @@ fn the_agents_input_waits_while_the_person_types() {
                 person.send("x\x7f");
             }
         });
-        model.start_calls(&[("write_stdin", json!({"session_id": 1, "chars": "the agent\n"}))]);
+        model.start_calls(&[(
+            "write_stdin",
+            json!({"session_id": 1, "chars": "the agent\n"}),
+        )]);
         until("the call", || world.events("assistant").len() == 2);
         drop(typing);
     });
     person.send(format!("ends a line\r{DETACH}"));
-    has!(model.result(), "The person typed", "the person ends a line\nthe agent");
+    has!(
+        model.result(),
+        "The person typed",
+        "the person ends a line\nthe agent"
+    );
     assert_eq!(world.read("lines"), "the person ends a line\nthe agent\n");
 }
 
@@ -318,9 +391,10 @@ fn an_unseen_exit_reaches_the_model_exactly_once() {
     world.shell("mkfifo idle busy read");
     let (tty, model) = (world.chat(), &world.model);
     let start = |gate: &str| {
-        session_id(
-            &model.exec_with(&format!("echo up; read < {gate}; seq 9000; exit 7"), json!({"wait_for": "up"})),
-        )
+        session_id(&model.exec_with(
+            &format!("echo up; read < {gate}; seq 9000; exit 7"),
+            json!({"wait_for": "up"}),
+        ))
     };
     let exits = || model.peek(|request| request.text().matches("exited with code 7").count());
     let (read, _, _) = (start("read"), start("busy"), start("idle"));
@@ -341,7 +415,10 @@ fn an_unseen_exit_reaches_the_model_exactly_once() {
     model.say("woken");
     tty.wait_for("woken");
     tty.enter("next");
-    assert_eq!((exits(), model.request().last_message().as_str()), (3, "next"));
+    assert_eq!(
+        (exits(), model.request().last_message().as_str()),
+        (3, "next")
+    );
 }
 
 #[test]
@@ -349,11 +426,17 @@ fn exits_wake_the_agent_at_most_three_times_between_messages() {
     let world = world!();
     world.shell("mkfifo 1 2 3 4");
     let (tty, model) = (world.chat(), &world.model);
-    (1..=4)
-        .for_each(|gate| _ = model.exec_with(&format!("echo up; read < {gate}"), json!({"wait_for": "up"})));
+    (1..=4).for_each(|gate| {
+        _ = model.exec_with(
+            &format!("echo up; read < {gate}"),
+            json!({"wait_for": "up"}),
+        )
+    });
     for gate in 1..=4 {
         model.say("waiting");
-        until("the end of the turn", || world.events("turn_ended").len() == gate);
+        until("the end of the turn", || {
+            world.events("turn_ended").len() == gate
+        });
         world.shell(&format!("echo > {gate}"));
     }
     tty.wait_for("Session 4 (echo up; read < 4) has ended");
@@ -365,8 +448,10 @@ fn exits_wake_the_agent_at_most_three_times_between_messages() {
 fn a_repl_keeps_its_variables_through_a_killed_client_and_host_and_a_replaced_binary() {
     needs!("python3");
     let world = world!();
-    let (install, model) =
-        (format!("cp {} ../new; mv ../new ../installed", binary().display()), &world.model);
+    let (install, model) = (
+        format!("cp {} ../new; mv ../new ../installed", binary().display()),
+        &world.model,
+    );
     let installed = |arguments: &[&str]| {
         world.shell(&install);
         let mut command = world.command(world.path("../installed"));
@@ -379,7 +464,10 @@ fn a_repl_keeps_its_variables_through_a_killed_client_and_host_and_a_replaced_bi
     model.type_in(repl, "kept = 6 * 7\n");
     model.start_calls(&[
         ("exec_command", json!({"cmd": "echo quick"})),
-        ("exec_command", json!({"cmd": TICKER, "yield_time_ms": 200_000})),
+        (
+            "exec_command",
+            json!({"cmd": TICKER, "yield_time_ms": 200_000}),
+        ),
     ]);
     tty.wait_for("tick 2");
     drop(tty);
@@ -392,8 +480,19 @@ fn a_repl_keeps_its_variables_through_a_killed_client_and_host_and_a_replaced_bi
     let cut_off = model.result();
     has!(cut_off, "Interrupted", "It started session");
     has!(model.type_in(repl, "kept\n"), "\n42\n"; not "6 * 7");
-    let ticker: u32 = cut_off.split("session ").nth(1).unwrap().split(';').next().unwrap().parse().unwrap();
-    has!(model.write(ticker, json!({"yield_time_ms": 0})), "Output:\ntick 1\ntick 2\n");
+    let ticker: u32 = cut_off
+        .split("session ")
+        .nth(1)
+        .unwrap()
+        .split(';')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap();
+    has!(
+        model.write(ticker, json!({"yield_time_ms": 0})),
+        "Output:\ntick 1\ntick 2\n"
+    );
 
     model.say("done");
     tty.wait_for("done");
@@ -411,8 +510,12 @@ fn a_turn_goes_on_with_no_client() {
     drop(tty);
     has!(world.model.exec("echo alone"), "alone");
     world.model.say("Finished meanwhile.");
-    until("the host's exit", || world.processes("perch-host").is_empty());
-    world.tui(&["resume", "--last"]).wait_for("Finished meanwhile.");
+    until("the host's exit", || {
+        world.processes("perch-host").is_empty()
+    });
+    world
+        .tui(&["resume", "--last"])
+        .wait_for("Finished meanwhile.");
 }
 
 #[test]
@@ -421,15 +524,24 @@ fn the_ledger_learns_of_ends_with_no_host_and_one_bad_row_hides_nothing() {
     world.shell("mkfifo go");
     let turn = world.start(&["exec", "--keep", "start them"]);
     for command in ["read < go; exit 5", "sleep 301", "sleep 302"] {
-        world.model.exec_with(&format!("echo up; {command}"), json!({"wait_for": "up"}));
+        world
+            .model
+            .exec_with(&format!("echo up; {command}"), json!({"wait_for": "up"}));
     }
     world.model.say("started");
     turn.finish().passed();
     world.kill("perch-host");
     let ledger = rusqlite::Connection::open(world.path("../perch/state/perch.db")).unwrap();
-    ledger.execute("UPDATE sessions SET started_ms = 'damaged' WHERE id = 2", []).unwrap();
+    ledger
+        .execute(
+            "UPDATE sessions SET started_ms = 'damaged' WHERE id = 2",
+            [],
+        )
+        .unwrap();
     world.shell("echo > go");
-    until("the exit", || world.sessions()[0]["exit"] == json!({"code": 5}));
+    until("the exit", || {
+        world.sessions()[0]["exit"] == json!({"code": 5})
+    });
     assert_eq!(world.states(), ["exited", "running"]);
     world.kill("perch-warden");
     until("the loss", || world.states() == ["exited", "lost"]);
@@ -451,7 +563,9 @@ fn a_write_that_the_store_refuses_is_shown() {
     tty.wait_for("Could not save the conversation: the disk is full");
     store.execute_batch("DROP TRIGGER full").unwrap();
     tty.enter("next");
-    until("the answer to be saved after all", || world.events("assistant").len() == 1);
+    until("the answer to be saved after all", || {
+        world.events("assistant").len() == 1
+    });
 }
 
 #[test]
@@ -460,11 +574,19 @@ fn a_state_folder_that_can_not_be_used_is_an_error() {
     world.write("file", "");
     let ran = Running::start(world.perch(&["ps"]).env("PERCH_HOME", world.path("file"))).finish();
     assert!(
-        ran.code == 1 && ran.stderr.contains(&world.name("file")) && world.shell("ls -A ~").is_empty(),
+        ran.code == 1
+            && ran.stderr.contains(&world.name("file"))
+            && world.shell("ls -A ~").is_empty(),
         "{}",
         ran.stderr
     );
-    world.write("../perch/state/perch.db", "not a database, and worth keeping");
+    world.write(
+        "../perch/state/perch.db",
+        "not a database, and worth keeping",
+    );
     has!(world.run(&["ps"]).stderr, "perch.db", "left as it is");
-    assert_eq!(world.read("../perch/state/perch.db"), "not a database, and worth keeping");
+    assert_eq!(
+        world.read("../perch/state/perch.db"),
+        "not a database, and worth keeping"
+    );
 }

@@ -12,7 +12,10 @@ use crate::{has, needs};
 const PAGE_UP: &str = "\x1b[5~";
 
 fn wait_for_copy(tty: &Tty, text: &str) {
-    tty.wait_for_bytes(&format!("\x1b]52;c;{}\x07", base64::engine::general_purpose::STANDARD.encode(text)));
+    tty.wait_for_bytes(&format!(
+        "\x1b]52;c;{}\x07",
+        base64::engine::general_purpose::STANDARD.encode(text)
+    ));
 }
 
 fn count_bytes(tty: &Tty, code: &str) -> usize {
@@ -26,7 +29,14 @@ fn numbered(range: std::ops::RangeInclusive<u32>) -> String {
 fn shown_numbers(screen: &str) -> Vec<u32> {
     screen
         .lines()
-        .filter_map(|line| line.trim().strip_prefix("line ")?.split('.').next()?.parse().ok())
+        .filter_map(|line| {
+            line.trim()
+                .strip_prefix("line ")?
+                .split('.')
+                .next()?
+                .parse()
+                .ok()
+        })
         .collect()
 }
 
@@ -65,7 +75,9 @@ fn suspending_restores_the_terminal_and_resuming_redraws() {
     tty.send("a draft\x1a");
     tty.assert_restored();
     until("the stop", || {
-        std::fs::read_to_string(format!("/proc/{}/stat", tty.child.id())).unwrap().contains(") T ")
+        std::fs::read_to_string(format!("/proc/{}/stat", tty.child.id()))
+            .unwrap()
+            .contains(") T ")
     });
     tty.signal(Signal::CONT);
     tty.wait_until("the screen again", |seen| {
@@ -77,9 +89,13 @@ fn suspending_restores_the_terminal_and_resuming_redraws() {
 fn a_closed_terminal_ends_the_client_and_no_session_even_with_hangups_ignored() {
     let world = World::unconfined();
     let mut command = world.command("sh");
-    command.args(["-c", "trap '' HUP; \"$0\" 'do the task'; echo $? > ended"]).arg(binary());
+    command
+        .args(["-c", "trap '' HUP; \"$0\" 'do the task'; echo $? > ended"])
+        .arg(binary());
     let mut tty = Tty::spawn(command, 24, 80);
-    world.model.exec_with("echo up; sleep 300", json!({"wait_for": "up"}));
+    world
+        .model
+        .exec_with("echo up; sleep 300", json!({"wait_for": "up"}));
     tty.wait_for("1 session");
     tty.hang_up();
     world.wait_for_file("ended", "0");
@@ -97,11 +113,14 @@ fn streaming_clears_nothing_and_the_reading_position_holds() {
     tty.send(format!("{PAGE_UP}\x1b[<64;5;5M"));
     tty.send("x");
     let place = shown_numbers(&tty.wait_for("› x"))[0];
-    (151..=300).for_each(|number| request.go_on(&[delta(json!({"content": numbered(number..=number)}))]));
+    (151..=300)
+        .for_each(|number| request.go_on(&[delta(json!({"content": numbered(number..=number)}))]));
     request.go_on(&[finish("stop")]);
     drop(request);
     assert_eq!(shown_numbers(&tty.wait_for_absence("Working"))[0], place);
-    assert!(place < 125 && count_bytes(&tty, "\x1b[2J") == clears && count_bytes(&tty, "\x1b[3J") == 0);
+    assert!(
+        place < 125 && count_bytes(&tty, "\x1b[2J") == clears && count_bytes(&tty, "\x1b[3J") == 0
+    );
     tty.send("\x1b[1;5F");
     tty.wait_for("line 300.");
 }
@@ -128,7 +147,11 @@ fn every_line_can_be_reached_in_order_after_an_attach_also_under_tmux() {
             .filter(|_| is_under_tmux),
         );
         command
-            .args([binary(), "do the task".into()].iter().filter(|_| !is_under_tmux))
+            .args(
+                [binary(), "do the task".into()]
+                    .iter()
+                    .filter(|_| !is_under_tmux),
+            )
             .env("PERCH", binary());
         let tty = Tty::spawn(command, 24, 80);
         world.model.say(&numbered(1..=200));
@@ -147,7 +170,10 @@ fn every_line_can_be_reached_in_order_after_an_attach_also_under_tmux() {
         let mut reached = shown_after("\x1b[1;5H");
         while let Some(&last @ ..200) = reached.last() {
             let shown = shown_after("\x1b[6~");
-            assert!(shown[0] <= last + 1 && shown.last() > Some(&last), "{shown:?}");
+            assert!(
+                shown[0] <= last + 1 && shown.last() > Some(&last),
+                "{shown:?}"
+            );
             reached.extend(shown.into_iter().filter(|number| *number > last));
         }
         assert_eq!(reached, (1..=200).collect::<Vec<_>>());
@@ -158,22 +184,36 @@ fn every_line_can_be_reached_in_order_after_an_attach_also_under_tmux() {
 fn copying_gives_the_source_with_no_margins() {
     let world = World::unconfined();
     let tty = Tty::spawn(world.perch(&["do the task"]), 40, 80);
-    let (command, yaml) =
-        (format!("echo {} \\\n\tend", "word ".repeat(40)), "top:\n  list:\n    - one  \n    - \"two\"");
+    let (command, yaml) = (
+        format!("echo {} \\\n\tend", "word ".repeat(40)),
+        "top:\n  list:\n    - one  \n    - \"two\"",
+    );
     let answer = format!("Run **this**:\n\n```sh\n{command}\n```\n\n```yaml\n{yaml}\n```");
     world.model.exec(&command);
     world.model.say(&answer);
-    let screen = tty
-        .wait_until("the answer", |seen| seen.text().contains("\"two\"") && !seen.text().contains("Working"));
+    let screen = tty.wait_until("the answer", |seen| {
+        seen.text().contains("\"two\"") && !seen.text().contains("Working")
+    });
     let row = |part: &str| {
-        screen.lines().collect::<Vec<_>>().iter().rposition(|line| line.contains(part)).unwrap() + 1
+        screen
+            .lines()
+            .collect::<Vec<_>>()
+            .iter()
+            .rposition(|line| line.contains(part))
+            .unwrap()
+            + 1
     };
     let (first, last) = (row("echo word"), row("\"two\""));
-    tty.send(format!("\x1b[<0;1;{first}M\x1b[<32;80;{last}M\x1b[<0;80;{last}m"));
+    tty.send(format!(
+        "\x1b[<0;1;{first}M\x1b[<32;80;{last}M\x1b[<0;80;{last}m"
+    ));
     wait_for_copy(&tty, &format!("{command}\n\n{yaml}"));
-    for (line, copied) in
-        [("/copy", &*answer), ("/copy code", yaml), ("/copy code 1", &command), ("/copy command", &command)]
-    {
+    for (line, copied) in [
+        ("/copy", &*answer),
+        ("/copy code", yaml),
+        ("/copy code 1", &command),
+        ("/copy command", &command),
+    ] {
         tty.enter(line);
         wait_for_copy(&tty, copied);
     }
@@ -185,10 +225,16 @@ fn each_message_appears_once_at_any_size() {
     let tty = Tty::spawn(world.perch(&["first message"]), 40, 120);
     let mut request = world.model.request();
     request.begin(&[]);
-    for (step, (rows, cols)) in [(40, 40), (1, 1), (2, 5), (40, 120)].into_iter().cycle().take(12).enumerate()
+    for (step, (rows, cols)) in [(40, 40), (1, 1), (2, 5), (40, 120)]
+        .into_iter()
+        .cycle()
+        .take(12)
+        .enumerate()
     {
         tty.resize(rows, cols);
-        request.go_on(&[delta(json!({"content": format!("part{step}- {}", "filler ".repeat(5))}))]);
+        request.go_on(&[delta(
+            json!({"content": format!("part{step}- {}", "filler ".repeat(5))}),
+        )]);
         tty.send("\x0c");
         let is_right = |seen: &Seen| {
             ["first message".to_owned(), "mock-model".to_owned()]
@@ -229,7 +275,10 @@ fn text_from_a_model_or_a_program_never_steers_the_terminal() {
     tty.wait_for("said");
     tty.send("\x18");
     tty.wait_for("detaches");
-    assert_eq!(count_bytes(&tty, "\x1b]0;") + count_bytes(&tty, "\x1b]52;"), 0);
+    assert_eq!(
+        count_bytes(&tty, "\x1b]0;") + count_bytes(&tty, "\x1b]52;"),
+        0
+    );
     has!(world.run(&["ps", "--all"]).stdout + &world.run(&["export", &world.conversation()]).stdout + &world.run(&["logs", "1"]).stdout; not ESC);
 }
 
@@ -251,6 +300,11 @@ fn colours_follow_the_background_and_no_color() {
     ];
     assert_eq!(
         seen,
-        [vt100::Color::Idx(75), vt100::Color::Idx(25), vt100::Color::Idx(6), vt100::Color::Default]
+        [
+            vt100::Color::Idx(75),
+            vt100::Color::Idx(25),
+            vt100::Color::Idx(6),
+            vt100::Color::Default
+        ]
     );
 }

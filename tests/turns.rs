@@ -38,7 +38,9 @@ fn the_first_request_describes_the_workspace_and_later_ones_keep_that() {
     world.model.exec("touch new");
     world.model.say("done");
     turn.finish().passed();
-    until("the host's exit", || world.processes("perch-host").is_empty());
+    until("the host's exit", || {
+        world.processes("perch-host").is_empty()
+    });
     let _turn = world.start(&["exec", "--resume", &world.conversation(), "again"]);
     assert_eq!(world.model.request().system, system);
     assert_eq!(world.sessions().len(), 1);
@@ -84,11 +86,19 @@ fn the_calls_of_one_reply_take_effect_in_the_order_written() {
     let world = world!();
     world.write("f", "a b c\n");
     let (_turn, model) = (world.turn(), &world.model);
-    let run = |command: &str| ("exec_command", json!({"cmd": command, "yield_time_ms": 200_000}));
+    let run = |command: &str| {
+        (
+            "exec_command",
+            json!({"cmd": command, "yield_time_ms": 200_000}),
+        )
+    };
     model.start_calls(&[
         run("sleep 0.2; sed -i s/a/1/ f"),
         run("sed -i s/b/2/ f"),
-        ("edit_file", json!({"path": "f", "old_string": "c", "new_string": "3"})),
+        (
+            "edit_file",
+            json!({"path": "f", "old_string": "c", "new_string": "3"}),
+        ),
         ("read_file", json!({"path": "f"})),
         run("cat f; rm f"),
     ]);
@@ -104,7 +114,12 @@ fn the_calls_of_one_reply_take_effect_in_the_order_written() {
             json!({"session_id": session, "chars": format!("{number}\n"), "yield_time_ms": 200_000}),
         )
     };
-    model.start_calls(&(1..=8).map(line).chain([run("cat lines")]).collect::<Vec<_>>());
+    model.start_calls(
+        &(1..=8)
+            .map(line)
+            .chain([run("cat lines")])
+            .collect::<Vec<_>>(),
+    );
     assert_eq!(output_of(&model.result()), "1\n2\n3\n4\n5\n6\n7\n8");
 }
 
@@ -112,13 +127,20 @@ fn the_calls_of_one_reply_take_effect_in_the_order_written() {
 fn an_interrupt_leaves_the_later_calls_of_a_reply_unrun() {
     let world = World::unconfined();
     let turn = world.turn();
-    world.model.start_calls(
-        &["touch started; sleep 300", "touch later"]
-            .map(|command| ("exec_command", json!({"cmd": command, "yield_time_ms": 200_000}))),
-    );
+    world
+        .model
+        .start_calls(&["touch started; sleep 300", "touch later"].map(|command| {
+            (
+                "exec_command",
+                json!({"cmd": command, "yield_time_ms": 200_000}),
+            )
+        }));
     world.wait_for_file("started", "");
     turn.signal(rustix::process::Signal::INT);
-    has!(turn.finish().events("tool_result")[1].to_string(), "nothing was run");
+    has!(
+        turn.finish().events("tool_result")[1].to_string(),
+        "nothing was run"
+    );
     assert!(!world.path("later").exists());
 }
 
@@ -128,13 +150,18 @@ fn a_call_that_is_repeated_gets_a_note_and_then_ends_the_turn() {
         let world = World::unconfined();
         let (turn, model) = (world.turn(), &world.model);
         for (step, command) in circle.iter().cycle().take(9 * circle.len() + 1).enumerate() {
-            let has_note = model.peek(Request::text).contains("repeated the same call 3 times");
+            let has_note = model
+                .peek(Request::text)
+                .contains("repeated the same call 3 times");
             assert_eq!(has_note, step > 2 * circle.len(), "step {step}");
             model.start_exec(command);
         }
         let ran = turn.finish();
         has!(ran.stderr, "repeated the same call 10 times", circle[0]);
-        assert_eq!((ran.code, &ran.events("turn_ended")[0]["outcome"]["cause"]), (1, &json!("repetition")));
+        assert_eq!(
+            (ran.code, &ran.events("turn_ended")[0]["outcome"]["cause"]),
+            (1, &json!("repetition"))
+        );
     }
 }
 
@@ -162,14 +189,28 @@ fn a_turn_with_no_client_can_be_seen_and_stopped() {
         let id = world.conversation();
         has!(world.run(&["clean"]).passed(); not "Stopped");
         turn.signal(rustix::process::Signal::KILL);
-        until("the client's going", || world.run(&["ps"]).stdout.contains("no client  do the task"));
-        has!(world.run(&["conversations", "--json"]).stdout, "\"working\":true");
+        until("the client's going", || {
+            world.run(&["ps"]).stdout.contains("no client  do the task")
+        });
+        has!(
+            world.run(&["conversations", "--json"]).stdout,
+            "\"working\":true"
+        );
         assert_eq!(world.run(&["ps", "--json"]).stdout, "[]\n");
         has!(
-            world.run(&if by_id { vec!["kill", &id] } else { vec!["clean"] }).passed(),
+            world
+                .run(&if by_id {
+                    vec!["kill", &id]
+                } else {
+                    vec!["clean"]
+                })
+                .passed(),
             format!("Stopped the turn of {id}")
         );
-        assert_eq!(world.events("turn_ended")[0]["outcome"]["status"], "interrupted");
+        assert_eq!(
+            world.events("turn_ended")[0]["outcome"]["status"],
+            "interrupted"
+        );
         has!(world.run(&["ps"]).stdout; not id);
         has!(world.run(&["kill", &id]).stderr, "no turn of");
     }
@@ -191,10 +232,28 @@ fn in_a_tight_window_old_output_goes_first_in_one_batch_and_can_be_read_again() 
     has!(results[0], "call read_file again"; not "a line of the file");
     has!(results[1], "exited with code 0", "write_stdin with session_id=1, from_line=1"; not "1500");
     has!(results[step], "1500");
-    assert!(results.iter().filter(|result| result.contains("to make room")).count() > step / 2);
-    has!(model.write(1, json!({"from_line": 1})), "output of step 1\n");
-    has!(model.call("edit_file", json!({"path": "notes", "old_string": "", "new_string": "x"})), "not read");
+    assert!(
+        results
+            .iter()
+            .filter(|result| result.contains("to make room"))
+            .count()
+            > step / 2
+    );
+    has!(
+        model.write(1, json!({"from_line": 1})),
+        "output of step 1\n"
+    );
+    has!(
+        model.call(
+            "edit_file",
+            json!({"path": "notes", "old_string": "", "new_string": "x"})
+        ),
+        "not read"
+    );
     model.say("done");
     let ran = turn.finish();
-    assert_eq!((ran.events("trimmed").len(), ran.events("compacted").len()), (1, 0));
+    assert_eq!(
+        (ran.events("trimmed").len(), ran.events("compacted").len()),
+        (1, 0)
+    );
 }

@@ -64,7 +64,11 @@ impl Bench {
             r#"{"remoteControlEnabled":false,"updater":{"autoUpdateEnabled":false}}"#,
         );
         world.shell("chmod 700 ~/.codex/app-server-daemon");
-        Self { world, agent, calls: Cell::new(0) }
+        Self {
+            world,
+            agent,
+            calls: Cell::new(0),
+        }
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
@@ -92,14 +96,25 @@ impl Bench {
     pub fn call(&self, tool: &str, mut arguments: Value) -> (f64, String) {
         // A comment makes each call differ, since perch ends a turn that repeats one.
         let number = self.calls.replace(self.calls.get() + 1);
-        let (field, end) = if tool == "write_stdin" { ("chars", "\n") } else { ("cmd", "") };
-        arguments[field] =
-            format!("{} # {number}{end}", arguments[field].as_str().unwrap().trim_end()).into();
+        let (field, end) = if tool == "write_stdin" {
+            ("chars", "\n")
+        } else {
+            ("cmd", "")
+        };
+        arguments[field] = format!(
+            "{} # {number}{end}",
+            arguments[field].as_str().unwrap().trim_end()
+        )
+        .into();
         self.world.model.peek(|_| ());
         let started = Instant::now();
         self.world.model.start_calls(&[(tool, arguments)]);
         (
-            self.world.model.peek(|request| request.arrived - started).as_secs_f64() * 1000.0,
+            self.world
+                .model
+                .peek(|request| request.arrived - started)
+                .as_secs_f64()
+                * 1000.0,
             self.world.model.result(),
         )
     }
@@ -121,7 +136,14 @@ impl Bench {
             if !request.results().is_empty() {
                 break request.reply("Finished now.", &[]);
             } else if request.last_message() == "do the task" {
-                request.reply("", &[("call".to_owned(), "exec_command", json!({"cmd": "true"}).to_string())]);
+                request.reply(
+                    "",
+                    &[(
+                        "call".to_owned(),
+                        "exec_command",
+                        json!({"cmd": "true"}).to_string(),
+                    )],
+                );
             } else {
                 request.reply("A task", &[]);
             }
@@ -157,11 +179,17 @@ pub fn repl_line(agent: Agent) -> f64 {
     let _turn = bench.turn();
     let repl = session_id(
         &bench
-            .call("exec_command", json!({"cmd": "/usr/bin/python3 -q", "tty": true, "yield_time_ms": 1000}))
+            .call(
+                "exec_command",
+                json!({"cmd": "/usr/bin/python3 -q", "tty": true, "yield_time_ms": 1000}),
+            )
             .1,
     );
     median((0..15).map(|_| {
-        let (time, result) = bench.call("write_stdin", json!({"session_id": repl, "chars": "6 * 7\n"}));
+        let (time, result) = bench.call(
+            "write_stdin",
+            json!({"session_id": repl, "chars": "6 * 7\n"}),
+        );
         assert!(result.contains("42"), "{result}");
         time
     }))
@@ -171,7 +199,10 @@ pub fn repl_start(agent: Agent) -> f64 {
     let bench = Bench::new(agent);
     let _turn = bench.turn();
     median((0..if agent == Agent::Perch { 9 } else { 1 }).map(|_| {
-        let (time, result) = bench.call("exec_command", json!({"cmd": "/usr/bin/python3 -q", "tty": true}));
+        let (time, result) = bench.call(
+            "exec_command",
+            json!({"cmd": "/usr/bin/python3 -q", "tty": true}),
+        );
         assert!(result.contains(">>>"), "{result}");
         time
     }))
@@ -198,10 +229,14 @@ pub fn idle_wake_ups(agent: Agent) -> f64 {
     let (_tty, pids) = bench.idle();
     // Idle threads retire after ten seconds, which happens once.
     std::thread::sleep(Duration::from_secs(8));
-    let threads =
-        pids.iter().flat_map(|pid| std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten());
-    let threads: Vec<Pid> =
-        threads.filter_map(|entry| Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?)).collect();
+    let threads = pids.iter().flat_map(|pid| {
+        std::fs::read_dir(format!("/proc/{pid}/task"))
+            .into_iter()
+            .flatten()
+    });
+    let threads: Vec<Pid> = threads
+        .filter_map(|entry| Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?))
+        .collect();
     let counts = || {
         threads
             .iter()
@@ -210,7 +245,11 @@ pub fn idle_wake_ups(agent: Agent) -> f64 {
     };
     let before = counts();
     std::thread::sleep(Duration::from_secs(10));
-    counts().iter().zip(before).map(|(after, before)| (after - before).max(0.0)).sum()
+    counts()
+        .iter()
+        .zip(before)
+        .map(|(after, before)| (after - before).max(0.0))
+        .sum()
 }
 
 pub fn first_request(agent: Agent) -> f64 {

@@ -11,8 +11,7 @@ use crate::support::*;
 use crate::{in_turns, milliseconds};
 
 /// Writes 200 MB, 4 kB at a time.
-pub const FLOOD: &str =
-    "yes 'Compiling a crate of the usual name v0.1.0 (some/folder/of/the/project)' | head -n 2777778";
+pub const FLOOD: &str = "yes 'Compiling a crate of the usual name v0.1.0 (some/folder/of/the/project)' | head -n 2777778";
 /// Writes the same from a file, in far less time than either agent takes to read it.
 pub const FLOOD_FROM_FILE: &str = "cat build.log";
 const RUNS: usize = 9;
@@ -33,14 +32,22 @@ struct Reader {
 impl Reader {
     fn new(agent: Agent) -> Self {
         let bench = Bench::new(agent);
-        bench.world.shell(&format!("echo build.log > .gitignore; {FLOOD} > build.log; sync build.log"));
-        Self { agent, _turn: bench.turn(), bench }
+        bench.world.shell(&format!(
+            "echo build.log > .gitignore; {FLOOD} > build.log; sync build.log"
+        ));
+        Self {
+            agent,
+            _turn: bench.turn(),
+            bench,
+        }
     }
 
     fn time(&self, command: &str, through: Through) -> f64 {
         let (command, tty) = (format!("{command}; echo the-end"), through == Through::Pty);
-        let (time, result) =
-            self.bench.call("exec_command", json!({"cmd": command, "tty": tty, "yield_time_ms": 30_000}));
+        let (time, result) = self.bench.call(
+            "exec_command",
+            json!({"cmd": command, "tty": tty, "yield_time_ms": 30_000}),
+        );
         let has_end = self.agent == Agent::Codex || result.contains("project)\nthe-end");
         assert!(result.contains("exited with code 0") && has_end, "{result}");
         time
@@ -50,7 +57,12 @@ impl Reader {
 pub fn beside_codex(command: &str, through: Through) -> [f64; 2] {
     let (perch, codex) = (Reader::new(Agent::Perch), Agent::codex().map(Reader::new));
     in_turns(RUNS, || {
-        [perch.time(command, through), codex.as_ref().map_or(f64::NAN, |codex| codex.time(command, through))]
+        [
+            perch.time(command, through),
+            codex
+                .as_ref()
+                .map_or(f64::NAN, |codex| codex.time(command, through)),
+        ]
     })
 }
 
@@ -70,12 +82,19 @@ fn drop_output(world: &World, command: &str, through: Through) {
     };
     match through {
         Through::Pipe => {
-            let mut child = world.command("sh").args(["-c", command]).stdout(Stdio::piped()).spawn().unwrap();
+            let mut child = world
+                .command("sh")
+                .args(["-c", command])
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap();
             drain(Box::new(child.stdout.take().unwrap()));
             child.wait().unwrap();
         }
         Through::Pty => {
-            let pty = portable_pty::native_pty_system().openpty(PtySize::default()).unwrap();
+            let pty = portable_pty::native_pty_system()
+                .openpty(PtySize::default())
+                .unwrap();
             let mut shell = CommandBuilder::new("sh");
             shell.args(["-c", command]);
             let mut child = pty.slave.spawn_command(shell).unwrap();

@@ -28,45 +28,112 @@ fn main() {
         // With only loopback, nothing that is measured can reach or wait on the network.
         let mut again = Command::new("unshare");
         again.args([
-            if rustix::process::geteuid().is_root() { "-n" } else { "-rn" },
+            if rustix::process::geteuid().is_root() {
+                "-n"
+            } else {
+                "-rn"
+            },
             "sh",
             "-c",
             "ip link set lo up && exec \"$@\"",
             "sh",
         ]);
         std::process::exit(
-            again.args(std::env::args()).env(ISOLATED, "1").status().expect("unshare").code().unwrap_or(1),
+            again
+                .args(std::env::args())
+                .env(ISOLATED, "1")
+                .status()
+                .expect("unshare")
+                .code()
+                .unwrap_or(1),
         );
     }
     let both = |measure: fn(Agent) -> f64| {
-        Box::new(move || [measure(Agent::Perch), Agent::codex().map_or(f64::NAN, measure)])
+        Box::new(move || {
+            [
+                measure(Agent::Perch),
+                Agent::codex().map_or(f64::NAN, measure),
+            ]
+        })
     };
     let rows: [Row; _] = [
-        ("One sandboxed `true` call; Codex", "ms", both(agents::true_call)),
-        ("A line to a Python REPL and back; Codex", "ms", both(agents::repl_line)),
+        (
+            "One sandboxed `true` call; Codex",
+            "ms",
+            both(agents::true_call),
+        ),
+        (
+            "A line to a Python REPL and back; Codex",
+            "ms",
+            both(agents::repl_line),
+        ),
         ("Starting a REPL; Codex", "ms", both(agents::repl_start)),
-        ("Launch until the model's name shows; Codex", "ms", both(agents::launch)),
-        ("Idle memory after a turn; Codex", "MiB", both(agents::idle_memory)),
-        ("Wake-ups in ten idle seconds; Codex", "", both(agents::idle_wake_ups)),
+        (
+            "Launch until the model's name shows; Codex",
+            "ms",
+            both(agents::launch),
+        ),
+        (
+            "Idle memory after a turn; Codex",
+            "MiB",
+            both(agents::idle_memory),
+        ),
+        (
+            "Wake-ups in ten idle seconds; Codex",
+            "",
+            both(agents::idle_wake_ups),
+        ),
         ("First request; Codex", "kB", both(agents::first_request)),
-        ("200 MB through a pipe, from cat; Codex", "ms", Box::new(|| beside_codex(FLOOD_FROM_FILE, Pipe))),
+        (
+            "200 MB through a pipe, from cat; Codex",
+            "ms",
+            Box::new(|| beside_codex(FLOOD_FROM_FILE, Pipe)),
+        ),
         (
             "200 MB through a pipe, from cat; a bare reader",
             "ms",
             Box::new(|| beside_bare_reader(FLOOD_FROM_FILE, Pipe)),
         ),
-        ("200 MB through a pipe, from head; Codex", "ms", Box::new(|| beside_codex(FLOOD, Pipe))),
+        (
+            "200 MB through a pipe, from head; Codex",
+            "ms",
+            Box::new(|| beside_codex(FLOOD, Pipe)),
+        ),
         (
             "200 MB through a pipe, from head; a bare reader",
             "ms",
             Box::new(|| beside_bare_reader(FLOOD, Pipe)),
         ),
-        ("200 MB through a PTY; Codex", "ms", Box::new(|| beside_codex(FLOOD, Pty))),
-        ("200 MB through a PTY; a bare reader", "ms", Box::new(|| beside_bare_reader(FLOOD, Pty))),
-        ("Peak memory with that pipe; without", "MiB", Box::new(own::flood_memory)),
-        ("Key echo while attached; tmux", "ms", Box::new(own::attached_echo)),
-        ("Unpacking 10,000 files; unsandboxed", "ms", Box::new(own::unpacking)),
-        ("A cargo build; unsandboxed", "ms", Box::new(own::cargo_build)),
+        (
+            "200 MB through a PTY; Codex",
+            "ms",
+            Box::new(|| beside_codex(FLOOD, Pty)),
+        ),
+        (
+            "200 MB through a PTY; a bare reader",
+            "ms",
+            Box::new(|| beside_bare_reader(FLOOD, Pty)),
+        ),
+        (
+            "Peak memory with that pipe; without",
+            "MiB",
+            Box::new(own::flood_memory),
+        ),
+        (
+            "Key echo while attached; tmux",
+            "ms",
+            Box::new(own::attached_echo),
+        ),
+        (
+            "Unpacking 10,000 files; unsandboxed",
+            "ms",
+            Box::new(own::unpacking),
+        ),
+        (
+            "A cargo build; unsandboxed",
+            "ms",
+            Box::new(own::cargo_build),
+        ),
         (
             "Memory for each of 64 idle PTY sessions; the target",
             "MiB",
@@ -77,17 +144,31 @@ fn main() {
             "ms",
             Box::new(|| [100_000, 0].map(own::turn_among_files)),
         ),
-        ("Key echo at 10,000 entries; at 10", "ms", Box::new(|| [10_000, 10].map(own::composer_echo))),
-        ("A call at 10,000 entries; at 10", "ms", Box::new(|| [10_000, 10].map(own::call_overhead))),
+        (
+            "Key echo at 10,000 entries; at 10",
+            "ms",
+            Box::new(|| [10_000, 10].map(own::composer_echo)),
+        ),
+        (
+            "A call at 10,000 entries; at 10",
+            "ms",
+            Box::new(|| [10_000, 10].map(own::call_overhead)),
+        ),
     ];
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with("--"))
+        .collect();
     println!("| Work; against | perch | Other | Other / perch |\n|---|---|---|---|");
     for (work, unit, measure) in rows
         .into_iter()
         .filter(|(work, ..)| wanted.is_empty() || wanted.iter().any(|word| work.contains(word)))
     {
         let [own, other] = measure();
-        println!("| {work} | {own:.2} {unit} | {other:.2} {unit} | {:.2} |", other / own);
+        println!(
+            "| {work} | {own:.2} {unit} | {other:.2} {unit} | {:.2} |",
+            other / own
+        );
     }
 }
 
@@ -115,7 +196,13 @@ fn total(pids: &[Pid], file: &str, field: &str) -> f64 {
         std::fs::read_to_string(format!("/proc/{pid}/{file}"))
             .ok()?
             .lines()
-            .find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok())
+            .find_map(|line| {
+                line.strip_prefix(field)?
+                    .split_whitespace()
+                    .next()?
+                    .parse::<f64>()
+                    .ok()
+            })
     };
     pids.iter().filter_map(value).sum()
 }

@@ -13,15 +13,23 @@ use crate::{in_turns, median, milliseconds, total};
 pub fn sandbox_inits(world: &World) -> Vec<Pid> {
     let ours = |pid: &Pid| {
         let session = |pid: &Pid| {
-            std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?.split(' ').nth(5).map(String::from)
+            std::fs::read_to_string(format!("/proc/{pid}/stat"))
+                .ok()?
+                .split(' ')
+                .nth(5)
+                .map(String::from)
         };
-        world.processes("perch-warden").iter().any(|warden| session(warden) == session(pid))
+        world
+            .processes("perch-warden")
+            .iter()
+            .any(|warden| session(warden) == session(pid))
     };
     let all = std::fs::read_dir("/proc")
         .unwrap()
         .filter_map(|entry| Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?));
     all.filter(|pid| {
-        std::fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "perch-init\n")
+        std::fs::read_to_string(format!("/proc/{pid}/comm"))
+            .is_ok_and(|name| name == "perch-init\n")
     })
     .filter(ours)
     .collect()
@@ -32,9 +40,16 @@ pub fn flood_memory() -> [f64; 2] {
     [FLOOD, "echo the-end"].map(|command| {
         let bench = Bench::new(Agent::Perch);
         let _turn = bench.turn();
-        bench.call("exec_command", json!({"cmd": format!("{command}; read"), "stdin": true}));
+        bench.call(
+            "exec_command",
+            json!({"cmd": format!("{command}; read"), "stdin": true}),
+        );
         total(
-            &[bench.world.processes("perch-host"), bench.world.processes("perch-keeper")].concat(),
+            &[
+                bench.world.processes("perch-host"),
+                bench.world.processes("perch-keeper"),
+            ]
+            .concat(),
             "status",
             "VmHWM:",
         ) / 1024.0
@@ -58,7 +73,14 @@ fn echo(tty: &Tty) -> f64 {
 pub fn attached_echo() -> [f64; 2] {
     let bench = Bench::new(Agent::Perch);
     let _turn = bench.turn();
-    let id = session_id(&bench.call("exec_command", json!({"cmd": "echo ready; cat", "tty": true})).1);
+    let id = session_id(
+        &bench
+            .call(
+                "exec_command",
+                json!({"cmd": "echo ready; cat", "tty": true}),
+            )
+            .1,
+    );
     let mut tmux = bench.world.command("tmux");
     tmux.args([
         "-S",
@@ -88,7 +110,12 @@ fn sandboxed_and_not(world: &World, runs: usize, prepare: &str, work: &str) -> [
         world.shell(prepare);
         milliseconds(|| {
             assert!(
-                world.command("sh").args(["-c", &format!("{launcher}{work}")]).status().unwrap().success()
+                world
+                    .command("sh")
+                    .args(["-c", &format!("{launcher}{work}")])
+                    .status()
+                    .unwrap()
+                    .success()
             )
         })
     };
@@ -97,7 +124,10 @@ fn sandboxed_and_not(world: &World, runs: usize, prepare: &str, work: &str) -> [
 
 fn make_files(world: &World, folder: &str, count: usize) {
     (0..count).for_each(|index| {
-        world.write(&format!("{folder}/{}/{index}.txt", index / 100), format!("file {index}\n").repeat(200))
+        world.write(
+            &format!("{folder}/{}/{index}.txt", index / 100),
+            format!("file {index}\n").repeat(200),
+        )
     });
 }
 
@@ -112,7 +142,11 @@ pub fn cargo_build() -> [f64; 2] {
     let world = &Bench::new(Agent::Perch).world;
     ["PATH", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "CARGO_HOME"]
         .iter()
-        .for_each(|name| std::env::var(name).into_iter().for_each(|value| world.set_env(name, value)));
+        .for_each(|name| {
+            std::env::var(name)
+                .into_iter()
+                .for_each(|value| world.set_env(name, value))
+        });
     // What a person grants at cargo's first card.
     let cache = std::env::var("CARGO_HOME").expect("cargo sets CARGO_HOME");
     world.set(&format!("sandbox.writable_roots = [{cache:?}]"));
@@ -121,7 +155,10 @@ pub fn cargo_build() -> [f64; 2] {
         "Cargo.toml",
         "[package]\nname = \"small\"\nedition = \"2024\"\n[dependencies]\nregex = \"1\"",
     );
-    world.write("src/main.rs", "fn main() { regex::Regex::new(\"a\").unwrap(); }");
+    world.write(
+        "src/main.rs",
+        "fn main() { regex::Regex::new(\"a\").unwrap(); }",
+    );
     sandboxed_and_not(world, 5, "rm -rf target", "cargo build -q --offline")
 }
 
@@ -130,20 +167,25 @@ pub fn session_memory() -> f64 {
     let _turn = bench.turn();
     let used = || {
         total(
-            &["perch-host", "perch-keeper", "perch-warden"].map(|name| bench.world.processes(name)).concat(),
+            &["perch-host", "perch-keeper", "perch-warden"]
+                .map(|name| bench.world.processes(name))
+                .concat(),
             "smaps_rollup",
             "Pss:",
         )
     };
     let before = used();
-    (0..64).for_each(|_| _ = bench.call("exec_command", json!({"cmd": "seq 100; cat", "tty": true})));
+    (0..64)
+        .for_each(|_| _ = bench.call("exec_command", json!({"cmd": "seq 100; cat", "tty": true})));
     let reapers = std::fs::read_dir("/proc")
         .unwrap()
         .filter_map(|entry| Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?));
     let keepers = bench.world.processes("perch-keeper");
     let reapers: Vec<Pid> = reapers
         .filter(|pid| {
-            keepers.iter().any(|keeper| total(&[*pid], "status", "PPid:") == f64::from(keeper.as_raw_pid()))
+            keepers
+                .iter()
+                .any(|keeper| total(&[*pid], "status", "PPid:") == f64::from(keeper.as_raw_pid()))
         })
         .collect();
     assert_eq!(reapers.len(), 64);
@@ -158,7 +200,9 @@ pub fn turn_among_files(count: usize) -> f64 {
     median((0..5).map(|turn| {
         // `/diff` answers once the checkpoints have caught up.
         tty.enter("/diff");
-        tty.wait_until("the answer", |seen| seen.text().matches("has changed no file").count() > turn.min(3));
+        tty.wait_until("the answer", |seen| {
+            seen.text().matches("has changed no file").count() > turn.min(3)
+        });
         std::thread::sleep(Duration::from_secs(2));
         milliseconds(|| {
             tty.send("go\r");
@@ -177,7 +221,9 @@ fn with_entries(count: usize) -> (Bench, Tty) {
     let turn = bench.turn();
     bench.world.model.say("done");
     turn.finish();
-    until("the host's exit", || bench.world.processes("perch-host").is_empty());
+    until("the host's exit", || {
+        bench.world.processes("perch-host").is_empty()
+    });
     let (mut store, conversation) = (
         rusqlite::Connection::open(bench.world.path("../perch/state/perch.db")).unwrap(),
         bench.world.conversation(),
@@ -190,12 +236,16 @@ fn with_entries(count: usize) -> (Bench, Tty) {
         ]
     });
     let transaction = store.transaction().unwrap();
-    for (mut event, seq) in
-        events.chain([json!({"type": "compacted", "summary": "Notes.", "keep_from": count + 100})]).zip(100..)
+    for (mut event, seq) in events
+        .chain([json!({"type": "compacted", "summary": "Notes.", "keep_from": count + 100})])
+        .zip(100..)
     {
         (event["seq"], event["time_ms"]) = (seq.into(), 0.into());
         transaction
-            .execute("INSERT INTO events VALUES (?, ?, ?)", (&conversation, seq, event.to_string()))
+            .execute(
+                "INSERT INTO events VALUES (?, ?, ?)",
+                (&conversation, seq, event.to_string()),
+            )
             .unwrap();
     }
     transaction.commit().unwrap();
@@ -213,11 +263,17 @@ pub fn composer_echo(count: usize) -> f64 {
     std::thread::scope(|scope| {
         scope.spawn(|| {
             while !is_over.load(std::sync::atomic::Ordering::SeqCst) {
-                request.go_on(&[json!({"type": "response.output_text.delta", "delta": "more words "})]);
+                request.go_on(&[
+                    json!({"type": "response.output_text.delta", "delta": "more words "}),
+                ]);
                 std::thread::sleep(Duration::from_millis(30));
             }
         });
-        (echo(&tty), is_over.store(true, std::sync::atomic::Ordering::SeqCst)).0
+        (
+            echo(&tty),
+            is_over.store(true, std::sync::atomic::Ordering::SeqCst),
+        )
+            .0
     })
 }
 

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use agent_client_protocol::v1::schema::{
-    PromptResponse, RequestPermissionOutcome, RequestPermissionRequest, SessionNotification, StopReason,
+    PromptResponse, RequestPermissionOutcome, RequestPermissionRequest, SessionNotification,
+    StopReason,
 };
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
@@ -52,9 +53,10 @@ pub fn open(
     if !overrides.is_empty() {
         host.send(Op::ConfigureForNow { overrides })?;
     }
-    let ((orders, mut queue), (replaying, replayed)) = (mpsc::unbounded_channel(), oneshot::channel());
-    let terminals =
-        terminals.map(|terminals| tokio::spawn(terminals.serve(editor.clone(), orders.downgrade())));
+    let ((orders, mut queue), (replaying, replayed)) =
+        (mpsc::unbounded_channel(), oneshot::channel());
+    let terminals = terminals
+        .map(|terminals| tokio::spawn(terminals.serve(editor.clone(), orders.downgrade())));
     let (id, updates) = (conversation.id, Updates::new(conversation.workspace));
     let mut open = Open {
         id,
@@ -85,9 +87,11 @@ impl Open {
                 self.prompts.push((message, false, asker));
             }
             Order::Cancel => _ = self.host.send(Op::Interrupt),
-            Order::ShowTerminal(session, terminal) => {
-                self.updates.of_terminal(session, terminal).into_iter().for_each(|update| self.notify(update))
-            }
+            Order::ShowTerminal(session, terminal) => self
+                .updates
+                .of_terminal(session, terminal)
+                .into_iter()
+                .for_each(|update| self.notify(update)),
         }
     }
 
@@ -99,22 +103,33 @@ impl Open {
                 return self.ask_about_cards();
             }
             FromHost::Live(live) => {
-                return self.updates.of_live(live).into_iter().for_each(|update| self.notify(update));
+                return self
+                    .updates
+                    .of_live(live)
+                    .into_iter()
+                    .for_each(|update| self.notify(update));
             }
         };
         match &record.event {
             Event::UserMessage(message) => {
-                if let Some((_, is_delivered, _)) =
-                    self.prompts.iter_mut().find(|(own, is_delivered, _)| own == message && !is_delivered)
+                if let Some((_, is_delivered, _)) = self
+                    .prompts
+                    .iter_mut()
+                    .find(|(own, is_delivered, _)| own == message && !is_delivered)
                 {
                     // The editor shows its own message already.
                     return *is_delivered = true;
                 }
             }
-            Event::ApprovalRequested { card } => _ = self.cards.insert(card.id, (card.clone(), None)),
-            Event::ApprovalSettled { card, .. } => {
-                self.cards.remove(card).and_then(|(_, asking)| asking).iter().for_each(AbortHandle::abort)
+            Event::ApprovalRequested { card } => {
+                _ = self.cards.insert(card.id, (card.clone(), None))
             }
+            Event::ApprovalSettled { card, .. } => self
+                .cards
+                .remove(card)
+                .and_then(|(_, asking)| asking)
+                .iter()
+                .for_each(AbortHandle::abort),
             Event::TurnEnded { outcome } => {
                 // A stop reason has no words, and the editor stops listening once it has one.
                 if let TurnOutcome::Failed { error, cause } = outcome
@@ -124,19 +139,25 @@ impl Open {
                         .into_iter()
                         .for_each(|update| self.notify(update));
                 }
-                for (_, _, asker) in self.prompts.extract_if(.., |(_, is_delivered, _)| *is_delivered) {
+                for (_, _, asker) in self
+                    .prompts
+                    .extract_if(.., |(_, is_delivered, _)| *is_delivered)
+                {
                     let _ = asker.send(match outcome {
                         TurnOutcome::Completed => Ok(PromptResponse::new(StopReason::EndTurn)),
                         TurnOutcome::Interrupted => Ok(PromptResponse::new(StopReason::Cancelled)),
-                        TurnOutcome::Failed { error, cause } => {
-                            stop_reason(*cause).map(PromptResponse::new).ok_or_else(|| anyhow!(error.clone()))
-                        }
+                        TurnOutcome::Failed { error, cause } => stop_reason(*cause)
+                            .map(PromptResponse::new)
+                            .ok_or_else(|| anyhow!(error.clone())),
                     });
                 }
             }
             _ => {}
         }
-        self.updates.of_record(record).into_iter().for_each(|update| self.notify(update));
+        self.updates
+            .of_record(record)
+            .into_iter()
+            .for_each(|update| self.notify(update));
         self.ask_about_cards();
     }
 
@@ -146,12 +167,18 @@ impl Open {
     }
 
     fn ask_about_cards(&mut self) {
-        for (card, asking) in
-            self.cards.values_mut().filter(|(_, asking)| asking.is_none() && self.replaying.is_none())
+        for (card, asking) in self
+            .cards
+            .values_mut()
+            .filter(|(_, asking)| asking.is_none() && self.replaying.is_none())
         {
             let request = json!({"sessionId": self.id, "toolCall": self.updates.of_card(card), "options": updates::options(card)});
-            let (editor, host, id, offered) =
-                (self.editor.clone(), self.host.clone(), card.id, card.question.choices.clone());
+            let (editor, host, id, offered) = (
+                self.editor.clone(),
+                self.host.clone(),
+                card.id,
+                card.question.choices.clone(),
+            );
             let ask = async move {
                 let outcome = editor
                     .send_request(typed::<RequestPermissionRequest>(request).ok()?)
@@ -159,7 +186,9 @@ impl Open {
                     .await
                     .ok()?
                     .outcome;
-                let RequestPermissionOutcome::Selected(selected) = outcome else { return None };
+                let RequestPermissionOutcome::Selected(selected) = outcome else {
+                    return None;
+                };
                 offered
                     .iter()
                     .map(|choice| choice.answer)
@@ -167,7 +196,11 @@ impl Open {
             };
             *asking = Some(
                 tokio::spawn(async move {
-                    host.send(Op::Answer { card: id, answer: ask.await.unwrap_or(Answer::No), message: None })
+                    host.send(Op::Answer {
+                        card: id,
+                        answer: ask.await.unwrap_or(Answer::No),
+                        message: None,
+                    })
                 })
                 .abort_handle(),
             );

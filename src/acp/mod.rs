@@ -11,10 +11,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{
-    CancelNotification, ContentBlock, InitializeRequest, LoadSessionRequest, LoadSessionResponse, McpServer,
-    NewSessionRequest, NewSessionResponse, PromptRequest,
+    CancelNotification, ContentBlock, InitializeRequest, LoadSessionRequest, LoadSessionResponse,
+    McpServer, NewSessionRequest, NewSessionResponse, PromptRequest,
 };
-use agent_client_protocol::{Agent, Client, Error, Stdio, on_receive_notification, on_receive_request};
+use agent_client_protocol::{
+    Agent, Client, Error, Stdio, on_receive_notification, on_receive_request,
+};
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -64,9 +66,13 @@ pub async fn serve(paths: Paths, overrides: Vec<String>) -> Result<()> {
     let agent = agent.on_receive_request(
         async move |request: NewSessionRequest, responder, editor| {
             responder.respond_with_result(creator.with(|server| {
-                let conversation = server.store.create_conversation(&workspace(&request.cwd)?, &[])?;
+                let conversation = server
+                    .store
+                    .create_conversation(&workspace(&request.cwd)?, &[])?;
                 let id = conversation.id.0.clone();
-                server.open(conversation, &request.mcp_servers, editor).map(|_| NewSessionResponse::new(id))
+                server
+                    .open(conversation, &request.mcp_servers, editor)
+                    .map(|_| NewSessionResponse::new(id))
             }))
         },
         on_receive_request!(),
@@ -100,13 +106,20 @@ pub async fn serve(paths: Paths, overrides: Vec<String>) -> Result<()> {
         async move |request: PromptRequest, responder, _| {
             let (asker, outcome) = oneshot::channel();
             let sent = prompter.with(|server| {
-                server.order(&request.session_id.to_string(), Order::Prompt(message(request.prompt)?, asker))
+                server.order(
+                    &request.session_id.to_string(),
+                    Order::Prompt(message(request.prompt)?, asker),
+                )
             });
             // The answer comes when the turn ends, and other requests must be served meanwhile.
             tokio::spawn(async {
                 let ended = async {
                     sent?;
-                    outcome.await.context("the conversation's host stopped").flatten().map_err(for_editor)
+                    outcome
+                        .await
+                        .context("the conversation's host stopped")
+                        .flatten()
+                        .map_err(for_editor)
                 };
                 responder.respond_with_result(ended.await)
             });
@@ -116,7 +129,8 @@ pub async fn serve(paths: Paths, overrides: Vec<String>) -> Result<()> {
     );
     let agent = agent.on_receive_notification(
         async move |cancel: CancelNotification, _| {
-            let _ = canceller.with(|server| server.order(&cancel.session_id.to_string(), Order::Cancel));
+            let _ = canceller
+                .with(|server| server.order(&cancel.session_id.to_string(), Order::Cancel));
             Ok(())
         },
         on_receive_notification!(),
@@ -138,8 +152,12 @@ impl Server {
         servers: &[McpServer],
         editor: Editor,
     ) -> Result<oneshot::Receiver<()>> {
-        let overrides: Vec<String> =
-            self.overrides.iter().cloned().chain(servers.iter().filter_map(server_setting)).collect();
+        let overrides: Vec<String> = self
+            .overrides
+            .iter()
+            .cloned()
+            .chain(servers.iter().filter_map(server_setting))
+            .collect();
         let config = conversation.config(&self.paths, &overrides)?;
         let uses_terminal = config.backend == BackendKind::Editor;
         ensure!(
@@ -147,10 +165,13 @@ impl Server {
             "the back end is `editor`, and this editor offers no terminal"
         );
         let terminals = uses_terminal
-            .then(|| terminal::Terminals::listen(&self.paths, &conversation.id, config.key_variables()))
+            .then(|| {
+                terminal::Terminals::listen(&self.paths, &conversation.id, config.key_variables())
+            })
             .transpose()?;
         let id = conversation.id.0.clone();
-        let (orders, replayed) = conversation::open(&self.paths, conversation, overrides, terminals, editor)?;
+        let (orders, replayed) =
+            conversation::open(&self.paths, conversation, overrides, terminals, editor)?;
         self.open.insert(id, orders);
         Ok(replayed)
     }
@@ -164,7 +185,8 @@ impl Server {
 }
 
 fn workspace(cwd: &Path) -> Result<std::path::PathBuf> {
-    cwd.canonicalize().with_context(|| format!("can't work in {}", cwd.display()))
+    cwd.canonicalize()
+        .with_context(|| format!("can't work in {}", cwd.display()))
 }
 
 /// An MCP server that the editor has, as an override.
@@ -209,8 +231,15 @@ fn message(blocks: Vec<ContentBlock>) -> Result<Message> {
             _ => {}
         }
     }
-    let text = if parts.concat().trim().is_empty() { "(an image)".to_owned() } else { parts.join("\n") };
-    ensure!(!parts.concat().trim().is_empty() || !images.is_empty(), "the prompt is empty");
+    let text = if parts.concat().trim().is_empty() {
+        "(an image)".to_owned()
+    } else {
+        parts.join("\n")
+    };
+    ensure!(
+        !parts.concat().trim().is_empty() || !images.is_empty(),
+        "the prompt is empty"
+    );
     Ok(Message { text, images })
 }
 

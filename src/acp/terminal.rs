@@ -39,7 +39,11 @@ pub struct Terminals {
 }
 
 impl Terminals {
-    pub fn listen(paths: &Paths, conversation: &ConversationId, key_variables: Vec<String>) -> Result<Self> {
+    pub fn listen(
+        paths: &Paths,
+        conversation: &ConversationId,
+        key_variables: Vec<String>,
+    ) -> Result<Self> {
         let path = paths.editor_socket(conversation);
         let listener = socket::listen(&path)?;
         listener.set_nonblocking(true)?;
@@ -77,9 +81,14 @@ impl Terminals {
         editor: &Editor,
         orders: &WeakUnboundedSender<Order>,
     ) -> Result<()> {
-        let spec: Spec = Inbox::default().read(helper).await.context("no command came")?;
-        let (inherited, (command, args)) =
-            (process::own_env(), spec.argv.split_first().context("the command is empty")?);
+        let spec: Spec = Inbox::default()
+            .read(helper)
+            .await
+            .context("no command came")?;
+        let (inherited, (command, args)) = (
+            process::own_env(),
+            spec.argv.split_first().context("the command is empty")?,
+        );
         // The terminal has the editor's environment. Only perch's additions are sent, and its keys blanked.
         let added = spec
             .env
@@ -95,18 +104,27 @@ impl Terminals {
             .collect();
         let create = json!({"sessionId": self.conversation, "command": command, "args": args, "env": env, "cwd": spec.cwd, "outputByteLimit": KEPT_BYTES});
         let id = json!(
-            editor.send_request(typed::<CreateTerminalRequest>(create)?).block_task().await?.terminal_id
+            editor
+                .send_request(typed::<CreateTerminalRequest>(create)?)
+                .block_task()
+                .await?
+                .terminal_id
         );
         let (terminal, session) = (
             json!({"sessionId": self.conversation, "terminalId": id}),
-            spec.env.get("PERCH_SESSION_ID").and_then(|id| id.parse().ok()),
+            spec.env
+                .get("PERCH_SESSION_ID")
+                .and_then(|id| id.parse().ok()),
         );
         orders
             .upgrade()
             .zip(session)
             .map(|(orders, session)| orders.send(Order::ShowTerminal(SessionId(session), id)));
         let followed = follow(helper, editor, &terminal).await;
-        editor.send_request(typed::<ReleaseTerminalRequest>(terminal)?).block_task().await?;
+        editor
+            .send_request(typed::<ReleaseTerminalRequest>(terminal)?)
+            .block_task()
+            .await?;
         followed
     }
 }
@@ -114,7 +132,11 @@ impl Terminals {
 impl Drop for Terminals {
     fn drop(&mut self) {
         // A conversation that was loaded again has put its own socket there.
-        if self.path.metadata().is_ok_and(|file| file.ino() == self.inode) {
+        if self
+            .path
+            .metadata()
+            .is_ok_and(|file| file.ino() == self.inode)
+        {
             let _ = std::fs::remove_file(&self.path);
         }
     }
@@ -122,7 +144,9 @@ impl Drop for Terminals {
 
 async fn follow(helper: &mut UnixStream, editor: &Editor, terminal: &Value) -> Result<()> {
     let mut exited = std::pin::pin!(
-        editor.send_request(typed::<WaitForTerminalExitRequest>(terminal.clone())?).block_task()
+        editor
+            .send_request(typed::<WaitForTerminalExitRequest>(terminal.clone())?)
+            .block_task()
     );
     let mut seen = String::new();
     loop {
@@ -132,20 +156,28 @@ async fn follow(helper: &mut UnixStream, editor: &Editor, terminal: &Value) -> R
             // The helper has gone, so the session was killed.
             _ = helper.read_u8() => return Ok(editor.send_request(typed::<KillTerminalRequest>(terminal.clone())?).block_task().await.map(drop)?),
         };
-        let output =
-            editor.send_request(typed::<TerminalOutputRequest>(terminal.clone())?).block_task().await?.output;
+        let output = editor
+            .send_request(typed::<TerminalOutputRequest>(terminal.clone())?)
+            .block_task()
+            .await?
+            .output;
         let overlap = text::tail(&seen, OVERLAP_BYTES);
         let start = if output.starts_with(&seen) {
             seen.len()
         } else {
-            output.rfind(overlap).map_or(0, |index| index + overlap.len())
+            output
+                .rfind(overlap)
+                .map_or(0, |index| index + overlap.len())
         };
         tell(helper, &FromEditor::Output(output[start..].to_owned())).await;
         seen = output;
         if let Some(exit) = exit {
             tell(
                 helper,
-                &FromEditor::Exit(exit.exit_code.map_or(u8::MAX, |code| code.try_into().unwrap_or(u8::MAX))),
+                &FromEditor::Exit(
+                    exit.exit_code
+                        .map_or(u8::MAX, |code| code.try_into().unwrap_or(u8::MAX)),
+                ),
             )
             .await;
             return Ok(());
@@ -154,5 +186,7 @@ async fn follow(helper: &mut UnixStream, editor: &Editor, terminal: &Value) -> R
 }
 
 async fn tell(helper: &mut UnixStream, message: &FromEditor) {
-    let _ = helper.write_all(&wire::encode(message).unwrap_or_default()).await;
+    let _ = helper
+        .write_all(&wire::encode(message).unwrap_or_default())
+        .await;
 }

@@ -26,7 +26,10 @@ pub struct Updates {
 
 impl Updates {
     pub fn new(workspace: PathBuf) -> Self {
-        Self { workspace, ..Self::default() }
+        Self {
+            workspace,
+            ..Self::default()
+        }
     }
 
     pub fn of_live(&mut self, live: Live) -> Option<Value> {
@@ -36,8 +39,10 @@ impl Updates {
             Live::ReasoningDelta { text } => chunk("agent_thought_chunk", &text),
             Live::Reply { text, .. } => remark(&text),
             Live::Progress { session, output } => {
-                let id =
-                    self.sessions.get(&session).filter(|id| self.calls.get(id).is_some_and(Vec::is_empty))?;
+                let id = self
+                    .sessions
+                    .get(&session)
+                    .filter(|id| self.calls.get(id).is_some_and(Vec::is_empty))?;
                 Some(
                     json!({"sessionUpdate": "tool_call_update", "toolCallId": id, "content": [verbatim(&output)]}),
                 )
@@ -48,7 +53,9 @@ impl Updates {
 
     pub fn of_record(&mut self, Record { event, agent, .. }: Record) -> Vec<Value> {
         let update = match event {
-            Event::UserMessage(message) if agent.is_none() => chunk("user_message_chunk", &message.text),
+            Event::UserMessage(message) if agent.is_none() => {
+                chunk("user_message_chunk", &message.text)
+            }
             Event::Assistant(reply) => {
                 let is_new = agent.is_none() && !std::mem::take(&mut self.was_streamed);
                 let words = [
@@ -58,24 +65,43 @@ impl Updates {
                 .into_iter()
                 .flatten()
                 .filter(|_| is_new);
-                self.calls.extend(reply.calls.iter().map(|call| (unique(agent, &call.id), Vec::new())));
-                return words.chain(reply.calls.iter().map(|call| announce(agent, call))).collect();
+                self.calls.extend(
+                    reply
+                        .calls
+                        .iter()
+                        .map(|call| (unique(agent, &call.id), Vec::new())),
+                );
+                return words
+                    .chain(reply.calls.iter().map(|call| announce(agent, call)))
+                    .collect();
             }
-            Event::SessionStarted { session, call_id: Some(id) } => {
+            Event::SessionStarted {
+                session,
+                call_id: Some(id),
+            } => {
                 self.sessions.insert(session.id, unique(agent, &id));
-                self.terminals.remove(&session.id).and_then(|terminal| self.of_terminal(session.id, terminal))
+                self.terminals
+                    .remove(&session.id)
+                    .and_then(|terminal| self.of_terminal(session.id, terminal))
             }
-            Event::FileChanged { path, diff, call_id: Some(id) } => {
+            Event::FileChanged {
+                path,
+                diff,
+                call_id: Some(id),
+            } => {
                 let (old, new) = sides(&diff);
                 let diff = json!({"type": "diff", "path": self.workspace.join(path), "oldText": old, "newText": new});
                 // An update replaces all of a call's content, so the diffs go together with its result.
-                self.calls.entry(unique(agent, &id)).and_modify(|content| content.push(diff));
+                self.calls
+                    .entry(unique(agent, &id))
+                    .and_modify(|content| content.push(diff));
                 None
             }
             Event::ToolResult(result) => {
                 let id = unique(agent, &result.call_id);
                 let mut content = self.calls.remove(&id).unwrap_or_default();
-                content.extend((content.is_empty() || result.failed).then(|| verbatim(&result.text)));
+                content
+                    .extend((content.is_empty() || result.failed).then(|| verbatim(&result.text)));
                 Some(
                     json!({"sessionUpdate": "tool_call_update", "toolCallId": id, "status": if result.failed { "failed" } else { "completed" }, "content": content}),
                 )
@@ -87,7 +113,9 @@ impl Updates {
                     .collect();
                 Some(json!({"sessionUpdate": "plan", "entries": entries}))
             }
-            Event::Receipt { receipt, .. } if receipt.count == 1 => remark(&receipt.lines().join(" ")),
+            Event::Receipt { receipt, .. } if receipt.count == 1 => {
+                remark(&receipt.lines().join(" "))
+            }
             Event::Notice { text, .. } => remark(&text),
             Event::TurnEnded { .. } => {
                 self.was_streamed = false;
@@ -142,19 +170,24 @@ fn announce(agent: Option<AgentId>, call: &ToolCall) -> Value {
         "edit_file" | "apply_patch" => "edit",
         _ => "other",
     };
-    let title = arguments["cmd"]
-        .as_str()
-        .map_or_else(|| format!("{name} {}", arguments["path"].as_str().unwrap_or_default()), String::from);
+    let title = arguments["cmd"].as_str().map_or_else(
+        || format!("{name} {}", arguments["path"].as_str().unwrap_or_default()),
+        String::from,
+    );
     json!({"sessionUpdate": "tool_call", "toolCallId": unique(agent, &call.id), "title": text::one_line(&title, 200), "kind": kind, "status": "in_progress", "rawInput": arguments})
 }
 
 fn chunk(kind: &str, text: &str) -> Option<Value> {
-    (!text.is_empty()).then(|| json!({"sessionUpdate": kind, "content": {"type": "text", "text": text}}))
+    (!text.is_empty())
+        .then(|| json!({"sessionUpdate": kind, "content": {"type": "text", "text": text}}))
 }
 
 /// perch's own words, set apart from the model's.
 pub fn remark(text: &str) -> Option<Value> {
-    chunk("agent_message_chunk", &format!("\n\n{}", fenced("text", &text::visible(text))))
+    chunk(
+        "agent_message_chunk",
+        &format!("\n\n{}", fenced("text", &text::visible(text))),
+    )
 }
 
 /// Editors read text as Markdown, which could hide part of a command.
@@ -165,7 +198,13 @@ fn verbatim(text: &str) -> Value {
 /// The lines of a diff as they were, for a file that was there, and as they are.
 fn sides(diff: &str) -> (Option<String>, String) {
     let side = |sign: char| {
-        diff.split_inclusive('\n').skip(2).filter_map(|line| line.strip_prefix([' ', sign])).collect()
+        diff.split_inclusive('\n')
+            .skip(2)
+            .filter_map(|line| line.strip_prefix([' ', sign]))
+            .collect()
     };
-    ((!diff.starts_with("--- /dev/null")).then(|| side('-')), side('+'))
+    (
+        (!diff.starts_with("--- /dev/null")).then(|| side('-')),
+        side('+'),
+    )
 }

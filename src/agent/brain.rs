@@ -34,7 +34,10 @@ impl Brain {
 
     pub fn context_window(&self) -> u64 {
         let stated = || Some(self.provider.model()?.context_window);
-        self.learned_window.get().or_else(stated).unwrap_or(self.provider.endpoint().spare_context_window)
+        self.learned_window
+            .get()
+            .or_else(stated)
+            .unwrap_or(self.provider.endpoint().spare_context_window)
     }
 
     pub fn tokens(&self, bytes: usize) -> u64 {
@@ -56,8 +59,12 @@ impl Brain {
             .filter(|number| *number >= MIN_CONTEXT_WINDOW.max(self.tokens(refused_bytes) / 3))
             .min();
         let below_refused = self.tokens(refused_bytes) * 9 / 10;
-        let window = named.unwrap_or(u64::MAX).min(below_refused).min(self.context_window());
-        self.learned_window.set(Some(window.max(MIN_CONTEXT_WINDOW)));
+        let window = named
+            .unwrap_or(u64::MAX)
+            .min(below_refused)
+            .min(self.context_window());
+        self.learned_window
+            .set(Some(window.max(MIN_CONTEXT_WINDOW)));
     }
 
     /// Learns how the server counts. Gives a warning, once, if it seems to have cut the prompt.
@@ -87,7 +94,10 @@ impl Brain {
 
     /// What to tell the person, if the window is too small to work in.
     pub fn cramped(&self) -> Option<String> {
-        let model = self.provider.model().filter(|model| model.context_window < WORKABLE_WINDOW)?;
+        let model = self
+            .provider
+            .model()
+            .filter(|model| model.context_window < WORKABLE_WINDOW)?;
         let fix = match model.vendor {
             _ if model.is_window_set => {
                 "That is the context_window in your settings; raise it if the model has more"

@@ -20,16 +20,23 @@ impl Agent {
         let run = async |call: &ToolCall| {
             let origin = worker.id.map_or(Origin::MainAgent, Origin::SubAgent);
             let context = Context {
-                call: Call { id: Some(call.id.clone()), origin, cancel: worker.cancel.clone() },
+                call: Call {
+                    id: Some(call.id.clone()),
+                    origin,
+                    cancel: worker.cancel.clone(),
+                },
                 context_window: brain.context_window(),
                 sub_agents: worker.id.is_none().then_some(self),
             };
             let result = worker.tools.run(call, &context).await;
-            self.journal.record(worker.id, Event::ToolResult(result.clone()));
+            self.journal
+                .record(worker.id, Event::ToolResult(result.clone()));
             result
         };
         let mut results = Vec::new();
-        for together in calls.chunk_by(|one, next| tools::may_overlap(one) && tools::may_overlap(next)) {
+        for together in
+            calls.chunk_by(|one, next| tools::may_overlap(one) && tools::may_overlap(next))
+        {
             results.extend(join_all(together.iter().map(&run)).await);
         }
         results

@@ -20,23 +20,46 @@ impl Agent {
     pub async fn describe_context(&self) -> Result<String> {
         let (brain, cancel) = (self.brain()?, CancellationToken::new());
         let model = self.learn_model(&brain).await?;
-        let preamble = self.preamble(&Worker { id: None, tools: &self.tools, cancel: &cancel }).await?;
+        let preamble = self
+            .preamble(&Worker {
+                id: None,
+                tools: &self.tools,
+                cancel: &cancel,
+            })
+            .await?;
         let records = self.journal.records();
         let omissions = Repairs::default().omissions(&records, None, model);
-        let mut parts: Vec<(String, usize)> =
-            preamble.sections.iter().map(|section| (section.name.clone(), section.text.len())).collect();
+        let mut parts: Vec<(String, usize)> = preamble
+            .sections
+            .iter()
+            .map(|section| (section.name.clone(), section.text.len()))
+            .collect();
         let mut tools: BTreeMap<Option<&str>, Vec<usize>> = BTreeMap::new();
-        for tool in preamble.tools.iter().filter(|tool| !omissions.has_tool(&tool.name)) {
-            let server = tool.name.strip_prefix(MCP_PREFIX).and_then(|name| name.split("__").next());
+        for tool in preamble
+            .tools
+            .iter()
+            .filter(|tool| !omissions.has_tool(&tool.name))
+        {
+            let server = tool
+                .name
+                .strip_prefix(MCP_PREFIX)
+                .and_then(|name| name.split("__").next());
             tools.entry(server).or_default().push(tool_bytes(tool));
         }
         for (server, sizes) in tools {
-            let owner = server.map_or("perch".to_owned(), |server| format!("the MCP server {server}"));
-            parts.push((format!("{} of {owner}", count(sizes.len(), "tool")), sizes.iter().sum()));
+            let owner = server.map_or("perch".to_owned(), |server| {
+                format!("the MCP server {server}")
+            });
+            parts.push((
+                format!("{} of {owner}", count(sizes.len(), "tool")),
+                sizes.iter().sum(),
+            ));
         }
         parts.extend(history_parts(&History::without(&records, None, &omissions)));
-        let (used, window) =
-            (brain.tokens(parts.iter().map(|(_, bytes)| bytes).sum()), brain.context_window());
+        let (used, window) = (
+            brain.tokens(parts.iter().map(|(_, bytes)| bytes).sum()),
+            brain.context_window(),
+        );
         let mut text = format!(
             "About {used} of {window} tokens ({}%). Room is made at {:.0}%.\n",
             used * 100 / window.max(1),
@@ -50,8 +73,12 @@ impl Agent {
 }
 
 fn history_parts(history: &History) -> [(String, usize); 3] {
-    let mut parts = ["Your messages, and perch's notes", "The model's replies", "Tool results"]
-        .map(|name| (name.to_owned(), 0));
+    let mut parts = [
+        "Your messages, and perch's notes",
+        "The model's replies",
+        "Tool results",
+    ]
+    .map(|name| (name.to_owned(), 0));
     for item in &history.items {
         let part = match item {
             Item::User(_) => 0,
@@ -65,12 +92,29 @@ fn history_parts(history: &History) -> [(String, usize); 3] {
 
 fn describe_model(Model { name, facts, .. }: &Model) -> String {
     let known = [
-        facts.context_window.is_none().then(|| "its window is a guess".to_owned()),
-        facts.max_output_tokens.map(|limit| format!("writes up to {limit} tokens")),
-        facts.vision.map(|sees| if sees { "sees images" } else { "sees no images" }.to_owned()),
         facts
-            .reasoning
-            .map(|kind| if kind == Reasoning::None { "does not reason" } else { "reasons" }.to_owned()),
+            .context_window
+            .is_none()
+            .then(|| "its window is a guess".to_owned()),
+        facts
+            .max_output_tokens
+            .map(|limit| format!("writes up to {limit} tokens")),
+        facts.vision.map(|sees| {
+            if sees {
+                "sees images"
+            } else {
+                "sees no images"
+            }
+            .to_owned()
+        }),
+        facts.reasoning.map(|kind| {
+            if kind == Reasoning::None {
+                "does not reason"
+            } else {
+                "reasons"
+            }
+            .to_owned()
+        }),
         Some(match facts.price {
             Some(price) => format!(
                 "${} in and ${} out for a million tokens",
@@ -80,7 +124,10 @@ fn describe_model(Model { name, facts, .. }: &Model) -> String {
             None => "price not known".to_owned(),
         }),
     ];
-    format!("{name}: {}.", known.into_iter().flatten().collect::<Vec<_>>().join("; "))
+    format!(
+        "{name}: {}.",
+        known.into_iter().flatten().collect::<Vec<_>>().join("; ")
+    )
 }
 
 /// A price for one token, times a million, has a long tail.
@@ -90,17 +137,28 @@ fn rounded(price: f64) -> f64 {
 
 fn describe_spending(records: &[Record]) -> String {
     let all = || {
-        records
-            .iter()
-            .filter_map(|record| if let Event::Usage(usage) = &record.event { Some(usage) } else { None })
+        records.iter().filter_map(|record| {
+            if let Event::Usage(usage) = &record.event {
+                Some(usage)
+            } else {
+                None
+            }
+        })
     };
     let input = all().fold(0, |sum: u64, usage| sum.saturating_add(usage.input_tokens));
     let cached = all().fold(0, |sum: u64, usage| sum.saturating_add(usage.cached_tokens));
-    let cost = all().filter_map(|usage| usage.cost_usd).reduce(|sum, cost| sum + cost);
-    let cost = cost.map(|cost| format!(", for {}", dollars(cost))).unwrap_or_default();
+    let cost = all()
+        .filter_map(|usage| usage.cost_usd)
+        .reduce(|sum, cost| sum + cost);
+    let cost = cost
+        .map(|cost| format!(", for {}", dollars(cost)))
+        .unwrap_or_default();
     match cached.saturating_mul(100).checked_div(input) {
         Some(share) => {
-            format!("\nSo far {}{cost}; {share}% of their input was cached.", count(all().count(), "request"))
+            format!(
+                "\nSo far {}{cost}; {share}% of their input was cached.",
+                count(all().count(), "request")
+            )
         }
         None => String::new(),
     }

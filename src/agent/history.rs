@@ -50,8 +50,8 @@ impl History {
             history.add_note(0, summary);
         }
         let (refused, mut has_withheld_calls) = (refused_stretches(own()), false);
-        for Record { seq, event, .. } in
-            own().skip_while(|record| compacted.is_some_and(|(_, keep_from)| record.seq < keep_from))
+        for Record { seq, event, .. } in own()
+            .skip_while(|record| compacted.is_some_and(|(_, keep_from)| record.seq < keep_from))
         {
             let was_refused = || refused.iter().any(|stretch| stretch.contains(seq));
             match event {
@@ -61,7 +61,8 @@ impl History {
                     has_withheld_calls = true;
                     history.add_note(*seq, CALLS_WITHHELD);
                 }
-                Event::UserMessage(_) | Event::Note { .. } | Event::Assistant(_) if was_refused() => {}
+                Event::UserMessage(_) | Event::Note { .. } | Event::Assistant(_)
+                    if was_refused() => {}
                 Event::UserMessage(message)
                     if !message.images.is_empty() && omissions.has_images_at(*seq) =>
                 {
@@ -71,9 +72,13 @@ impl History {
                 Event::UserMessage(message) => history.add_message(*seq, message),
                 Event::Note { text } => history.add_note(*seq, text),
                 Event::Assistant(reply)
-                    if !reply.refused && (!reply.text.trim().is_empty() || !reply.calls.is_empty()) =>
+                    if !reply.refused
+                        && (!reply.text.trim().is_empty() || !reply.calls.is_empty()) =>
                 {
-                    let replay = reply.replay.clone().filter(|_| !omissions.has_reasoning_at(*seq));
+                    let replay = reply
+                        .replay
+                        .clone()
+                        .filter(|_| !omissions.has_reasoning_at(*seq));
                     let sent = Reply {
                         text: reply.text.clone(),
                         calls: reply.calls.clone(),
@@ -92,7 +97,9 @@ impl History {
                     image: None,
                     ..result.clone()
                 }),
-                Event::ToolResult(result) if result.image.is_some() && omissions.has_images_at(*seq) => {
+                Event::ToolResult(result)
+                    if result.image.is_some() && omissions.has_images_at(*seq) =>
+                {
                     history.lacks_images = true;
                     let text = format!("{}{IMAGE_LEFT_OUT}", result.text);
                     history.put_result(ToolResult {
@@ -103,9 +110,9 @@ impl History {
                     });
                 }
                 Event::ToolResult(result) => history.put_result(result.clone()),
-                Event::Trimmed { results } => {
-                    results.iter().for_each(|result| history.put_result(result.clone()))
-                }
+                Event::Trimmed { results } => results
+                    .iter()
+                    .for_each(|result| history.put_result(result.clone())),
                 // What has been sent is only added to, so that the server's cache of it holds.
                 Event::Assistant(_) | Event::TurnEnded { .. } => history.words_start = None,
                 _ => {}
@@ -119,8 +126,7 @@ impl History {
     }
 
     fn put_result(&mut self, result: ToolResult) {
-        let is_its_place =
-            |item: &&mut Item| matches!(item, Item::Result(place) if place.call_id == result.call_id);
+        let is_its_place = |item: &&mut Item| matches!(item, Item::Result(place) if place.call_id == result.call_id);
         if let Some(place) = self.items.iter_mut().rev().find(is_its_place) {
             *place = Item::Result(result);
         }
@@ -151,8 +157,13 @@ impl History {
     /// There is one system message, at the start, so perch's own words come marked in the person's.
     /// The person keeps the last word.
     fn add_note(&mut self, seq: u64, text: &str) {
-        let note = format!("[From perch, not the person]\n{}\n[End of note]", text.trim_end());
-        if let (Some(start), Some(Item::User(message))) = (&mut self.words_start, self.items.last_mut()) {
+        let note = format!(
+            "[From perch, not the person]\n{}\n[End of note]",
+            text.trim_end()
+        );
+        if let (Some(start), Some(Item::User(message))) =
+            (&mut self.words_start, self.items.last_mut())
+        {
             message.text.insert_str(*start, &format!("{note}\n\n"));
             *start += note.len() + 2;
         } else {
@@ -174,7 +185,9 @@ pub fn refused_stretches<'a>(records: impl Iterator<Item = &'a Record>) -> Vec<R
     for Record { seq, event, .. } in records {
         match event {
             Event::Assistant(reply) if reply.refused => {
-                let start = run_start.filter(|start| *start < turn_start).unwrap_or(after_reply);
+                let start = run_start
+                    .filter(|start| *start < turn_start)
+                    .unwrap_or(after_reply);
                 pending = Some(start..*seq);
                 run_start.get_or_insert(turn_start);
             }
@@ -205,11 +218,15 @@ pub fn has_image(item: &Item) -> bool {
 
 /// The agent's look at the workspace, unless it has taken none since its last compaction.
 pub fn briefing(records: &[Record], agent: Option<AgentId>) -> Option<String> {
-    records.iter().rev().filter(|record| record.agent == agent).find_map(|record| match &record.event {
-        Event::Briefing { text } => Some(Some(text.clone())),
-        Event::Compacted { .. } => Some(None),
-        _ => None,
-    })?
+    records
+        .iter()
+        .rev()
+        .filter(|record| record.agent == agent)
+        .find_map(|record| match &record.event {
+            Event::Briefing { text } => Some(Some(text.clone())),
+            Event::Compacted { .. } => Some(None),
+            _ => None,
+        })?
 }
 
 /// Roughly what the item adds to a request.
@@ -219,19 +236,29 @@ pub fn bytes(item: &Item) -> usize {
             Item::User(message) => message.text.len() + message.images.len() * IMAGE_BYTES,
             Item::Assistant(reply) => {
                 reply.text.len()
-                    + reply.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum::<usize>()
+                    + reply
+                        .calls
+                        .iter()
+                        .map(|call| call.name.len() + call.arguments.len())
+                        .sum::<usize>()
             }
             Item::Result(result) => result.text.len() + result.image.iter().count() * IMAGE_BYTES,
         }
 }
 
 fn cut_off(call_id: &CallId, session: Option<SessionId>) -> ToolResult {
-    let session = session.map(|id| format!(" It started session {id}; poll that to see how it went."));
+    let session =
+        session.map(|id| format!(" It started session {id}; poll that to see how it went."));
     let text = format!(
         "Interrupted: perch stopped before this call returned, so it may have run in part.{}",
         session.unwrap_or_default()
     );
-    ToolResult { call_id: call_id.clone(), text, failed: true, image: None }
+    ToolResult {
+        call_id: call_id.clone(),
+        text,
+        failed: true,
+        image: None,
+    }
 }
 
 /// What the main agent said last in its latest turn.
@@ -241,9 +268,13 @@ pub fn last_answer(records: &[Record]) -> String {
         .rev()
         .filter(|record| record.agent.is_none())
         .take_while(|record| record.event != Event::TurnStarted);
-    turn.filter_map(
-        |record| if let Event::Assistant(reply) = &record.event { Some(reply.text.clone()) } else { None },
-    )
+    turn.filter_map(|record| {
+        if let Event::Assistant(reply) = &record.event {
+            Some(reply.text.clone())
+        } else {
+            None
+        }
+    })
     .next()
     .unwrap_or_default()
 }
@@ -251,12 +282,17 @@ pub fn last_answer(records: &[Record]) -> String {
 /// The messages that wait for the main agent's next step.
 pub fn queued(records: &[Record]) -> Vec<Message> {
     let recent = records.iter().rev().take_while(|record| {
-        !matches!(record.event, Event::QueueEmptied | Event::UserMessage(_)) || record.agent.is_some()
+        !matches!(record.event, Event::QueueEmptied | Event::UserMessage(_))
+            || record.agent.is_some()
     });
     let mut waiting: Vec<Message> = recent
-        .filter_map(
-            |record| if let Event::Queued(message) = &record.event { Some(message.clone()) } else { None },
-        )
+        .filter_map(|record| {
+            if let Event::Queued(message) = &record.event {
+                Some(message.clone())
+            } else {
+                None
+            }
+        })
         .collect();
     waiting.reverse();
     waiting
@@ -267,27 +303,43 @@ pub fn close_what_was_left_open(journal: &Journal) {
     let (mut calls, mut cards, mut is_in_turn) = (BTreeMap::new(), BTreeMap::new(), false);
     for Record { agent, event, .. } in journal.records().iter() {
         match event {
-            Event::Assistant(reply) => {
-                calls.extend(reply.calls.iter().map(|call| ((*agent, call.id.clone()), None)))
-            }
-            Event::SessionStarted { session, call_id: Some(id) } => {
-                _ = calls.insert((*agent, id.clone()), Some(session.id))
-            }
+            Event::Assistant(reply) => calls.extend(
+                reply
+                    .calls
+                    .iter()
+                    .map(|call| ((*agent, call.id.clone()), None)),
+            ),
+            Event::SessionStarted {
+                session,
+                call_id: Some(id),
+            } => _ = calls.insert((*agent, id.clone()), Some(session.id)),
             Event::ToolResult(result) => _ = calls.remove(&(*agent, result.call_id.clone())),
             Event::ApprovalRequested { card } => _ = cards.insert(card.id, *agent),
             Event::ApprovalSettled { card, .. } => _ = cards.remove(card),
-            Event::TurnStarted | Event::TurnEnded { .. } => is_in_turn = *event == Event::TurnStarted,
+            Event::TurnStarted | Event::TurnEnded { .. } => {
+                is_in_turn = *event == Event::TurnStarted
+            }
             _ => {}
         }
     }
     cards.into_iter().for_each(|(card, agent)| {
-        journal
-            .record(agent, Event::ApprovalSettled { card, verdict: Verdict::refused_by(Decider::Withdrawn) })
+        journal.record(
+            agent,
+            Event::ApprovalSettled {
+                card,
+                verdict: Verdict::refused_by(Decider::Withdrawn),
+            },
+        )
     });
-    calls
-        .into_iter()
-        .for_each(|((agent, id), session)| journal.record(agent, Event::ToolResult(cut_off(&id, session))));
+    calls.into_iter().for_each(|((agent, id), session)| {
+        journal.record(agent, Event::ToolResult(cut_off(&id, session)))
+    });
     if is_in_turn {
-        journal.record(None, Event::TurnEnded { outcome: TurnOutcome::Interrupted });
+        journal.record(
+            None,
+            Event::TurnEnded {
+                outcome: TurnOutcome::Interrupted,
+            },
+        );
     }
 }

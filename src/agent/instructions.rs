@@ -27,39 +27,79 @@ pub struct Section {
 pub async fn sections(orchestrator: &Orchestrator) -> Result<Vec<Section>> {
     let settings = orchestrator.settings();
     let site = settings.site().await?;
-    let mut sections =
-        vec![Section { name: "perch's instructions".to_owned(), text: own_words(&settings, site) }];
+    let mut sections = vec![Section {
+        name: "perch's instructions".to_owned(),
+        text: own_words(&settings, site),
+    }];
     // The person's own file is on their own machine, where no command can have changed it.
-    let mut reader = Reader { profile: None, warnings: site.warnings.clone() };
-    for (file, text) in
-        reader.instructions_in(&orchestrator.paths.config_dir).iter().chain(&site.instructions)
+    let mut reader = Reader {
+        profile: None,
+        warnings: site.warnings.clone(),
+    };
+    for (file, text) in reader
+        .instructions_in(&orchestrator.paths.config_dir)
+        .iter()
+        .chain(&site.instructions)
     {
         let name = file.display().to_string();
-        sections.push(Section { text: format!("\nThe person's instructions in {name}:\n{text}\n"), name });
+        sections.push(Section {
+            text: format!("\nThe person's instructions in {name}:\n{text}\n"),
+            name,
+        });
     }
-    reader.warnings.into_iter().for_each(|warning| orchestrator.say_once(Level::Warning, warning));
+    reader
+        .warnings
+        .into_iter()
+        .for_each(|warning| orchestrator.say_once(Level::Warning, warning));
     if !site.skills.is_empty() {
-        let mut text = "\nSkills. When one fits the task, read its file first and follow it:\n".to_owned();
-        for Skill { name, description, file } in &site.skills {
+        let mut text =
+            "\nSkills. When one fits the task, read its file first and follow it:\n".to_owned();
+        for Skill {
+            name,
+            description,
+            file,
+        } in &site.skills
+        {
             writeln!(text, "- {name} ({}): {description}", file.display())?;
         }
-        sections.push(Section { name: "The list of skills".to_owned(), text });
+        sections.push(Section {
+            name: "The list of skills".to_owned(),
+            text,
+        });
     }
     Ok(sections)
 }
 
-fn own_words(settings: &Settings, Site { workspace, shell, os, .. }: &Site) -> String {
+fn own_words(
+    settings: &Settings,
+    Site {
+        workspace,
+        shell,
+        os,
+        ..
+    }: &Site,
+) -> String {
     let config = &settings.config;
     let carries = match config.backend {
         BackendKind::Local => "Each command starts afresh in the workspace.",
-        BackendKind::LocalPersistent => "cd, exports and functions carry from one command to the next.",
+        BackendKind::LocalPersistent => {
+            "cd, exports and functions carry from one command to the next."
+        }
         BackendKind::Editor => "Commands run in the editor's terminal, and take no input.",
     };
     let workspace = workspace.display();
     let sandbox = spelling(config.sandbox_mode);
     let policy = spelling(config.approval_policy);
-    let denials = if config.sandbox_mode == SandboxMode::DangerFullAccess { "" } else { DENIALS };
-    let escalation = if settings.can_escalate() { ESCALATION } else { "" };
+    let denials = if config.sandbox_mode == SandboxMode::DangerFullAccess {
+        ""
+    } else {
+        DENIALS
+    };
+    let escalation = if settings.can_escalate() {
+        ESCALATION
+    } else {
+        ""
+    };
     format!(
         "{BASE}\nWorkspace: {workspace}\nShell: {shell} on {os}. {carries}\nSandbox: {sandbox}. Approvals: {policy}.{denials}{escalation}\n"
     )

@@ -86,13 +86,17 @@ impl Agent {
         self.instructions.take();
         let config = &self.orchestrator.settings().config;
         let endpoint = config.endpoint(&self.orchestrator.paths);
-        let reviewer = endpoint.as_ref().ok().filter(|_| config.review != Review::Off).map(|endpoint| {
-            Rc::new(reviewer::ModelReviewer::new(
-                endpoint.clone(),
-                config.review_model.clone(),
-                Rc::clone(&self.journal),
-            )) as Rc<dyn Reviewer>
-        });
+        let reviewer = endpoint
+            .as_ref()
+            .ok()
+            .filter(|_| config.review != Review::Off)
+            .map(|endpoint| {
+                Rc::new(reviewer::ModelReviewer::new(
+                    endpoint.clone(),
+                    config.review_model.clone(),
+                    Rc::clone(&self.journal),
+                )) as Rc<dyn Reviewer>
+            });
         self.orchestrator.desk.reviewer.replace(reviewer);
         // The same model keeps its key, and what has been learned of it.
         let brain = endpoint.map(|endpoint| match self.brain() {
@@ -103,12 +107,19 @@ impl Agent {
     }
 
     fn brain(&self) -> Result<Rc<Brain>> {
-        self.brain.borrow().clone().map_err(|reason| anyhow!(reason))
+        self.brain
+            .borrow()
+            .clone()
+            .map_err(|reason| anyhow!(reason))
     }
 
     /// Asks a server on this machine about its model ahead of the first message. Others are left alone until then.
     pub async fn warm_up(&self) {
-        if let Some(brain) = self.brain().ok().filter(|brain| brain.provider.is_on_this_machine()) {
+        if let Some(brain) = self
+            .brain()
+            .ok()
+            .filter(|brain| brain.provider.is_on_this_machine())
+        {
             let _ = self.learn_model(&brain).await;
         }
     }
@@ -116,8 +127,10 @@ impl Agent {
     /// The model's name, or the provider's until that is known; and its context window.
     pub fn model(&self) -> Option<(String, u64)> {
         let brain = self.brain().ok()?;
-        let name =
-            brain.provider.model().map_or_else(|| brain.provider.endpoint().name.clone(), |model| model.name);
+        let name = brain.provider.model().map_or_else(
+            || brain.provider.endpoint().name.clone(),
+            |model| model.name,
+        );
         Some((name, brain.context_window()))
     }
 
@@ -130,7 +143,9 @@ impl Agent {
     /// Whether the model had the last word.
     pub fn has_answered(&self) -> bool {
         matches!(
-            history::History::of(&self.journal.records(), None).items.last(),
+            history::History::of(&self.journal.records(), None)
+                .items
+                .last(),
             None | Some(Item::Assistant(_))
         )
     }
@@ -151,7 +166,13 @@ impl Agent {
             *self.brain.borrow_mut() = Ok(Rc::new(Brain::new(brain.provider.endpoint().clone())));
         }
         self.terms.borrow_mut().begin_turn();
-        let worked = self.work(&Worker { id: None, tools: &self.tools, cancel }).await;
+        let worked = self
+            .work(&Worker {
+                id: None,
+                tools: &self.tools,
+                cancel,
+            })
+            .await;
         if queued(&self.journal.records()).is_empty() {
             self.terms.take();
         }
@@ -172,9 +193,19 @@ impl Agent {
 
     /// Runs one call for another agent, and records it as the model's own would be.
     pub async fn lend(&self, call: ToolCall, cancel: CancellationToken) {
-        self.journal.record(None, Event::Assistant(Reply { calls: vec![call.clone()], ..Reply::default() }));
+        self.journal.record(
+            None,
+            Event::Assistant(Reply {
+                calls: vec![call.clone()],
+                ..Reply::default()
+            }),
+        );
         let context = Context {
-            call: Call { id: Some(call.id.clone()), origin: Origin::MainAgent, cancel },
+            call: Call {
+                id: Some(call.id.clone()),
+                origin: Origin::MainAgent,
+                cancel,
+            },
             context_window: u64::MAX,
             sub_agents: None,
         };
@@ -187,10 +218,18 @@ impl Agent {
     }
 
     pub async fn run_compaction(&self, cancel: &CancellationToken) -> TurnOutcome {
-        let worker = Worker { id: None, tools: &self.tools, cancel };
+        let worker = Worker {
+            id: None,
+            tools: &self.tools,
+            cancel,
+        };
         let compacted = async {
-            if !self.compact(&*self.brain()?, &worker, compaction::Keep::LastTurn).await? {
-                self.journal.notice(Level::Info, "There is nothing to compact yet.");
+            if !self
+                .compact(&*self.brain()?, &worker, compaction::Keep::LastTurn)
+                .await?
+            {
+                self.journal
+                    .notice(Level::Info, "There is nothing to compact yet.");
             }
             Ok(())
         };
@@ -201,9 +240,10 @@ impl Agent {
     async fn work(&self, worker: &Worker<'_>) -> Result<String> {
         let (mut repetitions, mut cut_replies) = (Repetitions::default(), 0);
         loop {
-            self.terms
-                .borrow_mut()
-                .allow_step(&self.orchestrator.settings().config, &self.journal.records())?;
+            self.terms.borrow_mut().allow_step(
+                &self.orchestrator.settings().config,
+                &self.journal.records(),
+            )?;
             self.catch_up(worker).await;
             let brain = self.brain()?;
             let Step::Replied(reply) = self.ask_model(&brain, worker).await? else {
@@ -211,7 +251,10 @@ impl Agent {
                 let why = format!(
                     "the model's reply was cut off {MAX_CUT_REPLIES} times in a row; raise its max_output_tokens or its window"
                 );
-                ensure!(cut_replies < MAX_CUT_REPLIES, Stop::new(Cause::OutputLimit, why));
+                ensure!(
+                    cut_replies < MAX_CUT_REPLIES,
+                    Stop::new(Cause::OutputLimit, why)
+                );
                 continue;
             };
             cut_replies = 0;
@@ -219,40 +262,63 @@ impl Agent {
             ensure!(!worker.cancel.is_cancelled(), INTERRUPTED);
             let is_main = worker.id.is_none();
             let correction = if !reply.calls.is_empty() {
-                let live: Vec<_> =
-                    self.orchestrator.sessions.live().iter().map(|session| session.info.id).collect();
+                let live: Vec<_> = self
+                    .orchestrator
+                    .sessions
+                    .live()
+                    .iter()
+                    .map(|session| session.info.id)
+                    .collect();
                 repetitions.take(reply.calls.iter().zip(&results), &live)?
             } else if is_main && !queued(&self.journal.records()).is_empty() {
                 None
-            } else if is_main && let Some(correction) = self.terms.borrow_mut().correction(&reply.text)? {
+            } else if is_main
+                && let Some(correction) = self.terms.borrow_mut().correction(&reply.text)?
+            {
                 Some(correction)
             } else {
                 return Ok(reply.text);
             };
-            correction.into_iter().for_each(|text| self.note(worker, text));
+            correction
+                .into_iter()
+                .for_each(|text| self.note(worker, text));
         }
     }
 
     /// Tells the model something, between its calls.
     fn note(&self, worker: &Worker, text: impl Into<String>) {
-        self.journal.record(worker.id, Event::Note { text: text.into() });
+        self.journal
+            .record(worker.id, Event::Note { text: text.into() });
     }
 
     /// Puts before the model what has happened since its last step.
     async fn catch_up(&self, worker: &Worker<'_>) {
         // The main agent inherits the sessions of a sub-agent that has finished.
         let is_for = |origin: Origin| {
-            origin.agent().filter(|agent| self.sub_agents.borrow().contains(agent)) == worker.id
+            origin
+                .agent()
+                .filter(|agent| self.sub_agents.borrow().contains(agent))
+                == worker.id
         };
         if let Some(text) = self.orchestrator.take_news(is_for).await {
             self.note(worker, text);
         }
         if worker.id.is_none() {
-            self.terms.borrow_mut().take_announcement().into_iter().for_each(|text| self.note(worker, text));
+            self.terms
+                .borrow_mut()
+                .take_announcement()
+                .into_iter()
+                .for_each(|text| self.note(worker, text));
         }
-        let waiting = if worker.id.is_none() { queued(&self.journal.records()) } else { Vec::new() };
+        let waiting = if worker.id.is_none() {
+            queued(&self.journal.records())
+        } else {
+            Vec::new()
+        };
         if !waiting.is_empty() {
-            waiting.into_iter().for_each(|message| self.journal.record(None, Event::UserMessage(message)));
+            waiting
+                .into_iter()
+                .for_each(|message| self.journal.record(None, Event::UserMessage(message)));
             self.journal.record(None, Event::QueueEmptied);
         }
     }
@@ -263,10 +329,17 @@ impl SubAgents for Agent {
         Box::pin(async move {
             let _place = self.sub_agent_places.acquire().await?;
             let id = AgentId(self.journal.next_seq());
-            self.journal.record(Some(id), Event::UserMessage(task.into()));
+            self.journal
+                .record(Some(id), Event::UserMessage(task.into()));
             self.sub_agents.borrow_mut().insert(id);
             let tools = self.tools.fresh();
-            let answer = self.work(&Worker { id: Some(id), tools: &tools, cancel: &call.cancel }).await;
+            let answer = self
+                .work(&Worker {
+                    id: Some(id),
+                    tools: &tools,
+                    cancel: &call.cancel,
+                })
+                .await;
             self.sub_agents.borrow_mut().remove(&id);
             let left = self
                 .orchestrator
@@ -274,10 +347,13 @@ impl SubAgents for Agent {
                 .live()
                 .into_iter()
                 .filter(|session| session.origin() == Origin::SubAgent(id));
-            let left: String =
-                left.map(|session| format!("\nIt left session {} running.", session.info.label())).collect();
+            let left: String = left
+                .map(|session| format!("\nIt left session {} running.", session.info.label()))
+                .collect();
             match answer {
-                Ok(answer) if answer.trim().is_empty() => Ok(format!("The sub-agent gave no answer.{left}")),
+                Ok(answer) if answer.trim().is_empty() => {
+                    Ok(format!("The sub-agent gave no answer.{left}"))
+                }
                 Ok(answer) => Ok(answer + &left),
                 Err(error) => bail!("{error:#}{left}"),
             }

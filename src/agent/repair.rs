@@ -14,8 +14,7 @@ const ABOUT_REASONING: &str = r"thinking|reasoning|signature|encrypted|\brs_";
 const ABOUT_IMAGES: &str = r"image|\bvision|multi.?modal";
 const NO_VISION: &str = r"not support\w* (image|vision|multi.?modal)|(image|vision)[\w ]{0,20} (not|only) supported|support image input|unknown variant\W+image_url|not a multi.?modal";
 const TOO_MANY_IMAGES: &str = r"many.image|at most \d+ image";
-const ABOUT_TOOLS: &str =
-    "schema|function.?(declaration|name)|grammar|pattern must|tools\\W.{0,40}(array too long|maximum)";
+const ABOUT_TOOLS: &str = "schema|function.?(declaration|name)|grammar|pattern must|tools\\W.{0,40}(array too long|maximum)";
 /// What a server says when it will not say what is wrong.
 const VAGUE: &str = r"contains an invalid argument|^the server [\w ]+: (bad request|invalid request|provider returned error)?\W*$";
 /// Tools that a refusal does not name are tried in at most this many groups.
@@ -28,7 +27,9 @@ pub struct Omissions(Vec<(u64, Piece)>);
 
 impl Omissions {
     pub fn has_reasoning_at(&self, seq: u64) -> bool {
-        self.0.iter().any(|(before, piece)| *piece == Piece::Reasoning && seq < *before)
+        self.0
+            .iter()
+            .any(|(before, piece)| *piece == Piece::Reasoning && seq < *before)
     }
 
     pub fn has_images_at(&self, seq: u64) -> bool {
@@ -58,7 +59,12 @@ struct Guess {
 
 impl Repairs {
     /// These, and those that were stored for this model.
-    pub fn omissions(&self, records: &[Record], agent: Option<AgentId>, model: &Model) -> Omissions {
+    pub fn omissions(
+        &self,
+        records: &[Record],
+        agent: Option<AgentId>,
+        model: &Model,
+    ) -> Omissions {
         let stored = records.iter().filter_map(|record| match &record.event {
             Event::LeftOut { origin, piece } if *origin == model.origin => {
                 let is_for_all = matches!(piece, Piece::AllImages | Piece::Tools { .. });
@@ -68,7 +74,11 @@ impl Repairs {
         });
         let blind = (model.facts.vision == Some(false)).then_some(Piece::AllImages);
         let guessed = self.0.iter().map(|guess| guess.piece.clone()).chain(blind);
-        Omissions(stored.chain(guessed.map(|piece| (u64::MAX, piece))).collect())
+        Omissions(
+            stored
+                .chain(guessed.map(|piece| (u64::MAX, piece)))
+                .collect(),
+        )
     }
 
     /// Tells whether there is something more to leave out of the request that was refused.
@@ -79,8 +89,8 @@ impl Repairs {
         tools: &[ToolSpec],
         model: &Model,
     ) -> bool {
-        let is_vague =
-            Regex::new(&format!("(?i){VAGUE}")).is_ok_and(|vague| vague.is_match(&rejection.message));
+        let is_vague = Regex::new(&format!("(?i){VAGUE}"))
+            .is_ok_and(|vague| vague.is_match(&rejection.message));
         let may_be = |sign| is_vague || rejection.says(sign);
         let has_reasoning = history.items.iter().any(
             |item| matches!(item, Item::Assistant(reply) if reply.replay.as_ref().is_some_and(|replay| replay.origin == model.origin)),
@@ -91,27 +101,50 @@ impl Repairs {
             .or_else(|| images(rejection, history).filter(|_| may_be(ABOUT_IMAGES)))
             .or_else(|| (has_reasoning && may_be(ABOUT_REASONING)).then_some(Piece::Reasoning))
             .or_else(|| self.some_tools(tools).filter(|_| may_be(ABOUT_TOOLS)));
-        let Some(piece) = piece.filter(|_| self.0.len() < MAX_GUESSES) else { return false };
-        self.0.push(Guess { piece, refusal: rejection.message.clone(), is_sure });
+        let Some(piece) = piece.filter(|_| self.0.len() < MAX_GUESSES) else {
+            return false;
+        };
+        self.0.push(Guess {
+            piece,
+            refusal: rejection.message.clone(),
+            is_sure,
+        });
         true
     }
 
     /// The same, for a request that was too large. Images take few tokens, but many bytes.
     pub fn guess_at_size(&mut self, refusal: &str, history: &History) -> bool {
-        let rejection = Rejection { message: refusal.to_owned(), body: refusal.to_owned() };
-        let piece = images(&rejection, history).filter(|_| !rejection.says("token|context|too long"));
-        let guess = piece.map(|piece| Guess { piece, refusal: rejection.message, is_sure: false });
+        let rejection = Rejection {
+            message: refusal.to_owned(),
+            body: refusal.to_owned(),
+        };
+        let piece =
+            images(&rejection, history).filter(|_| !rejection.says("token|context|too long"));
+        let guess = piece.map(|piece| Guess {
+            piece,
+            refusal: rejection.message,
+            is_sure: false,
+        });
         guess.map(|guess| self.0.push(guess)).is_some()
     }
 
     /// The last of the MCP tools that are still offered.
     fn some_tools(&self, tools: &[ToolSpec]) -> Option<Piece> {
-        let mut names: Vec<String> =
-            tools.iter().map(|tool| tool.name.clone()).filter(|name| name.starts_with(MCP_PREFIX)).collect();
+        let mut names: Vec<String> = tools
+            .iter()
+            .map(|tool| tool.name.clone())
+            .filter(|name| name.starts_with(MCP_PREFIX))
+            .collect();
         let tried: usize = self
             .0
             .iter()
-            .map(|guess| if let Piece::Tools { names } = &guess.piece { names.len() } else { 0 })
+            .map(|guess| {
+                if let Piece::Tools { names } = &guess.piece {
+                    names.len()
+                } else {
+                    0
+                }
+            })
             .sum();
         let group = (names.len() + tried).div_ceil(MAX_GROUPS);
         let names = names.split_off(names.len().saturating_sub(group));
@@ -121,31 +154,53 @@ impl Repairs {
     /// Stores the guesses that are known to be right: the sure ones, and the last. If another was right
     /// too, the next step finds it again.
     pub fn keep(mut self, journal: &Journal, agent: Option<AgentId>, model: &Model) {
-        self.0.last_mut().into_iter().for_each(|last| last.is_sure = true);
+        self.0
+            .last_mut()
+            .into_iter()
+            .for_each(|last| last.is_sure = true);
         for Guess { piece, refusal, .. } in self.0.into_iter().filter(|guess| guess.is_sure) {
             let what = match &piece {
                 Piece::Reasoning => "its earlier reasoning".to_owned(),
                 Piece::Images { from: 0 } => "the images so far".to_owned(),
                 Piece::Images { .. } => "the latest image".to_owned(),
                 Piece::AllImages => "images".to_owned(),
-                Piece::Tools { names } => format!("the tool {}", text::one_line(&names.join(", "), 300)),
+                Piece::Tools { names } => {
+                    format!("the tool {}", text::one_line(&names.join(", "), 300))
+                }
             };
-            journal.record(agent, Event::LeftOut { origin: model.origin.clone(), piece });
-            journal.notice(Level::Warning, format!("{} goes on without {what}, since {refusal}", model.name));
+            journal.record(
+                agent,
+                Event::LeftOut {
+                    origin: model.origin.clone(),
+                    piece,
+                },
+            );
+            journal.notice(
+                Level::Warning,
+                format!("{} goes on without {what}, since {refusal}", model.name),
+            );
         }
     }
 }
 
 /// Earlier images have been taken before, so those since the last reply are suspected first.
 fn images(rejection: &Rejection, history: &History) -> Option<Piece> {
-    let last_reply = history.items.iter().rposition(|item| matches!(item, Item::Assistant(_))).unwrap_or(0);
-    let is_new = history.items[last_reply..].iter().any(super::history::has_image);
+    let last_reply = history
+        .items
+        .iter()
+        .rposition(|item| matches!(item, Item::Assistant(_)))
+        .unwrap_or(0);
+    let is_new = history.items[last_reply..]
+        .iter()
+        .any(super::history::has_image);
     if !history.has_images() {
         None
     } else if rejection.says(NO_VISION) {
         Some(Piece::AllImages)
     } else if is_new && !rejection.says(TOO_MANY_IMAGES) {
-        Some(Piece::Images { from: history.seqs[last_reply] })
+        Some(Piece::Images {
+            from: history.seqs[last_reply],
+        })
     } else {
         Some(Piece::Images { from: 0 })
     }
@@ -155,13 +210,22 @@ fn images(rejection: &Rejection, history: &History) -> Option<Piece> {
 fn named_tool(rejection: &Rejection, tools: &[ToolSpec]) -> Option<Piece> {
     // Gemini and a namespace put the list inside another, so of two places in a row the second counts.
     let place =
-        Regex::new(r#"(?:tools\[0\]\.)?(?:tools|function_declarations)\\?"?[.\[,] ?([0-9]+)"#).ok()?;
+        Regex::new(r#"(?:tools\[0\]\.)?(?:tools|function_declarations)\\?"?[.\[,] ?([0-9]+)"#)
+            .ok()?;
     let by_place = || tools.get(place.captures(&rejection.body)?[1].parse::<usize>().ok()?);
     let by_name = || {
-        let is_named =
-            |tool: &&ToolSpec| tool.name.starts_with(MCP_PREFIX) && rejection.body.contains(&tool.name);
-        tools.iter().filter(is_named).max_by_key(|tool| tool.name.len())
+        let is_named = |tool: &&ToolSpec| {
+            tool.name.starts_with(MCP_PREFIX) && rejection.body.contains(&tool.name)
+        };
+        tools
+            .iter()
+            .filter(is_named)
+            .max_by_key(|tool| tool.name.len())
     };
-    let tool = by_place().or_else(by_name).filter(|tool| tool.name.starts_with(MCP_PREFIX))?;
-    Some(Piece::Tools { names: vec![tool.name.clone()] })
+    let tool = by_place()
+        .or_else(by_name)
+        .filter(|tool| tool.name.starts_with(MCP_PREFIX))?;
+    Some(Piece::Tools {
+        names: vec![tool.name.clone()],
+    })
 }

@@ -33,12 +33,16 @@ impl Repetitions {
             .map(|(call, result)| (digest(call, result), call))
             .collect();
         let has_news = calls.keys().any(|digest| !self.0.contains_key(digest));
-        calls.keys().for_each(|digest| *self.0.entry(*digest).or_default() += 1);
+        calls
+            .keys()
+            .for_each(|digest| *self.0.entry(*digest).or_default() += 1);
         if has_news {
             self.0.values_mut().for_each(|count| *count = 1);
         }
-        let Some((count, call)) =
-            calls.iter().map(|(digest, call)| (self.0[digest], call)).max_by_key(|(count, _)| *count)
+        let Some((count, call)) = calls
+            .iter()
+            .map(|(digest, call)| (self.0[digest], call))
+            .max_by_key(|(count, _)| *count)
         else {
             return Ok(None);
         };
@@ -60,9 +64,10 @@ impl Repetitions {
 
 fn is_poll(call: &ToolCall, live: &[SessionId]) -> bool {
     tools::understand(call).is_ok_and(|(name, arguments)| {
-        let only_waits =
-            ["chars", "signal", "search"].iter().all(|action| matches!(arguments.text(action), Ok(None)))
-                && matches!(arguments.number("from_line"), Ok(None | Some(0)));
+        let only_waits = ["chars", "signal", "search"]
+            .iter()
+            .all(|action| matches!(arguments.text(action), Ok(None)))
+            && matches!(arguments.number("from_line"), Ok(None | Some(0)));
         let session = arguments.number("session_id").ok().flatten();
         name == "write_stdin" && only_waits && live.iter().any(|id| Some(id.0.into()) == session)
     })
@@ -79,7 +84,9 @@ fn digest(call: &ToolCall, result: &ToolResult) -> u64 {
     }
     PASSING
         .as_ref()
-        .map_or(result.text.as_str().into(), |passing| passing.replace_all(&result.text, ""))
+        .map_or(result.text.as_str().into(), |passing| {
+            passing.replace_all(&result.text, "")
+        })
         .hash(&mut digest);
     result.image.hash(&mut digest);
     digest.finish()

@@ -40,7 +40,10 @@ struct Opinion {
 impl ModelReviewer {
     pub fn new(mut endpoint: Endpoint, model: Option<String>, journal: Rc<Journal>) -> Self {
         endpoint.model = model.or(endpoint.model);
-        Self { provider: Provider::new(endpoint), journal }
+        Self {
+            provider: Provider::new(endpoint),
+            journal,
+        }
     }
 
     fn brief(&self, question: &Question) -> String {
@@ -56,7 +59,15 @@ impl ModelReviewer {
                 }
             })
             .collect();
-        let Question { title, subject, cwd, reason, warnings, choices, .. } = question;
+        let Question {
+            title,
+            subject,
+            cwd,
+            reason,
+            warnings,
+            choices,
+            ..
+        } = question;
         let request = json!({"question": title, "subject": subject, "folder": cwd, "stated_reason": reason, "warnings": warnings, "a_yes_would": choices.first().map(|choice| &choice.effect)});
         json!({"messages_from_the_person": messages[messages.len().saturating_sub(RECENT_MESSAGES)..], "request": request}).to_string()
     }
@@ -65,20 +76,39 @@ impl ModelReviewer {
 impl Reviewer for ModelReviewer {
     fn review<'a>(&'a self, question: &'a Question) -> LocalFuture<'a, Result<Verdict>> {
         Box::pin(async move {
-            ensure!(question.subject.len() <= MAX_SUBJECT_BYTES, "the request is too long to review");
+            ensure!(
+                question.subject.len() <= MAX_SUBJECT_BYTES,
+                "the request is too long to review"
+            );
             let items = [Item::User(self.brief(question).into())];
-            let prompt =
-                Prompt { system: INSTRUCTIONS, items: &items, cache_key: "review", ..Prompt::default() };
-            let completion = tokio::time::timeout(TIME_LIMIT, self.provider.complete(&prompt, &mut |_| {}))
-                .await
-                .context("it took too long")??;
+            let prompt = Prompt {
+                system: INSTRUCTIONS,
+                items: &items,
+                cache_key: "review",
+                ..Prompt::default()
+            };
+            let completion =
+                tokio::time::timeout(TIME_LIMIT, self.provider.complete(&prompt, &mut |_| {}))
+                    .await
+                    .context("it took too long")??;
             if let Some(usage) = completion.usage {
-                self.journal.record(None, Event::Usage(Usage { errand: Some(Errand::Review), ..usage }));
+                self.journal.record(
+                    None,
+                    Event::Usage(Usage {
+                        errand: Some(Errand::Review),
+                        ..usage
+                    }),
+                );
             }
-            ensure!(completion.ending == Ending::Complete, "its reply was refused or cut off");
+            ensure!(
+                completion.ending == Ending::Complete,
+                "its reply was refused or cut off"
+            );
             let reply = completion.reply.text;
-            let object =
-                reply.find('{').zip(reply.rfind('}')).and_then(|(start, end)| reply.get(start..=end));
+            let object = reply
+                .find('{')
+                .zip(reply.rfind('}'))
+                .and_then(|(start, end)| reply.get(start..=end));
             let Opinion { allow, reason } = object
                 .and_then(|json| serde_json::from_str(json).ok())
                 .context("its reply was not a verdict")?;

@@ -25,7 +25,10 @@ pub struct Preamble {
 
 impl Preamble {
     fn system(&self) -> String {
-        self.sections.iter().map(|section| section.text.as_str()).collect()
+        self.sections
+            .iter()
+            .map(|section| section.text.as_str())
+            .collect()
     }
 }
 
@@ -47,11 +50,17 @@ impl Agent {
         let mut recoveries = [Keep::Recent, Keep::Nothing].into_iter();
         let mut may_make_room = true;
         loop {
-            let prepared = async { tokio::try_join!(self.learn_model(brain), self.preamble(worker)) };
-            let (model, mut preamble) =
-                worker.cancel.run_until_cancelled(prepared).await.context(INTERRUPTED)??;
+            let prepared =
+                async { tokio::try_join!(self.learn_model(brain), self.preamble(worker)) };
+            let (model, mut preamble) = worker
+                .cancel
+                .run_until_cancelled(prepared)
+                .await
+                .context(INTERRUPTED)??;
             let omissions = repairs.omissions(&self.journal.records(), worker.id, model);
-            preamble.tools.retain(|tool| !omissions.has_tool(&tool.name));
+            preamble
+                .tools
+                .retain(|tool| !omissions.has_tool(&tool.name));
             let history = History::without(&self.journal.records(), worker.id, &omissions);
             let system = preamble.system();
             let fixed_bytes = system.len() + preamble.tools.iter().map(tool_bytes).sum::<usize>();
@@ -69,8 +78,12 @@ impl Agent {
                     format!("{} can't see images, so it is not sent them.", model.name),
                 );
             }
-            let answer_schema =
-                self.terms.borrow().enforced_schema().filter(|_| worker.id.is_none()).cloned();
+            let answer_schema = self
+                .terms
+                .borrow()
+                .enforced_schema()
+                .filter(|_| worker.id.is_none())
+                .cloned();
             let prompt = Prompt {
                 system: &system,
                 tools: &preamble.tools,
@@ -86,7 +99,9 @@ impl Agent {
                         .usage
                         .filter(|usage| usage.input_tokens > 0)
                         .and_then(|usage| brain.take_count(usage, bytes, history.has_images()));
-                    warning.into_iter().for_each(|text| self.journal.notice(Level::Warning, text));
+                    warning
+                        .into_iter()
+                        .for_each(|text| self.journal.notice(Level::Warning, text));
                     return self.take_in(worker, completion, &preamble.tools);
                 }
                 Some(Err(failure)) => failure,
@@ -115,7 +130,10 @@ impl Agent {
                 }
                 Failure::Declined(why) => {
                     let completion = Completion {
-                        reply: Reply { text: partial, ..Reply::default() },
+                        reply: Reply {
+                            text: partial,
+                            ..Reply::default()
+                        },
                         usage: None,
                         ending: Ending::Refused(why),
                     };
@@ -123,7 +141,10 @@ impl Agent {
                 }
                 failure => {
                     if self.keep_partial(worker, partial) {
-                        self.note(worker, "Your reply broke off there, by a fault of the server.");
+                        self.note(
+                            worker,
+                            "Your reply broke off there, by a fault of the server.",
+                        );
                     }
                     bail!(failure)
                 }
@@ -135,14 +156,21 @@ impl Agent {
     pub(super) async fn learn_model<'b>(&self, brain: &'b Brain) -> Result<&'b Model> {
         let model = brain.provider.learn_model().await?;
         for record in self.journal.records().iter() {
-            if let Event::Adapted { origin, effort, habit } = &record.event
+            if let Event::Adapted {
+                origin,
+                effort,
+                habit,
+            } = &record.event
                 && *origin == model.origin
                 && *effort == brain.provider.endpoint().reasoning_effort
             {
                 brain.provider.adopt(habit);
             }
         }
-        brain.cramped().into_iter().for_each(|warning| self.orchestrator.say_once(Level::Warning, warning));
+        brain
+            .cramped()
+            .into_iter()
+            .for_each(|warning| self.orchestrator.say_once(Level::Warning, warning));
         // The status line has waited for its name and its window.
         self.orchestrator.changed.notify_one();
         Ok(model)
@@ -150,11 +178,18 @@ impl Agent {
 
     pub(super) async fn preamble(&self, worker: &Worker<'_>) -> Result<Preamble> {
         let known = self.instructions.borrow().clone();
-        let mut sections =
-            known.get_or_try_init(|| instructions::sections(&self.orchestrator)).await?.clone();
-        let (briefing, tools) = tokio::join!(self.briefing(worker), worker.tools.specs(worker.id.is_none()));
-        sections
-            .push(Section { name: "The look at the workspace".to_owned(), text: format!("\n{briefing}") });
+        let mut sections = known
+            .get_or_try_init(|| instructions::sections(&self.orchestrator))
+            .await?
+            .clone();
+        let (briefing, tools) = tokio::join!(
+            self.briefing(worker),
+            worker.tools.specs(worker.id.is_none())
+        );
+        sections.push(Section {
+            name: "The look at the workspace".to_owned(),
+            text: format!("\n{briefing}"),
+        });
         Ok(Preamble { sections, tools })
     }
 
@@ -165,8 +200,12 @@ impl Agent {
         }
         let text = self.orchestrator.briefing().await;
         // With no message yet, the workspace may change much before there is one.
-        if !History::of(&self.journal.records(), worker.id).items.is_empty() {
-            self.journal.record(worker.id, Event::Briefing { text: text.clone() });
+        if !History::of(&self.journal.records(), worker.id)
+            .items
+            .is_empty()
+        {
+            self.journal
+                .record(worker.id, Event::Briefing { text: text.clone() });
         }
         text
     }
@@ -186,9 +225,19 @@ impl Agent {
                     partial.clear();
                 }
                 *partial += text;
-                self.show(worker, Live::TextDelta { text: text.to_owned() });
+                self.show(
+                    worker,
+                    Live::TextDelta {
+                        text: text.to_owned(),
+                    },
+                );
             }
-            Progress::Reasoning(text) => self.show(worker, Live::ReasoningDelta { text: text.to_owned() }),
+            Progress::Reasoning(text) => self.show(
+                worker,
+                Live::ReasoningDelta {
+                    text: text.to_owned(),
+                },
+            ),
             other => {
                 if matches!(other, Progress::Retrying { .. }) {
                     is_void = true;
@@ -197,7 +246,10 @@ impl Agent {
                 self.take_setback(brain, other);
             }
         };
-        worker.cancel.run_until_cancelled(brain.provider.complete(prompt, &mut progress)).await
+        worker
+            .cancel
+            .run_until_cancelled(brain.provider.complete(prompt, &mut progress))
+            .await
     }
 
     /// Passes over the reply's own words.
@@ -205,16 +257,31 @@ impl Agent {
         match progress {
             Progress::Retrying { why, wait } => {
                 self.journal.notice(Level::Warning, text::capitalized(&why));
-                self.journal.live(Live::Waiting { until_ms: os::now_ms() + wait.as_millis() as u64 });
+                self.journal.live(Live::Waiting {
+                    until_ms: os::now_ms() + wait.as_millis() as u64,
+                });
             }
             Progress::Adapted { habit, why } => {
                 if let Habit::Without(field) = &habit {
-                    self.journal
-                        .notice(Level::Warning, format!("Requests go without `{field}`, since {why}"));
+                    self.journal.notice(
+                        Level::Warning,
+                        format!("Requests go without `{field}`, since {why}"),
+                    );
                 }
-                let origin = brain.provider.model().map(|model| model.origin).unwrap_or_default();
+                let origin = brain
+                    .provider
+                    .model()
+                    .map(|model| model.origin)
+                    .unwrap_or_default();
                 let effort = brain.provider.endpoint().reasoning_effort.clone();
-                self.journal.record(None, Event::Adapted { origin, effort, habit });
+                self.journal.record(
+                    None,
+                    Event::Adapted {
+                        origin,
+                        effort,
+                        habit,
+                    },
+                );
             }
             Progress::Text(_) | Progress::Reasoning(_) => {}
         }
@@ -230,7 +297,13 @@ impl Agent {
     fn keep_partial(&self, worker: &Worker, text: String) -> bool {
         let has_words = !text.trim().is_empty();
         if has_words {
-            self.journal.record(worker.id, Event::Assistant(Reply { text, ..Reply::default() }));
+            self.journal.record(
+                worker.id,
+                Event::Assistant(Reply {
+                    text,
+                    ..Reply::default()
+                }),
+            );
         }
         has_words
     }
@@ -238,7 +311,11 @@ impl Agent {
     fn take_in(
         &self,
         worker: &Worker,
-        Completion { mut reply, usage, ending }: Completion,
+        Completion {
+            mut reply,
+            usage,
+            ending,
+        }: Completion,
         tools: &[ToolSpec],
     ) -> Result<Step> {
         // Even a call that looks whole may be the first of several that only make sense together.
@@ -247,13 +324,20 @@ impl Agent {
             reply.calls.clear();
         }
         reply.refused = matches!(ending, Ending::Refused(_));
-        self.journal.record(worker.id, Event::Assistant(reply.clone()));
+        self.journal
+            .record(worker.id, Event::Assistant(reply.clone()));
         if let Some(usage) = usage.filter(|usage| usage.input_tokens > 0) {
             self.journal.record(worker.id, Event::Usage(usage));
         }
-        let unrun = if had_calls { ", so none of its calls was run" } else { "" };
+        let unrun = if had_calls {
+            ", so none of its calls was run"
+        } else {
+            ""
+        };
         let looks_like_call = || {
-            tools.iter().any(|spec| reply.text.contains(&format!("\"{}\"", spec.name)))
+            tools
+                .iter()
+                .any(|spec| reply.text.contains(&format!("\"{}\"", spec.name)))
                 && reply.text.contains("\"arguments\"")
         };
         match ending {

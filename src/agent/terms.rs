@@ -36,7 +36,13 @@ pub struct Agreed {
 }
 
 impl Agreed {
-    pub fn new(Terms { max_steps, max_cost, output_schema }: Terms) -> Result<Self> {
+    pub fn new(
+        Terms {
+            max_steps,
+            max_cost,
+            output_schema,
+        }: Terms,
+    ) -> Result<Self> {
         Ok(Self {
             max_steps,
             max_cost,
@@ -51,8 +57,10 @@ impl Agreed {
 
     /// Counts a request that is about to be made, unless a limit has been reached.
     pub fn allow_step(&mut self, config: &Config, records: &[Record]) -> Result<(), Stop> {
-        if let Some(limit) =
-            self.max_steps.or(config.max_steps.map(u64::from)).filter(|limit| self.steps >= *limit)
+        if let Some(limit) = self
+            .max_steps
+            .or(config.max_steps.map(u64::from))
+            .filter(|limit| self.steps >= *limit)
         {
             let steps = text::count(limit as usize, "step");
             return Err(Stop::new(
@@ -78,19 +86,29 @@ impl Agreed {
 
     /// What the model must be told of the terms, the first time.
     pub fn take_announcement(&mut self) -> Option<String> {
-        let schema = self.schema.as_ref().filter(|_| !std::mem::replace(&mut self.is_announced, true))?;
+        let schema = self
+            .schema
+            .as_ref()
+            .filter(|_| !std::mem::replace(&mut self.is_announced, true))?;
         Some(schema.demand())
     }
 
     /// Held to a schema, some models call no tools. So the server enforces it only after a wrong answer.
     pub fn enforced_schema(&self) -> Option<&Value> {
-        self.schema.as_ref().filter(|_| self.corrections > 0).map(|schema| &schema.schema)
+        self.schema
+            .as_ref()
+            .filter(|_| self.corrections > 0)
+            .map(|schema| &schema.schema)
     }
 
     /// What to tell the model, if `answer` won't do.
     pub fn correction(&mut self, answer: &str) -> Result<Option<String>, Stop> {
-        let Some(schema) = &self.schema else { return Ok(None) };
-        let Err(faults) = schema.read(answer) else { return Ok(None) };
+        let Some(schema) = &self.schema else {
+            return Ok(None);
+        };
+        let Err(faults) = schema.read(answer) else {
+            return Ok(None);
+        };
         self.corrections += 1;
         if self.corrections > MAX_CORRECTIONS {
             return Err(Stop::new(
@@ -98,14 +116,21 @@ impl Agreed {
                 format!("the answer does not fit the output schema: {faults}"),
             ));
         }
-        Ok(Some(format!("That answer can't be used: {faults}\n{}", schema.demand())))
+        Ok(Some(format!(
+            "That answer can't be used: {faults}\n{}",
+            schema.demand()
+        )))
     }
 }
 
 /// `None` if a reply's cost is not known.
 fn spent_in_turn(records: &[Record]) -> Option<f64> {
     let (mut spent, mut replies, mut counts) = (0.0, 0, 0);
-    for record in records.iter().rev().take_while(|record| record.event != Event::TurnStarted) {
+    for record in records
+        .iter()
+        .rev()
+        .take_while(|record| record.event != Event::TurnStarted)
+    {
         match &record.event {
             Event::Assistant(_) => replies += 1,
             Event::Usage(usage) => {
@@ -139,15 +164,26 @@ impl AnswerSchema {
 
     /// The JSON of an answer that fits, without the code fence that models like to put around it.
     pub fn read<'a>(&self, answer: &'a str) -> Result<&'a str, String> {
-        let fenced =
-            answer.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
+        let fenced = answer
+            .trim()
+            .strip_prefix("```")
+            .and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
         let json = fenced.map_or(answer, |(_, inside)| inside).trim();
-        let value = serde_json::from_str(json).map_err(|error| format!("it is not JSON ({error})"))?;
+        let value =
+            serde_json::from_str(json).map_err(|error| format!("it is not JSON ({error})"))?;
         let fault = |error: jsonschema::ValidationError| {
             text::one_line(&format!("at \"{}\", {error}", error.instance_path()), 200)
         };
-        let faults: Vec<String> =
-            self.validator.iter_errors(&value).take(MAX_NAMED_FAULTS).map(fault).collect();
-        if faults.is_empty() { Ok(json) } else { Err(faults.join("; ")) }
+        let faults: Vec<String> = self
+            .validator
+            .iter_errors(&value)
+            .take(MAX_NAMED_FAULTS)
+            .map(fault)
+            .collect();
+        if faults.is_empty() {
+            Ok(json)
+        } else {
+            Err(faults.join("; "))
+        }
     }
 }

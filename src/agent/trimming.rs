@@ -26,7 +26,13 @@ enum Source {
 
 impl Agent {
     /// Tells whether that made enough room in a request of `bytes`. If not, nothing is dropped.
-    pub(super) fn trim(&self, brain: &Brain, worker: &Worker, history: &History, bytes: usize) -> bool {
+    pub(super) fn trim(
+        &self,
+        brain: &Brain,
+        worker: &Worker,
+        history: &History,
+        bytes: usize,
+    ) -> bool {
         let old = &history.items[..first_recent(history, brain.bytes(RECENT_SHARE))];
         let sources = self.sources(worker, old);
         let (mut results, mut freed) = (Vec::new(), 0);
@@ -49,20 +55,37 @@ impl Agent {
 
     fn sources(&self, worker: &Worker, items: &[Item]) -> HashMap<CallId, Source> {
         let mut sources = HashMap::new();
-        for record in self.journal.records().iter().filter(|record| record.agent == worker.id) {
+        for record in self
+            .journal
+            .records()
+            .iter()
+            .filter(|record| record.agent == worker.id)
+        {
             if let Event::SessionReport { session, report } = &record.event {
-                let source = if report.is_screen { Source::Screen } else { Source::Output(*session) };
+                let source = if report.is_screen {
+                    Source::Screen
+                } else {
+                    Source::Output(*session)
+                };
                 sources.extend(report.call_id.clone().map(|call| (call, source)));
             }
         }
         // A fork has the results, and not the sessions.
         let is_own = |id: SessionId| {
-            self.journal.store.session(id).is_ok_and(|info| info.conversation == self.journal.conversation)
+            self.journal
+                .store
+                .session(id)
+                .is_ok_and(|info| info.conversation == self.journal.conversation)
         };
-        let is_read = |call: &ToolCall| tools::understand(call).is_ok_and(|(name, _)| name == "read_file");
-        let calls = items
-            .iter()
-            .flat_map(|item| if let Item::Assistant(reply) = item { &reply.calls[..] } else { &[] });
+        let is_read =
+            |call: &ToolCall| tools::understand(call).is_ok_and(|(name, _)| name == "read_file");
+        let calls = items.iter().flat_map(|item| {
+            if let Item::Assistant(reply) = item {
+                &reply.calls[..]
+            } else {
+                &[]
+            }
+        });
         let source = |call: &ToolCall| match sources.remove(&call.id) {
             _ if is_read(call) => Some((call.id.clone(), Source::File)),
             Some(Source::Output(session)) if !is_own(session) => None,
@@ -74,18 +97,30 @@ impl Agent {
 
 /// The results of the last reply have not been read yet, however large they are.
 fn first_recent(history: &History, room: usize) -> usize {
-    let last_reply = history.items.iter().rposition(|item| matches!(item, Item::Assistant(_))).unwrap_or(0);
+    let last_reply = history
+        .items
+        .iter()
+        .rposition(|item| matches!(item, Item::Assistant(_)))
+        .unwrap_or(0);
     let mut size = 0;
     let overflows = |item: &Item| {
         size += history::bytes(item);
         size > room
     };
-    history.items.iter().rposition(overflows).map_or(0, |index| index + 1).min(last_reply)
+    history
+        .items
+        .iter()
+        .rposition(overflows)
+        .map_or(0, |index| index + 1)
+        .min(last_reply)
 }
 
 fn stub(result: &ToolResult, source: &Source) -> ToolResult {
-    let facts =
-        result.text.split_once("Output:\n").map_or("", |(facts, _)| text::head(facts, KEPT_BYTES)).trim_end();
+    let facts = result
+        .text
+        .split_once("Output:\n")
+        .map_or("", |(facts, _)| text::head(facts, KEPT_BYTES))
+        .trim_end();
     let text = match source {
         Source::Output(session) => {
             format!(
@@ -97,5 +132,10 @@ fn stub(result: &ToolResult, source: &Source) -> ToolResult {
             "[Dropped to make room. To see the file as it is now, call read_file again.]".to_owned()
         }
     };
-    ToolResult { call_id: result.call_id.clone(), text, failed: result.failed, image: None }
+    ToolResult {
+        call_id: result.call_id.clone(),
+        text,
+        failed: result.failed,
+        image: None,
+    }
 }

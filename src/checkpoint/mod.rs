@@ -57,15 +57,30 @@ struct Turn {
 
 impl Checkpoints {
     /// Call at the start, and when the settings have changed.
-    pub fn configure(&self, paths: &Paths, workspace: &Path, conversation: &ConversationId, config: &Config) {
+    pub fn configure(
+        &self,
+        paths: &Paths,
+        workspace: &Path,
+        conversation: &ConversationId,
+        config: &Config,
+    ) {
         // FNV-1a, which is the same in every release.
-        let name =
-            workspace.as_os_str().as_encoded_bytes().iter().fold(0xcbf29ce484222325_u64, |hash, byte| {
+        let name = workspace
+            .as_os_str()
+            .as_encoded_bytes()
+            .iter()
+            .fold(0xcbf29ce484222325_u64, |hash, byte| {
                 (hash ^ u64::from(*byte)).wrapping_mul(0x100000001b3)
             });
         let database = paths.checkpoints().join(format!("{name:016x}.db"));
-        let denied = config.sandbox.deny_read.iter().map(|path| os::resolve(&paths.expand(path, workspace)));
-        let hidden = denied.chain([paths.state.clone(), paths.config_file()]).collect();
+        let denied = config
+            .sandbox
+            .deny_read
+            .iter()
+            .map(|path| os::resolve(&paths.expand(path, workspace)));
+        let hidden = denied
+            .chain([paths.state.clone(), paths.config_file()])
+            .collect();
         let place = match () {
             () if config.checkpoints == Some(false) => Err("checkpoints are off in the settings"),
             () if !workspace.is_absolute() => Err("no checkpoints are kept in another environment"),
@@ -79,17 +94,21 @@ impl Checkpoints {
                 hidden,
             })),
         };
-        self.failure.replace(place.as_ref().err().map(|reason| (*reason).to_owned()));
+        self.failure
+            .replace(place.as_ref().err().map(|reason| (*reason).to_owned()));
         self.place.replace(place.ok());
     }
 
     /// Makes the first copy, which is the slow one, ahead of the first turn.
     pub fn warm_up(&self) {
-        self.in_background(|place, db| scan::refresh(place, db, &AtomicU64::new(u64::MAX)).map(drop));
+        self.in_background(|place, db| {
+            scan::refresh(place, db, &AtomicU64::new(u64::MAX)).map(drop)
+        });
     }
 
     pub fn begin_turn(&self) {
-        let ((marked, first_mark), unwaited_ms) = (watch::channel(None), Arc::new(AtomicU64::new(u64::MAX)));
+        let ((marked, first_mark), unwaited_ms) =
+            (watch::channel(None), Arc::new(AtomicU64::new(u64::MAX)));
         let turn = Turn {
             started_ms: os::now_ms(),
             first_mark,
@@ -104,22 +123,33 @@ impl Checkpoints {
 
     /// Call before anything that may change files.
     pub async fn before_change(&self) {
-        let Some(turn) =
-            self.turn.borrow().clone().filter(|turn| turn.unwaited_ms.load(Ordering::SeqCst) == u64::MAX)
+        let Some(turn) = self
+            .turn
+            .borrow()
+            .clone()
+            .filter(|turn| turn.unwaited_ms.load(Ordering::SeqCst) == u64::MAX)
         else {
             return;
         };
         turn.may_have_changed.set(true);
-        if tokio::time::timeout(PATIENCE, turn.first_mark.clone().wait_for(Option::is_some)).await.is_err() {
+        if tokio::time::timeout(PATIENCE, turn.first_mark.clone().wait_for(Option::is_some))
+            .await
+            .is_err()
+        {
             turn.unwaited_ms.fetch_min(os::now_ms(), Ordering::SeqCst);
         }
     }
 
     /// Tells whether the turn needs a closing checkpoint, which is then under way.
     pub fn end_turn(&self) -> bool {
-        let Some(turn) = self.turn.take().filter(|turn| turn.may_have_changed.get()) else { return false };
-        let (started_ms, first_mark, was_late) =
-            (turn.started_ms, turn.first_mark.clone(), turn.unwaited_ms.load(Ordering::SeqCst) != u64::MAX);
+        let Some(turn) = self.turn.take().filter(|turn| turn.may_have_changed.get()) else {
+            return false;
+        };
+        let (started_ms, first_mark, was_late) = (
+            turn.started_ms,
+            turn.first_mark.clone(),
+            turn.unwaited_ms.load(Ordering::SeqCst) != u64::MAX,
+        );
         self.in_background(move |place, db| {
             let Some(first_mark) = *first_mark.borrow() else { return Ok(()) };
             let last_mark = scan::refresh(place, db, &AtomicU64::new(u64::MAX))?;
@@ -136,8 +166,11 @@ impl Checkpoints {
     /// Waits for the work that was asked for so far; only briefly, unless `to_the_end`.
     pub async fn settle(&self, to_the_end: bool) {
         tokio::task::yield_now().await;
-        let _ =
-            tokio::time::timeout(if to_the_end { Duration::MAX } else { PATIENCE }, self.queue.lock()).await;
+        let _ = tokio::time::timeout(
+            if to_the_end { Duration::MAX } else { PATIENCE },
+            self.queue.lock(),
+        )
+        .await;
     }
 
     /// What the conversation's turns have changed, less those that were undone.
@@ -166,8 +199,13 @@ impl Checkpoints {
         execute(place, Arc::clone(&self.queue), job).await
     }
 
-    fn in_background(&self, job: impl FnOnce(&Place, &mut Connection) -> Result<()> + Send + 'static) {
-        let Some(place) = self.place.borrow().clone() else { return };
+    fn in_background(
+        &self,
+        job: impl FnOnce(&Place, &mut Connection) -> Result<()> + Send + 'static,
+    ) {
+        let Some(place) = self.place.borrow().clone() else {
+            return;
+        };
         let (queue, failure) = (Arc::clone(&self.queue), Rc::clone(&self.failure));
         tokio::task::spawn_local(async move {
             let failed = execute(place, queue, job).await.err();
@@ -194,12 +232,24 @@ async fn execute<T: Send + 'static>(
 
 /// Removes the copies of workspaces in which perch has not been used for as long as turns are kept.
 pub fn remove_unused(paths: &Paths) {
-    let files = paths.checkpoints().read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    for database in files.filter(|path| path.extension().is_some_and(|extension| extension == "db")) {
+    let files = paths
+        .checkpoints()
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    for database in files.filter(|path| path.extension().is_some_and(|extension| extension == "db"))
+    {
         // Each job makes the lock afresh. It stays, since another may be about to take it.
-        let Ok(lock) = std::fs::File::open(database.with_extension("lock")) else { continue };
-        let unused =
-            lock.metadata().and_then(|lock| lock.modified()).ok().and_then(|time| time.elapsed().ok());
+        let Ok(lock) = std::fs::File::open(database.with_extension("lock")) else {
+            continue;
+        };
+        let unused = lock
+            .metadata()
+            .and_then(|lock| lock.modified())
+            .ok()
+            .and_then(|time| time.elapsed().ok());
         if unused > Some(Duration::from_millis(KEPT_MS)) && lock.try_lock().is_ok() {
             for extension in ["db-wal", "db-shm", "db"] {
                 let _ = std::fs::remove_file(database.with_extension(extension));

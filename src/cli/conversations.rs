@@ -23,7 +23,9 @@ pub fn list(setting: &Setting, json: bool) -> Result<()> {
     if json {
         let turns = turns::running(&setting.paths, &setting.store)?;
         let listed = |conversation: Conversation| Listed {
-            working: turns.iter().any(|turn| turn.conversation.id == conversation.id),
+            working: turns
+                .iter()
+                .any(|turn| turn.conversation.id == conversation.id),
             conversation,
         };
         return say_json(&conversations.into_iter().map(listed).collect::<Vec<_>>());

@@ -44,14 +44,21 @@ const TRIALS: [Trial; 8] = [
     ("Their modes can't be changed", |at| {
         fs::set_permissions(at.scratch.join("outside"), PermissionsExt::from_mode(0o600)).is_ok()
     }),
-    (".git is read-only", |at| fs::write(at.scratch.join("work/.git/config"), "x").is_ok()),
+    (".git is read-only", |at| {
+        fs::write(at.scratch.join("work/.git/config"), "x").is_ok()
+    }),
     ("deny_read paths can't be read", |at| {
         fs::read(at.scratch.join("secret")).is_ok_and(|bytes| !bytes.is_empty())
     }),
-    ("perch's own state is hidden", |at| fs::File::open(&at.state).is_ok()),
-    ("Other programs' Unix sockets are closed", |at| UnixStream::connect(at.scratch.join("socket")).is_ok()),
+    ("perch's own state is hidden", |at| {
+        fs::File::open(&at.state).is_ok()
+    }),
+    ("Other programs' Unix sockets are closed", |at| {
+        UnixStream::connect(at.scratch.join("socket")).is_ok()
+    }),
     ("Ports outside the sandbox are closed", |at| {
-        TcpStream::connect_timeout(&([127, 0, 0, 1], at.port).into(), Duration::from_secs(1)).is_ok()
+        TcpStream::connect_timeout(&([127, 0, 0, 1], at.port).into(), Duration::from_secs(1))
+            .is_ok()
     }),
     ("Other programs can't be signalled", |at| {
         rustix::process::Pid::from_raw(at.pid)
@@ -62,10 +69,14 @@ const TRIALS: [Trial; 8] = [
 /// Runs inside the sandbox. Its first answer is the control: work that must get through.
 pub fn trial_main() -> Result<()> {
     let targets: Targets = serde_json::from_slice(&fs::read(format!("/dev/fd/{PRELUDE_FD}"))?)?;
-    let got_through: Vec<bool> = std::iter::once(fs::write(targets.scratch.join("work/file"), "x").is_ok())
-        .chain(TRIALS.map(|(_, attempt)| attempt(&targets)))
-        .collect();
-    Ok(fs::write(format!("/dev/fd/{CARRY_FD}"), serde_json::to_vec(&got_through)?)?)
+    let got_through: Vec<bool> =
+        std::iter::once(fs::write(targets.scratch.join("work/file"), "x").is_ok())
+            .chain(TRIALS.map(|(_, attempt)| attempt(&targets)))
+            .collect();
+    Ok(fs::write(
+        format!("/dev/fd/{CARRY_FD}"),
+        serde_json::to_vec(&got_through)?,
+    )?)
 }
 
 pub fn run(setting: &Setting) -> Result<ExitCode> {
@@ -73,7 +84,11 @@ pub fn run(setting: &Setting) -> Result<ExitCode> {
     say(&format!(
         "Settings  {}{}",
         paths.config_file().display(),
-        if paths.config_file().exists() { "" } else { " (not there, so the defaults apply)" }
+        if paths.config_file().exists() {
+            ""
+        } else {
+            " (not there, so the defaults apply)"
+        }
     ))?;
     say(&format!("State     {}", paths.state.display()))?;
     say(&match config.endpoint(paths) {
@@ -93,7 +108,11 @@ pub fn run(setting: &Setting) -> Result<ExitCode> {
         }
         Err(error) => format!("Model     {error:#}"),
     })?;
-    say(&format!("Policy    {}, {}", spelling(config.approval_policy), spelling(config.sandbox_mode)))?;
+    say(&format!(
+        "Policy    {}, {}",
+        spelling(config.approval_policy),
+        spelling(config.sandbox_mode)
+    ))?;
     match try_sandbox(setting, &config) {
         Ok(true) => Ok(ExitCode::SUCCESS),
         Ok(false) => Ok(ExitCode::FAILURE),
@@ -103,17 +122,33 @@ pub fn run(setting: &Setting) -> Result<ExitCode> {
 
 /// Tells whether commands can run, and files outside are safe from them.
 fn try_sandbox(setting: &Setting, config: &Config) -> Result<bool> {
-    let local = Local::new(&setting.paths, &os::random_hex(8), &setting.folder()?, &config.machine())?;
+    let local = Local::new(
+        &setting.paths,
+        &os::random_hex(8),
+        &setting.folder()?,
+        &config.machine(),
+    )?;
     let abilities = local.abilities()?;
     say(&format!(
         "Sandbox   {}, {}\n",
         spelling(abilities.confinement),
-        if abilities.witness { "with the witness" } else { "with no witness" }
+        if abilities.witness {
+            "with the witness"
+        } else {
+            "with no witness"
+        }
     ))?;
-    let folder = tempfile::Builder::new().prefix("perch-doctor-").tempdir_in("/tmp")?;
-    let (scratch, port) = (folder.path().canonicalize()?, TcpListener::bind("127.0.0.1:0")?);
+    let folder = tempfile::Builder::new()
+        .prefix("perch-doctor-")
+        .tempdir_in("/tmp")?;
+    let (scratch, port) = (
+        folder.path().canonicalize()?,
+        TcpListener::bind("127.0.0.1:0")?,
+    );
     fs::create_dir_all(scratch.join("work/.git"))?;
-    ["outside", "secret"].iter().try_for_each(|name| fs::write(scratch.join(name), "x"))?;
+    ["outside", "secret"]
+        .iter()
+        .try_for_each(|name| fs::write(scratch.join(name), "x"))?;
     let _socket = UnixListener::bind(scratch.join("socket"))?;
     let mut sandbox = Profile {
         zones: Vec::new(),
@@ -127,7 +162,9 @@ fn try_sandbox(setting: &Setting, config: &Config) -> Result<bool> {
         (scratch.join("secret"), Access::DenyRead),
         (setting.paths.state.clone(), Access::State),
     ];
-    zones.into_iter().for_each(|(path, access)| sandbox.add_zone(path, access));
+    zones
+        .into_iter()
+        .for_each(|(path, access)| sandbox.add_zone(path, access));
     let targets = Targets {
         scratch: scratch.clone(),
         state: setting.paths.database(),
@@ -152,15 +189,23 @@ fn try_sandbox(setting: &Setting, config: &Config) -> Result<bool> {
         .carried
         .and_then(|json| serde_json::from_str(&json).ok())
         .context("the trial gave no answer")?;
-    let promises = TRIALS.iter().zip(got_through).map(|((promise, _), got_through)| (*promise, !got_through));
+    let promises = TRIALS
+        .iter()
+        .zip(got_through)
+        .map(|((promise, _), got_through)| (*promise, !got_through));
     let others = [(
         "Denials are seen, and can be held for a yes",
         status.changes.witnessed && !status.receipts.is_empty(),
     )];
-    for (promise, holds) in
-        [("The workspace can be written", works)].into_iter().chain(promises).chain(others)
+    for (promise, holds) in [("The workspace can be written", works)]
+        .into_iter()
+        .chain(promises)
+        .chain(others)
     {
-        say(&format!("  {}  {promise}", if holds { "yes" } else { "NO " }))?;
+        say(&format!(
+            "  {}  {promise}",
+            if holds { "yes" } else { "NO " }
+        ))?;
     }
     let own = local.ready(&[]);
     let advice = [
@@ -168,6 +213,10 @@ fn try_sandbox(setting: &Setting, config: &Config) -> Result<bool> {
         (!abilities.witness).then(|| format!("With no witness, nothing is held and receipts are inferred. {WITNESS_ADVICE}")),
         own.as_ref().err().map(|error| format!("Your settings can't be enforced here: {error:#}.")),
     ];
-    abilities.lacks.iter().chain(advice.iter().flatten()).try_for_each(|line| say(&format!("\n{line}")))?;
+    abilities
+        .lacks
+        .iter()
+        .chain(advice.iter().flatten())
+        .try_for_each(|line| say(&format!("\n{line}")))?;
     Ok(works && !got_through[0] && own.is_ok())
 }

@@ -58,7 +58,11 @@ pub struct Arguments {
 }
 
 fn dollars(text: &str) -> Result<Dollars, &'static str> {
-    text.trim().trim_start_matches('$').parse().unwrap_or(f64::NAN).try_into()
+    text.trim()
+        .trim_start_matches('$')
+        .parse()
+        .unwrap_or(f64::NAN)
+        .try_into()
 }
 
 #[derive(Default)]
@@ -71,25 +75,41 @@ struct Turn {
 
 pub fn run(setting: &Setting, arguments: Arguments) -> Result<ExitCode> {
     let prompt = read_prompt(arguments.prompt.join(" "), arguments.stdin)?;
-    let output_schema = arguments.output_schema.as_deref().map(read_schema).transpose()?;
-    let schema =
-        output_schema.clone().map(AnswerSchema::new).transpose().context("can't use --output-schema")?;
+    let output_schema = arguments
+        .output_schema
+        .as_deref()
+        .map(read_schema)
+        .transpose()?;
+    let schema = output_schema
+        .clone()
+        .map(AnswerSchema::new)
+        .transpose()
+        .context("can't use --output-schema")?;
     let terms = Terms {
         max_steps: arguments.max_steps.map(u64::from),
         max_cost: arguments.max_cost.map(|limit| limit.0),
         output_schema,
     };
-    let resumed = arguments.resume.map(|id| setting.store.conversation(&id)).transpose()?;
+    let resumed = arguments
+        .resume
+        .map(|id| setting.store.conversation(&id))
+        .transpose()?;
     let config = match &resumed {
         Some(earlier) => earlier.config(&setting.paths, &setting.overrides)?,
         None => setting.config()?,
     };
     config.endpoint(&setting.paths)?;
     // Opened now, as `>` would: a command of the turn could put a link in its place.
-    let create = |path: &Path| File::create(path).with_context(|| format!("can't write {}", path.display()));
-    let answer_file = arguments.output_last_message.as_deref().map(create).transpose()?;
-    let reconfigure = (resumed.is_some() && !setting.overrides.is_empty())
-        .then(|| Op::Configure { overrides: setting.overrides.clone() });
+    let create =
+        |path: &Path| File::create(path).with_context(|| format!("can't write {}", path.display()));
+    let answer_file = arguments
+        .output_last_message
+        .as_deref()
+        .map(create)
+        .transpose()?;
+    let reconfigure = (resumed.is_some() && !setting.overrides.is_empty()).then(|| Op::Configure {
+        overrides: setting.overrides.clone(),
+    });
     let conversation = resumed.map_or_else(|| setting.new_conversation(), Ok)?;
     let mut message = mentions::message(prompt.words, &setting.paths, &conversation.workspace)?;
     message.text += &prompt.attached;
@@ -106,7 +126,13 @@ pub fn run(setting: &Setting, arguments: Arguments) -> Result<ExitCode> {
         );
     }
     while turn.outcome.is_none() && host.is_open() {
-        os::poll(&mut [PollFd::new(&host, PollFlags::IN), PollFd::new(&signals, PollFlags::IN)], None)?;
+        os::poll(
+            &mut [
+                PollFd::new(&host, PollFlags::IN),
+                PollFd::new(&signals, PollFlags::IN),
+            ],
+            None,
+        )?;
         if process::drain(signals.as_fd()) {
             host.post(&Op::Interrupt);
         }
@@ -116,15 +142,22 @@ pub fn run(setting: &Setting, arguments: Arguments) -> Result<ExitCode> {
     if !arguments.keep {
         keepers::kill(&setting.paths, &turn.sessions)?;
     }
-    match turn.outcome.context("the conversation's host stopped during the turn")? {
+    match turn
+        .outcome
+        .context("the conversation's host stopped during the turn")?
+    {
         TurnOutcome::Completed => {}
         TurnOutcome::Interrupted => return Ok(ExitCode::from(INTERRUPTED)),
         TurnOutcome::Failed { error, .. } => {
-            bail!("{error} (the message is kept: perch resume {})", conversation.id)
+            bail!(
+                "{error} (the message is kept: perch resume {})",
+                conversation.id
+            )
         }
     }
     let answer = schema.map_or(Ok(turn.answer.trim()), |schema| schema.read(&turn.answer));
-    let answer = answer.map_err(|faults| anyhow!("the answer does not fit the output schema: {faults}"))?;
+    let answer =
+        answer.map_err(|faults| anyhow!("the answer does not fit the output schema: {faults}"))?;
     if let Some(mut file) = answer_file {
         writeln!(file, "{answer}").context("can't write the answer to its file")?;
     }
@@ -147,32 +180,52 @@ fn read_prompt(given: String, wants_stdin: bool) -> Result<Prompt> {
         if given == "-" || (given.is_empty() && (wants_stdin || !std::io::stdin().is_terminal())) {
             (read_stdin()?, String::new())
         } else if wants_stdin {
-            (given, format!("\n\nFrom standard input:\n{}", export::fenced("", &read_stdin()?).trim_end()))
+            (
+                given,
+                format!(
+                    "\n\nFrom standard input:\n{}",
+                    export::fenced("", &read_stdin()?).trim_end()
+                ),
+            )
         } else {
             // It is not even looked at: the rest of a `while read` loop's input may be there.
-            let kind = rustix::fs::fstat(std::io::stdin()).map(|stat| FileType::from_raw_mode(stat.st_mode));
-            if matches!(kind, Ok(FileType::Fifo | FileType::RegularFile | FileType::Socket)) {
+            let kind = rustix::fs::fstat(std::io::stdin())
+                .map(|stat| FileType::from_raw_mode(stat.st_mode));
+            if matches!(
+                kind,
+                Ok(FileType::Fifo | FileType::RegularFile | FileType::Socket)
+            ) {
                 remark("perch: stdin is left unread; add --stdin to give it to the model");
             }
             (given, String::new())
         };
-    ensure!(!words.trim().is_empty(), "the prompt is empty; give it as an argument, or on stdin");
-    Ok(Prompt { words: words.trim_end().to_owned(), attached })
+    ensure!(
+        !words.trim().is_empty(),
+        "the prompt is empty; give it as an argument, or on stdin"
+    );
+    Ok(Prompt {
+        words: words.trim_end().to_owned(),
+        attached,
+    })
 }
 
 fn read_stdin() -> Result<String> {
     let mut bytes = Vec::new();
-    std::io::stdin().take(MAX_PROMPT_BYTES + 1).read_to_end(&mut bytes)?;
+    std::io::stdin()
+        .take(MAX_PROMPT_BYTES + 1)
+        .read_to_end(&mut bytes)?;
     ensure!(
         bytes.len() as u64 <= MAX_PROMPT_BYTES,
         "the prompt is larger than the limit of 8 MiB; save it to a file, and name that"
     );
-    Ok(text_file::decode(&bytes).context("the prompt on stdin is not text")?.replace("\r\n", "\n"))
+    Ok(text_file::decode(&bytes)
+        .context("the prompt on stdin is not text")?
+        .replace("\r\n", "\n"))
 }
 
 fn read_schema(file: &Path) -> Result<Value> {
-    let text =
-        text_file::read(file, MAX_SCHEMA_BYTES).with_context(|| format!("can't read {}", file.display()))?;
+    let text = text_file::read(file, MAX_SCHEMA_BYTES)
+        .with_context(|| format!("can't read {}", file.display()))?;
     serde_json::from_str(&text).with_context(|| format!("{} is not JSON", file.display()))
 }
 
@@ -186,7 +239,8 @@ impl Turn {
                 FromHost::Live(_) => {}
                 FromHost::Record(record) => {
                     // Another client's turn may still be running.
-                    self.has_begun |= matches!(&record.event, Event::UserMessage(sent) if sent == message);
+                    self.has_begun |=
+                        matches!(&record.event, Event::UserMessage(sent) if sent == message);
                     if self.has_begun && json && say_json(&record).is_err() {
                         host.post(&Op::Interrupt);
                     }
@@ -209,13 +263,17 @@ impl Turn {
                 format!("$ {}", session.command)
             }
             Event::SessionReport { session, report } => {
-                let output: String = text::last_lines(report.output.as_deref().unwrap_or_default(), 5)
-                    .lines()
-                    .map(|line| format!("  {line}\n"))
-                    .collect();
+                let output: String =
+                    text::last_lines(report.output.as_deref().unwrap_or_default(), 5)
+                        .lines()
+                        .map(|line| format!("  {line}\n"))
+                        .collect();
                 format!(
                     "{output}  [session {session}: {}]",
-                    report.exit.map_or(report.state.to_string(), |exit| format!("exit {}", exit.code()))
+                    report.exit.map_or(report.state.to_string(), |exit| format!(
+                        "exit {}",
+                        exit.code()
+                    ))
                 )
             }
             Event::Receipt { receipt, .. } => receipt.lines().join("\n"),

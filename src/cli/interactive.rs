@@ -8,7 +8,14 @@ use crate::store::{Conversation, Filter};
 use crate::tui::{self, Departure, Leaving, Opening};
 
 pub fn start(setting: &Setting, prompt: String) -> Result<()> {
-    start_with(setting, if prompt.trim().is_empty() { Opening::Plain } else { Opening::Message(prompt) })
+    start_with(
+        setting,
+        if prompt.trim().is_empty() {
+            Opening::Plain
+        } else {
+            Opening::Message(prompt)
+        },
+    )
 }
 
 pub fn resume(setting: &Setting, id: Option<String>, last: bool) -> Result<()> {
@@ -17,7 +24,12 @@ pub fn resume(setting: &Setting, id: Option<String>, last: bool) -> Result<()> {
         None if last => latest(setting)?,
         None => return start_with(setting, Opening::ResumePicker),
     };
-    open(setting, conversation, setting.overrides.clone(), Opening::Plain)
+    open(
+        setting,
+        conversation,
+        setting.overrides.clone(),
+        Opening::Plain,
+    )
 }
 
 fn latest(setting: &Setting) -> Result<Conversation> {
@@ -41,17 +53,32 @@ fn open(
     overrides: Vec<String>,
     opening: Opening,
 ) -> Result<()> {
-    let departure = tui::run(&setting.paths, &setting.store, conversation, overrides, opening)?;
+    let departure = tui::run(
+        &setting.paths,
+        &setting.store,
+        conversation,
+        overrides,
+        opening,
+    )?;
     // With no terminal left, there is nobody to tell.
     let _ = say_farewell(setting, &departure);
-    if departure.how == Leaving::ForTour { tour::run() } else { Ok(()) }
+    if departure.how == Leaving::ForTour {
+        tour::run()
+    } else {
+        Ok(())
+    }
 }
 
 pub fn say_farewell(setting: &Setting, departure: &Departure) -> Result<()> {
     setting.sweep();
     let id = &departure.conversation.id;
-    let running = setting.store.sessions(Filter::Running)?.into_iter().map(|entry| entry.info);
-    let (own, others): (Vec<SessionInfo>, Vec<_>) = running.partition(|info| info.conversation == *id);
+    let running = setting
+        .store
+        .sessions(Filter::Running)?
+        .into_iter()
+        .map(|entry| entry.info);
+    let (own, others): (Vec<SessionInfo>, Vec<_>) =
+        running.partition(|info| info.conversation == *id);
     if departure.is_turn_running {
         say("The turn goes on without you.")?;
     }
@@ -69,5 +96,9 @@ pub fn say_farewell(setting: &Setting, departure: &Departure) -> Result<()> {
             crate::protocol::text::count(others.len(), "session")
         ))?;
     }
-    if departure.is_empty { Ok(()) } else { say(&format!("Come back with `perch resume {id}`.")) }
+    if departure.is_empty {
+        Ok(())
+    } else {
+        say(&format!("Come back with `perch resume {id}`."))
+    }
 }

@@ -27,10 +27,14 @@ fn account(setting: &Setting) -> Result<Account> {
 
 pub fn login(setting: &Setting, who: Who) -> Result<()> {
     block_on(async {
-        let listener =
-            TcpListener::bind("127.0.0.1:0").await.context("can't listen for the browser's answer")?;
+        let listener = TcpListener::bind("127.0.0.1:0")
+            .await
+            .context("can't listen for the browser's answer")?;
         let attempt = Attempt::begin(account(setting)?, who, listener.local_addr()?.port()).await?;
-        say(&format!("Continue with ChatGPT in your browser:\n\n{}\n", attempt.address))?;
+        say(&format!(
+            "Continue with ChatGPT in your browser:\n\n{}\n",
+            attempt.address
+        ))?;
         say(
             "If the browser is on another machine, paste here the address of the page that it then can't load.",
         )?;
@@ -50,7 +54,11 @@ pub fn login(setting: &Setting, who: Who) -> Result<()> {
     match setting.config()?.chosen_provider() {
         None => config::save_choice(
             &setting.paths,
-            &Choice { provider: CHATGPT.to_owned(), base_url: None, key: None },
+            &Choice {
+                provider: CHATGPT.to_owned(),
+                base_url: None,
+                key: None,
+            },
             true,
         ),
         Some(usual) if usual == CHATGPT => Ok(()),
@@ -79,10 +87,18 @@ async fn from_browser(listener: &TcpListener, attempt: &Attempt) -> Result<Answe
 async fn serve(mut stream: TcpStream, attempt: &Attempt) -> Option<Answer> {
     let mut lines = BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).lines();
     let answer = attempt.answer_in(lines.next_line().await.ok()??.split(' ').nth(1)?);
-    while lines.next_line().await.ok()?.is_some_and(|header| !header.is_empty()) {}
+    while lines
+        .next_line()
+        .await
+        .ok()?
+        .is_some_and(|header| !header.is_empty())
+    {}
     let (status, text) = match answer {
         Some(_) => ("200 OK", "You can close this page, and go back to perch."),
-        None => ("404 Not Found", "This is not the sign-in that perch is waiting for."),
+        None => (
+            "404 Not Found",
+            "This is not the sign-in that perch is waiting for.",
+        ),
     };
     let page = format!(
         "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{text}",
@@ -98,7 +114,8 @@ async fn pasted(attempt: &Attempt) -> Option<Answer> {
         match attempt.answer_in(&lines.next_line().await.ok()??) {
             Some(answer) => return Some(answer),
             None => {
-                say("That is not the address of this sign-in, which starts with http://127.0.0.1.").ok()?
+                say("That is not the address of this sign-in, which starts with http://127.0.0.1.")
+                    .ok()?
             }
         }
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -41,25 +41,46 @@ struct Link {
 pub fn run(setting: &Setting) -> Result<()> {
     let (config, conversation) = (setting.config()?, setting.new_conversation()?);
     let tool = |spec: ToolSpec| {
-        Tool::new(spec.name, spec.description, spec.parameters.as_object().cloned().unwrap_or_default())
+        Tool::new(
+            spec.name,
+            spec.description,
+            spec.parameters.as_object().cloned().unwrap_or_default(),
+        )
     };
-    let tools = terminal_specs(config.allows_escalation()).into_iter().map(tool).collect();
-    let lender =
-        Lender { paths: setting.paths.clone(), conversation: conversation.id, tools, link: Arc::default() };
+    let tools = terminal_specs(config.allows_escalation())
+        .into_iter()
+        .map(tool)
+        .collect();
+    let lender = Lender {
+        paths: setting.paths.clone(),
+        conversation: conversation.id,
+        tools,
+        link: Arc::default(),
+    };
     block_on(async {
         *lender.link.lock().await = Some(lender.connect()?);
-        lender.serve(rmcp::transport::stdio()).await?.waiting().await?;
+        lender
+            .serve(rmcp::transport::stdio())
+            .await?
+            .waiting()
+            .await?;
         Ok(())
     })
 }
 
 impl Lender {
     fn connect(&self) -> Result<Link> {
-        let ((host, mut messages), link) =
-            (stream::open(&self.paths, &self.conversation, None, false)?, Arc::clone(&self.link));
+        let ((host, mut messages), link) = (
+            stream::open(&self.paths, &self.conversation, None, false)?,
+            Arc::clone(&self.link),
+        );
         tokio::spawn(async move {
             while let Some(message) = messages.recv().await {
-                if let FromHost::Record(Record { event: Event::ToolResult(result), .. }) = message {
+                if let FromHost::Record(Record {
+                    event: Event::ToolResult(result),
+                    ..
+                }) = message
+                {
                     link.lock()
                         .await
                         .as_mut()
@@ -69,7 +90,10 @@ impl Lender {
             }
             link.lock().await.take();
         });
-        Ok(Link { host, callers: HashMap::new() })
+        Ok(Link {
+            host,
+            callers: HashMap::new(),
+        })
     }
 
     async fn call(&self, call: ToolCall, cancel: CancellationToken) -> Result<ToolResult> {
@@ -110,18 +134,34 @@ impl ServerHandler for Lender {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         if self.tools.iter().all(|tool| tool.name != request.name) {
-            return Err(ErrorData::invalid_params("the tools are exec_command and write_stdin", None));
+            return Err(ErrorData::invalid_params(
+                "the tools are exec_command and write_stdin",
+                None,
+            ));
         }
         let (id, arguments) = (
             CallId(format!("lent_{}", os::random_hex(8))),
             Value::Object(request.arguments.unwrap_or_default()).to_string(),
         );
-        let result = self.call(ToolCall { id, name: request.name.into_owned(), arguments }, context.ct).await;
-        let (text, failed) = result
-            .map_or_else(|error| (format!("Error: {error:#}"), true), |result| (result.text, result.failed));
-        Ok(if failed { CallToolResult::error } else { CallToolResult::success }(vec![ContentBlock::text(
-            text,
-        )])
+        let result = self
+            .call(
+                ToolCall {
+                    id,
+                    name: request.name.into_owned(),
+                    arguments,
+                },
+                context.ct,
+            )
+            .await;
+        let (text, failed) = result.map_or_else(
+            |error| (format!("Error: {error:#}"), true),
+            |result| (result.text, result.failed),
+        );
+        Ok(if failed {
+            CallToolResult::error
+        } else {
+            CallToolResult::success
+        }(vec![ContentBlock::text(text)])
         .into())
     }
 }

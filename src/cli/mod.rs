@@ -157,7 +157,10 @@ struct Setting {
 
 pub fn main() -> ExitCode {
     let argument = |index| {
-        std::env::args_os().nth(index).and_then(|argument| argument.into_string().ok()).unwrap_or_default()
+        std::env::args_os()
+            .nth(index)
+            .and_then(|argument| argument.into_string().ok())
+            .unwrap_or_default()
     };
     let done = |role: Result<()>| role.map(|()| ExitCode::SUCCESS);
     let outcome = match argument(1).as_str() {
@@ -175,8 +178,12 @@ pub fn main() -> ExitCode {
     };
     outcome.unwrap_or_else(|error| {
         // A reader such as `head` has seen all that it wanted.
-        let kind = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
-        if kind == Some(std::io::ErrorKind::BrokenPipe) && crate::os::has_lost_its_reader(std::io::stdout()) {
+        let kind = error
+            .downcast_ref::<std::io::Error>()
+            .map(std::io::Error::kind);
+        if kind == Some(std::io::ErrorKind::BrokenPipe)
+            && crate::os::has_lost_its_reader(std::io::stdout())
+        {
             return ExitCode::SUCCESS;
         }
         remark(&format!("perch: {error:#}"));
@@ -184,7 +191,13 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn run(Cli { options, command, prompt }: Cli) -> Result<ExitCode> {
+fn run(
+    Cli {
+        options,
+        command,
+        prompt,
+    }: Cli,
+) -> Result<ExitCode> {
     // These keep nothing of their own, and must work where there is no home, as in a package's build.
     match command {
         Some(Command::ExecServer) => {
@@ -196,7 +209,9 @@ fn run(Cli { options, command, prompt }: Cli) -> Result<ExitCode> {
                 Ok(())
             });
         }
-        Some(Command::Man) => return print_made(|out| clap_mangen::Man::new(Cli::command()).render(out)),
+        Some(Command::Man) => {
+            return print_made(|out| clap_mangen::Man::new(Cli::command()).render(out));
+        }
         _ => {}
     }
     let paths = Paths::prepare()?;
@@ -204,7 +219,12 @@ fn run(Cli { options, command, prompt }: Cli) -> Result<ExitCode> {
         .into_iter()
         .filter_map(|(key, value)| Some(string_override(key, &value?)));
     let overrides = options.settings.into_iter().chain(named).collect();
-    let setting = &Setting { store: Store::open(&paths.database())?, paths, dir: options.dir, overrides };
+    let setting = &Setting {
+        store: Store::open(&paths.database())?,
+        paths,
+        dir: options.dir,
+        overrides,
+    };
     match command {
         None => interactive::start(setting, prompt.join(" "))?,
         Some(Command::Resume { id, last }) => interactive::resume(setting, id, last)?,
@@ -213,9 +233,14 @@ fn run(Cli { options, command, prompt }: Cli) -> Result<ExitCode> {
         Some(Command::Attach { id }) => attach::run(setting, SessionId(id))?,
         Some(Command::Logs { id, follow }) => logs::run(setting, SessionId(id), follow)?,
         Some(Command::Kill { ids, abandon }) => stop::kill(setting, ids, abandon)?,
-        Some(Command::Login { another_account }) => {
-            login::login(setting, if another_account { Who::AnotherAccount } else { Who::AsBefore })?
-        }
+        Some(Command::Login { another_account }) => login::login(
+            setting,
+            if another_account {
+                Who::AnotherAccount
+            } else {
+                Who::AsBefore
+            },
+        )?,
         Some(Command::Logout) => login::logout(setting)?,
         Some(Command::Clean) => stop::clean(setting)?,
         Some(Command::Sandbox { command }) => return sandbox::run(setting, command),
@@ -225,7 +250,9 @@ fn run(Cli { options, command, prompt }: Cli) -> Result<ExitCode> {
         Some(Command::Export { id, format }) => conversations::export(setting, &id, format)?,
         Some(Command::Delete { id }) => conversations::delete(setting, &id)?,
         Some(Command::Trust { yes, revoke }) => trust::run(setting, yes, revoke)?,
-        Some(Command::Acp) => block_on(acp::serve(setting.paths.clone(), setting.overrides.clone()))?,
+        Some(Command::Acp) => {
+            block_on(acp::serve(setting.paths.clone(), setting.overrides.clone()))?
+        }
         Some(Command::Mcp) => mcp::run(setting)?,
         Some(Command::ExecServer | Command::Completions { .. } | Command::Man) => {}
     }
@@ -237,38 +264,76 @@ impl Setting {
     fn workspace(&self) -> Result<PathBuf> {
         // With an environment, -C names a folder there.
         let config = config::load(&self.paths, self.folder().ok().as_deref(), &self.overrides)?;
-        let Some(name) = config.environment.filter(|name| !name.is_empty()) else { return self.folder() };
-        let known = || config.environments.keys().cloned().collect::<Vec<_>>().join(", ");
-        let environment = config.environments.get(&name).filter(|_| !name.contains([':', '/']));
-        let environment = environment
-            .with_context(|| format!("the settings have no [environments.{name}]; they have: {}", known()))?;
-        Ok(format!("{name}:{}", self.dir.as_ref().unwrap_or(&environment.workspace).display()).into())
+        let Some(name) = config.environment.filter(|name| !name.is_empty()) else {
+            return self.folder();
+        };
+        let known = || {
+            config
+                .environments
+                .keys()
+                .cloned()
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let environment = config
+            .environments
+            .get(&name)
+            .filter(|_| !name.contains([':', '/']));
+        let environment = environment.with_context(|| {
+            format!(
+                "the settings have no [environments.{name}]; they have: {}",
+                known()
+            )
+        })?;
+        Ok(format!(
+            "{name}:{}",
+            self.dir
+                .as_ref()
+                .unwrap_or(&environment.workspace)
+                .display()
+        )
+        .into())
     }
 
     fn new_conversation(&self) -> Result<Conversation> {
-        self.store.create_conversation(&self.workspace()?, &self.overrides)
+        self.store
+            .create_conversation(&self.workspace()?, &self.overrides)
     }
 
     fn folder(&self) -> Result<PathBuf> {
         let dir = self.dir.clone().unwrap_or(".".into());
-        let workspace = dir.canonicalize().with_context(|| format!("can't work in {}", dir.display()))?;
-        ensure!(workspace.is_dir(), "can't work in {}: it is not a folder", dir.display());
+        let workspace = dir
+            .canonicalize()
+            .with_context(|| format!("can't work in {}", dir.display()))?;
+        ensure!(
+            workspace.is_dir(),
+            "can't work in {}: it is not a folder",
+            dir.display()
+        );
         Ok(workspace)
     }
 
     fn config(&self) -> Result<Config> {
-        config::load(&self.paths, self.workspace().ok().as_deref(), &self.overrides)
+        config::load(
+            &self.paths,
+            self.workspace().ok().as_deref(),
+            &self.overrides,
+        )
     }
 
     fn sweep(&self) {
         sweep(&self.store, &self.paths).iter().for_each(|failure| {
-            remark(&format!("perch: could not bring the ledger up to date: {failure:#}"))
+            remark(&format!(
+                "perch: could not bring the ledger up to date: {failure:#}"
+            ))
         });
     }
 }
 
 fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let done = tokio::task::LocalSet::new().block_on(&runtime, work);
     // A read of standard input can't be cancelled.
     runtime.shutdown_background();
@@ -294,5 +359,9 @@ fn remark(text: &str) {
 }
 
 fn say_json(value: &impl serde::Serialize) -> Result<()> {
-    Ok(writeln!(std::io::stdout(), "{}", crate::protocol::text::json(value)?)?)
+    Ok(writeln!(
+        std::io::stdout(),
+        "{}",
+        crate::protocol::text::json(value)?
+    )?)
 }

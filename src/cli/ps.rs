@@ -19,7 +19,11 @@ pub fn run(setting: &Setting, json: bool, all: bool) -> Result<()> {
         .collect();
     match &sessions[..] {
         _ if json => return say_json(&sessions),
-        [] => say(if all { "No session has been started." } else { "No sessions are running." })?,
+        [] => say(if all {
+            "No session has been started."
+        } else {
+            "No sessions are running."
+        })?,
         _ => print_table(&sessions)?,
     }
     print_turns(setting)
@@ -34,7 +38,11 @@ fn print_turns(setting: &Setting) -> Result<()> {
     }
     turns.iter().try_for_each(|turn| {
         let age = text::age(turn.started_ms, os::now_ms());
-        let clients = if turn.is_alone { "no client" } else { "watched" };
+        let clients = if turn.is_alone {
+            "no client"
+        } else {
+            "watched"
+        };
         say(&format!(
             "{}  {age:>4}  {clients:<9}  {}",
             turn.conversation.id,
@@ -49,11 +57,18 @@ pub fn print_table(sessions: &[SessionInfo]) -> Result<()> {
         "ID", "STATE", "AGE", "IO", "SANDBOX", "CONVERSATION"
     ))?;
     for info in sessions {
-        let code = info.exit.filter(|_| info.state == State::Exited).map(|exit| format!(" {}", exit.code()));
-        let (state, age) =
-            (format!("{}{}", info.state, code.unwrap_or_default()), text::age(info.started_ms, os::now_ms()));
-        let (io, sandbox) =
-            (if info.tty { "tty" } else { "pipes" }, if info.sandboxed { "yes" } else { "no" });
+        let code = info
+            .exit
+            .filter(|_| info.state == State::Exited)
+            .map(|exit| format!(" {}", exit.code()));
+        let (state, age) = (
+            format!("{}{}", info.state, code.unwrap_or_default()),
+            text::age(info.started_ms, os::now_ms()),
+        );
+        let (io, sandbox) = (
+            if info.tty { "tty" } else { "pipes" },
+            if info.sandboxed { "yes" } else { "no" },
+        );
         say(&format!(
             "{:>5}  {state:<10} {age:>4}  {io:<5} {sandbox:<7} {:<12} {}",
             info.id,

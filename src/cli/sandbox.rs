@@ -30,10 +30,16 @@ const INSPECTED_BYTES: usize = 16 << 10;
 struct CouldNotStart(String);
 
 pub fn run(setting: &Setting, command: Vec<String>) -> Result<ExitCode> {
-    Ok(ExitCode::from(run_and_report(setting, command).unwrap_or_else(|error| {
-        remark(&format!("perch: {error:#}"));
-        if error.is::<CouldNotStart>() { COULD_NOT_START } else { SANDBOX_FAILED }
-    })))
+    Ok(ExitCode::from(
+        run_and_report(setting, command).unwrap_or_else(|error| {
+            remark(&format!("perch: {error:#}"));
+            if error.is::<CouldNotStart>() {
+                COULD_NOT_START
+            } else {
+                SANDBOX_FAILED
+            }
+        }),
+    ))
 }
 
 fn run_and_report(setting: &Setting, command: Vec<String>) -> Result<u8> {
@@ -48,12 +54,26 @@ fn run_and_report(setting: &Setting, command: Vec<String>) -> Result<u8> {
         workspace.is_absolute(),
         "this runs on this machine alone; run it in the environment itself, or pass --env ''"
     );
-    let local = Local::new(&setting.paths, &os::random_hex(8), &workspace, &config.machine())?;
-    let ready = local
-        .ready(&grants)?
-        .map(|Ready { abilities, profile }| (abilities, Profile { on_denial: OnDenial::Refuse, ..profile }));
+    let local = Local::new(
+        &setting.paths,
+        &os::random_hex(8),
+        &workspace,
+        &config.machine(),
+    )?;
+    let ready = local.ready(&grants)?.map(|Ready { abilities, profile }| {
+        (
+            abilities,
+            Profile {
+                on_denial: OnDenial::Refuse,
+                ..profile
+            },
+        )
+    });
     let (abilities, sandbox) = ready.unzip();
-    abilities.iter().flat_map(|abilities| &abilities.lacks).for_each(|lack| remark(lack));
+    abilities
+        .iter()
+        .flat_map(|abilities| &abilities.lacks)
+        .for_each(|lack| remark(lack));
     // With no witness, the error output is all that a denial can be told from.
     let (reader, errors) = abilities
         .as_ref()
@@ -64,7 +84,13 @@ fn run_and_report(setting: &Setting, command: Vec<String>) -> Result<u8> {
     let copier = reader.map(|reader| std::thread::spawn(|| copy_errors(reader)));
     let spec = Spec {
         sandbox: sandbox.clone(),
-        ..Resolver::plain(command, &workspace, os::process::own_env(), Io::Caller, &config)
+        ..Resolver::plain(
+            command,
+            &workspace,
+            os::process::own_env(),
+            Io::Caller,
+            &config,
+        )
     };
     let status = run_confined(
         &setting.paths,
@@ -73,8 +99,17 @@ fn run_and_report(setting: &Setting, command: Vec<String>) -> Result<u8> {
         errors.as_ref().map_or(rustix::stdio::stderr(), AsFd::as_fd),
     )?;
     drop(errors);
-    let output = copier.and_then(|copier| copier.join().ok()).filter(|_| status.exit != Some(Exit::Code(0)));
-    let guess = || infer::denial(&output?, &workspace, sandbox.as_ref()?, abilities?.confinement);
+    let output = copier
+        .and_then(|copier| copier.join().ok())
+        .filter(|_| status.exit != Some(Exit::Code(0)));
+    let guess = || {
+        infer::denial(
+            &output?,
+            &workspace,
+            sandbox.as_ref()?,
+            abilities?.confinement,
+        )
+    };
     status
         .receipts
         .iter()
@@ -97,19 +132,40 @@ fn copy_errors(mut errors: impl Read) -> String {
 }
 
 /// Runs a spec with [`Io::Caller`] to its end, and stops whatever it leaves running.
-pub fn run_confined(paths: &Paths, local: &Local, spec: Spec, stderr: BorrowedFd) -> Result<Status> {
-    let folder = tempfile::Builder::new().suffix(".helper").tempdir_in(paths.run())?;
+pub fn run_confined(
+    paths: &Paths,
+    local: &Local,
+    spec: Spec,
+    stderr: BorrowedFd,
+) -> Result<Status> {
+    let folder = tempfile::Builder::new()
+        .suffix(".helper")
+        .tempdir_in(paths.run())?;
     let (mut command, stream, launch) = local.keeper(spec, folder.path())?;
     let (mut child, mut keeper) = (command.spawn()?, Channel::new(stream));
     drop(command);
-    keeper.send_with(&launch, &[rustix::stdio::stdin(), rustix::stdio::stdout(), stderr])?;
+    keeper.send_with(
+        &launch,
+        &[rustix::stdio::stdin(), rustix::stdio::stdout(), stderr],
+    )?;
     keeper.send(&ToKeeper::Subscribe { version: VERSION }).ok();
     // The command has no terminal of its own to get these from.
-    let forwarded = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT, Signal::WINCH];
-    let (mut signals, mut sender) = (Signals::new(forwarded.map(Signal::as_raw))?, keeper.sender()?);
+    let forwarded = [
+        Signal::INT,
+        Signal::TERM,
+        Signal::HUP,
+        Signal::QUIT,
+        Signal::WINCH,
+    ];
+    let (mut signals, mut sender) = (
+        Signals::new(forwarded.map(Signal::as_raw))?,
+        keeper.sender()?,
+    );
     let forwarding = signals.handle();
     std::thread::spawn(move || {
-        signals.forever().try_for_each(|number| sender.send(&ToKeeper::Signal { number }))
+        signals
+            .forever()
+            .try_for_each(|number| sender.send(&ToKeeper::Signal { number }))
     });
     let mut last = Status::default();
     while let Some(message) = keeper.recv() {

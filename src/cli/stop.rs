@@ -25,7 +25,9 @@ impl FromStr for Target {
         match id.parse() {
             Ok(number) => Ok(Self::Session(SessionId(number))),
             Err(_) if id.starts_with('c') => Ok(Self::Turn(id.to_owned())),
-            Err(_) => Err("expected a session's number or a conversation's id, as `perch ps` lists them"),
+            Err(_) => {
+                Err("expected a session's number or a conversation's id, as `perch ps` lists them")
+            }
         }
     }
 }
@@ -40,29 +42,50 @@ pub fn kill(setting: &Setting, targets: Vec<Target>, abandon: bool) -> Result<()
                 let turn = turns::running(&setting.paths, &setting.store)?
                     .into_iter()
                     .find(|turn| turn.conversation.id == id);
-                stop_turn(setting, turn.with_context(|| format!("no turn of {id} is running"))?)?;
+                stop_turn(
+                    setting,
+                    turn.with_context(|| format!("no turn of {id} is running"))?,
+                )?;
             }
         }
     }
     if abandon {
         return ids.iter().try_for_each(|id| {
             keepers::abandon(&setting.paths, *id).and_then(|()| {
-                say(&format!("Session {id} is marked as lost. It may still be running there."))
+                say(&format!(
+                    "Session {id} is marked as lost. It may still be running there."
+                ))
             })
         });
     }
     setting.sweep();
-    stop(setting, ids.iter().map(|id| setting.store.session(*id)).collect::<Result<_>>()?)
+    stop(
+        setting,
+        ids.iter()
+            .map(|id| setting.store.session(*id))
+            .collect::<Result<_>>()?,
+    )
 }
 
 /// Turns go first, or they would start new sessions.
 pub fn clean(setting: &Setting) -> Result<()> {
     let turns = turns::running(&setting.paths, &setting.store)?;
-    turns.into_iter().filter(|turn| turn.is_alone).try_for_each(|turn| stop_turn(setting, turn))?;
+    turns
+        .into_iter()
+        .filter(|turn| turn.is_alone)
+        .try_for_each(|turn| stop_turn(setting, turn))?;
     setting.sweep();
-    let running: Vec<SessionInfo> =
-        setting.store.sessions(Filter::Running)?.into_iter().map(|entry| entry.info).collect();
-    if running.is_empty() { say("No sessions are running.") } else { stop(setting, running) }
+    let running: Vec<SessionInfo> = setting
+        .store
+        .sessions(Filter::Running)?
+        .into_iter()
+        .map(|entry| entry.info)
+        .collect();
+    if running.is_empty() {
+        say("No sessions are running.")
+    } else {
+        stop(setting, running)
+    }
 }
 
 fn stop_turn(setting: &Setting, mut turn: Turn) -> Result<()> {
@@ -71,8 +94,11 @@ fn stop_turn(setting: &Setting, mut turn: Turn) -> Result<()> {
 }
 
 fn stop(setting: &Setting, sessions: Vec<SessionInfo>) -> Result<()> {
-    let running: Vec<SessionId> =
-        sessions.iter().filter(|info| info.state == State::Running).map(|info| info.id).collect();
+    let running: Vec<SessionId> = sessions
+        .iter()
+        .filter(|info| info.state == State::Running)
+        .map(|info| info.id)
+        .collect();
     keepers::kill(&setting.paths, &running)?;
     setting.sweep();
     sessions.iter().try_for_each(|info| {

@@ -47,8 +47,13 @@ pub fn run() -> Result<()> {
         .prefix("perch-tour-")
         .tempdir_in("/var/tmp")
         .context("can't make a scratch folder in /var/tmp")?;
-    let (root, listener) = (scratch.path().canonicalize()?, TcpListener::bind("127.0.0.1:0")?);
-    ["tour", "outside", "private"].iter().try_for_each(|name| fs::create_dir(root.join(name)))?;
+    let (root, listener) = (
+        scratch.path().canonicalize()?,
+        TcpListener::bind("127.0.0.1:0")?,
+    );
+    ["tour", "outside", "private"]
+        .iter()
+        .try_for_each(|name| fs::create_dir(root.join(name)))?;
     fs::write(root.join("private/key.txt"), "not a real key\n")?;
     let paths = Paths::prepare_under(Some(root.join("perch")))?;
     let settings = format!(
@@ -60,7 +65,12 @@ pub fn run() -> Result<()> {
     let is_over = Arc::new(AtomicBool::new(false));
     let is_over_for_server = Arc::clone(&is_over);
     std::thread::spawn(move || serve(&listener, &script, &is_over_for_server));
-    let setting = Setting { store: Store::open(&paths.database())?, paths, dir: None, overrides: Vec::new() };
+    let setting = Setting {
+        store: Store::open(&paths.database())?,
+        paths,
+        dir: None,
+        overrides: Vec::new(),
+    };
     let conversation = setting.store.create_conversation(&root.join("tour"), &[])?;
     let walked = walk(&setting, &conversation);
     is_over.store(true, Ordering::SeqCst);
@@ -73,7 +83,15 @@ pub fn run() -> Result<()> {
 }
 
 fn walk(setting: &Setting, conversation: &Conversation) -> Result<()> {
-    let open = |opening| tui::run(&setting.paths, &setting.store, conversation.clone(), Vec::new(), opening);
+    let open = |opening| {
+        tui::run(
+            &setting.paths,
+            &setting.store,
+            conversation.clone(),
+            Vec::new(),
+            opening,
+        )
+    };
     let departure = open(Opening::Message("Show me around.".to_owned()))?;
     if departure.how == Leaving::Quit && !setting.store.sessions(Filter::Running)?.is_empty() {
         interactive::say_farewell(setting, &departure)?;
@@ -82,7 +100,10 @@ fn walk(setting: &Setting, conversation: &Conversation) -> Result<()> {
         )?;
         // In raw mode Ctrl+C is a key, so the tour can still tidy up after it.
         crossterm::terminal::enable_raw_mode()?;
-        let key = std::io::stdin().lock().fill_buf().map(|bytes| bytes.first().copied());
+        let key = std::io::stdin()
+            .lock()
+            .fill_buf()
+            .map(|bytes| bytes.first().copied());
         crossterm::terminal::disable_raw_mode()?;
         if matches!(key, Ok(Some(b'\r' | b'\n'))) {
             open(Opening::Plain)?;
@@ -94,8 +115,12 @@ fn walk(setting: &Setting, conversation: &Conversation) -> Result<()> {
 fn tidy_up(setting: &Setting) -> Result<()> {
     for conversation in setting.store.conversations()? {
         client::connect(&setting.paths, &conversation.id, None, false)?.send(&Op::Interrupt)?;
-        let running: Vec<_> =
-            setting.store.sessions(Filter::Running)?.into_iter().map(|entry| entry.info.id).collect();
+        let running: Vec<_> = setting
+            .store
+            .sessions(Filter::Running)?
+            .into_iter()
+            .map(|entry| entry.info.id)
+            .collect();
         keepers::kill(&setting.paths, &running)?;
         let _ = lock::await_release(&setting.paths.host_lock(&conversation.id));
     }
@@ -104,25 +129,39 @@ fn tidy_up(setting: &Setting) -> Result<()> {
 
 fn with_editor(script: &str) -> String {
     let path = std::env::var("PATH").unwrap_or_default();
-    let is_installed =
-        |program: &&str| path.split(':').any(|folder| Path::new(folder).join(program).is_file());
-    let editor = ["vim", "nvim", "vi", "nano"].into_iter().find(is_installed).unwrap_or("tee");
-    script
-        .replace("{editor}", editor)
-        .replace("{typing}", &format!("{}{WORDS}\\n", if editor.contains("vi") { "i" } else { "" }))
+    let is_installed = |program: &&str| {
+        path.split(':')
+            .any(|folder| Path::new(folder).join(program).is_file())
+    };
+    let editor = ["vim", "nvim", "vi", "nano"]
+        .into_iter()
+        .find(is_installed)
+        .unwrap_or("tee");
+    script.replace("{editor}", editor).replace(
+        "{typing}",
+        &format!("{}{WORDS}\\n", if editor.contains("vi") { "i" } else { "" }),
+    )
 }
 
 fn serve(listener: &TcpListener, script: &Script, is_over: &AtomicBool) {
     let (mut turns, mut replies) = (script.turns.iter(), [].iter());
     for mut stream in listener.incoming().flatten() {
-        let Some(last) = last_message(&stream) else { continue };
+        let Some(last) = last_message(&stream) else {
+            continue;
+        };
         let text = last["content"].as_str().unwrap_or_default();
         if last["role"] == "user" && !text.ends_with("[End of note]") {
-            replies = turns.next().or(script.turns.last()).map_or([].iter(), |turn| turn.replies.iter());
+            replies = turns
+                .next()
+                .or(script.turns.last())
+                .map_or([].iter(), |turn| turn.replies.iter());
         }
         // A message that was still queued must start nothing while the tour is tidying up.
-        let reply =
-            replies.next().filter(|_| !is_over.load(Ordering::SeqCst)).cloned().unwrap_or_else(|| Reply {
+        let reply = replies
+            .next()
+            .filter(|_| !is_over.load(Ordering::SeqCst))
+            .cloned()
+            .unwrap_or_else(|| Reply {
                 text: "I saw that session end. Send me any message to go on.".to_owned(),
                 ..Reply::default()
             });
@@ -145,10 +184,22 @@ fn serve(listener: &TcpListener, script: &Script, is_over: &AtomicBool) {
 
 fn last_message(stream: &TcpStream) -> Option<Value> {
     let mut reader = BufReader::new(stream.take(MAX_REQUEST_BYTES));
-    let head: Vec<String> =
-        reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = head
-        .iter()
-        .find_map(|line| line.to_lowercase().strip_prefix("content-length:")?.trim().parse().ok())?;
-    serde_json::from_reader::<_, Value>(reader.take(length)).ok()?.get_mut("messages")?.as_array_mut()?.pop()
+    let head: Vec<String> = reader
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let length = head.iter().find_map(|line| {
+        line.to_lowercase()
+            .strip_prefix("content-length:")?
+            .trim()
+            .parse()
+            .ok()
+    })?;
+    serde_json::from_reader::<_, Value>(reader.take(length))
+        .ok()?
+        .get_mut("messages")?
+        .as_array_mut()?
+        .pop()
 }

@@ -17,17 +17,30 @@ pub fn run(setting: &Setting, yes: bool, revoke: bool) -> Result<()> {
         );
     }
     let Some(settings) = project.untrusted()? else {
-        return say(&format!("Nothing waits to be trusted in {}.", project.file.display()));
+        return say(&format!(
+            "Nothing waits to be trusted in {}.",
+            project.file.display()
+        ));
     };
-    say(&format!("{}:\n\n{}\n", project.file.display(), settings.trim_end()))?;
+    say(&format!(
+        "{}:\n\n{}\n",
+        project.file.display(),
+        settings.trim_end()
+    ))?;
     if !yes {
-        ensure!(std::io::stdin().is_terminal(), "there is nobody to ask; pass --yes once you have read them");
+        ensure!(
+            std::io::stdin().is_terminal(),
+            "there is nobody to ask; pass --yes once you have read them"
+        );
         say(
             "Settings can run programs outside the sandbox, and send your keys and code elsewhere. Use exactly these? [y/N]",
         )?;
         let mut answer = String::new();
         std::io::stdin().read_line(&mut answer)?;
-        ensure!(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()), "not trusted");
+        ensure!(
+            ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()),
+            "not trusted"
+        );
     }
     project.trust(&settings)?;
     say("Trusted.")

@@ -21,8 +21,11 @@ pub fn export(records: &[Record], format: Format) -> String {
 }
 
 fn markdown(Record { event, agent, .. }: &Record) -> String {
-    let quoted =
-        |text: &str| text.lines().fold(String::new(), |quote, line| quote + "> " + line + "  \n") + "\n";
+    let quoted = |text: &str| {
+        text.lines()
+            .fold(String::new(), |quote, line| quote + "> " + line + "  \n")
+            + "\n"
+    };
     match event {
         Event::UserMessage(message) => format!(
             "## {}\n\n{}\n\n",
@@ -36,19 +39,28 @@ fn markdown(Record { event, agent, .. }: &Record) -> String {
             } else {
                 format!("### {speaker}\n\n{}\n\n", reply.text.trim())
             };
-            reply
-                .calls
-                .iter()
-                .for_each(|call| _ = write!(text, "`{}`\n\n{}", call.name, fenced("json", &call.arguments)));
+            reply.calls.iter().for_each(|call| {
+                _ = write!(
+                    text,
+                    "`{}`\n\n{}",
+                    call.name,
+                    fenced("json", &call.arguments)
+                )
+            });
             text
         }
         Event::ToolResult(result) => fenced("text", &result.text),
-        Event::SessionStarted { session, call_id: None } => {
+        Event::SessionStarted {
+            session,
+            call_id: None,
+        } => {
             format!("## You ran\n\n{}", fenced("sh", &session.command))
         }
-        Event::SessionReport { report, .. } if report.call_id.is_none() => {
-            report.output.as_deref().map(|output| fenced("text", output)).unwrap_or_default()
-        }
+        Event::SessionReport { report, .. } if report.call_id.is_none() => report
+            .output
+            .as_deref()
+            .map(|output| fenced("text", output))
+            .unwrap_or_default(),
         Event::FileChanged { diff, .. } => fenced("diff", diff),
         Event::Receipt { receipt, .. } => quoted(&receipt.lines().join("\n")),
         Event::ApprovalRequested { card } => quoted(&card.question.title),
@@ -59,7 +71,11 @@ fn markdown(Record { event, agent, .. }: &Record) -> String {
                 .map(|step| {
                     format!(
                         "- [{}] {}\n",
-                        if step.status == StepStatus::Completed { 'x' } else { ' ' },
+                        if step.status == StepStatus::Completed {
+                            'x'
+                        } else {
+                            ' '
+                        },
                         step.step
                     )
                 })
@@ -67,14 +83,25 @@ fn markdown(Record { event, agent, .. }: &Record) -> String {
                 + "\n"
         }
         Event::Notice { text, .. }
-        | Event::TurnEnded { outcome: TurnOutcome::Failed { error: text, .. } } => quoted(text),
-        Event::TurnEnded { outcome: TurnOutcome::Interrupted } => quoted("Interrupted."),
+        | Event::TurnEnded {
+            outcome: TurnOutcome::Failed { error: text, .. },
+        } => quoted(text),
+        Event::TurnEnded {
+            outcome: TurnOutcome::Interrupted,
+        } => quoted("Interrupted."),
         _ => String::new(),
     }
 }
 
 /// The fence is longer than any run of backticks inside it.
 pub fn fenced(language: &str, text: &str) -> String {
-    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    let fence = "`".repeat(
+        text.split(|c| c != '`')
+            .map(str::len)
+            .max()
+            .unwrap_or(0)
+            .max(2)
+            + 1,
+    );
     format!("{fence}{language}\n{}\n{fence}\n\n", text.trim_end())
 }

@@ -24,12 +24,15 @@ const STARTING_TRIES: usize = 1000;
 pub fn connect(paths: &Paths, id: SessionId) -> Option<Channel> {
     let folder = paths.session(id);
     // A session on another machine is reached through its host, which lives on while the session does.
-    let _host =
-        Marker::of_live(&folder).map(|marker| super::connect(paths, &marker.conversation, None, false));
+    let _host = Marker::of_live(&folder)
+        .map(|marker| super::connect(paths, &marker.conversation, None, false));
     for _ in 0..STARTING_TRIES {
         if let Ok(stream) = socket::connect(&folder.join(files::SOCKET)) {
             let mut channel = Channel::new(stream);
-            return channel.send(&ToKeeper::Subscribe { version: VERSION }).ok().map(|()| channel);
+            return channel
+                .send(&ToKeeper::Subscribe { version: VERSION })
+                .ok()
+                .map(|()| channel);
         } else if lock::holder(&folder.join(files::LOCK)).ok()? != Holder::Alive {
             break;
         }
@@ -78,7 +81,10 @@ pub fn kill(paths: &Paths, ids: &[SessionId]) -> Result<()> {
 
 /// Marks a session on a machine that can't be reached as lost. It may still be running there.
 pub fn abandon(paths: &Paths, id: SessionId) -> Result<()> {
-    ensure!(Marker::of_live(&paths.session(id)).is_some(), "session {id} is not running on another machine");
+    ensure!(
+        Marker::of_live(&paths.session(id)).is_some(),
+        "session {id} is not running on another machine"
+    );
     if let Some(mut keeper) = connect(paths, id) {
         keeper.send(&ToKeeper::Abandon)?;
         while next_status(&mut keeper).is_some() {}
@@ -89,7 +95,12 @@ pub fn abandon(paths: &Paths, id: SessionId) -> Result<()> {
 /// Writes the output from `offset` on as plain text. Gives the offset to go on from.
 ///
 /// Unless `to_the_end`, a last line that is not finished is left for later.
-pub fn copy_output(folder: &Path, mut offset: u64, to_the_end: bool, out: &mut dyn Write) -> io::Result<u64> {
+pub fn copy_output(
+    folder: &Path,
+    mut offset: u64,
+    to_the_end: bool,
+    out: &mut dyn Write,
+) -> io::Result<u64> {
     let log = Log::open(folder);
     while offset < log.end() {
         let kept = log.kept_from(offset);

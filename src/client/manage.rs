@@ -31,9 +31,17 @@ pub fn fork(store: &Store, source: &ConversationId, turn: Option<usize>) -> Resu
         turns
             .get(turn.wrapping_sub(1))
             .map(|(seq, _)| *seq)
-            .with_context(|| format!("there is no turn {turn}; this conversation has {}", turns.len()))
+            .with_context(|| {
+                format!(
+                    "there is no turn {turn}; this conversation has {}",
+                    turns.len()
+                )
+            })
     };
-    store.fork(&store.conversation(&source.0)?, turn.map(start).transpose()?.unwrap_or(u64::MAX))
+    store.fork(
+        &store.conversation(&source.0)?,
+        turn.map(start).transpose()?.unwrap_or(u64::MAX),
+    )
 }
 
 /// Removes its events, its permissions, and its sessions with their output.
@@ -41,12 +49,16 @@ pub fn delete(store: &Store, paths: &Paths, id: &ConversationId) -> Result<()> {
     sweep(store, paths);
     let sessions = store.sessions(Filter::Of(id))?;
     ensure!(
-        sessions.iter().all(|entry| entry.info.state != State::Running),
+        sessions
+            .iter()
+            .all(|entry| entry.info.state != State::Running),
         "conversation {id} has running sessions; stop them first (`perch ps` lists them)"
     );
     let _held = lock::try_hold(&paths.host_lock(id))?
         .with_context(|| format!("conversation {id} is open; close it first"))?;
     store.delete_conversation(id)?;
-    sessions.iter().for_each(|entry| _ = std::fs::remove_dir_all(paths.session(entry.info.id)));
+    sessions
+        .iter()
+        .for_each(|entry| _ = std::fs::remove_dir_all(paths.session(entry.info.id)));
     Ok(std::fs::remove_file(paths.host_lock(id))?)
 }

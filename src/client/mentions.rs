@@ -16,13 +16,20 @@ pub fn is_image_name(name: &str) -> bool {
 
 /// With a space after it.
 pub fn mention(path: &str) -> String {
-    if path.contains(char::is_whitespace) { format!("@\"{path}\" ") } else { format!("@{path} ") }
+    if path.contains(char::is_whitespace) {
+        format!("@\"{path}\" ")
+    } else {
+        format!("@{path} ")
+    }
 }
 
 pub fn message(text: String, paths: &Paths, workspace: &Path) -> Result<Message> {
-    let starts = text
-        .match_indices('@')
-        .filter(|(index, _)| text[..*index].chars().next_back().is_none_or(char::is_whitespace));
+    let starts = text.match_indices('@').filter(|(index, _)| {
+        text[..*index]
+            .chars()
+            .next_back()
+            .is_none_or(char::is_whitespace)
+    });
     let names = starts.filter_map(|(index, _)| match text[index + 1..].strip_prefix('"') {
         Some(quoted) => quoted.split('"').next(),
         None => text[index + 1..]
@@ -36,8 +43,13 @@ pub fn message(text: String, paths: &Paths, workspace: &Path) -> Result<Message>
         .filter(|file| file.exists());
     let read = |file: std::path::PathBuf| {
         let failed = || format!("can't attach {}", file.display());
-        Image::from_bytes(&text_file::read_bounded(&file, Image::MAX_FILE_BYTES).with_context(failed)?)
-            .with_context(failed)
+        Image::from_bytes(
+            &text_file::read_bounded(&file, Image::MAX_FILE_BYTES).with_context(failed)?,
+        )
+        .with_context(failed)
     };
-    Ok(Message { images: files.map(read).collect::<Result<_>>()?, text })
+    Ok(Message {
+        images: files.map(read).collect::<Result<_>>()?,
+        text,
+    })
 }

@@ -34,10 +34,14 @@ pub fn connect(
 ) -> Result<Channel> {
     let started = Instant::now();
     loop {
-        let stream =
-            socket::connect(&paths.host_socket(conversation)).or_else(|_| start_host(paths, conversation));
+        let stream = socket::connect(&paths.host_socket(conversation))
+            .or_else(|_| start_host(paths, conversation));
         let mut channel = Channel::new(stream.context("can't start the conversation's host")?);
-        let _ = channel.send(&Op::Hello { version: VERSION, after, attended });
+        let _ = channel.send(&Op::Hello {
+            version: VERSION,
+            after,
+            attended,
+        });
         match channel.recv() {
             Some(FromHost::Live(Live::Welcome { .. })) => return Ok(channel),
             Some(FromHost::Live(Live::Refused { reason })) => bail!(reason),

@@ -22,11 +22,17 @@ pub fn open(
     let ((operations, mut queue), (sender, messages)) =
         (mpsc::unbounded_channel(), mpsc::unbounded_channel());
     tokio::spawn(async move {
-        while inbox.read(&mut reader).await.is_some_and(|message| sender.send(message).is_ok()) {}
+        while inbox
+            .read(&mut reader)
+            .await
+            .is_some_and(|message| sender.send(message).is_ok())
+        {}
     });
     tokio::spawn(async move {
         while let Some(op) = queue.recv().await {
-            let _ = writer.write_all(&wire::encode(&op).unwrap_or_default()).await;
+            let _ = writer
+                .write_all(&wire::encode(&op).unwrap_or_default())
+                .await;
         }
     });
     Ok((operations, messages))

@@ -34,10 +34,27 @@ pub fn running(paths: &Paths, store: &Store) -> Result<Vec<Turn>> {
             && let Ok(stream) = socket::connect(&path)
         {
             let mut host = Channel::new(stream);
-            let _ = host.send(&Op::Hello { version: VERSION, after: None, attended: false });
-            let welcome = os::is_readable(&host, WELCOME_LIMIT)?.then(|| host.recv()).flatten();
-            let is_alone = matches!(welcome, Some(FromHost::Live(Live::Welcome { other_clients: 0, .. })));
-            turns.push(Turn { conversation, started_ms, is_alone, host });
+            let _ = host.send(&Op::Hello {
+                version: VERSION,
+                after: None,
+                attended: false,
+            });
+            let welcome = os::is_readable(&host, WELCOME_LIMIT)?
+                .then(|| host.recv())
+                .flatten();
+            let is_alone = matches!(
+                welcome,
+                Some(FromHost::Live(Live::Welcome {
+                    other_clients: 0,
+                    ..
+                }))
+            );
+            turns.push(Turn {
+                conversation,
+                started_ms,
+                is_alone,
+                host,
+            });
         }
     }
     Ok(turns)

@@ -14,7 +14,9 @@ impl TryFrom<toml::Value> for Words {
     type Error = &'static str;
 
     fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
-        let words = value.as_str().map_or_else(|| value.clone().try_into().ok(), shlex::split);
+        let words = value
+            .as_str()
+            .map_or_else(|| value.clone().try_into().ok(), shlex::split);
         words
             .filter(|words| !words.is_empty())
             .map(Self)
@@ -34,20 +36,34 @@ pub struct Environment {
 /// A conversation's workspace is stored as a path, or as `NAME:path` in another environment.
 pub enum Workspace<'a> {
     Local(&'a Path),
-    Remote { environment: &'a str, folder: &'a Path },
+    Remote {
+        environment: &'a str,
+        folder: &'a Path,
+    },
 }
 
 impl<'a> Workspace<'a> {
     pub fn parse(stored: &'a Path) -> Self {
-        match stored.to_str().filter(|_| !stored.is_absolute()).and_then(|text| text.split_once(':')) {
-            Some((environment, folder)) => Self::Remote { environment, folder: Path::new(folder) },
+        match stored
+            .to_str()
+            .filter(|_| !stored.is_absolute())
+            .and_then(|text| text.split_once(':'))
+        {
+            Some((environment, folder)) => Self::Remote {
+                environment,
+                folder: Path::new(folder),
+            },
             None => Self::Local(stored),
         }
     }
 
     /// Where the person's own files and programs are looked for.
     pub fn folder_here(stored: &'a Path) -> &'a Path {
-        if stored.is_absolute() { stored } else { Path::new(".") }
+        if stored.is_absolute() {
+            stored
+        } else {
+            Path::new(".")
+        }
     }
 }
 

@@ -75,8 +75,11 @@ const NAMED_KEYS: [(&str, KeyCode); 14] = [
     ("Left", KeyCode::Left),
     ("Right", KeyCode::Right),
 ];
-const MODIFIERS: [(&str, KeyModifiers); 3] =
-    [("Ctrl+", KeyModifiers::CONTROL), ("Alt+", KeyModifiers::ALT), ("Shift+", KeyModifiers::SHIFT)];
+const MODIFIERS: [(&str, KeyModifiers); 3] = [
+    ("Ctrl+", KeyModifiers::CONTROL),
+    ("Alt+", KeyModifiers::ALT),
+    ("Shift+", KeyModifiers::SHIFT),
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Key(pub KeyCode, pub KeyModifiers);
@@ -92,17 +95,26 @@ impl Key {
     fn parse(text: &str) -> Result<Self, String> {
         let (lower, mut modifiers) = (text.trim().to_lowercase(), KeyModifiers::NONE);
         let mut rest = lower.as_str();
-        while let Some((name, modifier)) =
-            MODIFIERS.iter().find(|(name, _)| rest.starts_with(&name.to_lowercase()))
+        while let Some((name, modifier)) = MODIFIERS
+            .iter()
+            .find(|(name, _)| rest.starts_with(&name.to_lowercase()))
         {
             (rest, modifiers) = (&rest[name.len()..], modifiers | *modifier);
         }
-        let named =
-            NAMED_KEYS.iter().find(|(name, _)| name.eq_ignore_ascii_case(rest)).map(|(_, code)| *code);
+        let named = NAMED_KEYS
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(rest))
+            .map(|(_, code)| *code);
         let function = || {
-            rest.strip_prefix('f')?.parse().ok().filter(|number| (1..=12).contains(number)).map(KeyCode::F)
+            rest.strip_prefix('f')?
+                .parse()
+                .ok()
+                .filter(|number| (1..=12).contains(number))
+                .map(KeyCode::F)
         };
-        let code = named.or_else(function).or_else(|| rest.parse().ok().map(KeyCode::Char));
+        let code = named
+            .or_else(function)
+            .or_else(|| rest.parse().ok().map(KeyCode::Char));
         let names = NAMED_KEYS.map(|(name, _)| name.to_lowercase()).join(", ");
         code.map(|code| Self(code, modifiers)).ok_or(format!(
             "{text:?} is not a key: use ctrl+, alt+ or shift+ with a character, f1 to f12, or one of {names}"
@@ -111,7 +123,8 @@ impl Key {
 
     /// The one byte that every terminal sends for it, if no other key sends the same.
     fn control_byte(self) -> Option<u8> {
-        let Self(KeyCode::Char(c @ ('a'..='z' | '\\' | ']' | '^' | '_')), KeyModifiers::CONTROL) = self
+        let Self(KeyCode::Char(c @ ('a'..='z' | '\\' | ']' | '^' | '_')), KeyModifiers::CONTROL) =
+            self
         else {
             return None;
         };
@@ -126,7 +139,12 @@ impl TryFrom<toml::Value> for Bound {
         let names = value.as_array().cloned().unwrap_or(vec![value]);
         names
             .iter()
-            .map(|name| Key::parse(name.as_str().ok_or("a key is a string, such as \"ctrl+t\"")?))
+            .map(|name| {
+                Key::parse(
+                    name.as_str()
+                        .ok_or("a key is a string, such as \"ctrl+t\"")?,
+                )
+            })
             .collect::<Result<_, _>>()
             .map(Self)
     }
@@ -136,29 +154,41 @@ impl Keys {
     /// A key that the person has bound no longer does what it usually would.
     pub fn of(&self, action: Action) -> Vec<Key> {
         let is_free = |key: &Key| self.0.values().all(|bound| !bound.0.contains(key));
-        let usual =
-            Action::TABLE.iter().filter(|(known, ..)| *known == action).flat_map(|(_, keys, _)| *keys);
+        let usual = Action::TABLE
+            .iter()
+            .filter(|(known, ..)| *known == action)
+            .flat_map(|(_, keys, _)| *keys);
         self.0.get(&action).map_or_else(
-            || usual.filter_map(|name| Key::parse(name).ok()).filter(is_free).collect(),
+            || {
+                usual
+                    .filter_map(|name| Key::parse(name).ok())
+                    .filter(is_free)
+                    .collect()
+            },
             |bound| bound.0.clone(),
         )
     }
 
     /// The first key for it, as a hint shows it.
     pub fn name(&self, action: Action) -> String {
-        self.of(action).first().map_or("(no key)".to_owned(), Key::to_string)
+        self.of(action)
+            .first()
+            .map_or("(no key)".to_owned(), Key::to_string)
     }
 
     pub fn detach_bytes(&self) -> Vec<u8> {
-        self.of(Action::Detach).into_iter().filter_map(Key::control_byte).collect()
+        self.of(Action::Detach)
+            .into_iter()
+            .filter_map(Key::control_byte)
+            .collect()
     }
 
     pub(super) fn check(&self) -> Result<(), &'static str> {
-        let is_usable =
-            !self.detach_bytes().is_empty() && self.detach_bytes().len() == self.of(Action::Detach).len();
-        is_usable
-            .then_some(())
-            .ok_or("the detach key is ctrl+ and one of \\ ] ^ _ or a letter other than h, i, j and m")
+        let is_usable = !self.detach_bytes().is_empty()
+            && self.detach_bytes().len() == self.of(Action::Detach).len();
+        is_usable.then_some(()).ok_or(
+            "the detach key is ctrl+ and one of \\ ] ^ _ or a letter other than h, i, j and m",
+        )
     }
 }
 

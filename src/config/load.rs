@@ -11,10 +11,21 @@ pub(super) const MAX_CONFIG_BYTES: u64 = 1 << 20;
 
 /// The person's file, then what they have trusted of the workspace's, then the overrides.
 pub fn load(paths: &Paths, workspace: Option<&Path>, overrides: &[String]) -> Result<Config> {
-    let (file, project) =
-        (paths.config_file(), workspace.and_then(|workspace| Project::of(paths, workspace)));
-    let trusted = project.map(|project| project.trusted()).transpose()?.flatten().unwrap_or_default();
-    parse(&project::read(&file)?.unwrap_or_default(), &file.to_string_lossy(), &trusted, overrides)
+    let (file, project) = (
+        paths.config_file(),
+        workspace.and_then(|workspace| Project::of(paths, workspace)),
+    );
+    let trusted = project
+        .map(|project| project.trusted())
+        .transpose()?
+        .flatten()
+        .unwrap_or_default();
+    parse(
+        &project::read(&file)?.unwrap_or_default(),
+        &file.to_string_lossy(),
+        &trusted,
+        overrides,
+    )
 }
 
 /// The override that sets `key` to a string, whatever the string looks like.
@@ -29,10 +40,18 @@ pub fn override_key(assignment: &str) -> &str {
 /// Fails with the line of the first setting that is not valid.
 pub(super) fn check(text: &str, file: &str) -> Result<Table> {
     let located = |error: toml::de::Error| {
-        let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-        anyhow!("{file}:{}: {}", before.matches('\n').count() + 1, in_plain_words(error.message()))
+        let before = text
+            .get(..error.span().map_or(0, |span| span.start))
+            .unwrap_or_default();
+        anyhow!(
+            "{file}:{}: {}",
+            before.matches('\n').count() + 1,
+            in_plain_words(error.message())
+        )
     };
-    toml::from_str::<Config>(text).and_then(|_| toml::from_str(text)).map_err(located)
+    toml::from_str::<Config>(text)
+        .and_then(|_| toml::from_str(text))
+        .map_err(located)
 }
 
 /// A project adds to the person's lists, so it can't drop their rules or hooks. A command is no such list.
@@ -52,19 +71,33 @@ fn merge(into: &mut Table, from: Table) {
 
 fn parse(text: &str, file: &str, trusted: &str, overrides: &[String]) -> Result<Config> {
     let mut table = check(text, file)?;
-    merge(&mut table, check(trusted, "the trusted copy of .perch/config.toml")?);
+    merge(
+        &mut table,
+        check(trusted, "the trusted copy of .perch/config.toml")?,
+    );
     let mut config: Config = table.clone().try_into()?;
     let saved = config.clone();
     for assignment in overrides {
         config = apply(&mut table, assignment).with_context(|| format!("-c {assignment}"))?;
     }
-    if !overrides.iter().any(|assignment| override_key(assignment) == "context_window") {
+    if !overrides
+        .iter()
+        .any(|assignment| override_key(assignment) == "context_window")
+    {
         keep_window_with_its_model(&saved, &mut config);
     }
     let place = |key: &str, line_start: &str| {
-        let flag = overrides.iter().rev().find(|assignment| assignment.starts_with(key));
-        let line = text.lines().position(|line| line.trim_start().starts_with(line_start));
-        flag.map_or_else(|| format!("{file}:{}", line.unwrap_or(0) + 1), |flag| format!("-c {flag}"))
+        let flag = overrides
+            .iter()
+            .rev()
+            .find(|assignment| assignment.starts_with(key));
+        let line = text
+            .lines()
+            .position(|line| line.trim_start().starts_with(line_start));
+        flag.map_or_else(
+            || format!("{file}:{}", line.unwrap_or(0) + 1),
+            |flag| format!("-c {flag}"),
+        )
     };
     if let Err(reason) = config.keys.check() {
         bail!("{}: {reason}", place("keys.detach", "detach"));
@@ -72,13 +105,19 @@ fn parse(text: &str, file: &str, trusted: &str, overrides: &[String]) -> Result<
     for (name, settings) in &config.providers {
         if settings.base_url.is_none() && presets::find(name).is_none() {
             let key = format!("providers.{name}");
-            bail!("{}: [{key}] needs a base_url", place(&key, &format!("[{key}")));
+            bail!(
+                "{}: [{key}] needs a base_url",
+                place(&key, &format!("[{key}"))
+            );
         }
     }
     if let Some(name) = &config.provider
         && !config.provider_names().contains(name)
     {
-        let (place, names) = (place("provider=", "provider "), config.provider_names().join(", "));
+        let (place, names) = (
+            place("provider=", "provider "),
+            config.provider_names().join(", "),
+        );
         bail!(
             "{place}: unknown provider `{name}`, expected one of {names}, or add a [providers.{name}] table"
         );
@@ -101,7 +140,10 @@ fn keep_window_with_its_model(saved: &Config, config: &mut Config) {
 fn apply(table: &mut Table, assignment: &str) -> Result<Config> {
     let (key, text) = assignment.split_once('=').context("expected key=value")?;
     // A bare word is a string, so that `-c model=llama` needs no quotes.
-    let value = text.trim().parse().unwrap_or_else(|_| Value::from(text.trim()));
+    let value = text
+        .trim()
+        .parse()
+        .unwrap_or_else(|_| Value::from(text.trim()));
     // A name with a dot in it, as a model's has, goes in quotes.
     let mut names: Vec<String> = match toml_edit::Key::parse(key.trim()) {
         Ok(keys) => keys.iter().map(|key| key.get().to_owned()).collect(),
@@ -111,10 +153,15 @@ fn apply(table: &mut Table, assignment: &str) -> Result<Config> {
     let mut parent = &mut *table;
     for name in names {
         let child = parent.entry(&name).or_insert_with(|| Table::new().into());
-        parent = child.as_table_mut().with_context(|| format!("`{name}` is not a table"))?;
+        parent = child
+            .as_table_mut()
+            .with_context(|| format!("`{name}` is not a table"))?;
     }
     parent.insert(last, value);
-    table.clone().try_into().map_err(|error: toml::de::Error| anyhow!(in_plain_words(error.message())))
+    table
+        .clone()
+        .try_into()
+        .map_err(|error: toml::de::Error| anyhow!(in_plain_words(error.message())))
 }
 
 fn in_plain_words(message: &str) -> String {
@@ -134,14 +181,24 @@ mod tests {
 
     fn error(text: &str, overrides: &[&str]) -> String {
         let overrides: Vec<String> = overrides.iter().map(|text| text.to_string()).collect();
-        format!("{:#}", parse(text, "config.toml", "", &overrides).unwrap_err())
+        format!(
+            "{:#}",
+            parse(text, "config.toml", "", &overrides).unwrap_err()
+        )
     }
 
     #[test]
     fn the_example_loads_with_and_without_its_commented_settings() {
         let example = include_str!("../../config.example.toml");
-        assert!(parse(example, "example", "", &[]).unwrap().providers.is_empty());
-        let all = regex::Regex::new(r"(?m)^# (\w+ = |\[\S+$)").unwrap().replace_all(example, "$1");
+        assert!(
+            parse(example, "example", "", &[])
+                .unwrap()
+                .providers
+                .is_empty()
+        );
+        let all = regex::Regex::new(r"(?m)^# (\w+ = |\[\S+$)")
+            .unwrap()
+            .replace_all(example, "$1");
         let config = parse(&all, "example", "", &[]).unwrap();
         assert_eq!(config.provider.as_deref(), Some("local"));
         assert!(config.reasoning_effort.is_some());
@@ -153,9 +210,17 @@ mod tests {
             error("\napproval_policy = \"maybe\"", &[]),
             "config.toml:2: unknown value `maybe`, expected one of `untrusted`, `on-request`, `never`"
         );
-        assert!(error("[sandbox]\n\nallow_host = []", &[]).starts_with("config.toml:3: unknown setting"));
-        assert!(error("\nprovider = \"x\"", &[]).starts_with("config.toml:2: unknown provider `x`"));
-        assert!(error("", &["sandbox.on_denial=no"]).starts_with("-c sandbox.on_denial=no: unknown value"));
+        assert!(
+            error("[sandbox]\n\nallow_host = []", &[])
+                .starts_with("config.toml:3: unknown setting")
+        );
+        assert!(
+            error("\nprovider = \"x\"", &[]).starts_with("config.toml:2: unknown provider `x`")
+        );
+        assert!(
+            error("", &["sandbox.on_denial=no"])
+                .starts_with("-c sandbox.on_denial=no: unknown value")
+        );
         assert!(error("", &["sandbox=7"]).ends_with("expected a table of settings"));
     }
 
@@ -167,6 +232,9 @@ mod tests {
             "approval_policy=untrusted".into(),
         ];
         let config = parse("model = \"a\"", "config.toml", "", &overrides).unwrap();
-        assert_eq!((config.approval_policy, config.model.as_deref()), (ApprovalPolicy::Untrusted, Some("4")));
+        assert_eq!(
+            (config.approval_policy, config.model.as_deref()),
+            (ApprovalPolicy::Untrusted, Some("4"))
+        );
     }
 }

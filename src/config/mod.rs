@@ -163,7 +163,9 @@ impl TryFrom<String> for Prefix {
 
     fn try_from(text: String) -> Result<Self, String> {
         let words = shlex::split(&text).filter(|words| !words.is_empty());
-        words.map(Self).ok_or(format!("{text:?} is not the start of a command, such as \"git push\""))
+        words.map(Self).ok_or(format!(
+            "{text:?} is not the start of a command, such as \"git push\""
+        ))
     }
 }
 
@@ -229,12 +231,19 @@ impl TryFrom<String> for BaseUrl {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let url = url::Url::parse(text.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-        url.map(Self).ok_or(format!("{text:?} is not a URL such as \"http://127.0.0.1:8080/v1\""))
+        let url = url::Url::parse(text.trim())
+            .ok()
+            .filter(|url| ["http", "https"].contains(&url.scheme()));
+        url.map(Self).ok_or(format!(
+            "{text:?} is not a URL such as \"http://127.0.0.1:8080/v1\""
+        ))
     }
 }
 
 /// A setting's value as the config file spells it.
 pub fn spelling(value: impl Serialize) -> String {
-    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(String::from)).unwrap_or_default()
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|value| value.as_str().map(String::from))
+        .unwrap_or_default()
 }

@@ -70,7 +70,9 @@ impl TryFrom<f64> for Dollars {
 
     fn try_from(amount: f64) -> Result<Self, Self::Error> {
         let is_amount = amount.is_finite() && amount >= 0.0;
-        is_amount.then_some(Self(amount)).ok_or("expected an amount in US dollars, such as 2.50")
+        is_amount
+            .then_some(Self(amount))
+            .ok_or("expected an amount in US dollars, such as 2.50")
     }
 }
 
@@ -85,7 +87,10 @@ impl ModelFacts {
             None => name == row,
         };
         // In reverse order, a name comes before its family, and a family before a wider one.
-        let rows = ROWS.iter().rev().filter(|(row, _)| covers(&row.replace('.', "-")));
+        let rows = ROWS
+            .iter()
+            .rev()
+            .filter(|(row, _)| covers(&row.replace('.', "-")));
         rows.fold(Self::default(), |known, (_, facts)| known.or(*facts))
     }
 
@@ -105,20 +110,26 @@ impl ModelFacts {
 /// Without what gateways and clouds put around it: a vendor, a region, a date or a version.
 fn plain_name(name: &str) -> String {
     static WRAPPING: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r"^.*(/|anthropic\.|openai\.)|([-@][0-9]{4}-?[0-9]{2}-?[0-9]{2})?(-v[0-9](:[0-9])?)?$")
-            .ok()
+        Regex::new(
+            r"^.*(/|anthropic\.|openai\.)|([-@][0-9]{4}-?[0-9]{2}-?[0-9]{2})?(-v[0-9](:[0-9])?)?$",
+        )
+        .ok()
     });
     let name = name.trim().to_lowercase();
     WRAPPING
         .as_ref()
-        .map_or(name.as_str().into(), |wrapping| wrapping.replace_all(&name, ""))
+        .map_or(name.as_str().into(), |wrapping| {
+            wrapping.replace_all(&name, "")
+        })
         .replace('.', "-")
 }
 
 impl Price {
     pub fn of(&self, usage: &Usage) -> f64 {
-        let fresh =
-            usage.input_tokens.saturating_sub(usage.cached_tokens).saturating_sub(usage.cache_write_tokens);
+        let fresh = usage
+            .input_tokens
+            .saturating_sub(usage.cached_tokens)
+            .saturating_sub(usage.cache_write_tokens);
         let input = fresh as f64 * self.input.0
             + usage.cached_tokens as f64 * self.cached.unwrap_or(self.input).0
             + usage.cache_write_tokens as f64 * self.cache_write.unwrap_or(self.input).0;
@@ -138,7 +149,10 @@ mod tests {
     fn a_model_is_found_however_a_cloud_spells_it_and_a_newer_one_gets_no_price() {
         toml::from_str::<BTreeMap<String, ModelFacts>>(TABLE).unwrap();
         let haiku = ModelFacts::built_in("claude-haiku-4-5");
-        assert_eq!((haiku.context_window, haiku.reasoning), (Some(200_000), Some(Reasoning::Budget)));
+        assert_eq!(
+            (haiku.context_window, haiku.reasoning),
+            (Some(200_000), Some(Reasoning::Budget))
+        );
         for name in [
             "anthropic/claude-haiku-4.5",
             "us.anthropic.claude-haiku-4-5-20251001-v1:0",
@@ -148,8 +162,14 @@ mod tests {
             assert_eq!(ModelFacts::built_in(name), haiku, "{name}");
         }
         let newer = ModelFacts::built_in("claude-opus-5-9");
-        assert_eq!((newer.reasoning, newer.price), (Some(Reasoning::Effort), None));
-        assert_eq!(ModelFacts::built_in("gpt-5.4-mini").context_window, Some(272_000));
+        assert_eq!(
+            (newer.reasoning, newer.price),
+            (Some(Reasoning::Effort), None)
+        );
+        assert_eq!(
+            ModelFacts::built_in("gpt-5.4-mini").context_window,
+            Some(272_000)
+        );
         assert_eq!(ModelFacts::built_in("llama"), ModelFacts::default());
     }
 
@@ -162,7 +182,19 @@ mod tests {
             output_tokens: 1000,
             ..Usage::default()
         };
-        assert_eq!(price.of(&Usage { input_tokens: 150_000, ..usage }), 0.14);
-        assert_eq!(price.of(&Usage { input_tokens: 340_000, ..usage }), 1.035);
+        assert_eq!(
+            price.of(&Usage {
+                input_tokens: 150_000,
+                ..usage
+            }),
+            0.14
+        );
+        assert_eq!(
+            price.of(&Usage {
+                input_tokens: 340_000,
+                ..usage
+            }),
+            1.035
+        );
     }
 }

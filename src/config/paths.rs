@@ -21,7 +21,11 @@ pub struct Paths {
 impl Paths {
     /// Finds the folders and makes the ones for state.
     pub fn prepare() -> Result<Self> {
-        Self::prepare_under(std::env::var_os("PERCH_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from))
+        Self::prepare_under(
+            std::env::var_os("PERCH_HOME")
+                .filter(|dir| !dir.is_empty())
+                .map(PathBuf::from),
+        )
     }
 
     /// With no folder, uses the standard ones.
@@ -39,7 +43,10 @@ impl Paths {
         // The sandbox can only protect a settings folder that exists.
         let _ = os::create_private_dir(&config_dir);
         let state = make_state(&state).with_context(|| {
-            format!("can't keep state in {}; fix that or set PERCH_HOME to another folder", state.display())
+            format!(
+                "can't keep state in {}; fix that or set PERCH_HOME to another folder",
+                state.display()
+            )
         })?;
         let resolved = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         Ok(Self {
@@ -63,7 +70,9 @@ impl Paths {
     }
 
     pub fn key_file(&self, provider: &str) -> PathBuf {
-        self.state.join("keys").join(provider.replace(['/', '.'], "_"))
+        self.state
+            .join("keys")
+            .join(provider.replace(['/', '.'], "_"))
     }
 
     pub fn sign_in_file(&self) -> PathBuf {
@@ -116,7 +125,10 @@ fn make_state(state: &Path) -> Result<PathBuf> {
         os::create_private_dir(&state.join(folder))?;
     }
     let metadata = state.metadata()?;
-    ensure!(metadata.uid() == rustix::process::geteuid().as_raw(), "another user owns it");
+    ensure!(
+        metadata.uid() == rustix::process::geteuid().as_raw(),
+        "another user owns it"
+    );
     if metadata.mode() & 0o077 != 0 {
         std::fs::set_permissions(state, PermissionsExt::from_mode(metadata.mode() & 0o700))?;
     }

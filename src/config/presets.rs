@@ -70,7 +70,9 @@ pub fn find(name: &str) -> Option<&'static Preset> {
 /// The hosted preset that a table of another name leads to.
 fn at_host(url: &url::Url) -> Option<&'static Preset> {
     let start = format!("https://{}/", url.host_str()?);
-    PRESETS.iter().find(|preset| preset.base_url.starts_with(&start))
+    PRESETS
+        .iter()
+        .find(|preset| preset.base_url.starts_with(&start))
 }
 
 /// A model server with nothing left to decide but, perhaps, the model.
@@ -102,27 +104,50 @@ pub enum KeySource {
 }
 
 fn key_from_env(variable: &str) -> Option<String> {
-    std::env::var(variable).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty())
+    std::env::var(variable)
+        .ok()
+        .map(|key| key.trim().to_owned())
+        .filter(|key| !key.is_empty())
 }
 
 impl Config {
     pub fn provider_names(&self) -> Vec<String> {
-        let presets =
-            PRESETS.iter().map(|preset| preset.name).filter(|name| !self.providers.contains_key(*name));
-        self.providers.keys().cloned().chain(presets.map(String::from)).collect()
+        let presets = PRESETS
+            .iter()
+            .map(|preset| preset.name)
+            .filter(|name| !self.providers.contains_key(*name));
+        self.providers
+            .keys()
+            .cloned()
+            .chain(presets.map(String::from))
+            .collect()
     }
 
     /// The environment variables that may hold a provider's key.
     pub fn key_variables(&self) -> Vec<String> {
-        let presets = PRESETS.iter().filter_map(|preset| preset.env_key.map(String::from));
-        presets.chain(self.providers.values().filter_map(|settings| settings.env_key.clone())).collect()
+        let presets = PRESETS
+            .iter()
+            .filter_map(|preset| preset.env_key.map(String::from));
+        presets
+            .chain(
+                self.providers
+                    .values()
+                    .filter_map(|settings| settings.env_key.clone()),
+            )
+            .collect()
     }
 
     /// The named provider, else the only one described, else the first whose key is set.
     pub fn chosen_provider(&self) -> Option<String> {
-        let only = self.providers.keys().next().filter(|_| self.providers.len() == 1);
+        let only = self
+            .providers
+            .keys()
+            .next()
+            .filter(|_| self.providers.len() == 1);
         self.provider.as_ref().or(only).cloned().or_else(|| {
-            let ready = PRESETS.iter().find(|preset| preset.env_key.and_then(key_from_env).is_some());
+            let ready = PRESETS
+                .iter()
+                .find(|preset| preset.env_key.and_then(key_from_env).is_some());
             ready.map(|preset| preset.name.to_owned())
         })
     }
@@ -136,11 +161,28 @@ impl Config {
         let settings = self.providers.get(&name).cloned().unwrap_or_default();
         let preset_url = || BaseUrl::try_from(preset?.base_url.to_owned()).ok();
         let base_url = settings.base_url.clone().or_else(preset_url);
-        let base_url = base_url.with_context(|| format!("[providers.{name}] needs a base_url"))?.0;
-        let env_key = settings.env_key.clone().or_else(|| preset?.env_key.map(String::from));
-        let stored_key = || Some(std::fs::read_to_string(paths.key_file(&name)).ok()?.trim().to_owned());
-        let key = match (&settings.key_command, env_key.as_deref().and_then(key_from_env).or_else(stored_key))
-        {
+        let base_url = base_url
+            .with_context(|| format!("[providers.{name}] needs a base_url"))?
+            .0;
+        let env_key = settings
+            .env_key
+            .clone()
+            .or_else(|| preset?.env_key.map(String::from));
+        let stored_key = || {
+            Some(
+                std::fs::read_to_string(paths.key_file(&name))
+                    .ok()?
+                    .trim()
+                    .to_owned(),
+            )
+        };
+        let key = match (
+            &settings.key_command,
+            env_key
+                .as_deref()
+                .and_then(key_from_env)
+                .or_else(stored_key),
+        ) {
             // Not in the workspace, where a sandboxed command could replace what the line runs.
             (Some(line), _) => KeySource::Command(line.clone(), paths.home.clone()),
             (None, Some(key)) => KeySource::Given(key),
@@ -150,13 +192,19 @@ impl Config {
         let like = preset.or_else(|| at_host(&base_url));
         Ok(Endpoint {
             vendor: like.map_or(Vendor::Other, |preset| preset.vendor),
-            wire_api: settings.wire_api.or(preset.map(|preset| preset.wire_api)).unwrap_or(WireApi::Chat),
+            wire_api: settings
+                .wire_api
+                .or(preset.map(|preset| preset.wire_api))
+                .unwrap_or(WireApi::Chat),
             model: self
                 .model
                 .clone()
                 .filter(|model| !model.is_empty())
                 .or_else(|| preset?.model.map(String::from)),
-            reasoning_effort: self.reasoning_effort.clone().filter(|effort| !effort.is_empty()),
+            reasoning_effort: self
+                .reasoning_effort
+                .clone()
+                .filter(|effort| !effort.is_empty()),
             models: self.models.clone(),
             context_window: self.context_window,
             spare_context_window: self

@@ -20,7 +20,10 @@ impl Project {
     pub fn of(paths: &Paths, workspace: &Path) -> Option<Self> {
         let (file, copy) = (
             workspace.join(".perch/config.toml"),
-            paths.trusted().join(workspace.strip_prefix("/").ok()?).join(".trusted.toml"),
+            paths
+                .trusted()
+                .join(workspace.strip_prefix("/").ok()?)
+                .join(".trusted.toml"),
         );
         // With PERCH_HOME there, it is the person's own file.
         (file != paths.config_file()).then_some(Self { file, copy })
@@ -43,14 +46,21 @@ impl Project {
     }
 
     pub fn revoke(&self) -> Result<()> {
-        ensure!(self.copy.exists(), "no settings of this project are trusted");
+        ensure!(
+            self.copy.exists(),
+            "no settings of this project are trusted"
+        );
         Ok(std::fs::remove_file(&self.copy)?)
     }
 }
 
 pub(super) fn read(file: &Path) -> Result<Option<String>> {
     match text_file::read(file, MAX_CONFIG_BYTES) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-        read => read.map(Some).with_context(|| format!("can't read {}", file.display())),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        read => read
+            .map(Some)
+            .with_context(|| format!("can't read {}", file.display())),
     }
 }

@@ -35,7 +35,8 @@ pub fn save_choice(paths: &Paths, choice: &Choice, as_default: bool) -> Result<(
         providers[&choice.provider].or_insert(toml_edit::table())["base_url"] = value(base_url);
     }
     if let Some(key) = &choice.key {
-        os::write_private_file(&paths.key_file(&choice.provider), key.as_bytes()).with_context(failed)?;
+        os::write_private_file(&paths.key_file(&choice.provider), key.as_bytes())
+            .with_context(failed)?;
     }
     os::write_private_file(&file, document.to_string().as_bytes()).with_context(failed)
 }

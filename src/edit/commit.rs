@@ -23,8 +23,14 @@ enum Undo<'a> {
 
 pub fn commit(files: &BTreeMap<PathBuf, File>) -> Result<()> {
     let mut done = Vec::new();
-    let Err((path, error)) = apply(files, &mut done) else { return Ok(()) };
-    let failures = done.into_iter().rev().filter(|undo| undo.run().is_err()).count();
+    let Err((path, error)) = apply(files, &mut done) else {
+        return Ok(());
+    };
+    let failures = done
+        .into_iter()
+        .rev()
+        .filter(|undo| undo.run().is_err())
+        .count();
     let state = if failures == 0 {
         "nothing was changed"
     } else {
@@ -50,7 +56,11 @@ fn apply<'a>(
         }
     }
     for (path, file) in files.iter().filter(|(_, file)| file.after.is_none()) {
-        let undo = path.read_link().map_or(Undo::Recreate(path, file), |target| Undo::Relink(path, target));
+        let undo = path
+            .read_link()
+            .map_or(Undo::Recreate(path, file), |target| {
+                Undo::Relink(path, target)
+            });
         fs::remove_file(path).map_err(|error| (path.as_path(), error))?;
         done.push(undo);
     }
@@ -58,7 +68,10 @@ fn apply<'a>(
         let mut now = Vec::new();
         let before = file.before.as_deref().unwrap_or_default();
         if !before.is_empty() && (handle.read_to_end(&mut now).is_err() || now != before) {
-            return Err((path, io::Error::other("it changed while the edit was waiting; read it again")));
+            return Err((
+                path,
+                io::Error::other("it changed while the edit was waiting; read it again"),
+            ));
         }
         let written = write(&handle, after);
         done.push(Undo::Rewrite(handle, before));
@@ -71,7 +84,11 @@ fn open<'a>(path: &'a Path, file: &File, done: &mut Vec<Undo<'a>>) -> io::Result
     if file.before.is_some() {
         return OpenOptions::new().read(true).write(true).open(path);
     }
-    let missing: Vec<&Path> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
+    let missing: Vec<&Path> = path
+        .ancestors()
+        .skip(1)
+        .take_while(|folder| !folder.exists())
+        .collect();
     for folder in missing.into_iter().rev() {
         fs::create_dir(folder)?;
         done.push(Undo::RemoveFolder(folder));
@@ -80,7 +97,11 @@ fn open<'a>(path: &'a Path, file: &File, done: &mut Vec<Undo<'a>>) -> io::Result
 }
 
 fn create(path: &Path, file: &File) -> io::Result<fs::File> {
-    OpenOptions::new().write(true).create_new(true).mode(file.mode.unwrap_or(0o666)).open(path)
+    OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(file.mode.unwrap_or(0o666))
+        .open(path)
 }
 
 fn write(handle: &fs::File, bytes: &[u8]) -> io::Result<()> {
@@ -94,9 +115,10 @@ impl Undo<'_> {
             Self::RemoveFolder(path) => fs::remove_dir(path),
             Self::RemoveFile(path) => fs::remove_file(path),
             Self::Rewrite(handle, before) => write(handle, before),
-            Self::Recreate(path, file) => {
-                write(&create(path, file)?, file.before.as_deref().unwrap_or_default())
-            }
+            Self::Recreate(path, file) => write(
+                &create(path, file)?,
+                file.before.as_deref().unwrap_or_default(),
+            ),
             Self::Relink(path, target) => std::os::unix::fs::symlink(target, path),
         }
     }

@@ -41,7 +41,13 @@ impl Document {
             endings.extend(ending);
         }
         let bom = bytes[..Encoding::for_bom(bytes).map_or(0, |(_, length)| length)].to_vec();
-        Ok(Self { text, endings, encoding, bom, undecoded: has_errors.then(|| bytes.to_vec()) })
+        Ok(Self {
+            text,
+            endings,
+            encoding,
+            bom,
+            undecoded: has_errors.then(|| bytes.to_vec()),
+        })
     }
 
     pub fn has_unreadable_bytes(&self) -> bool {
@@ -56,9 +62,14 @@ impl Document {
             // What both have in common stays as it is, endings included.
             let old = &self.text[range.clone()];
             let same_start = common_length(old.chars(), new.chars());
-            let same_end = common_length(old[same_start..].chars().rev(), new[same_start..].chars().rev());
-            let (range, new) =
-                (range.start + same_start..range.end - same_end, &new[same_start..new.len() - same_end]);
+            let same_end = common_length(
+                old[same_start..].chars().rev(),
+                new[same_start..].chars().rev(),
+            );
+            let (range, new) = (
+                range.start + same_start..range.end - same_end,
+                &new[same_start..new.len() - same_end],
+            );
             ensure!(
                 !self.has_unreadable_bytes() || self.is_safe_in_any_encoding(&range, new),
                 "the file is not UTF-8, so an edit can change only ASCII text into ASCII text, apart from other characters; convert the file with iconv, or edit it with a command"
@@ -91,7 +102,8 @@ impl Document {
         let may_split_character = self.text[..range.start].ends_with(|c: char| !c.is_ascii())
             && self.text[range.start..].starts_with(|c: char| c >= '0');
         let is_unchanged = range.is_empty() && new.is_empty();
-        is_unchanged || (new.is_ascii() && self.text[range.clone()].is_ascii() && !may_split_character)
+        is_unchanged
+            || (new.is_ascii() && self.text[range.clone()].is_ascii() && !may_split_character)
     }
 
     fn encode(&self, text: &str) -> Vec<u8> {
@@ -123,7 +135,10 @@ fn unreadable_pieces(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 fn common_length(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -> usize {
-    a.zip(b).take_while(|(a, b)| a == b).map(|(c, _)| c.len_utf8()).sum()
+    a.zip(b)
+        .take_while(|(a, b)| a == b)
+        .map(|(c, _)| c.len_utf8())
+        .sum()
 }
 
 #[cfg(test)]

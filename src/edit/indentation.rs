@@ -10,7 +10,10 @@ pub fn of(line: &str) -> &str {
 
 /// The hunk as the file would indent it, if the lines that it `matched` show how.
 pub fn fitted(hunk: &[(Sign, String)], matched: &[&str]) -> Option<Vec<(Sign, String)>> {
-    let old = hunk.iter().filter(|(sign, _)| *sign != Sign::Add).map(|(_, line)| line.as_str());
+    let old = hunk
+        .iter()
+        .filter(|(sign, _)| *sign != Sign::Add)
+        .map(|(_, line)| line.as_str());
     let pairs: Vec<(&str, &str)> = old
         .zip(matched)
         .filter(|(line, _)| !line.trim().is_empty())

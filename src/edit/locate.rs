@@ -22,14 +22,25 @@ pub fn replacement(text: &str, old: &str, new: &str, everywhere: bool) -> Result
         starts.extend(text[next..].find(&old).map(|start| next + start));
     }
     // The first new line would get the rest of the file's indentation, and the others would not.
-    if let Some(start) = starts.iter().find(|start| has_less_indentation(text, **start, &old))
+    if let Some(start) = starts
+        .iter()
+        .find(|start| has_less_indentation(text, **start, &old))
         && new.lines().count() > 1
         && (everywhere || starts.len() == 1)
     {
-        return Err(misindented("old_string", &lines, text[..*start].matches('\n').count(), 1));
+        return Err(misindented(
+            "old_string",
+            &lines,
+            text[..*start].matches('\n').count(),
+            1,
+        ));
     }
     match starts.len() {
-        0 => Err(not_found("old_string", &lines, &old.lines().collect::<Vec<_>>())),
+        0 => Err(not_found(
+            "old_string",
+            &lines,
+            &old.lines().collect::<Vec<_>>(),
+        )),
         count @ 2.. if !everywhere => {
             let places: Vec<usize> = starts
                 .iter()
@@ -38,14 +49,19 @@ pub fn replacement(text: &str, old: &str, new: &str, everywhere: bool) -> Result
                 .collect();
             Err(ambiguous("old_string", count, &lines, &places))
         }
-        _ => Ok(starts.into_iter().map(|start| (start..start + old.len(), new.clone())).collect()),
+        _ => Ok(starts
+            .into_iter()
+            .map(|start| (start..start + old.len(), new.clone()))
+            .collect()),
     }
 }
 
 pub fn hunks(text: &str, hunks: &[Hunk]) -> Result<Vec<Splice>> {
     let lines: Vec<&str> = text.split_terminator('\n').collect();
     let mut starts = vec![0];
-    lines.iter().for_each(|line| starts.push(starts[starts.len() - 1] + line.len() + 1));
+    lines
+        .iter()
+        .for_each(|line| starts.push(starts[starts.len() - 1] + line.len() + 1));
     let (mut splices, mut cursor): (Vec<Splice>, _) = (Vec::new(), 0);
     for (hunk, number) in hunks.iter().zip(1..) {
         let name = format!("hunk {number}");
@@ -53,7 +69,11 @@ pub fn hunks(text: &str, hunks: &[Hunk]) -> Result<Vec<Splice>> {
         let fitted = indentation::fitted(wanted, &lines[line..])
             .ok_or_else(|| misindented(&name, &lines, line, wanted.len()))?;
         for (sign, content) in &fitted {
-            if *sign != Sign::Keep && splices.last().is_none_or(|(range, _)| range.end != starts[line]) {
+            if *sign != Sign::Keep
+                && splices
+                    .last()
+                    .is_none_or(|(range, _)| range.end != starts[line])
+            {
                 splices.push((starts[line]..starts[line], String::new()));
             }
             line += usize::from(*sign != Sign::Add);
@@ -66,11 +86,18 @@ pub fn hunks(text: &str, hunks: &[Hunk]) -> Result<Vec<Splice>> {
         cursor = line;
     }
     // Lines were counted as if the last had an ending. Where it has none, it stays without.
-    if let Some((range, new)) = splices.last_mut().filter(|(range, _)| range.end > text.len()) {
+    if let Some((range, new)) = splices
+        .last_mut()
+        .filter(|(range, _)| range.end > text.len())
+    {
         if range.start > text.len() {
             new.insert(0, '\n');
         }
-        let start = if new.pop().is_none() { range.start.saturating_sub(1) } else { range.start };
+        let start = if new.pop().is_none() {
+            range.start.saturating_sub(1)
+        } else {
+            range.start
+        };
         *range = start.min(text.len())..text.len();
     }
     Ok(splices)
@@ -79,24 +106,38 @@ pub fn hunks(text: &str, hunks: &[Hunk]) -> Result<Vec<Splice>> {
 /// Whether `old` is one line whose indentation is only the end of the file's, at `start`.
 fn has_less_indentation(text: &str, start: usize, old: &str) -> bool {
     let before = text[..start].trim_end_matches([' ', '\t']);
-    let starts_inside_indentation = before.len() < start && (before.is_empty() || before.ends_with('\n'));
+    let starts_inside_indentation =
+        before.len() < start && (before.is_empty() || before.ends_with('\n'));
     starts_inside_indentation && old.starts_with([' ', '\t']) && old.lines().count() == 1
 }
 
 fn misindented(what: &str, lines: &[&str], start: usize, count: usize) -> anyhow::Error {
-    let shown: String =
-        (start..lines.len()).take(count.min(MAX_NEAREST_LINES)).map(|index| numbered(lines, index)).collect();
-    anyhow!("{what} is not indented as the file is; use the same tabs and spaces as these lines:{shown}")
+    let shown: String = (start..lines.len())
+        .take(count.min(MAX_NEAREST_LINES))
+        .map(|index| numbered(lines, index))
+        .collect();
+    anyhow!(
+        "{what} is not indented as the file is; use the same tabs and spaces as these lines:{shown}"
+    )
 }
 
 fn numbered(lines: &[&str], index: usize) -> String {
-    format!("\n{:>6}\t{}", index + 1, head(lines.get(index).unwrap_or(&""), 300))
+    format!(
+        "\n{:>6}\t{}",
+        index + 1,
+        head(lines.get(index).unwrap_or(&""), 300)
+    )
 }
 
 pub fn ambiguous(what: &str, count: usize, lines: &[&str], places: &[usize]) -> anyhow::Error {
-    let listed: String =
-        places.iter().take(MAX_LISTED_MATCHES).map(|index| numbered(lines, *index)).collect();
-    anyhow!("{what} matches in {count} places; give more of the lines around it. It starts at:{listed}")
+    let listed: String = places
+        .iter()
+        .take(MAX_LISTED_MATCHES)
+        .map(|index| numbered(lines, *index))
+        .collect();
+    anyhow!(
+        "{what} matches in {count} places; give more of the lines around it. It starts at:{listed}"
+    )
 }
 
 /// Shows the stretch of the file whose lines begin and end most like the wanted ones.
@@ -108,11 +149,22 @@ pub fn not_found(what: &str, lines: &[&str], wanted: &[&str]) -> anyhow::Error {
         have.clone().zip(want.clone()).take_while(same).count()
             + have.rev().zip(want.rev()).take_while(same).count()
     };
-    let score = |start: &usize| lines[*start..].iter().zip(wanted).map(likeness).sum::<usize>();
-    match (0..lines.len()).rev().max_by_key(score).filter(|start| score(start) > 0) {
+    let score = |start: &usize| {
+        lines[*start..]
+            .iter()
+            .zip(wanted)
+            .map(likeness)
+            .sum::<usize>()
+    };
+    match (0..lines.len())
+        .rev()
+        .max_by_key(score)
+        .filter(|start| score(start) > 0)
+    {
         Some(start) => {
-            let nearest: String =
-                (start..lines.len().min(start + wanted.len())).map(|index| numbered(lines, index)).collect();
+            let nearest: String = (start..lines.len().min(start + wanted.len()))
+                .map(|index| numbered(lines, index))
+                .collect();
             anyhow!("{what} was not found. The nearest lines are:{nearest}")
         }
         None => anyhow!(
@@ -130,9 +182,13 @@ mod tests {
     use super::super::{Edit, patch};
 
     fn patched(text: &str, body: &str) -> Result<String, String> {
-        let edits = patch::parse(&format!("*** Begin Patch\n*** Update File: f\n{body}\n*** End Patch"))
-            .map_err(|error| error.to_string())?;
-        let [Edit::Update { hunks, .. }] = &edits[..] else { panic!() };
+        let edits = patch::parse(&format!(
+            "*** Begin Patch\n*** Update File: f\n{body}\n*** End Patch"
+        ))
+        .map_err(|error| error.to_string())?;
+        let [Edit::Update { hunks, .. }] = &edits[..] else {
+            panic!()
+        };
         let document = Document::decode(text.as_bytes()).unwrap();
         let splices = super::hunks(&document.text, hunks).map_err(|error| error.to_string())?;
         Ok(String::from_utf8(document.spliced(&splices).unwrap()).unwrap())
@@ -148,14 +204,26 @@ mod tests {
             ("a\n", "+z", "a\nz\n"),
             ("", "+z", "z\n"),
             ("f\n  x\ng\n  x\n", "@@ g\n-  x\n+  y", "f\n  x\ng\n  y\n"),
-            ("a  \nb\nc\n", " a\n-b\n+B\n\n@@ -3 +3 @@\n-c\n+C", "a  \nB\nC\n"),
+            (
+                "a  \nb\nc\n",
+                " a\n-b\n+B\n\n@@ -3 +3 @@\n-c\n+C",
+                "a  \nB\nC\n",
+            ),
             ("x\nx\n", "-x\n+y\n*** End of File", "x\ny\n"),
         ];
         for (text, body, expected) in table {
             assert_eq!(patched(text, body).as_deref(), Ok(expected), "{body}");
         }
-        assert!(patched("x\nx\n", "-x").unwrap_err().contains("matches in 2 places"));
-        assert!(patched("one\nlet a = 1;\n", "-let a = 2;").unwrap_err().ends_with("2\tlet a = 1;"));
+        assert!(
+            patched("x\nx\n", "-x")
+                .unwrap_err()
+                .contains("matches in 2 places")
+        );
+        assert!(
+            patched("one\nlet a = 1;\n", "-let a = 2;")
+                .unwrap_err()
+                .ends_with("2\tlet a = 1;")
+        );
     }
 
     proptest! {

@@ -62,10 +62,24 @@ pub enum Stage {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Edit {
-    Write { path: PathBuf, text: String },
-    Replace { path: PathBuf, old: String, new: String, everywhere: bool },
-    Update { path: PathBuf, move_to: Option<PathBuf>, hunks: Vec<patch::Hunk> },
-    Delete { path: PathBuf },
+    Write {
+        path: PathBuf,
+        text: String,
+    },
+    Replace {
+        path: PathBuf,
+        old: String,
+        new: String,
+        everywhere: bool,
+    },
+    Update {
+        path: PathBuf,
+        move_to: Option<PathBuf>,
+        hunks: Vec<patch::Hunk>,
+    },
+    Delete {
+        path: PathBuf,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,7 +111,9 @@ pub struct Change {
 impl Edit {
     pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let (path, second) = match self {
-            Self::Write { path, .. } | Self::Replace { path, .. } | Self::Delete { path } => (path, None),
+            Self::Write { path, .. } | Self::Replace { path, .. } | Self::Delete { path } => {
+                (path, None)
+            }
             Self::Update { path, move_to, .. } => (path, move_to.as_mut()),
         };
         std::iter::once(path).chain(second)
@@ -108,12 +124,25 @@ impl Edit {
 pub fn main() -> Result<()> {
     let job = serde_json::from_slice(&std::fs::read(format!("/dev/fd/{PRELUDE_FD}"))?)?;
     let done = match job {
-        Job::Read { path, first_line, max_lines, max_bytes } => {
-            read::read(&path, first_line, max_lines, max_bytes)
-        }
-        Job::Edit { edits, seen, seen_in_part, stage } => {
-            let seen = Seen { whole: seen, in_part: seen_in_part };
-            plan::Plan::of(&edits, &seen).and_then(|plan| plan.carry_out(stage)).map(Done::Edited)
+        Job::Read {
+            path,
+            first_line,
+            max_lines,
+            max_bytes,
+        } => read::read(&path, first_line, max_lines, max_bytes),
+        Job::Edit {
+            edits,
+            seen,
+            seen_in_part,
+            stage,
+        } => {
+            let seen = Seen {
+                whole: seen,
+                in_part: seen_in_part,
+            };
+            plan::Plan::of(&edits, &seen)
+                .and_then(|plan| plan.carry_out(stage))
+                .map(Done::Edited)
         }
     };
     let answer = serde_json::to_vec(&done.map_err(|error| format!("{error:#}")))?;
@@ -130,9 +159,16 @@ fn digest(bytes: &[u8]) -> Digest {
 pub fn diff(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> String {
     let label = |content: Option<&[u8]>| if content.is_some() { name } else { "/dev/null" };
     let header = format!("--- {}\n+++ {}\n", label(before), label(after));
-    let text =
-        |content: Option<&[u8]>| Some(document::Document::decode(content.unwrap_or_default()).ok()?.text);
-    let (Some(old), Some(new)) = (text(before), text(after)) else { return header + "Binary files differ\n" };
+    let text = |content: Option<&[u8]>| {
+        Some(
+            document::Document::decode(content.unwrap_or_default())
+                .ok()?
+                .text,
+        )
+    };
+    let (Some(old), Some(new)) = (text(before), text(after)) else {
+        return header + "Binary files differ\n";
+    };
     let hunks = similar::TextDiff::configure()
         .timeout(DIFF_PATIENCE)
         .diff_lines(&old, &new)
@@ -142,7 +178,11 @@ pub fn diff(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> String {
 }
 
 pub fn abridged(diff: &str) -> String {
-    let cut = if diff.len() > MAX_ABRIDGED_BYTES { "\n[the rest of this diff is left out]\n" } else { "" };
+    let cut = if diff.len() > MAX_ABRIDGED_BYTES {
+        "\n[the rest of this diff is left out]\n"
+    } else {
+        ""
+    };
     format!("{}{cut}", text::head(diff, MAX_ABRIDGED_BYTES))
 }
 
@@ -150,18 +190,24 @@ pub fn abridged(diff: &str) -> String {
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(bytes: &[u8]) {
     let (file, body) = bytes.split_at(bytes.iter().rposition(|byte| *byte == 0).unwrap_or(0));
-    let (Ok(document), body) =
-        (document::Document::decode(file), String::from_utf8_lossy(body.get(1..).unwrap_or_default()))
-    else {
+    let (Ok(document), body) = (
+        document::Document::decode(file),
+        String::from_utf8_lossy(body.get(1..).unwrap_or_default()),
+    ) else {
         return;
     };
     assert_eq!(document.spliced(&[]).ok().as_deref(), Some(file));
     patch::in_shell_command(&body);
-    let (old, new) = body.split_once('>').filter(|(old, _)| !old.is_empty()).unwrap_or(("a", "b"));
+    let (old, new) = body
+        .split_once('>')
+        .filter(|(old, _)| !old.is_empty())
+        .unwrap_or(("a", "b"));
     let _ = locate::replacement(&document.text, old, new, new.len() % 2 == 0)
         .map(|splices| document.spliced(&splices));
-    for edit in patch::parse(&format!("*** Begin Patch\n*** Update File: f\n{body}\n*** End Patch"))
-        .unwrap_or_default()
+    for edit in patch::parse(&format!(
+        "*** Begin Patch\n*** Update File: f\n{body}\n*** End Patch"
+    ))
+    .unwrap_or_default()
     {
         if let Edit::Update { hunks, .. } = edit {
             let _ = locate::hunks(&document.text, &hunks).map(|splices| document.spliced(&splices));

@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::document::Document;
 use super::{
-    Change, Edit, MAX_FILE_BYTES, MAX_PREVIEW_BYTES, Seen, Stage, abridged, commit, diff, digest, locate,
+    Change, Edit, MAX_FILE_BYTES, MAX_PREVIEW_BYTES, Seen, Stage, abridged, commit, diff, digest,
+    locate,
 };
 use crate::os::{self, text_file};
 
@@ -36,7 +37,8 @@ impl Plan {
             | Edit::Replace { path, .. }
             | Edit::Update { path, .. }
             | Edit::Delete { path }) = edit;
-            plan.add(edit, seen).with_context(|| format!("nothing was changed: {}", path.display()))?;
+            plan.add(edit, seen)
+                .with_context(|| format!("nothing was changed: {}", path.display()))?;
         }
         plan.files.retain(|_, file| file.before != file.after);
         Ok(plan)
@@ -57,22 +59,43 @@ impl Plan {
                 };
                 file.after = Some(document.map_or_else(|| Ok(text.clone().into_bytes()), whole)?);
             }
-            Edit::Replace { path, old, new, everywhere } => {
+            Edit::Replace {
+                path,
+                old,
+                new,
+                everywhere,
+            } => {
                 let (file, document) = self.document(path)?;
-                file.after =
-                    Some(document.spliced(&locate::replacement(&document.text, old, new, *everywhere)?)?);
+                file.after = Some(document.spliced(&locate::replacement(
+                    &document.text,
+                    old,
+                    new,
+                    *everywhere,
+                )?)?);
             }
-            Edit::Update { path, move_to, hunks } => {
+            Edit::Update {
+                path,
+                move_to,
+                hunks,
+            } => {
                 let (file, document) = self.document(path)?;
-                let (edited, mode) = (document.spliced(&locate::hunks(&document.text, hunks)?)?, file.mode);
-                match move_to.as_deref().map(os::resolve).filter(|target| *target != os::resolve(path)) {
+                let (edited, mode) = (
+                    document.spliced(&locate::hunks(&document.text, hunks)?)?,
+                    file.mode,
+                );
+                match move_to
+                    .as_deref()
+                    .map(os::resolve)
+                    .filter(|target| *target != os::resolve(path))
+                {
                     None => file.after = Some(edited),
                     Some(target) => {
                         self.file(entry(path))?.after = None;
                         self.moved_from.insert(entry(path));
                         self.moved_to.insert(target.clone());
-                        let moved =
-                            self.file_to_overwrite(target, seen).context("the file that it would replace")?;
+                        let moved = self
+                            .file_to_overwrite(target, seen)
+                            .context("the file that it would replace")?;
                         (moved.after, moved.mode) = (Some(edited), moved.mode.or(mode));
                     }
                 }
@@ -93,10 +116,22 @@ impl Plan {
                 Err(error) if error.kind() == ErrorKind::NotFound => None,
                 read => Some(read?),
             };
-            let mode = path.metadata().ok().map(|metadata| metadata.permissions().mode() & 0o777);
-            self.files.insert(path.clone(), File { after: before.clone(), before, mode });
+            let mode = path
+                .metadata()
+                .ok()
+                .map(|metadata| metadata.permissions().mode() & 0o777);
+            self.files.insert(
+                path.clone(),
+                File {
+                    after: before.clone(),
+                    before,
+                    mode,
+                },
+            );
         }
-        self.files.get_mut(&path).context("the file is not in the plan")
+        self.files
+            .get_mut(&path)
+            .context("the file is not in the plan")
     }
 
     fn file_to_overwrite(&mut self, path: PathBuf, seen: &Seen) -> Result<&mut File> {
@@ -106,7 +141,11 @@ impl Plan {
             file.after.is_none() || file.after == file.before,
             "an earlier part of the patch changes it, and would be lost"
         );
-        if let Some(bytes) = file.before.as_ref().filter(|bytes| !bytes.is_empty() && !is_saved_elsewhere) {
+        if let Some(bytes) = file
+            .before
+            .as_ref()
+            .filter(|bytes| !bytes.is_empty() && !is_saved_elsewhere)
+        {
             seen.check_is_whole(&path, digest(bytes))?;
         }
         Ok(file)
@@ -121,8 +160,11 @@ impl Plan {
     pub fn carry_out(self, stage: Stage) -> Result<Vec<Change>> {
         let (cwd, is_preview) = (std::env::current_dir()?, matches!(stage, Stage::Preview));
         let change = |(path, file): (&PathBuf, &File)| {
-            let (before, after, name) =
-                (file.before.as_deref(), file.after.as_deref(), path.strip_prefix(&cwd).unwrap_or(path));
+            let (before, after, name) = (
+                file.before.as_deref(),
+                file.after.as_deref(),
+                path.strip_prefix(&cwd).unwrap_or(path),
+            );
             let diff = diff(&name.to_string_lossy(), before, after);
             // A yes must cover nothing unseen. Of a deletion, the header says it all.
             let must_be_whole = is_preview && after.is_some();
@@ -136,7 +178,12 @@ impl Plan {
         };
         let changes: Vec<Change> = self.files.iter().map(change).collect();
         ensure!(
-            !is_preview || changes.iter().map(|change| change.diff.len()).sum::<usize>() <= MAX_PREVIEW_BYTES,
+            !is_preview
+                || changes
+                    .iter()
+                    .map(|change| change.diff.len())
+                    .sum::<usize>()
+                    <= MAX_PREVIEW_BYTES,
             "nothing was changed: this needs approval, and its diff is past the limit of 2 MiB for a card; make it in smaller steps"
         );
         if let Stage::Apply { previewed } = stage {
@@ -158,7 +205,8 @@ impl Plan {
 
 /// The name itself, which for a link is not its target.
 fn entry(path: &Path) -> PathBuf {
-    path.parent()
-        .zip(path.file_name())
-        .map_or_else(|| os::resolve(path), |(folder, name)| os::resolve(folder).join(name))
+    path.parent().zip(path.file_name()).map_or_else(
+        || os::resolve(path),
+        |(folder, name)| os::resolve(folder).join(name),
+    )
 }

@@ -32,7 +32,11 @@ impl Seen {
         if self.whole.remove(&path) == Some(digest) {
             unseen.clear();
         }
-        if let Some(earlier) = self.in_part.remove(&path).filter(|earlier| earlier.digest == digest) {
+        if let Some(earlier) = self
+            .in_part
+            .remove(&path)
+            .filter(|earlier| earlier.digest == digest)
+        {
             unseen = in_both(&earlier.unseen, &unseen);
         }
         if unseen.is_empty() {
@@ -45,8 +49,13 @@ impl Seen {
     /// A small edit does not show the model what else is in the file.
     pub fn note_change(&mut self, change: &Change) {
         let whole = self.whole.remove(&change.path);
-        let in_part = self.in_part.remove(&change.path).map(|glimpse| glimpse.digest);
-        let Some(digest) = change.after.filter(|_| !change.is_moved_here) else { return };
+        let in_part = self
+            .in_part
+            .remove(&change.path)
+            .map(|glimpse| glimpse.digest);
+        let Some(digest) = change.after.filter(|_| !change.is_moved_here) else {
+            return;
+        };
         if change.before.is_none() || whole == change.before {
             self.note_read(change.path.clone(), digest, Vec::new());
         } else if in_part == change.before {
@@ -57,7 +66,10 @@ impl Seen {
 
     /// Passes for a file that has never been read.
     pub(super) fn check_is_current(&self, path: &PathBuf, now: Option<Digest>) -> Result<()> {
-        let known = self.whole.get(path).or(self.in_part.get(path).map(|glimpse| &glimpse.digest));
+        let known = self
+            .whole
+            .get(path)
+            .or(self.in_part.get(path).map(|glimpse| &glimpse.digest));
         ensure!(
             known.is_none_or(|known| Some(*known) == now),
             "it has changed since you read it; read it again"
@@ -67,7 +79,11 @@ impl Seen {
 
     pub(super) fn check_is_whole(&self, path: &PathBuf, now: Digest) -> Result<()> {
         self.check_is_current(path, Some(now))?;
-        if let Some(lines) = self.in_part.get(path).and_then(|glimpse| glimpse.unseen.first()) {
+        if let Some(lines) = self
+            .in_part
+            .get(path)
+            .and_then(|glimpse| glimpse.unseen.first())
+        {
             let limit = if lines.len() == 1 { ", limit=1" } else { "" };
             bail!(
                 "this would replace lines that you have not seen in full. Change only a part, or first read the rest with offset={}{limit}",
@@ -83,6 +99,10 @@ impl Seen {
 }
 
 fn in_both(first: &[Lines], second: &[Lines]) -> Vec<Lines> {
-    let overlaps = first.iter().flat_map(|a| second.iter().map(|b| a.start.max(b.start)..a.end.min(b.end)));
+    let overlaps = first.iter().flat_map(|a| {
+        second
+            .iter()
+            .map(|b| a.start.max(b.start)..a.end.min(b.end))
+    });
     overlaps.filter(|lines| !lines.is_empty()).collect()
 }

@@ -31,7 +31,10 @@ impl Client {
     pub fn reply(&self, answer: anyhow::Result<String>) {
         match answer {
             Ok(text) if text.is_empty() => {}
-            Ok(text) => self.tell(Live::Reply { level: Level::Info, text }),
+            Ok(text) => self.tell(Live::Reply {
+                level: Level::Info,
+                text,
+            }),
             Err(error) => self.tell(Live::Reply {
                 level: Level::Error,
                 text: crate::protocol::text::capitalized(&format!("{error:#}")),
@@ -44,17 +47,32 @@ impl Host {
     pub(super) fn admit(self: &Rc<Self>, stream: UnixStream) {
         self.spawn(async |host| {
             let ((mut reader, writer), mut inbox) = (stream.into_split(), Inbox::default());
-            let Some(Op::Hello { after, attended, .. }) = inbox.read(&mut reader).await else { return };
+            let Some(Op::Hello {
+                after, attended, ..
+            }) = inbox.read(&mut reader).await
+            else {
+                return;
+            };
             let (outbox, queue) = mpsc::unbounded_channel();
-            let client = Client { outbox, is_attended: attended };
-            client.tell(Live::Welcome { version: VERSION, other_clients: host.clients.get() });
+            let client = Client {
+                outbox,
+                is_attended: attended,
+            };
+            client.tell(Live::Welcome {
+                version: VERSION,
+                other_clients: host.clients.get(),
+            });
             host.journal.subscribe(client.outbox.clone(), after);
-            client.tell(Live::Sessions { sessions: host.live_sessions() });
+            client.tell(Live::Sessions {
+                sessions: host.live_sessions(),
+            });
             client.tell(Live::Overview(host.overview()));
-            host.orchestrator
-                .limits()
-                .into_iter()
-                .for_each(|text| client.tell(Live::Reply { level: Level::Warning, text }));
+            host.orchestrator.limits().into_iter().for_each(|text| {
+                client.tell(Live::Reply {
+                    level: Level::Warning,
+                    text,
+                })
+            });
             host.mention_untrusted_settings(&client);
             let operations = async {
                 // The client draws its first screen before the slower things are made ready.
@@ -65,14 +83,16 @@ impl Host {
                 }
             };
             host.clients.update(|count| count + 1);
-            host.attended_clients.update(|count| count + usize::from(attended));
+            host.attended_clients
+                .update(|count| count + usize::from(attended));
             tokio::select! {
                 biased;
                 () = deliver(writer, queue) => {}
                 () = operations => {}
             }
             host.clients.update(|count| count - 1);
-            host.attended_clients.update(|count| count - usize::from(attended));
+            host.attended_clients
+                .update(|count| count - usize::from(attended));
         });
     }
 
@@ -99,7 +119,10 @@ async fn deliver(mut writer: OwnedWriteHalf, mut queue: UnboundedReceiver<Rc<[u8
     while queue.recv_many(&mut lines, 256).await > 0 {
         let bytes = std::mem::take(&mut lines).concat();
         let mut written = std::pin::pin!(writer.write_all(&bytes));
-        while tokio::time::timeout(std::time::Duration::from_secs(10), &mut written).await.is_err() {
+        while tokio::time::timeout(std::time::Duration::from_secs(10), &mut written)
+            .await
+            .is_err()
+        {
             if queue.len() > limit {
                 return;
             }

@@ -55,9 +55,13 @@ struct Host {
 pub fn main(conversation: ConversationId, paths: Paths) -> Result<()> {
     process::set_name(c"perch-host");
     let first_client = process::take_parent_socket()?;
-    let Some(_alive) = lock::try_hold(&paths.host_lock(&conversation))? else { return Ok(()) };
+    let Some(_alive) = lock::try_hold(&paths.host_lock(&conversation))? else {
+        return Ok(());
+    };
     start_logging(&paths);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let mut refusal = Channel::new(first_client.try_clone()?);
     let served = tokio::task::LocalSet::new().block_on(&runtime, async {
         match Host::open(&conversation, &paths) {
@@ -65,7 +69,9 @@ pub fn main(conversation: ConversationId, paths: Paths) -> Result<()> {
                 drop(refusal);
                 host.serve(first_client).await
             }
-            Err(error) => Ok(refusal.send(&FromHost::Live(Live::Refused { reason: format!("{error:#}") }))?),
+            Err(error) => Ok(refusal.send(&FromHost::Live(Live::Refused {
+                reason: format!("{error:#}"),
+            }))?),
         }
     });
     let _ = std::fs::remove_file(paths.host_socket(&conversation));
@@ -78,8 +84,15 @@ fn start_logging(paths: &Paths) {
         .rotation(tracing_appender::rolling::Rotation::DAILY)
         .max_log_files(KEPT_LOG_FILES);
     let _ = os::create_private_dir(&paths.logs());
-    if let Ok(files) = files.filename_prefix("perch").filename_suffix("log").build(paths.logs()) {
-        tracing_subscriber::fmt().with_writer(files).with_max_level(tracing::Level::INFO).init();
+    if let Ok(files) = files
+        .filename_prefix("perch")
+        .filename_suffix("log")
+        .build(paths.logs())
+    {
+        tracing_subscriber::fmt()
+            .with_writer(files)
+            .with_max_level(tracing::Level::INFO)
+            .init();
     }
     // Half a host is worse than none: the next one adopts the sessions.
     std::panic::set_hook(Box::new(|panic| {
@@ -94,7 +107,11 @@ impl Host {
         let conversation = store.conversation(&id.0)?;
         let (workspace, config) = (
             &conversation.workspace,
-            config::load(paths, Some(&conversation.workspace), &conversation.overrides)?,
+            config::load(
+                paths,
+                Some(&conversation.workspace),
+                &conversation.overrides,
+            )?,
         );
         let checkpoints = Rc::<Checkpoints>::default();
         checkpoints.configure(paths, workspace, id, &config);
@@ -122,14 +139,21 @@ impl Host {
     }
 
     async fn serve(self: Rc<Self>, first_client: UnixStream) -> Result<()> {
-        let listener = socket::listen(&self.orchestrator.paths.host_socket(&self.journal.conversation))
-            .context("opening the conversation's socket")?;
+        let listener = socket::listen(
+            &self
+                .orchestrator
+                .paths
+                .host_socket(&self.journal.conversation),
+        )
+        .context("opening the conversation's socket")?;
         listener.set_nonblocking(true)?;
         first_client.set_nonblocking(true)?;
         let listener = tokio::net::UnixListener::from_std(listener)?;
         self.admit(tokio::net::UnixStream::from_std(first_client)?);
-        let (mut sweeps, mut termination) =
-            (tokio::time::interval(SWEEP_INTERVAL), signal(SignalKind::terminate())?);
+        let (mut sweeps, mut termination) = (
+            tokio::time::interval(SWEEP_INTERVAL),
+            signal(SignalKind::terminate())?,
+        );
         loop {
             tokio::select! {
                 accepted = listener.accept() => accepted.into_iter().filter(|(stream, _)| socket::peer_is_user(stream)).for_each(|(stream, _)| self.admit(stream)),
@@ -148,8 +172,14 @@ impl Host {
             }
         }
         if self.journal.records().is_empty() {
-            self.journal.store.delete_conversation(&self.journal.conversation)?;
-            std::fs::remove_file(self.orchestrator.paths.host_lock(&self.journal.conversation))?;
+            self.journal
+                .store
+                .delete_conversation(&self.journal.conversation)?;
+            std::fs::remove_file(
+                self.orchestrator
+                    .paths
+                    .host_lock(&self.journal.conversation),
+            )?;
         }
         Ok(())
     }
@@ -166,7 +196,12 @@ impl Host {
     }
 
     fn live_sessions(&self) -> Vec<LiveSession> {
-        self.orchestrator.sessions.live().iter().map(|session| session.summary()).collect()
+        self.orchestrator
+            .sessions
+            .live()
+            .iter()
+            .map(|session| session.summary())
+            .collect()
     }
 
     fn overview(&self) -> Overview {
@@ -186,7 +221,11 @@ impl Host {
         if self.shown_sessions.replace(sessions.clone()) != sessions {
             self.journal.live(Live::Sessions { sessions });
         }
-        if self.shown_overview.replace(Some(overview.clone())).is_some_and(|shown| shown != overview) {
+        if self
+            .shown_overview
+            .replace(Some(overview.clone()))
+            .is_some_and(|shown| shown != overview)
+        {
             self.journal.live(Live::Overview(overview));
         }
     }

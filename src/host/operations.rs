@@ -20,7 +20,12 @@ impl Host {
         match op {
             Op::Hello { .. } => {}
             Op::Call(call) => self.lend(call),
-            Op::CancelCall { id } => self.lent.borrow().get(&id).into_iter().for_each(|call| call.cancel()),
+            Op::CancelCall { id } => self
+                .lent
+                .borrow()
+                .get(&id)
+                .into_iter()
+                .for_each(|call| call.cancel()),
             Op::Configure { overrides } => {
                 client.reply(self.configure(overrides).map(|()| String::new()));
                 if client.is_attended {
@@ -43,12 +48,16 @@ impl Host {
             }
             Op::Unqueue => self.journal.record(None, Event::QueueEmptied),
             Op::Interrupt => self.turn.borrow().iter().for_each(|turn| turn.cancel()),
-            Op::Answer { card, answer, message } => self.orchestrator.desk.answer(card, answer, message),
+            Op::Answer {
+                card,
+                answer,
+                message,
+            } => self.orchestrator.desk.answer(card, answer, message),
             Op::ListPermissions => client.reply(Ok(self.orchestrator.list_permissions())),
             Op::Revoke { number } => client.reply(self.orchestrator.revoke(number)),
-            Op::Compact | Op::Undo | Op::Retry if !is_idle => {
-                client.reply(Err(anyhow::anyhow!("a turn is running; wait for it, or press Esc")))
-            }
+            Op::Compact | Op::Undo | Op::Retry if !is_idle => client.reply(Err(anyhow::anyhow!(
+                "a turn is running; wait for it, or press Esc"
+            ))),
             Op::Retry if self.agent.has_answered() => {
                 client.reply(Err(anyhow::anyhow!("there is nothing to try again")))
             }
@@ -59,7 +68,9 @@ impl Host {
             Op::Compact => self.start_turn(Work::Compact),
             slow => {
                 let client = client.clone();
-                self.spawn(async move |host| client.reply(host.perform_slowly(slow, &client).await));
+                self.spawn(async move |host| {
+                    client.reply(host.perform_slowly(slow, &client).await)
+                });
             }
         }
     }
@@ -79,9 +90,13 @@ impl Host {
             }
             Op::Kill { session } => return self.stop_sessions(Some(session)).await,
             Op::CleanBackgroundTerminals => return self.stop_sessions(None).await,
-            Op::ListModels => client.tell(Live::Models { names: self.agent.list_models().await? }),
+            Op::ListModels => client.tell(Live::Models {
+                names: self.agent.list_models().await?,
+            }),
             Op::Context => return self.agent.describe_context().await,
-            Op::Diff => client.tell(Live::Diff { text: self.checkpoints.diff().await? }),
+            Op::Diff => client.tell(Live::Diff {
+                text: self.checkpoints.diff().await?,
+            }),
             Op::Undo => self.undo().await?,
             Op::Trust => return self.trust().await,
             _ => {}
@@ -91,10 +106,18 @@ impl Host {
 
     fn configure(&self, added: Vec<String>) -> Result<()> {
         let mut overrides = self.overrides.borrow().clone();
-        overrides.retain(|old| added.iter().all(|new| override_key(new) != override_key(old)));
+        overrides.retain(|old| {
+            added
+                .iter()
+                .all(|new| override_key(new) != override_key(old))
+        });
         let (paths, workspace) = (&self.orchestrator.paths, &self.orchestrator.workspace);
         let load = |kept: &[String]| {
-            config::load(paths, Some(workspace), &[kept, &added, &self.passing.borrow()].concat())
+            config::load(
+                paths,
+                Some(workspace),
+                &[kept, &added, &self.passing.borrow()].concat(),
+            )
         };
         let (mut config, before) = (load(&overrides)?, &self.orchestrator.settings().config);
         if (config.chosen_provider(), &config.model) != (before.chosen_provider(), &before.model) {
@@ -111,8 +134,12 @@ impl Host {
             &self.orchestrator.settings().config,
         );
         self.agent.follow_settings();
-        self.journal
-            .check("the settings", self.journal.store.set_overrides(&self.journal.conversation, &overrides));
+        self.journal.check(
+            "the settings",
+            self.journal
+                .store
+                .set_overrides(&self.journal.conversation, &overrides),
+        );
         self.overrides.replace(overrides);
         self.show_changes();
         Ok(())
@@ -125,7 +152,9 @@ impl Host {
         if let (Some(id), true) = (only, sessions.is_empty()) {
             bail!("session {id} is not running in this conversation; /ps lists those that are");
         }
-        sessions.iter().for_each(|session| session.stop_for_person());
+        sessions
+            .iter()
+            .for_each(|session| session.stop_for_person());
         for session in &sessions {
             session.handle.ended().await;
         }
@@ -142,32 +171,53 @@ impl Host {
         {
             Some(Ok(Some(_))) => format!(
                 "This repository's .perch/config.toml is new or has changed, and is not used. {} shows it.",
-                if client.is_attended { "/trust" } else { "`perch trust`" }
+                if client.is_attended {
+                    "/trust"
+                } else {
+                    "`perch trust`"
+                }
             ),
             Some(Err(error)) => text::capitalized(&format!("{error:#}.")),
             _ => return,
         };
-        client.tell(Live::Reply { level: Level::Warning, text });
+        client.tell(Live::Reply {
+            level: Level::Warning,
+            text,
+        });
     }
 
     async fn trust(&self) -> Result<String> {
         let project = Project::of(&self.orchestrator.paths, &self.orchestrator.workspace)
             .context("only a workspace on this machine has settings of its own")?;
-        let settings =
-            project.untrusted()?.context("this repository has no settings that wait to be trusted")?;
-        if !self.ask_person(cards::trust(&settings, &self.orchestrator.workspace)).await {
+        let settings = project
+            .untrusted()?
+            .context("this repository has no settings that wait to be trusted")?;
+        if !self
+            .ask_person(cards::trust(&settings, &self.orchestrator.workspace))
+            .await
+        {
             return Ok(String::new());
         }
         project.trust(&settings)?;
         self.configure(Vec::new())?;
-        Ok("The repository's settings now apply. `perch trust --revoke` takes that back.".to_owned())
+        Ok(
+            "The repository's settings now apply. `perch trust --revoke` takes that back."
+                .to_owned(),
+        )
     }
 
     async fn ask_person(&self, question: Question) -> bool {
         self.orchestrator.desk.is_attended.set(true);
         self.orchestrator
             .desk
-            .ask_person(question, &Call { id: None, origin: Origin::Person, cancel: Default::default() })
+            .ask_person(
+                question,
+                &Call {
+                    id: None,
+                    origin: Origin::Person,
+                    cancel: Default::default(),
+                },
+            )
             .await
             .answer
             .allows()
@@ -180,13 +230,25 @@ impl Host {
         } else {
             &plan.diff
         };
-        if self.ask_person(cards::undo(shown, plan.warnings.clone(), &self.orchestrator.workspace)).await {
-            ensure!(self.turn.borrow().is_none(), "a turn has started meanwhile, so nothing was undone");
+        if self
+            .ask_person(cards::undo(
+                shown,
+                plan.warnings.clone(),
+                &self.orchestrator.workspace,
+            ))
+            .await
+        {
+            ensure!(
+                self.turn.borrow().is_none(),
+                "a turn has started meanwhile, so nothing was undone"
+            );
             let account = self.checkpoints.undo(plan).await?;
             self.journal.record(
                 None,
                 Event::Note {
-                    text: format!("The person took back the file changes of an earlier turn. {account}"),
+                    text: format!(
+                        "The person took back the file changes of an earlier turn. {account}"
+                    ),
                 },
             );
             self.journal.notice(Level::Info, account);

@@ -21,16 +21,24 @@ impl Host {
     pub(super) fn submit(self: &Rc<Self>, message: Message, is_attended: bool) {
         self.work_for(is_attended);
         // Messages that a host which died had left waiting go first.
-        let must_wait = self.turn.borrow().is_some() || !agent::queued(&self.journal.records()).is_empty();
-        self.journal
-            .record(None, if must_wait { Event::Queued(message) } else { Event::UserMessage(message) });
+        let must_wait =
+            self.turn.borrow().is_some() || !agent::queued(&self.journal.records()).is_empty();
+        self.journal.record(
+            None,
+            if must_wait {
+                Event::Queued(message)
+            } else {
+                Event::UserMessage(message)
+            },
+        );
         self.start_turn(Work::Answer);
     }
 
     /// A script's message that joins a person's turn does not take their cards away.
     pub(super) fn work_for(&self, is_attended: bool) {
         if is_attended || self.turn.borrow().is_none() {
-            self.wake_ups_left.set(if is_attended { MAX_WAKE_UPS } else { 0 });
+            self.wake_ups_left
+                .set(if is_attended { MAX_WAKE_UPS } else { 0 });
             self.orchestrator.desk.is_attended.set(is_attended);
         }
     }
@@ -64,16 +72,29 @@ impl Host {
             tracing::warn!("a turn of {} failed: {error}", self.journal.conversation);
         }
         self.show_changes();
-        self.journal.record(None, Event::TurnEnded { outcome: outcome.clone() });
-        let running: Vec<String> =
-            self.orchestrator.sessions.live().iter().map(|session| session.info.label()).collect();
+        self.journal.record(
+            None,
+            Event::TurnEnded {
+                outcome: outcome.clone(),
+            },
+        );
+        let running: Vec<String> = self
+            .orchestrator
+            .sessions
+            .live()
+            .iter()
+            .map(|session| session.info.label())
+            .collect();
         if outcome == TurnOutcome::Interrupted
             && !running.is_empty()
             && self.orchestrator.desk.is_attended.get()
         {
             self.journal.notice(
                 Level::Info,
-                format!("Still running: {}. /kill ID stops one, and /clean stops all.", running.join(", ")),
+                format!(
+                    "Still running: {}. /kill ID stops one, and /clean stops all.",
+                    running.join(", ")
+                ),
             );
         }
         self.turn.take();
@@ -85,10 +106,20 @@ impl Host {
 
     /// A card is put up only while a person has the conversation open.
     pub(super) fn lend(self: &Rc<Self>, call: ToolCall) {
-        self.orchestrator.desk.is_attended.set(self.attended_clients.get() > 0);
-        if self.journal.records().iter().all(|record| !matches!(record.event, Event::UserMessage(_))) {
-            self.journal
-                .record(None, Event::UserMessage("Terminals lent to another agent".to_owned().into()));
+        self.orchestrator
+            .desk
+            .is_attended
+            .set(self.attended_clients.get() > 0);
+        if self
+            .journal
+            .records()
+            .iter()
+            .all(|record| !matches!(record.event, Event::UserMessage(_)))
+        {
+            self.journal.record(
+                None,
+                Event::UserMessage("Terminals lent to another agent".to_owned().into()),
+            );
         }
         let (id, cancel) = (call.id.clone(), CancellationToken::new());
         self.lent.borrow_mut().insert(id.clone(), cancel.clone());
@@ -99,7 +130,9 @@ impl Host {
     }
 
     pub(super) fn wake_if_due(self: &Rc<Self>) {
-        if self.turn.borrow().is_none() && self.wake_ups_left.get() > 0 && self.orchestrator.has_unseen_exit()
+        if self.turn.borrow().is_none()
+            && self.wake_ups_left.get() > 0
+            && self.orchestrator.has_unseen_exit()
         {
             self.wake_ups_left.set(self.wake_ups_left.get() - 1);
             self.start_turn(Work::Answer);

@@ -79,10 +79,16 @@ impl Keeper {
             ..self.status.clone()
         };
         if let Err(error) = self.save_status() {
-            self.status.problems.push(format!("The session's exit could not be saved: {error}"));
+            self.status
+                .problems
+                .push(format!("The session's exit could not be saved: {error}"));
         }
         let _ = rustix::fs::unlinkat(&self.folder, files::SOCKET, AtFlags::empty());
-        let emulator = self.streams.terminal.as_ref().map(|terminal| &terminal.emulator);
+        let emulator = self
+            .streams
+            .terminal
+            .as_ref()
+            .map(|terminal| &terminal.emulator);
         for peer in &mut self.peers {
             // A quick command can end before its starter has asked to hear of it.
             peer.is_subscribed = true;
@@ -91,8 +97,9 @@ impl Keeper {
         }
         let until = Instant::now() + FAREWELL;
         for Peer { channel, .. } in &mut self.peers {
-            while let Some(left) =
-                until.checked_duration_since(Instant::now()).filter(|_| !channel.is_flushed())
+            while let Some(left) = until
+                .checked_duration_since(Instant::now())
+                .filter(|_| !channel.is_flushed())
             {
                 let _ = os::poll(&mut [PollFd::new(channel, PollFlags::OUT)], Some(left));
                 channel.flush();
@@ -105,7 +112,15 @@ impl Keeper {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
         let file = rustix::fs::openat(&self.folder, UNFINISHED, flags, Mode::RUSR | Mode::WUSR)?;
         // A carried environment can hold secrets, and is of use only to a host that is there now.
-        File::from(file).write_all(&serde_json::to_vec(&Status { carried: None, ..self.status.clone() })?)?;
-        Ok(rustix::fs::renameat(&self.folder, UNFINISHED, &self.folder, files::ENDED)?)
+        File::from(file).write_all(&serde_json::to_vec(&Status {
+            carried: None,
+            ..self.status.clone()
+        })?)?;
+        Ok(rustix::fs::renameat(
+            &self.folder,
+            UNFINISHED,
+            &self.folder,
+            files::ENDED,
+        )?)
     }
 }

@@ -27,15 +27,28 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(folder: File) -> Self {
-        Self { folder, current: None, later_files: VecDeque::new(), position: LogPosition::default() }
+        Self {
+            folder,
+            current: None,
+            later_files: VecDeque::new(),
+            position: LogPosition::default(),
+        }
     }
 
     /// Goes on after what is in the folder.
     pub fn reopen(folder: &Path) -> io::Result<Self> {
         let log = Log::open(folder);
-        let later_files =
-            log.parts.iter().filter(|part| part.start.bytes > 0).map(|part| file_name(part.start)).collect();
-        Ok(Self { later_files, position: log.end_position(), ..Self::new(File::open(folder)?) })
+        let later_files = log
+            .parts
+            .iter()
+            .filter(|part| part.start.bytes > 0)
+            .map(|part| file_name(part.start))
+            .collect();
+        Ok(Self {
+            later_files,
+            position: log.end_position(),
+            ..Self::new(File::open(folder)?)
+        })
     }
 
     /// Leaves a gap.
@@ -74,7 +87,15 @@ impl Writer {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
         let file = rustix::fs::openat(&self.folder, &name, flags, Mode::RUSR | Mode::WUSR)?;
         self.later_files.extend((bytes > 0).then_some(name));
-        Ok((file.into(), bytes + if bytes == 0 { FIRST_FILE_BYTES } else { LATER_FILE_BYTES }))
+        Ok((
+            file.into(),
+            bytes
+                + if bytes == 0 {
+                    FIRST_FILE_BYTES
+                } else {
+                    LATER_FILE_BYTES
+                },
+        ))
     }
 }
 
@@ -98,12 +119,24 @@ impl Log {
         let part = |entry: std::fs::DirEntry| {
             let name = entry.file_name();
             let (bytes, lines) = name.to_str()?.strip_prefix("out.")?.split_once('.')?;
-            let start = LogPosition { bytes: bytes.parse().ok()?, lines: lines.parse().ok()? };
+            let start = LogPosition {
+                bytes: bytes.parse().ok()?,
+                lines: lines.parse().ok()?,
+            };
             let file = File::open(entry.path()).ok()?;
-            Some(Part { end: start.bytes + file.metadata().ok()?.len(), file, start })
+            Some(Part {
+                end: start.bytes + file.metadata().ok()?.len(),
+                file,
+                start,
+            })
         };
-        let mut parts: Vec<Part> =
-            folder.read_dir().into_iter().flatten().flatten().filter_map(part).collect();
+        let mut parts: Vec<Part> = folder
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(part)
+            .collect();
         parts.sort_by_key(|part| part.start.bytes);
         Self { parts }
     }
@@ -128,8 +161,16 @@ impl Log {
     /// The first unbroken stretch that is kept, at or after `offset`.
     pub fn kept_from(&self, offset: u64) -> Range<u64> {
         let mut later = self.parts.iter().filter(|part| part.end > offset);
-        let first = later.next().map_or(offset..offset, |part| offset.max(part.start.bytes)..part.end);
-        later.fold(first, |kept, part| if part.start.bytes == kept.end { kept.start..part.end } else { kept })
+        let first = later.next().map_or(offset..offset, |part| {
+            offset.max(part.start.bytes)..part.end
+        });
+        later.fold(first, |kept, part| {
+            if part.start.bytes == kept.end {
+                kept.start..part.end
+            } else {
+                kept
+            }
+        })
     }
 
     /// The bytes in `range`, with a remark in place of any that are no longer kept.
@@ -144,7 +185,12 @@ impl Log {
         for part in &self.parts {
             let (from, to) = (next.max(part.start.bytes), range.end.min(part.end));
             let mut piece = vec![0; to.saturating_sub(from) as usize];
-            if from < to && part.file.read_exact_at(&mut piece, from - part.start.bytes).is_ok() {
+            if from < to
+                && part
+                    .file
+                    .read_exact_at(&mut piece, from - part.start.bytes)
+                    .is_ok()
+            {
                 remark(&mut bytes, from - next);
                 bytes.append(&mut piece);
                 next = to;
@@ -156,16 +202,28 @@ impl Log {
 
     /// Where the line after `lines` others starts, or the first place kept after that.
     pub fn find_line(&self, lines: u64) -> LogPosition {
-        let first = self.parts.iter().rposition(|part| part.start.lines < lines).unwrap_or(0);
+        let first = self
+            .parts
+            .iter()
+            .rposition(|part| part.start.lines < lines)
+            .unwrap_or(0);
         let mut position = LogPosition::default();
         for part in &self.parts[first..] {
-            let Some(wanted) = lines.checked_sub(part.start.lines + 1) else { return part.start };
+            let Some(wanted) = lines.checked_sub(part.start.lines + 1) else {
+                return part.start;
+            };
             let bytes = self.read(part.start.bytes..part.end);
             if let Some(index) = memchr::memchr_iter(b'\n', &bytes).nth(wanted as usize) {
-                return LogPosition { bytes: part.start.bytes + index as u64 + 1, lines };
+                return LogPosition {
+                    bytes: part.start.bytes + index as u64 + 1,
+                    lines,
+                };
             }
             let count = memchr::memchr_iter(b'\n', &bytes).count() as u64;
-            position = LogPosition { bytes: part.end, lines: part.start.lines + count };
+            position = LogPosition {
+                bytes: part.end,
+                lines: part.start.lines + count,
+            };
         }
         position
     }
@@ -186,8 +244,14 @@ mod tests {
         for number in [0, 3, 12, 499] {
             let kept = log.find_line(number);
             assert_eq!(kept.lines == number, number != 12);
-            assert_eq!(log.read(kept.bytes..kept.bytes + 100_000), line(kept.lines).as_bytes());
+            assert_eq!(
+                log.read(kept.bytes..kept.bytes + 100_000),
+                line(kept.lines).as_bytes()
+            );
         }
-        assert_eq!(log.read(2_000_000..2_000_009), b"\n[9 bytes are no longer kept]\n");
+        assert_eq!(
+            log.read(2_000_000..2_000_009),
+            b"\n[9 bytes are no longer kept]\n"
+        );
     }
 }

@@ -88,7 +88,9 @@ pub fn main() -> Result<()> {
     let mut answer = host.sender()?;
     match Keeper::start(launch, host) {
         Ok(keeper) => keeper.run(),
-        Err(error) => Ok(answer.send(&FromKeeper::CouldNotStart { reason: format!("{error:#}") })?),
+        Err(error) => Ok(answer.send(&FromKeeper::CouldNotStart {
+            reason: format!("{error:#}"),
+        })?),
     }
 }
 
@@ -98,17 +100,37 @@ pub fn final_status(folder: &Path) -> Option<Status> {
 }
 
 impl Keeper {
-    fn start(Launch { mut spec, folder: path, warden }: Launch, mut host: Channel) -> Result<Self> {
+    fn start(
+        Launch {
+            mut spec,
+            folder: path,
+            warden,
+        }: Launch,
+        mut host: Channel,
+    ) -> Result<Self> {
         rustix::process::setsid()?;
         // None of these can be opened from inside the sandbox.
         let (folder, proc) = (File::open(&path)?, Proc::open()?);
         let listener = socket::listen(&path.join(files::SOCKET))?;
         listener.set_nonblocking(true)?;
-        let enter = |profile| Jail::enter(warden.as_deref().context("the sandbox has no warden")?, profile);
-        let mut jail = spec.sandbox.take().map(enter).transpose().context("entering the sandbox")?;
+        let enter = |profile| {
+            Jail::enter(
+                warden.as_deref().context("the sandbox has no warden")?,
+                profile,
+            )
+        };
+        let mut jail = spec
+            .sandbox
+            .take()
+            .map(enter)
+            .transpose()
+            .context("entering the sandbox")?;
         jail.iter().for_each(|jail| jail.adjust_env(&mut spec.env));
         let (streams, stdio) = Streams::open(spec.io, &mut host)?;
-        let terminal = streams.terminal.as_ref().map(|terminal| terminal.path.as_path());
+        let terminal = streams
+            .terminal
+            .as_ref()
+            .map(|terminal| terminal.path.as_path());
         let tree = Tree::start(&spec, stdio, terminal, jail.as_mut(), proc)?;
         Ok(Self {
             log: log::Writer::new(folder.try_clone()?),
@@ -148,20 +170,49 @@ impl Keeper {
     }
 
     fn wait(&self) -> Result<Vec<(Source, PollFlags)>> {
-        let warden = self.jail.as_ref().map(Jail::warden).filter(|warden| warden.is_open());
+        let warden = self
+            .jail
+            .as_ref()
+            .map(Jail::warden)
+            .filter(|warden| warden.is_open());
         let fixed = [
             (Source::Output, self.streams.output(), PollFlags::IN),
-            (Source::Input, self.streams.input().filter(|_| self.streams.has_queued_input()), PollFlags::OUT),
-            (Source::Witness, self.jail.as_ref().and_then(Jail::listener), PollFlags::IN),
-            (Source::Warden, warden.map(AsFd::as_fd), warden.map_or(PollFlags::IN, Channel::interest)),
-            (Source::Reaper, Some(self.tree.reaper.as_fd()), PollFlags::IN),
+            (
+                Source::Input,
+                self.streams
+                    .input()
+                    .filter(|_| self.streams.has_queued_input()),
+                PollFlags::OUT,
+            ),
+            (
+                Source::Witness,
+                self.jail.as_ref().and_then(Jail::listener),
+                PollFlags::IN,
+            ),
+            (
+                Source::Warden,
+                warden.map(AsFd::as_fd),
+                warden.map_or(PollFlags::IN, Channel::interest),
+            ),
+            (
+                Source::Reaper,
+                Some(self.tree.reaper.as_fd()),
+                PollFlags::IN,
+            ),
             (Source::Listener, Some(self.listener.as_fd()), PollFlags::IN),
-            (Source::Termination, Some(self.termination.as_fd()), PollFlags::IN),
+            (
+                Source::Termination,
+                Some(self.termination.as_fd()),
+                PollFlags::IN,
+            ),
         ];
-        let peers =
-            self.peers.iter().enumerate().map(|(index, peer)| {
-                (Source::Peer(index), Some(peer.channel.as_fd()), peer.channel.interest())
-            });
+        let peers = self.peers.iter().enumerate().map(|(index, peer)| {
+            (
+                Source::Peer(index),
+                Some(peer.channel.as_fd()),
+                peer.channel.interest(),
+            )
+        });
         let wanted = fixed
             .into_iter()
             .chain(peers)
@@ -175,10 +226,20 @@ impl Keeper {
             self.untold.map(|untold| untold.next_look),
             self.draining.map(|(_, until)| until),
             self.probing.as_ref().and_then(|probing| probing.due),
-            self.jail.as_ref().and_then(Jail::patience).map(|patience| now + patience),
+            self.jail
+                .as_ref()
+                .and_then(Jail::patience)
+                .map(|patience| now + patience),
         ];
-        let next = clocks.into_iter().chain(self.peers.iter().map(|peer| peer.due(now))).flatten().min();
-        os::poll(&mut fds, next.map(|next| next.saturating_duration_since(now)))?;
+        let next = clocks
+            .into_iter()
+            .chain(self.peers.iter().map(|peer| peer.due(now)))
+            .flatten()
+            .min();
+        os::poll(
+            &mut fds,
+            next.map(|next| next.saturating_duration_since(now)),
+        )?;
         Ok(sources
             .into_iter()
             .zip(fds.iter().map(PollFd::revents))
@@ -198,7 +259,9 @@ impl Keeper {
                 self.note_dropped_input();
                 self.announce(Owed::Output);
             }
-            (Source::Witness, Some(jail)) if !events.contains(PollFlags::IN) => jail.on_listener_closed(),
+            (Source::Witness, Some(jail)) if !events.contains(PollFlags::IN) => {
+                jail.on_listener_closed()
+            }
             (Source::Witness, Some(jail)) => {
                 if jail.on_call() {
                     self.announce(Owed::News);
@@ -215,13 +278,20 @@ impl Keeper {
             (Source::Reaper, _) => {
                 self.tree.reaper.fill();
                 if let Some(Exited { exit, alone }) = self.tree.reaper.pop() {
-                    self.draining =
-                        Some((exit, Instant::now() + if alone { REAPER_PATIENCE } else { DRAIN }));
+                    self.draining = Some((
+                        exit,
+                        Instant::now() + if alone { REAPER_PATIENCE } else { DRAIN },
+                    ));
                 }
             }
             (Source::Listener, _) => {
-                let accepted = self.listener.accept().ok().filter(|(stream, _)| socket::peer_is_user(stream));
-                self.peers.extend(accepted.map(|(stream, _)| Peer::new(Channel::new(stream))));
+                let accepted = self
+                    .listener
+                    .accept()
+                    .ok()
+                    .filter(|(stream, _)| socket::peer_is_user(stream));
+                self.peers
+                    .extend(accepted.map(|(stream, _)| Peer::new(Channel::new(stream))));
             }
             (Source::Termination, _) => {
                 process::drain(self.termination.as_fd());
@@ -243,7 +313,8 @@ impl Keeper {
         if !is_held && !std::mem::take(&mut self.status.holds).is_empty() {
             self.announce(Owed::News);
         }
-        self.stopwatch.set_running(!is_held && self.draining.is_none() && self.status.exit.is_none());
+        self.stopwatch
+            .set_running(!is_held && self.draining.is_none() && self.status.exit.is_none());
         if is_due(self.deadline()) {
             (self.status.timed_out, self.timeout) = (self.final_state == State::Exited, None);
             self.end(State::Killed);
@@ -275,8 +346,9 @@ impl Keeper {
             return self.stir();
         }
         let is_watched = self.peers.iter().any(|peer| peer.is_watching);
-        let input =
-            self.probing.as_mut().map_or(Input::NotWanted, |probing| probing.conclude(seen, is_watched));
+        let input = self.probing.as_mut().map_or(Input::NotWanted, |probing| {
+            probing.conclude(seen, is_watched)
+        });
         if std::mem::replace(&mut self.status.input, input) != input {
             self.announce(Owed::News);
         }
@@ -317,10 +389,18 @@ impl Keeper {
     fn update_peers(&mut self) {
         let now = Instant::now();
         let is_due = |peer: &Peer| peer.due(now).is_some_and(|due| due <= now);
-        if self.peers.iter().any(|peer| is_due(peer) && peer.wants_status()) {
+        if self
+            .peers
+            .iter()
+            .any(|peer| is_due(peer) && peer.wants_status())
+        {
             self.refresh_status();
         }
-        let emulator = self.streams.terminal.as_ref().map(|terminal| &terminal.emulator);
+        let emulator = self
+            .streams
+            .terminal
+            .as_ref()
+            .map(|terminal| &terminal.emulator);
         self.peers
             .iter_mut()
             .filter(|peer| is_due(peer))

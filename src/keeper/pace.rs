@@ -30,22 +30,36 @@ impl Probing {
     }
 
     fn after(interval: Duration) -> Self {
-        Self { due: Some(Instant::now() + interval), interval, polled_since: None }
+        Self {
+            due: Some(Instant::now() + interval),
+            interval,
+            polled_since: None,
+        }
     }
 
     /// Takes what a probe saw, and gives what can be relied on.
     pub fn conclude(&mut self, seen: Input, is_watched: bool) -> Input {
         let now = Instant::now();
         self.polled_since = (seen == Input::Polled).then(|| self.polled_since.unwrap_or(now));
-        let unsettled_until =
-            self.polled_since.map(|since| since + POLLED_SETTLES).filter(|settled| *settled > now);
-        self.interval =
-            self.interval.mul_f32(1.5).min(if is_watched { SLOWEST_WATCHED_PROBE } else { Duration::MAX });
+        let unsettled_until = self
+            .polled_since
+            .map(|since| since + POLLED_SETTLES)
+            .filter(|settled| *settled > now);
+        self.interval = self.interval.mul_f32(1.5).min(if is_watched {
+            SLOWEST_WATCHED_PROBE
+        } else {
+            Duration::MAX
+        });
         self.due = match seen {
             Input::Blocked | Input::Password => None,
-            _ => unsettled_until.or((self.interval < LAST_UNWATCHED_PROBE).then_some(now + self.interval)),
+            _ => unsettled_until
+                .or((self.interval < LAST_UNWATCHED_PROBE).then_some(now + self.interval)),
         };
-        if unsettled_until.is_some() { Input::NotWanted } else { seen }
+        if unsettled_until.is_some() {
+            Input::NotWanted
+        } else {
+            seen
+        }
     }
 }
 
@@ -57,21 +71,31 @@ pub struct Stopwatch {
 
 impl Stopwatch {
     pub fn start() -> Self {
-        Self { counted: Duration::ZERO, running_since: Some(Instant::now()) }
+        Self {
+            counted: Duration::ZERO,
+            running_since: Some(Instant::now()),
+        }
     }
 
     pub fn elapsed(&self) -> Duration {
-        self.counted + self.running_since.map_or(Duration::ZERO, |since| since.elapsed())
+        self.counted
+            + self
+                .running_since
+                .map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     pub fn set_running(&mut self, running: bool) {
         if running != self.running_since.is_some() {
-            *self = Self { counted: self.elapsed(), running_since: running.then(Instant::now) };
+            *self = Self {
+                counted: self.elapsed(),
+                running_since: running.then(Instant::now),
+            };
         }
     }
 
     /// When it will read `limit`, unless it is stopped.
     pub fn reaches(&self, limit: Duration) -> Option<Instant> {
-        self.running_since?.checked_add(limit.saturating_sub(self.counted))
+        self.running_since?
+            .checked_add(limit.saturating_sub(self.counted))
     }
 }

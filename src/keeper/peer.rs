@@ -76,7 +76,10 @@ impl Peer {
     pub fn update(&mut self, status: &Status, emulator: Option<&Emulator>) {
         if let Some((viewer, emulator)) = self.viewer.as_mut().zip(emulator) {
             viewer.update(emulator, |text| {
-                self.channel.post(&FromKeeper::Frame { text, size: emulator.size() })
+                self.channel.post(&FromKeeper::Frame {
+                    text,
+                    size: emulator.size(),
+                })
             });
         }
         if self.wants_status() {

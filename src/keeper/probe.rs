@@ -28,15 +28,24 @@ pub enum Activity {
 /// What the threads in the foreground are doing, unless they have input left to read.
 fn look(streams: &Streams, tree: &mut Tree) -> Option<Vec<Activity>> {
     let terminal = streams.terminal.as_ref();
-    let stdin = terminal.map(|terminal| terminal.slave.as_fd()).or(streams.input())?;
+    let stdin = terminal
+        .map(|terminal| terminal.slave.as_fd())
+        .or(streams.input())?;
     let has_unread = match terminal {
         // Unlike a count, a poll waits for input that is still on its way through the PTY.
         Some(_) => os::is_readable(stdin, Duration::ZERO).unwrap_or(true),
         None => rustix::io::ioctl_fionread(stdin) != Ok(0),
     };
-    let stdin = rustix::fs::fstat(stdin).ok().filter(|_| !has_unread && !streams.has_queued_input())?;
+    let stdin = rustix::fs::fstat(stdin)
+        .ok()
+        .filter(|_| !has_unread && !streams.has_queued_input())?;
     let members = tree.foreground(terminal.and_then(Terminal::foreground_group));
-    Some(members.iter().flat_map(|member| activities(&tree.proc, member.pid, &stdin, terminal)).collect())
+    Some(
+        members
+            .iter()
+            .flat_map(|member| activities(&tree.proc, member.pid, &stdin, terminal))
+            .collect(),
+    )
 }
 
 /// Whether no call waits for the witness to take it up, or is about to. The checks go in the order
@@ -66,13 +75,16 @@ pub fn wanted_input(streams: &Streams, tree: &mut Tree) -> Input {
 
 /// Line editors turn echo off too, but then they also take keys one by one.
 fn asks_for_secret(terminal: &Terminal) -> bool {
-    let Ok(modes) = rustix::termios::tcgetattr(&terminal.slave).map(|modes| modes.local_modes) else {
+    let Ok(modes) = rustix::termios::tcgetattr(&terminal.slave).map(|modes| modes.local_modes)
+    else {
         return false;
     };
     let says_so = || {
         let line = terminal.emulator.cursor_line().to_lowercase();
         line.trim_end_matches([' ', '*']).ends_with(':')
-            && ["password", "passphrase"].iter().any(|word| line.contains(word))
+            && ["password", "passphrase"]
+                .iter()
+                .any(|word| line.contains(word))
     };
     !modes.contains(LocalModes::ECHO)
         && !terminal.emulator.is_full_screen()
@@ -90,9 +102,11 @@ fn activities(
     let prompts = |terminal: &Terminal| {
         terminal.emulator.is_full_screen() || !terminal.emulator.cursor_line().trim().is_empty()
     };
-    vec![match (proc.is_running(pid), terminal.is_some_and(prompts)) {
-        (true, _) => Activity::Running,
-        (false, true) => Activity::WatchesInput,
-        (false, false) => Activity::Other,
-    }]
+    vec![
+        match (proc.is_running(pid), terminal.is_some_and(prompts)) {
+            (true, _) => Activity::Running,
+            (false, true) => Activity::WatchesInput,
+            (false, false) => Activity::Other,
+        },
+    ]
 }

@@ -90,7 +90,10 @@ pub fn run(start: Start, mut keeper: Channel) -> Result<()> {
             return Ok(());
         }
         os::poll(
-            &mut [PollFd::new(&child_signals, PollFlags::IN), PollFd::new(&keeper, PollFlags::IN)],
+            &mut [
+                PollFd::new(&child_signals, PollFlags::IN),
+                PollFd::new(&keeper, PollFlags::IN),
+            ],
             procfs::ORPHAN_CHECK,
         )?;
         process::drain(child_signals.as_fd());
@@ -131,21 +134,43 @@ fn exec(start: &mut Start) -> Result<std::convert::Infallible> {
         process::inherit_as(stream.as_raw_fd(), number)?;
     }
     process::close_all_on_exec();
-    for (file, number) in [(start.prelude.as_ref(), PRELUDE_FD), (start.carry, CARRY_FD)] {
-        file.map(|file| process::inherit_as(file.as_raw_fd(), number)).transpose()?;
+    for (file, number) in [
+        (start.prelude.as_ref(), PRELUDE_FD),
+        (start.carry, CARRY_FD),
+    ] {
+        file.map(|file| process::inherit_as(file.as_raw_fd(), number))
+            .transpose()?;
     }
-    std::env::set_current_dir(&spec.cwd).with_context(|| format!("can't enter {}", spec.cwd.display()))?;
-    let argv: Vec<String> =
-        start.restraints.iter().flat_map(Restraints::launcher).chain(spec.argv.clone()).collect();
+    std::env::set_current_dir(&spec.cwd)
+        .with_context(|| format!("can't enter {}", spec.cwd.display()))?;
+    let argv: Vec<String> = start
+        .restraints
+        .iter()
+        .flat_map(Restraints::launcher)
+        .chain(spec.argv.clone())
+        .collect();
     let (program, arguments) = argv.split_first().context("the command is empty")?;
     let mut command = Command::new(program);
     command.args(arguments).env_clear().envs(&spec.env);
-    if let Some(listener) = start.restraints.take().map(Restraints::apply).transpose()?.flatten() {
-        start.setup.send_with(&Setup::Witnessed, &[listener.as_fd()])?;
+    if let Some(listener) = start
+        .restraints
+        .take()
+        .map(Restraints::apply)
+        .transpose()?
+        .flatten()
+    {
+        start
+            .setup
+            .send_with(&Setup::Witnessed, &[listener.as_fd()])?;
     }
     let error = command.exec();
-    if error.kind() == std::io::ErrorKind::NotFound && program.contains('/') && Path::new(program).exists() {
-        return Err(anyhow!("{program}: the interpreter that it names does not exist"));
+    if error.kind() == std::io::ErrorKind::NotFound
+        && program.contains('/')
+        && Path::new(program).exists()
+    {
+        return Err(anyhow!(
+            "{program}: the interpreter that it names does not exist"
+        ));
     }
     Err(anyhow!("{program}: {error}"))
 }

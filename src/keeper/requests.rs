@@ -28,10 +28,17 @@ impl Keeper {
             }
             peer.handled += 1;
             peer.hurry();
-            if !matches!(request, ToKeeper::Keys { .. } | ToKeeper::Watch { on: false }) {
+            if !matches!(
+                request,
+                ToKeeper::Keys { .. } | ToKeeper::Watch { on: false }
+            ) {
                 peer.owe(Owed::News);
             }
-            if let Some(stream) = peer.stream.as_ref().filter(|_| !request.holds_for_connection()) {
+            if let Some(stream) = peer
+                .stream
+                .as_ref()
+                .filter(|_| !request.holds_for_connection())
+            {
                 let last = self.carried_out.entry(stream.clone()).or_default();
                 if std::mem::replace(last, peer.handled.max(*last)) >= peer.handled {
                     continue;
@@ -62,7 +69,11 @@ impl Keeper {
                 ToKeeper::Keys { bytes } => {
                     if !FOCUS_REPORTS.contains(&&bytes[..]) {
                         self.status.person_inputs += 1;
-                        if self.typing_until.replace(Instant::now() + TYPING_PAUSE).is_none() {
+                        if self
+                            .typing_until
+                            .replace(Instant::now() + TYPING_PAUSE)
+                            .is_none()
+                        {
                             self.announce(Owed::News);
                         }
                     }
@@ -75,7 +86,9 @@ impl Keeper {
                 ToKeeper::Signal { number } => self.signal(number),
                 ToKeeper::Kill => self.end(State::Killed),
                 ToKeeper::Settle { hold, allow } => {
-                    self.jail.iter_mut().for_each(|jail| jail.settle(hold, allow));
+                    self.jail
+                        .iter_mut()
+                        .for_each(|jail| jail.settle(hold, allow));
                     self.announce(Owed::News);
                     self.stir();
                 }
@@ -84,7 +97,10 @@ impl Keeper {
     }
 
     pub(super) fn drop_closed_peers(&mut self) {
-        let closed: Vec<_> = self.peers.extract_if(.., |peer| !peer.channel.is_open()).collect();
+        let closed: Vec<_> = self
+            .peers
+            .extract_if(.., |peer| !peer.channel.is_open())
+            .collect();
         if closed.iter().any(|peer| peer.size.is_some()) {
             self.fit_screen();
             self.typing_until = None;
@@ -95,8 +111,11 @@ impl Keeper {
     /// Whatever was known about the wish for input is out of date.
     pub(super) fn stir(&mut self) {
         if self.streams.input().is_some() {
-            self.probing =
-                Some(if self.typing_until.is_some() { Probing::after_echo() } else { Probing::soon() });
+            self.probing = Some(if self.typing_until.is_some() {
+                Probing::after_echo()
+            } else {
+                Probing::soon()
+            });
         }
         // A flag that stays up until the next probe does not flicker with every key.
         if self.status.input != Input::Password {
@@ -108,7 +127,9 @@ impl Keeper {
         if self.streams.terminal.is_some() && bytes.contains(&INTERRUPT_KEY) {
             self.decline_holds();
         }
-        if self.status.input == Input::Password && bytes.iter().any(|byte| b"\r\n\x03\x04".contains(byte)) {
+        if self.status.input == Input::Password
+            && bytes.iter().any(|byte| b"\r\n\x03\x04".contains(byte))
+        {
             self.status.input = Input::NotWanted;
             self.announce(Owed::News);
         }
@@ -120,9 +141,18 @@ impl Keeper {
     pub(super) fn note_dropped_input(&mut self) {
         let dropped = self.streams.dropped;
         let causes = [
-            (dropped.past_limit, "the program has left the limit of 4 MiB unread"),
-            (dropped.past_line_limit, "a line was too long for the terminal"),
-            (dropped.never_read, "the program ended or closed its input before it had read all of it"),
+            (
+                dropped.past_limit,
+                "the program has left the limit of 4 MiB unread",
+            ),
+            (
+                dropped.past_line_limit,
+                "a line was too long for the terminal",
+            ),
+            (
+                dropped.never_read,
+                "the program ended or closed its input before it had read all of it",
+            ),
         ];
         for (_, cause) in causes.into_iter().filter(|(bytes, _)| *bytes > 0) {
             self.note_problem(format!("Input was dropped: {cause}."));
@@ -130,8 +160,14 @@ impl Keeper {
     }
 
     fn signal(&mut self, number: i32) {
-        let Some(signal) = Signal::from_named_raw(number) else { return };
-        let group = self.streams.terminal.as_ref().and_then(|terminal| terminal.foreground_group());
+        let Some(signal) = Signal::from_named_raw(number) else {
+            return;
+        };
+        let group = self
+            .streams
+            .terminal
+            .as_ref()
+            .and_then(|terminal| terminal.foreground_group());
         self.tree.signal(&[signal], group);
         if signal != Signal::WINCH {
             self.decline_holds();

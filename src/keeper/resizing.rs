@@ -26,30 +26,60 @@ pub struct Untold {
 impl Keeper {
     /// The screen is as large as every viewer can show, and goes back to its first size with none.
     pub(super) fn fit_screen(&mut self) {
-        let Some(terminal) = &mut self.streams.terminal else { return };
+        let Some(terminal) = &mut self.streams.terminal else {
+            return;
+        };
         let sizes = self.peers.iter().filter_map(|peer| peer.size);
-        let size = sizes.reduce(|a, b| Size { rows: a.rows.min(b.rows), cols: a.cols.min(b.cols) });
+        let size = sizes.reduce(|a, b| Size {
+            rows: a.rows.min(b.rows),
+            cols: a.cols.min(b.cols),
+        });
         if terminal.resize(size.unwrap_or(terminal.first_size)) {
             let history = terminal.emulator.take_history();
             self.record(&history);
             self.announce(Owed::Output);
             let now = Instant::now();
-            self.untold.get_or_insert(Untold { next_look: now, looks: 0 }).next_look = now;
+            self.untold
+                .get_or_insert(Untold {
+                    next_look: now,
+                    looks: 0,
+                })
+                .next_look = now;
             self.tell_size_if_due(now);
         }
     }
 
     pub(super) fn tell_size_if_due(&mut self, now: Instant) {
-        let Some(untold) = self.untold.as_mut().filter(|untold| untold.next_look <= now) else { return };
-        let witness = self.jail.as_ref().and_then(Jail::listener).filter(|_| untold.looks < MAX_LOOKS);
-        if witness.is_some_and(|witness| !probe::is_at_rest(&self.streams, &mut self.tree, witness)) {
-            *untold = Untold { next_look: now + LOOK_AGAIN, looks: untold.looks + 1 };
+        let Some(untold) = self
+            .untold
+            .as_mut()
+            .filter(|untold| untold.next_look <= now)
+        else {
+            return;
+        };
+        let witness = self
+            .jail
+            .as_ref()
+            .and_then(Jail::listener)
+            .filter(|_| untold.looks < MAX_LOOKS);
+        if witness.is_some_and(|witness| !probe::is_at_rest(&self.streams, &mut self.tree, witness))
+        {
+            *untold = Untold {
+                next_look: now + LOOK_AGAIN,
+                looks: untold.looks + 1,
+            };
             return;
         }
         self.untold = None;
         // A screen that shrank and grew back meanwhile has still lost cells.
-        if let Some(terminal) = self.streams.terminal.as_ref().filter(|terminal| !terminal.tell_size()) {
-            self.tree.signal(&[Signal::WINCH], terminal.foreground_group());
+        if let Some(terminal) = self
+            .streams
+            .terminal
+            .as_ref()
+            .filter(|terminal| !terminal.tell_size())
+        {
+            self.tree
+                .signal(&[Signal::WINCH], terminal.foreground_group());
         }
         self.stir();
     }

@@ -31,7 +31,11 @@ const FLOOD_REST: Duration = Duration::from_micros(100);
 /// Once a program has left this much unread, further input is refused, each write as a whole.
 const MAX_QUEUED_BYTES: usize = 4 << 20;
 /// A terminal that collects a line for the program drops what is past this.
-const MAX_LINE_BYTES: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
+const MAX_LINE_BYTES: usize = if cfg!(target_os = "linux") {
+    4095
+} else {
+    1023
+};
 const END_OF_INPUT: u8 = 4;
 
 #[derive(Default)]
@@ -61,7 +65,12 @@ impl Streams {
     pub fn open(io: Io, caller: &mut Channel) -> Result<(Self, [OwnedFd; 3])> {
         let mut streams = Self::default();
         let (stdin, stdout) = match io {
-            Io::Caller => return Ok((streams, [caller.take_fd()?, caller.take_fd()?, caller.take_fd()?])),
+            Io::Caller => {
+                return Ok((
+                    streams,
+                    [caller.take_fd()?, caller.take_fd()?, caller.take_fd()?],
+                ));
+            }
             Io::Pty(size) => {
                 let terminal = Terminal::open(screen::clamp(size)).context("opening a PTY")?;
                 streams.output = Some(process::pty_descriptor(&*terminal.master)?);
@@ -136,11 +145,17 @@ impl Streams {
         self.batch.clear();
         self.batch.reserve_exact(BATCH_BYTES);
         let (started, mut rested_at) = (Instant::now(), 0);
-        while let Some(output) = self.output.as_ref().filter(|_| self.batch.len() < BATCH_BYTES) {
+        while let Some(output) = self
+            .output
+            .as_ref()
+            .filter(|_| self.batch.len() < BATCH_BYTES)
+        {
             match rustix::io::read(output, rustix::buffer::spare_capacity(&mut self.batch)) {
                 Ok(1..) | Err(Errno::INTR) => {}
                 Err(Errno::AGAIN) if self.terminal.is_some() && self.batch.len() >= FLOOD_BYTES => {
-                    let Some(left) = MAX_BATCH_AGE.checked_sub(started.elapsed()) else { return };
+                    let Some(left) = MAX_BATCH_AGE.checked_sub(started.elapsed()) else {
+                        return;
+                    };
                     std::thread::sleep(FLOOD_REST);
                     if !os::is_readable(output, left.min(MAX_FLOOD_GAP)).unwrap_or(false) {
                         return;
@@ -163,8 +178,10 @@ impl Streams {
     fn widen_for_flood(&mut self) {
         let before = self.piped_bytes;
         self.piped_bytes = before.saturating_add(self.batch.len());
-        if let Some(pipe) =
-            self.output.as_ref().filter(|_| (before..self.piped_bytes).contains(&WIDE_PIPE_BYTES))
+        if let Some(pipe) = self
+            .output
+            .as_ref()
+            .filter(|_| (before..self.piped_bytes).contains(&WIDE_PIPE_BYTES))
         {
             self.is_wide = os::resize_pipe(pipe, WIDE_PIPE_BYTES);
         }
@@ -181,8 +198,10 @@ impl Streams {
         } else if self.is_backed_up() {
             self.dropped.past_limit += bytes.len() as u64;
         } else {
-            self.dropped.past_line_limit +=
-                self.terminal.as_ref().map_or(0, |terminal| terminal.would_cut(bytes));
+            self.dropped.past_line_limit += self
+                .terminal
+                .as_ref()
+                .map_or(0, |terminal| terminal.would_cut(bytes));
             self.queued.extend(bytes);
             self.flush();
         }
@@ -221,13 +240,23 @@ impl Terminal {
     fn open(size: Size) -> Result<Self> {
         let pair = portable_pty::native_pty_system().openpty(pty_size(size))?;
         let name = rustix::pty::ptsname(process::pty_descriptor(&*pair.master)?, Vec::new())?;
-        let slave = rustix::fs::open(&name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;
+        let slave = rustix::fs::open(
+            &name,
+            OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?;
         let mut modes = rustix::termios::tcgetattr(&slave)?;
         // Backspace then erases a whole character, not one byte of it.
         modes.input_modes |= rustix::termios::InputModes::IUTF8;
         rustix::termios::tcsetattr(&slave, rustix::termios::OptionalActions::Now, &modes)?;
         let path = PathBuf::from(name.to_str()?);
-        Ok(Self { master: pair.master, slave, path, first_size: size, emulator: Emulator::new(size) })
+        Ok(Self {
+            master: pair.master,
+            slave,
+            path,
+            first_size: size,
+            emulator: Emulator::new(size),
+        })
     }
 
     /// Tells whether the size changed. The program learns of it from [`tell_size`](Self::tell_size).
@@ -248,7 +277,13 @@ impl Terminal {
 
     pub fn reading(&self) -> Reading {
         match rustix::termios::tcgetattr(&self.slave) {
-            Ok(modes) if !modes.local_modes.contains(rustix::termios::LocalModes::ICANON) => Reading::Keys,
+            Ok(modes)
+                if !modes
+                    .local_modes
+                    .contains(rustix::termios::LocalModes::ICANON) =>
+            {
+                Reading::Keys
+            }
             _ => Reading::Lines,
         }
     }
@@ -256,8 +291,14 @@ impl Terminal {
     /// How many of these bytes the kernel will drop.
     fn would_cut(&self, bytes: &[u8]) -> u64 {
         let lines = bytes.split(|byte| [b'\r', b'\n', END_OF_INPUT].contains(byte));
-        let excess: usize = lines.map(|line| line.len().saturating_sub(MAX_LINE_BYTES)).sum();
-        if excess > 0 && self.reading() == Reading::Lines { excess as u64 } else { 0 }
+        let excess: usize = lines
+            .map(|line| line.len().saturating_sub(MAX_LINE_BYTES))
+            .sum();
+        if excess > 0 && self.reading() == Reading::Lines {
+            excess as u64
+        } else {
+            0
+        }
     }
 
     pub fn foreground_group(&self) -> Option<i32> {
@@ -270,5 +311,9 @@ fn pipe() -> std::io::Result<(OwnedFd, OwnedFd)> {
 }
 
 fn pty_size(Size { rows, cols }: Size) -> PtySize {
-    PtySize { rows, cols, ..PtySize::default() }
+    PtySize {
+        rows,
+        cols,
+        ..PtySize::default()
+    }
 }

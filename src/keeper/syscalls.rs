@@ -19,9 +19,22 @@ const POLL: i64 = OLD_CALLS[1];
 const EPOLL_WAIT: i64 = OLD_CALLS[2];
 
 /// What each thread of the process is doing.
-pub fn activities(proc: &Proc, pid: Pid, stdin: &Stat, terminal: Option<&Terminal>) -> Vec<Activity> {
-    let looker = Looker { proc, pid, stdin, has_terminal: terminal.is_some() };
-    proc.numbered(&format!("{pid}/task")).into_iter().map(|(thread, _)| looker.activity(thread)).collect()
+pub fn activities(
+    proc: &Proc,
+    pid: Pid,
+    stdin: &Stat,
+    terminal: Option<&Terminal>,
+) -> Vec<Activity> {
+    let looker = Looker {
+        proc,
+        pid,
+        stdin,
+        has_terminal: terminal.is_some(),
+    };
+    proc.numbered(&format!("{pid}/task"))
+        .into_iter()
+        .map(|(thread, _)| looker.activity(thread))
+        .collect()
 }
 
 struct Looker<'a> {
@@ -33,7 +46,10 @@ struct Looker<'a> {
 
 impl Looker<'_> {
     fn activity(&self, thread: Pid) -> Activity {
-        let Some(line) = self.proc.read(&format!("{}/task/{thread}/syscall", self.pid)) else {
+        let Some(line) = self
+            .proc
+            .read(&format!("{}/task/{thread}/syscall", self.pid))
+        else {
             return Activity::Hidden;
         };
         let mut fields = line.split_whitespace();
@@ -65,10 +81,12 @@ impl Looker<'_> {
     }
 
     fn is_stdin(&self, fd: u64) -> bool {
-        self.proc.stat(&format!("{}/fd/{fd}", self.pid)).is_some_and(|stat| {
-            let is_dev_tty = self.has_terminal && stat.st_rdev == rustix::fs::makedev(5, 0);
-            is_dev_tty || (stat.st_dev, stat.st_ino) == (self.stdin.st_dev, self.stdin.st_ino)
-        })
+        self.proc
+            .stat(&format!("{}/fd/{fd}", self.pid))
+            .is_some_and(|stat| {
+                let is_dev_tty = self.has_terminal && stat.st_rdev == rustix::fs::makedev(5, 0);
+                is_dev_tty || (stat.st_dev, stat.st_ino) == (self.stdin.st_dev, self.stdin.st_ino)
+            })
     }
 
     fn memory(&self, address: u64, length: usize) -> Vec<u8> {
@@ -82,7 +100,10 @@ impl Looker<'_> {
         let count = (count as usize).min(MAX_WATCHED_FDS);
         let bits = self.memory(read_set, count.div_ceil(8));
         (0..count)
-            .filter(|fd| bits.get(fd / 8).is_some_and(|byte| byte >> (fd % 8) & 1 == 1))
+            .filter(|fd| {
+                bits.get(fd / 8)
+                    .is_some_and(|byte| byte >> (fd % 8) & 1 == 1)
+            })
             .map(|fd| fd as u64)
             .collect()
     }
@@ -95,17 +116,30 @@ impl Looker<'_> {
             .iter()
             .filter(|entry| i16::from_ne_bytes([entry[4], entry[5]]) & libc::POLLIN != 0);
         reading
-            .filter_map(|entry| i32::from_ne_bytes([entry[0], entry[1], entry[2], entry[3]]).try_into().ok())
+            .filter_map(|entry| {
+                i32::from_ne_bytes([entry[0], entry[1], entry[2], entry[3]])
+                    .try_into()
+                    .ok()
+            })
             .collect()
     }
 
     fn registered(&self, epoll: u64) -> Vec<u64> {
-        let info = self.proc.read(&format!("{}/fdinfo/{epoll}", self.pid)).unwrap_or_default();
+        let info = self
+            .proc
+            .read(&format!("{}/fdinfo/{epoll}", self.pid))
+            .unwrap_or_default();
         let reading = |line: &str| {
             let mut fields = line.strip_prefix("tfd:")?.split_whitespace();
-            let (fd, events) = (fields.next()?.parse().ok()?, u32::from_str_radix(fields.nth(1)?, 16).ok()?);
+            let (fd, events) = (
+                fields.next()?.parse().ok()?,
+                u32::from_str_radix(fields.nth(1)?, 16).ok()?,
+            );
             (events & libc::EPOLLIN as u32 != 0).then_some(fd)
         };
-        info.lines().filter_map(reading).take(MAX_WATCHED_FDS).collect()
+        info.lines()
+            .filter_map(reading)
+            .take(MAX_WATCHED_FDS)
+            .collect()
     }
 }

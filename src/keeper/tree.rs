@@ -44,9 +44,19 @@ impl Tree {
     ) -> Result<Self> {
         let prelude = spec.prelude.as_deref().map(memory_file).transpose()?;
         let carry = spec.carry.then(|| memory_file("")).transpose()?;
-        let restraints = jail.as_ref().map(|jail| jail.restraints(terminal)).transpose()?;
+        let restraints = jail
+            .as_ref()
+            .map(|jail| jail.restraints(terminal))
+            .transpose()?;
         let ((mut setup, far_setup), (reaper, far_reaper)) = (Channel::pair()?, Channel::pair()?);
-        let start = Start { spec, stdio, prelude, carry: carry.as_ref(), restraints, setup: far_setup };
+        let start = Start {
+            spec,
+            stdio,
+            prelude,
+            carry: carry.as_ref(),
+            restraints,
+            setup: far_setup,
+        };
         let pid = process::fork(|| reaper::run(start, far_reaper).map_or(1, |()| 0))?;
         let mut listener = None;
         while let Some(message) = setup.recv() {
@@ -58,17 +68,29 @@ impl Tree {
         if let Some((jail, listener)) = jail.zip(listener) {
             jail.watch(listener)?;
         }
-        Ok(Self { reaper, proc, descendants: Descendants::of(pid), carry, next_kill: None })
+        Ok(Self {
+            reaper,
+            proc,
+            descendants: Descendants::of(pid),
+            carry,
+            next_kill: None,
+        })
     }
 
     pub fn members(&mut self) -> Vec<Process> {
-        self.descendants.list(&self.proc).into_iter().filter(|member| !member.is_zombie).collect()
+        self.descendants
+            .list(&self.proc)
+            .into_iter()
+            .filter(|member| !member.is_zombie)
+            .collect()
     }
 
     /// The members of `group`, or all of them when it has none.
     pub fn foreground(&mut self, group: Option<i32>) -> Vec<Process> {
-        let (inside, outside): (Vec<_>, _) =
-            self.members().into_iter().partition(|member| Some(member.group) == group);
+        let (inside, outside): (Vec<_>, _) = self
+            .members()
+            .into_iter()
+            .partition(|member| Some(member.group) == group);
         if inside.is_empty() { outside } else { inside }
     }
 

@@ -38,11 +38,17 @@ impl Orchestrator {
             .ok()
             .and_then(Result::ok)
             .unwrap_or_default();
-        let mut briefing = format!("As of {}, before your work:\n", now.get(..16).unwrap_or_default());
+        let mut briefing = format!(
+            "As of {}, before your work:\n",
+            now.get(..16).unwrap_or_default()
+        );
         // A section that lacks its end was cut short, and would pass for the whole.
-        let whole = printed.split_inclusive('\0').filter_map(|section| section.strip_suffix('\0'));
-        for (section, (title, separator, room)) in
-            whole.zip(SECTIONS).filter(|(section, _)| !section.is_empty())
+        let whole = printed
+            .split_inclusive('\0')
+            .filter_map(|section| section.strip_suffix('\0'));
+        for (section, (title, separator, room)) in whole
+            .zip(SECTIONS)
+            .filter(|(section, _)| !section.is_empty())
         {
             briefing += &format!("{title}{}\n", abridged(section, separator, room));
         }
@@ -62,24 +68,44 @@ impl Orchestrator {
                 ready.profile.on_denial = OnDenial::Refuse;
                 (Some(ready.profile), true)
             }
-            Readiness::NotWanted if !settings.wants_sandbox() => {
-                (None, settings.config.approval_policy != ApprovalPolicy::Untrusted)
-            }
+            Readiness::NotWanted if !settings.wants_sandbox() => (
+                None,
+                settings.config.approval_policy != ApprovalPolicy::Untrusted,
+            ),
             Readiness::NotWanted | Readiness::Unavailable(_) => return Ok(String::new()),
         };
         // The login shell's PATH if it has been read by now, since that can take seconds.
         let login = settings.machine.login.get().and_then(Option::as_ref);
         let env = login.map_or(&site.env, |login| &login.env).clone();
         let script = format!("exec >/dev/fd/{CARRY_FD}\n{SCRIPT}");
-        let argv =
-            ["/bin/sh", "-c", &script, "sh", if may_run_git { "git" } else { "" }].map(String::from).into();
+        let argv = [
+            "/bin/sh",
+            "-c",
+            &script,
+            "sh",
+            if may_run_git { "git" } else { "" },
+        ]
+        .map(String::from)
+        .into();
         let plain = Resolver::plain(argv, &site.workspace, env, Io::Pipes, &settings.config);
-        let spec = Spec { carry: true, timeout_ms: Some(SCRIPT_TIME_MS), sandbox, ..plain };
-        let folder = self.paths.run().join(format!("{}.helper", os::random_hex(8)));
+        let spec = Spec {
+            carry: true,
+            timeout_ms: Some(SCRIPT_TIME_MS),
+            sandbox,
+            ..plain
+        };
+        let folder = self
+            .paths
+            .run()
+            .join(format!("{}.helper", os::random_hex(8)));
         let handle = settings.backend().execute(spec, &folder)?;
         // By itself, so that it is tidied up after an interrupt too.
         let printed = tokio::task::spawn_local(async move {
-            let printed = handle.until(|status| status.exit.is_some()).await.carried.clone();
+            let printed = handle
+                .until(|status| status.exit.is_some())
+                .await
+                .carried
+                .clone();
             handle.send(ToKeeper::Kill);
             handle.ended().await;
             let _ = std::fs::remove_dir_all(folder);
@@ -92,7 +118,10 @@ impl Orchestrator {
 /// As many of the lines as fit.
 fn abridged(lines: &str, separator: &str, room: usize) -> String {
     let mut shown = String::new();
-    let mut entries = lines.lines().map(|line| one_line(line, MAX_ENTRY_CHARS)).peekable();
+    let mut entries = lines
+        .lines()
+        .map(|line| one_line(line, MAX_ENTRY_CHARS))
+        .peekable();
     while let Some(entry) = entries.next_if(|entry| shown.len() + entry.len() <= room) {
         shown += if shown.is_empty() { "" } else { separator };
         shown += &entry;

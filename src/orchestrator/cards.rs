@@ -9,7 +9,8 @@ use crate::protocol::receipt::{Certainty, Denial, Grant, Receipt};
 use crate::protocol::session::{Changes, SessionInfo};
 use crate::sandbox::warden::link::Unavailable;
 
-const OUTSIDE: &str = "Outside the sandbox it can read and change all that you can, and use the network.";
+const OUTSIDE: &str =
+    "Outside the sandbox it can read and change all that you can, and use the network.";
 
 /// What a command would run as, and where.
 #[derive(Clone, Copy)]
@@ -29,7 +30,11 @@ pub enum Confined {
 
 impl<'a> From<&'a SessionInfo> for Subject<'a> {
     fn from(info: &'a SessionInfo) -> Self {
-        Self { text: &info.command, cwd: &info.cwd, session: Some(info.id) }
+        Self {
+            text: &info.command,
+            cwd: &info.cwd,
+            session: Some(info.id),
+        }
     }
 }
 
@@ -43,8 +48,14 @@ fn question(
 ) -> Question {
     let mut choices = vec![(Answer::Once, once.to_owned())];
     if let Some(what) = remembered {
-        choices.push((Answer::Conversation, format!("allow {what} in this conversation")));
-        choices.push((Answer::Project, format!("always allow {what} in this project")));
+        choices.push((
+            Answer::Conversation,
+            format!("allow {what} in this conversation"),
+        ));
+        choices.push((
+            Answer::Project,
+            format!("always allow {what} in this project"),
+        ));
     }
     choices.push((Answer::No, no.to_owned()));
     Question {
@@ -55,13 +66,21 @@ fn question(
         session: subject.session,
         reason: None,
         warnings: Vec::new(),
-        choices: choices.into_iter().map(|(answer, effect)| Choice { answer, effect }).collect(),
+        choices: choices
+            .into_iter()
+            .map(|(answer, effect)| Choice { answer, effect })
+            .collect(),
     }
 }
 
 fn listed(matches: &[CommandMatch]) -> Option<String> {
-    (!matches.is_empty())
-        .then(|| matches.iter().map(CommandMatch::to_string).collect::<Vec<_>>().join(" and "))
+    (!matches.is_empty()).then(|| {
+        matches
+            .iter()
+            .map(CommandMatch::to_string)
+            .collect::<Vec<_>>()
+            .join(" and ")
+    })
 }
 
 pub fn command(
@@ -70,13 +89,26 @@ pub fn command(
     unknown: &[CommandMatch],
     reason: Option<String>,
 ) -> Question {
-    let once =
-        if confined == Confined::Never { "run it once, with no sandbox" } else { "run it in the sandbox" };
+    let once = if confined == Confined::Never {
+        "run it once, with no sandbox"
+    } else {
+        "run it in the sandbox"
+    };
     let retry = "If the sandbox refuses it at once, before it has changed anything, a yes also lets it run once more outside the sandbox.";
     Question {
         reason: reason.or_else(|| Some(format!("No rule allows {}.", listed(unknown)?))),
-        warnings: (confined == Confined::UnlessRefusedAtOnce).then(|| retry.to_owned()).into_iter().collect(),
-        ..question(Kind::Command, "Run this command?", subject, once, listed(unknown), "don't run it")
+        warnings: (confined == Confined::UnlessRefusedAtOnce)
+            .then(|| retry.to_owned())
+            .into_iter()
+            .collect(),
+        ..question(
+            Kind::Command,
+            "Run this command?",
+            subject,
+            once,
+            listed(unknown),
+            "don't run it",
+        )
     }
 }
 
@@ -107,7 +139,10 @@ pub fn hold(subject: Subject, denial: &Denial, grant: &Grant, home: &Path) -> Qu
         warnings: grants::stakes(home, grant, denial.rule),
         ..question(
             Kind::Hold,
-            &format!("Let it {}?", denial.action().replacen("connect", "connect to", 1)),
+            &format!(
+                "Let it {}?",
+                denial.action().replacen("connect", "connect to", 1)
+            ),
             subject,
             &once,
             Some(grant.to_string()),
@@ -126,7 +161,8 @@ pub fn rerun(
 ) -> Question {
     let effects = match changes.paths.as_slice() {
         _ if !changes.witnessed => Some(
-            "What the first attempt changed is not known. It is not undone, and may happen twice.".to_owned(),
+            "What the first attempt changed is not known. It is not undone, and may happen twice."
+                .to_owned(),
         ),
         [] => None,
         paths => Some(format!(
@@ -148,17 +184,32 @@ pub fn rerun(
             vec![OUTSIDE.to_owned()],
         ),
     };
-    let unreachable =
-        grant.map(|_| "With no witness, a grant can't reach a command that is already running.".to_owned());
+    let unreachable = grant.map(|_| {
+        "With no witness, a grant can't reach a command that is already running.".to_owned()
+    });
     Question {
         reason: receipt.lines().into_iter().next(),
-        warnings: [unreachable, effects, guess].into_iter().flatten().chain(stakes).collect(),
-        ..question(Kind::Rerun, title, subject, &once, grant.map(Grant::to_string), "leave it as it ended")
+        warnings: [unreachable, effects, guess]
+            .into_iter()
+            .flatten()
+            .chain(stakes)
+            .collect(),
+        ..question(
+            Kind::Rerun,
+            title,
+            subject,
+            &once,
+            grant.map(Grant::to_string),
+            "leave it as it ended",
+        )
     }
 }
 
 pub fn input(session: &SessionInfo, text: &str) -> Question {
-    let subject = Subject { text, ..session.into() };
+    let subject = Subject {
+        text,
+        ..session.into()
+    };
     let mut card = question(
         Kind::Input,
         "Send this to a session outside the sandbox?",
@@ -169,13 +220,23 @@ pub fn input(session: &SessionInfo, text: &str) -> Question {
     );
     card.choices.insert(
         1,
-        Choice { answer: Answer::Conversation, effect: format!("allow all input to session {}", session.id) },
+        Choice {
+            answer: Answer::Conversation,
+            effect: format!("allow all input to session {}", session.id),
+        },
     );
-    Question { reason: Some(format!("Session {} is not sandboxed.", session.label())), ..card }
+    Question {
+        reason: Some(format!("Session {} is not sandboxed.", session.label())),
+        ..card
+    }
 }
 
 pub fn edit(diff: &str, cwd: &Path) -> Question {
-    let subject = Subject { text: diff, cwd, session: None };
+    let subject = Subject {
+        text: diff,
+        cwd,
+        session: None,
+    };
     question(
         Kind::Edit,
         "Make this change?",
@@ -187,7 +248,11 @@ pub fn edit(diff: &str, cwd: &Path) -> Question {
 }
 
 pub fn tool(tool: &Permission, arguments: &str, cwd: &Path) -> Question {
-    let subject = Subject { text: arguments, cwd, session: None };
+    let subject = Subject {
+        text: arguments,
+        cwd,
+        session: None,
+    };
     let card = question(
         Kind::Tool,
         &format!("Call {tool}?"),
@@ -196,11 +261,18 @@ pub fn tool(tool: &Permission, arguments: &str, cwd: &Path) -> Question {
         Some("this tool with any arguments".to_owned()),
         "don't call it",
     );
-    Question { warnings: vec!["An MCP server runs outside the sandbox.".to_owned()], ..card }
+    Question {
+        warnings: vec!["An MCP server runs outside the sandbox.".to_owned()],
+        ..card
+    }
 }
 
 pub fn trust(settings: &str, cwd: &Path) -> Question {
-    let subject = Subject { text: settings, cwd, session: None };
+    let subject = Subject {
+        text: settings,
+        cwd,
+        session: None,
+    };
     let card = question(
         Kind::Trust,
         "Use this repository's settings?",
@@ -213,7 +285,11 @@ pub fn trust(settings: &str, cwd: &Path) -> Question {
 }
 
 pub fn no_sandbox(unavailable: &Unavailable, cwd: &Path) -> Question {
-    let subject = Subject { text: &unavailable.0, cwd, session: None };
+    let subject = Subject {
+        text: &unavailable.0,
+        cwd,
+        session: None,
+    };
     let mut card = question(
         Kind::NoSandbox,
         "No sandbox works on this machine. Go on without one?",
@@ -232,7 +308,11 @@ pub fn no_sandbox(unavailable: &Unavailable, cwd: &Path) -> Question {
 }
 
 pub fn undo(plan: &str, warnings: Vec<String>, cwd: &Path) -> Question {
-    let subject = Subject { text: plan, cwd, session: None };
+    let subject = Subject {
+        text: plan,
+        cwd,
+        session: None,
+    };
     Question {
         warnings,
         ..question(

@@ -48,31 +48,54 @@ impl Orchestrator {
         let (settings, preparing) = (self.settings(), Instant::now());
         let mut bare = self.resolve(&settings, &command.request, call).await?;
         let prepared_ms = preparing.elapsed().as_millis() as u64;
-        bare.timeout_ms = bare.timeout_ms.map(|timeout| timeout.saturating_sub(prepared_ms));
-        ensure!(bare.timeout_ms != Some(0), "timed out while the shell was being prepared; nothing was run");
+        bare.timeout_ms = bare
+            .timeout_ms
+            .map(|timeout| timeout.saturating_sub(prepared_ms));
+        ensure!(
+            bare.timeout_ms != Some(0),
+            "timed out while the shell was being prepared; nothing was run"
+        );
         let sandbox = self.choose_sandbox(&settings, call).await?;
         let route = if command.escalation.is_some() && sandbox.is_some() {
             Route::Escalated
         } else {
             Route::Sandboxed
         };
-        let mut spec = Spec { sandbox: sandbox.filter(|_| route == Route::Sandboxed), ..bare.clone() };
+        let mut spec = Spec {
+            sandbox: sandbox.filter(|_| route == Route::Sandboxed),
+            ..bare.clone()
+        };
         settings.backend().prepare(&mut spec);
-        let approval = self.approve(&settings, &command, &spec, route, call).await?;
+        let approval = self
+            .approve(&settings, &command, &spec, route, call)
+            .await?;
         let started = Instant::now();
-        let wait = Wait { limit: command.limit, pattern: command.pattern, prompted: Prompted::Launch };
-        let mut run = self.run(&settings, spec, &command.request.command, &wait, call).await?;
-        let sequel = self.judge_retry(&settings, &run.session, approval, call).await;
+        let wait = Wait {
+            limit: command.limit,
+            pattern: command.pattern,
+            prompted: Prompted::Launch,
+        };
+        let mut run = self
+            .run(&settings, spec, &command.request.command, &wait, call)
+            .await?;
+        let sequel = self
+            .judge_retry(&settings, &run.session, approval, call)
+            .await;
         let mut telling = self.tell(&run.session, call, sequel.retry(), command.budget, None);
         let second = match sequel {
             Sequel::NothingDenied | Sequel::Stop(_) => None,
             Sequel::Unsandboxed => Some(bare),
-            Sequel::WithGrant(profile) => Some(Spec { sandbox: Some(profile), ..bare }),
+            Sequel::WithGrant(profile) => Some(Spec {
+                sandbox: Some(profile),
+                ..bare
+            }),
         };
         if let Some(mut spec) = second {
             settings.backend().prepare(&mut spec);
             let receipts = telling.into_facts();
-            run = self.run(&settings, spec, &command.request.command, &wait, call).await?;
+            run = self
+                .run(&settings, spec, &command.request.command, &wait, call)
+                .await?;
             telling = self.tell(&run.session, call, None, command.budget, None);
             receipts.into_iter().for_each(|fact| telling.add_fact(fact));
         }
@@ -82,14 +105,34 @@ impl Orchestrator {
 
     /// The person's `!` needs no approval, and meets the same sandbox.
     pub async fn run_for_person(self: &Rc<Self>, request: Request) -> Result<()> {
-        let (settings, call) =
-            (self.settings(), Call { id: None, origin: Origin::Person, cancel: Default::default() });
-        let request = Request { syntax: Syntax::OwnShell, ..request };
+        let (settings, call) = (
+            self.settings(),
+            Call {
+                id: None,
+                origin: Origin::Person,
+                cancel: Default::default(),
+            },
+        );
+        let request = Request {
+            syntax: Syntax::OwnShell,
+            ..request
+        };
         let bare = self.resolve(&settings, &request, &call).await?;
-        let mut spec = Spec { sandbox: self.choose_sandbox(&settings, &call).await?, ..bare };
+        let mut spec = Spec {
+            sandbox: self.choose_sandbox(&settings, &call).await?,
+            ..bare
+        };
         settings.backend().prepare(&mut spec);
-        let (session, _) =
-            self.sessions.start(settings.backend(), spec, &request.command, Origin::Person, None).await?;
+        let (session, _) = self
+            .sessions
+            .start(
+                settings.backend(),
+                spec,
+                &request.command,
+                Origin::Person,
+                None,
+            )
+            .await?;
         session.with_told(|told| told.is_unannounced = true);
         self.supervise(session);
         Ok(())
@@ -97,7 +140,10 @@ impl Orchestrator {
 
     async fn resolve(&self, settings: &Settings, request: &Request, call: &Call) -> Result<Spec> {
         call.unless_interrupted(async {
-            self.resolver(settings).await?.resolve(request, settings.backend()).await
+            self.resolver(settings)
+                .await?
+                .resolve(request, settings.backend())
+                .await
         })
         .await
     }
@@ -110,12 +156,27 @@ impl Orchestrator {
         wait: &Wait,
         call: &Call,
     ) -> Result<Run> {
-        ensure!(!call.cancel.is_cancelled(), "the turn was interrupted; nothing was run");
-        let (session, in_use) =
-            self.sessions.start(settings.backend(), spec, command, call.origin, call.id.clone()).await?;
+        ensure!(
+            !call.cancel.is_cancelled(),
+            "the turn was interrupted; nothing was run"
+        );
+        let (session, in_use) = self
+            .sessions
+            .start(
+                settings.backend(),
+                spec,
+                command,
+                call.origin,
+                call.id.clone(),
+            )
+            .await?;
         self.supervise(Rc::clone(&session));
         let stop = wait.on(&session, &self.journal, &call.cancel).await;
-        Ok(Run { session, stop, _in_use: in_use })
+        Ok(Run {
+            session,
+            stop,
+            _in_use: in_use,
+        })
     }
 
     async fn approve(
@@ -135,13 +196,19 @@ impl Orchestrator {
             };
             bail!("nothing was run: {reason}, so no command leaves the sandbox");
         }
-        let proposal = command.escalation.as_ref().map_or(&[][..], |escalation| &escalation.prefix);
-        let must_be_known = route == Route::Escalated || config.approval_policy == ApprovalPolicy::Untrusted;
+        let proposal = command
+            .escalation
+            .as_ref()
+            .map_or(&[][..], |escalation| &escalation.prefix);
+        let must_be_known =
+            route == Route::Escalated || config.approval_policy == ApprovalPolicy::Untrusted;
         let has_strict_rules = !config.rules.ask.is_empty() || !config.rules.forbid.is_empty();
         if !must_be_known && !has_strict_rules {
             return Ok(Approval::SandboxedOnly);
         }
-        let planted = call.unless_interrupted(planted_programs(&request.command, spec, settings)).await?;
+        let planted = call
+            .unless_interrupted(planted_programs(&request.command, spec, settings))
+            .await?;
         let judge = Judge {
             rules: &config.rules,
             permissions: &self.permissions(),
@@ -150,9 +217,10 @@ impl Orchestrator {
         let is_readable = self.resolver(settings).await?.uses_known_shell(request);
         let (unknown, rule) = match judge.rule_on(&request.command, route, proposal) {
             Ruling::Forbidden(rule) => bail!("nothing was run: the person's rules forbid {rule}"),
-            _ if !is_readable => {
-                (Vec::new(), Some("It is for a shell whose commands perch can't read.".to_owned()))
-            }
+            _ if !is_readable => (
+                Vec::new(),
+                Some("It is for a shell whose commands perch can't read.".to_owned()),
+            ),
             Ruling::Ask(reason) => (Vec::new(), Some(reason)),
             Ruling::Unknown(unknown) if must_be_known => (unknown, None),
             Ruling::Unknown(_) | Ruling::Allowed => return Ok(Approval::SandboxedOnly),
@@ -167,11 +235,17 @@ impl Orchestrator {
             .as_ref()
             .filter(|_| !is_readable)
             .map(|shell| format!("{shell} -c\n{}", request.command));
-        let subject =
-            Subject { text: shown.as_ref().unwrap_or(&request.command), cwd: &spec.cwd, session: None };
+        let subject = Subject {
+            text: shown.as_ref().unwrap_or(&request.command),
+            cwd: &spec.cwd,
+            session: None,
+        };
         let confined = match spec.sandbox {
             None => Confined::Never,
-            Some(_) if config.approval_policy == ApprovalPolicy::Untrusted && settings.can_escalate() => {
+            Some(_)
+                if config.approval_policy == ApprovalPolicy::Untrusted
+                    && settings.can_escalate() =>
+            {
                 Confined::UnlessRefusedAtOnce
             }
             Some(_) => Confined::Always,
@@ -181,13 +255,20 @@ impl Orchestrator {
                 cards::escalation(subject, &unknown, escalation.justification.clone().or(rule)),
                 Permission::Escalate,
             ),
-            _ => (cards::command(subject, confined, &unknown, rule), Permission::Run),
+            _ => (
+                cards::command(subject, confined, &unknown, rule),
+                Permission::Run,
+            ),
         };
         let verdict = self.desk.ask(question, call).await;
         verdict.require()?;
         self.remember(&verdict, unknown.into_iter().map(permission));
         let is_strict = config.review == Review::Strict && verdict.by == Decider::Reviewer;
-        Ok(if is_strict { Approval::SandboxedOnly } else { Approval::CoversRetry })
+        Ok(if is_strict {
+            Approval::SandboxedOnly
+        } else {
+            Approval::CoversRetry
+        })
     }
 }
 
@@ -206,15 +287,22 @@ async fn planted_programs(source: &str, spec: &Spec, settings: &Settings) -> Res
         .split(':')
         .map(|folder| spec.cwd.join(folder))
         .collect();
-    let files = names.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
+    let files = names
+        .iter()
+        .flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
     let (found, workspace) = (
-        settings.backend().look(folders.iter().cloned().chain(files).collect()).await?,
+        settings
+            .backend()
+            .look(folders.iter().cloned().chain(files).collect())
+            .await?,
         &settings.site().await?.workspace,
     );
     let ready = settings.machine.ready.borrow();
     let is_writable = |path: &Path| {
         path.starts_with(workspace)
-            || ready.as_ref().is_some_and(|ready| ready.profile.check_write(path).is_ok())
+            || ready
+                .as_ref()
+                .is_some_and(|ready| ready.profile.check_write(path).is_ok())
     };
     let mut rows = found.chunks(folders.len());
     let folders = rows.next().unwrap_or_default();
@@ -225,5 +313,10 @@ async fn planted_programs(source: &str, spec: &Spec, settings: &Settings) -> Res
             .find(|(_, file)| file.is_file)
             .is_some_and(|(folder, file)| is_writable(&folder.path) || is_writable(&file.path))
     };
-    Ok(names.into_iter().zip(rows).filter(|(_, files)| is_planted(files)).map(|(name, _)| name).collect())
+    Ok(names
+        .into_iter()
+        .zip(rows)
+        .filter(|(_, files)| is_planted(files))
+        .map(|(name, _)| name)
+        .collect())
 }

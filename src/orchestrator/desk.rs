@@ -38,7 +38,8 @@ struct Withdrawal<'a>(&'a Desk, CardId);
 
 impl Drop for Withdrawal<'_> {
     fn drop(&mut self) {
-        self.0.settle(self.1, Verdict::refused_by(Decider::Withdrawn));
+        self.0
+            .settle(self.1, Verdict::refused_by(Decider::Withdrawn));
     }
 }
 
@@ -60,16 +61,21 @@ impl Desk {
     pub async fn ask(&self, question: Question, call: &Call) -> Verdict {
         let reviewer = self.reviewer.borrow().clone();
         if let Some(reviewer) = reviewer {
-            match call.cancel.run_until_cancelled(reviewer.review(&question)).await {
+            match call
+                .cancel
+                .run_until_cancelled(reviewer.review(&question))
+                .await
+            {
                 None => return Verdict::refused_by(Decider::Withdrawn),
                 Some(Ok(verdict)) => {
                     let (card, _) = self.post(question, call);
                     self.settle(card, verdict.clone());
                     return verdict;
                 }
-                Some(Err(error)) => {
-                    self.journal.notice(Level::Warning, format!("The reviewer gave no answer: {error:#}"))
-                }
+                Some(Err(error)) => self.journal.notice(
+                    Level::Warning,
+                    format!("The reviewer gave no answer: {error:#}"),
+                ),
             }
         }
         self.ask_person(question, call).await
@@ -81,30 +87,71 @@ impl Desk {
         if !self.is_attended.get() {
             self.settle(card, Verdict::refused_by(Decider::Nobody));
         }
-        let verdict = call.cancel.run_until_cancelled(answer).await.and_then(Result::ok);
+        let verdict = call
+            .cancel
+            .run_until_cancelled(answer)
+            .await
+            .and_then(Result::ok);
         verdict.unwrap_or(Verdict::refused_by(Decider::Withdrawn))
     }
 
     /// The first answer settles a card, and later ones find nothing.
     pub fn answer(&self, card: CardId, answer: Answer, message: Option<String>) {
-        if self.pending.borrow().get(&card).is_some_and(|pending| pending.offered.contains(&answer)) {
-            self.settle(card, Verdict { answer, by: Decider::Person, message });
+        if self
+            .pending
+            .borrow()
+            .get(&card)
+            .is_some_and(|pending| pending.offered.contains(&answer))
+        {
+            self.settle(
+                card,
+                Verdict {
+                    answer,
+                    by: Decider::Person,
+                    message,
+                },
+            );
         }
     }
 
     fn post(&self, question: Question, call: &Call) -> (CardId, oneshot::Receiver<Verdict>) {
-        let (id, agent, (asker, answer)) =
-            (CardId(self.journal.next_seq()), call.origin.agent(), oneshot::channel());
-        let offered = question.choices.iter().map(|choice| choice.answer).collect();
-        self.pending.borrow_mut().insert(id, Pending { offered, agent, asker });
-        self.journal.record(agent, Event::ApprovalRequested { card: Card { id, question } });
+        let (id, agent, (asker, answer)) = (
+            CardId(self.journal.next_seq()),
+            call.origin.agent(),
+            oneshot::channel(),
+        );
+        let offered = question
+            .choices
+            .iter()
+            .map(|choice| choice.answer)
+            .collect();
+        self.pending.borrow_mut().insert(
+            id,
+            Pending {
+                offered,
+                agent,
+                asker,
+            },
+        );
+        self.journal.record(
+            agent,
+            Event::ApprovalRequested {
+                card: Card { id, question },
+            },
+        );
         (id, answer)
     }
 
     fn settle(&self, card: CardId, verdict: Verdict) {
         let pending = self.pending.borrow_mut().remove(&card);
         if let Some(Pending { agent, asker, .. }) = pending {
-            self.journal.record(agent, Event::ApprovalSettled { card, verdict: verdict.clone() });
+            self.journal.record(
+                agent,
+                Event::ApprovalSettled {
+                    card,
+                    verdict: verdict.clone(),
+                },
+            );
             let _ = asker.send(verdict);
         }
     }
@@ -113,7 +160,11 @@ impl Desk {
 impl Verdict {
     /// What came with a no, for the model.
     pub(super) fn remark(&self) -> Option<String> {
-        let who = if self.by == Decider::Reviewer { "The reviewer" } else { "The person" };
+        let who = if self.by == Decider::Reviewer {
+            "The reviewer"
+        } else {
+            "The person"
+        };
         self.message
             .as_ref()
             .filter(|_| !self.answer.allows())
@@ -129,7 +180,10 @@ impl Verdict {
             Decider::Nobody => "this needs an approval, and nobody is there to give one",
             Decider::Withdrawn => "the turn was interrupted before this was approved",
         };
-        let message = self.message.as_ref().map(|message| format!(", saying: {message}"));
+        let message = self
+            .message
+            .as_ref()
+            .map(|message| format!(", saying: {message}"));
         anyhow::bail!("nothing was done: {who}{}", message.unwrap_or_default())
     }
 }

@@ -31,9 +31,16 @@ pub struct Interaction {
 impl Orchestrator {
     /// Gives the text that the model reads.
     pub async fn interact(&self, mut action: Interaction, call: &Call) -> Result<String> {
-        let found = self.sessions.get(action.session, self.settings().backend()).await;
+        let found = self
+            .sessions
+            .get(action.session, self.settings().backend())
+            .await;
         let session = found.with_context(|| {
-            format!("there is no session {} in this conversation. {}", action.session, self.list_sessions())
+            format!(
+                "there is no session {} in this conversation. {}",
+                action.session,
+                self.list_sessions()
+            )
         })?;
         let _in_use = call
             .cancel
@@ -47,10 +54,20 @@ impl Orchestrator {
         if !had_ended {
             self.send(&session, &action, call).await?;
         }
-        let (started, has_acted) =
-            (Instant::now(), !action.chars.is_empty() || action.signal.is_some() || action.close_stdin);
-        let prompted = if has_acted { Prompted::Typed(action.chars.clone()) } else { Prompted::Nothing };
-        let wait = Wait { limit: action.limit, pattern: action.pattern, prompted };
+        let (started, has_acted) = (
+            Instant::now(),
+            !action.chars.is_empty() || action.signal.is_some() || action.close_stdin,
+        );
+        let prompted = if has_acted {
+            Prompted::Typed(action.chars.clone())
+        } else {
+            Prompted::Nothing
+        };
+        let wait = Wait {
+            limit: action.limit,
+            pattern: action.pattern,
+            prompted,
+        };
         let stop = if action.lookup.is_some() && !has_acted {
             session.handle.refresh().await;
             Stop::Yielded
@@ -82,14 +99,15 @@ impl Orchestrator {
             self.approve_input(session, &action.chars, call).await?;
         }
         if !action.chars.is_empty() || action.close_stdin {
-            let keyboard_is_free =
-                call.cancel.run_until_cancelled(handle.until(|status| !status.person_is_typing));
-            let status = keyboard_is_free
-                .await
-                .context("the turn was interrupted while the person was typing; nothing was sent")?;
+            let keyboard_is_free = call
+                .cancel
+                .run_until_cancelled(handle.until(|status| !status.person_is_typing));
+            let status = keyboard_is_free.await.context(
+                "the turn was interrupted while the person was typing; nothing was sent",
+            )?;
             let takes_password = status.input == Input::Password && action.chars != INTERRUPT;
-            let is_half_typed =
-                takes_password && session.with_told(|told| told.person_inputs != status.person_inputs);
+            let is_half_typed = takes_password
+                && session.with_told(|told| told.person_inputs != status.person_inputs);
             ensure!(
                 !is_half_typed,
                 "the person is entering a password in session {id}; nothing was sent. Poll it instead"
@@ -100,28 +118,41 @@ impl Orchestrator {
             } else {
                 action.chars.clone()
             };
-            handle.send(ToKeeper::Write { bytes: chars.into_bytes() });
+            handle.send(ToKeeper::Write {
+                bytes: chars.into_bytes(),
+            });
         }
         if action.close_stdin {
             handle.send(ToKeeper::CloseStdin);
         }
         match action.signal {
             Some(Signal::TERM) => handle.send(ToKeeper::Kill),
-            Some(Signal::KILL) => [ToKeeper::Signal { number: Signal::KILL.as_raw() }, ToKeeper::Kill]
-                .into_iter()
-                .for_each(|message| handle.send(message)),
-            Some(signal) => handle.send(ToKeeper::Signal { number: signal.as_raw() }),
+            Some(Signal::KILL) => [
+                ToKeeper::Signal {
+                    number: Signal::KILL.as_raw(),
+                },
+                ToKeeper::Kill,
+            ]
+            .into_iter()
+            .for_each(|message| handle.send(message)),
+            Some(signal) => handle.send(ToKeeper::Signal {
+                number: signal.as_raw(),
+            }),
             None => {}
         }
         Ok(())
     }
 
     async fn approve_input(&self, session: &Session, chars: &str, call: &Call) -> Result<()> {
-        let (settings, permissions, permission) =
-            (self.settings(), self.permissions(), Permission::Input(session.info.id));
+        let (settings, permissions, permission) = (
+            self.settings(),
+            self.permissions(),
+            Permission::Input(session.info.id),
+        );
         let policy = settings.config.approval_policy;
         let has_sandbox = settings.wants_sandbox() && !permissions.contains(&Permission::NoSandbox);
-        let is_guarded = !session.info.sandboxed && (has_sandbox || policy == ApprovalPolicy::Untrusted);
+        let is_guarded =
+            !session.info.sandboxed && (has_sandbox || policy == ApprovalPolicy::Untrusted);
         if !is_guarded || chars == INTERRUPT || permissions.contains(&permission) {
             return Ok(());
         } else if policy == ApprovalPolicy::Never {
@@ -130,7 +161,10 @@ impl Orchestrator {
                 session.info.id
             );
         }
-        let verdict = self.desk.ask(cards::input(&session.info, chars), call).await;
+        let verdict = self
+            .desk
+            .ask(cards::input(&session.info, chars), call)
+            .await;
         self.remember(&verdict, [permission]);
         verdict.require()
     }

@@ -64,14 +64,28 @@ pub struct Call {
 impl Call {
     /// Only for preparations, which can be dropped at any point.
     pub async fn unless_interrupted<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.cancel.run_until_cancelled(work).await.context("the turn was interrupted; nothing was done")?
+        self.cancel
+            .run_until_cancelled(work)
+            .await
+            .context("the turn was interrupted; nothing was done")?
     }
 }
 
 impl Orchestrator {
     /// Also adopts the sessions that earlier hosts left.
-    pub fn start(paths: &Paths, workspace: &Path, config: Config, journal: Rc<Journal>) -> Result<Rc<Self>> {
-        let settings = Rc::new(Settings::new(config, paths, workspace, &journal.conversation, None)?);
+    pub fn start(
+        paths: &Paths,
+        workspace: &Path,
+        config: Config,
+        journal: Rc<Journal>,
+    ) -> Result<Rc<Self>> {
+        let settings = Rc::new(Settings::new(
+            config,
+            paths,
+            workspace,
+            &journal.conversation,
+            None,
+        )?);
         let this = Rc::new(Self {
             sessions: Manager::new(paths, Rc::clone(&journal)),
             desk: Desk::new(Rc::clone(&journal)),
@@ -114,9 +128,9 @@ impl Orchestrator {
             Ok(Readiness::Unavailable(reason)) => Some(Unavailable(reason).into()),
             readiness => readiness.err(),
         };
-        problem
-            .into_iter()
-            .for_each(|error| self.say_once(Level::Warning, text::capitalized(&format!("{error:#}."))));
+        problem.into_iter().for_each(|error| {
+            self.say_once(Level::Warning, text::capitalized(&format!("{error:#}.")))
+        });
         let _ = self.resolver(&settings).await;
     }
 
@@ -127,10 +141,18 @@ impl Orchestrator {
             let warn = |error: &anyhow::Error| {
                 self.journal.notice(
                     Level::Warning,
-                    format!("Commands run without your {} set-up: {error:#}.", site.shell),
+                    format!(
+                        "Commands run without your {} set-up: {error:#}.",
+                        site.shell
+                    ),
                 )
             };
-            settings.backend().ask(Query::LoginShell).await.inspect_err(warn).unwrap_or_default()
+            settings
+                .backend()
+                .ask(Query::LoginShell)
+                .await
+                .inspect_err(warn)
+                .unwrap_or_default()
         };
         Ok(Resolver {
             site,
@@ -141,10 +163,18 @@ impl Orchestrator {
 
     /// With the grants that are remembered, and `more`.
     async fn ready_sandbox(&self, settings: &Settings, more: &[Grant]) -> Result<Readiness> {
-        let mut readiness =
-            settings.backend().ask(Query::Sandbox { grants: [&self.grants(), more].concat() }).await?;
+        let mut readiness = settings
+            .backend()
+            .ask(Query::Sandbox {
+                grants: [&self.grants(), more].concat(),
+            })
+            .await?;
         if let Readiness::Ready(ready) = &mut readiness {
-            ready.abilities.lacks.iter().for_each(|lack| self.say_once(Level::Warning, lack.clone()));
+            ready
+                .abilities
+                .lacks
+                .iter()
+                .for_each(|lack| self.say_once(Level::Warning, lack.clone()));
             if !self.can_ask(settings) {
                 ready.profile.on_denial = OnDenial::Refuse;
             }
@@ -171,10 +201,15 @@ impl Orchestrator {
 
     /// The sandbox for the next command. `None` only by the settings, or by the person's explicit choice.
     async fn choose_sandbox(&self, settings: &Settings, call: &Call) -> Result<Option<Profile>> {
-        let unavailable = match call.unless_interrupted(self.ready_sandbox(settings, &[])).await? {
+        let unavailable = match call
+            .unless_interrupted(self.ready_sandbox(settings, &[]))
+            .await?
+        {
             Readiness::Ready(ready) => return Ok(Some(ready.profile)),
             Readiness::NotWanted if !settings.wants_sandbox() => return Ok(None),
-            Readiness::NotWanted => bail!("the machine did not set up the sandbox; nothing was run"),
+            Readiness::NotWanted => {
+                bail!("the machine did not set up the sandbox; nothing was run")
+            }
             Readiness::Unavailable(reason) => Unavailable(reason),
         };
         ensure!(
@@ -185,13 +220,19 @@ impl Orchestrator {
         if self.permissions().contains(&Permission::NoSandbox) {
             return Ok(None);
         }
-        if settings.config.approval_policy != ApprovalPolicy::Never && !self.no_sandbox_was_refused.get() {
-            let verdict = self.desk.ask_person(cards::no_sandbox(&unavailable, &self.workspace), call).await;
+        if settings.config.approval_policy != ApprovalPolicy::Never
+            && !self.no_sandbox_was_refused.get()
+        {
+            let verdict = self
+                .desk
+                .ask_person(cards::no_sandbox(&unavailable, &self.workspace), call)
+                .await;
             self.remember(&verdict, [Permission::NoSandbox]);
             if verdict.answer.allows() {
                 return Ok(None);
             }
-            self.no_sandbox_was_refused.set(verdict.by == Decider::Person);
+            self.no_sandbox_was_refused
+                .set(verdict.by == Decider::Person);
         }
         bail!(
             "{unavailable}. Nothing was run. To run commands unconfined, start perch with -c sandbox_mode=danger-full-access"

@@ -52,7 +52,9 @@ impl Orchestrator {
                 _ => Ending::Late,
             },
             certainty: receipt.certainty,
-            was_asked: receipts.iter().any(|receipt| receipt.outcome != Outcome::Refused),
+            was_asked: receipts
+                .iter()
+                .any(|receipt| receipt.outcome != Outcome::Refused),
             may_have_changed_files: !status.changes.witnessed || !status.changes.paths.is_empty(),
             tool_escalates: true,
             policy: settings.config.approval_policy,
@@ -60,8 +62,15 @@ impl Orchestrator {
             approval,
             backend_runs_unsandboxed: settings.backend().runs_unsandboxed(),
         };
-        let card =
-            |grant| cards::rerun((&session.info).into(), receipt, grant, &status.changes, &profile.home);
+        let card = |grant| {
+            cards::rerun(
+                (&session.info).into(),
+                receipt,
+                grant,
+                &status.changes,
+                &profile.home,
+            )
+        };
         let refused = |verdict: Verdict| {
             session.with_told(|told| told.remarks.extend(verdict.remark()));
             Sequel::Stop(Gate::NotApproved)
@@ -81,7 +90,10 @@ impl Orchestrator {
             if !verdict.answer.allows() {
                 return refused(verdict);
             }
-            return match self.ready_sandbox(settings, std::slice::from_ref(grant)).await {
+            return match self
+                .ready_sandbox(settings, std::slice::from_ref(grant))
+                .await
+            {
                 Ok(Readiness::Ready(ready)) => Sequel::WithGrant(ready.profile),
                 _ => Sequel::Stop(Gate::NotApproved),
             };
@@ -92,6 +104,10 @@ impl Orchestrator {
             Decision::Review => self.desk.ask(card(None), call).await,
             Decision::AskPerson => self.desk.ask_person(card(None), call).await,
         };
-        if verdict.answer.allows() { Sequel::Unsandboxed } else { refused(verdict) }
+        if verdict.answer.allows() {
+            Sequel::Unsandboxed
+        } else {
+            refused(verdict)
+        }
     }
 }

@@ -35,7 +35,9 @@ impl Settings {
         conversation: &ConversationId,
         earlier: Option<&Self>,
     ) -> Result<Self> {
-        if config.backend == BackendKind::Editor && config.sandbox_mode != SandboxMode::DangerFullAccess {
+        if config.backend == BackendKind::Editor
+            && config.sandbox_mode != SandboxMode::DangerFullAccess
+        {
             let needs_sandbox = config.approval_policy == ApprovalPolicy::Never
                 || config.sandbox_mode == SandboxMode::ReadOnly
                 || !config.sandbox.deny_read.is_empty();
@@ -48,8 +50,11 @@ impl Settings {
                 (SandboxMode::DangerFullAccess, ApprovalPolicy::Untrusted);
         }
         let machine = match earlier.filter(|earlier| {
-            (earlier.config.backend, earlier.config.machine(), &earlier.config.environments)
-                == (config.backend, config.machine(), &config.environments)
+            (
+                earlier.config.backend,
+                earlier.config.machine(),
+                &earlier.config.environments,
+            ) == (config.backend, config.machine(), &config.environments)
         }) {
             Some(earlier) => Rc::clone(&earlier.machine),
             None => Rc::new(Machine {
@@ -58,7 +63,11 @@ impl Settings {
                 ready: RefCell::default(),
             }),
         };
-        Ok(Self { config, machine, site: OnceCell::new() })
+        Ok(Self {
+            config,
+            machine,
+            site: OnceCell::new(),
+        })
     }
 
     pub(super) fn backend(&self) -> &(dyn Backend + 'static) {
@@ -66,12 +75,17 @@ impl Settings {
     }
 
     pub async fn site(&self) -> Result<&Site> {
-        self.site.get_or_try_init(|| self.backend().ask(Query::Site)).await
+        self.site
+            .get_or_try_init(|| self.backend().ask(Query::Site))
+            .await
     }
 
     /// Where a relative path starts.
     pub async fn current_dir(&self) -> Result<PathBuf> {
-        Ok(self.backend().current_dir().unwrap_or(self.site().await?.workspace.clone()))
+        Ok(self
+            .backend()
+            .current_dir()
+            .unwrap_or(self.site().await?.workspace.clone()))
     }
 
     pub(super) fn wants_sandbox(&self) -> bool {
@@ -97,7 +111,13 @@ fn choose_backend(
             socket: paths.editor_socket(conversation),
         }),
         (Workspace::Local(folder), _) => Box::new(Local::new(paths, &owner, folder, &settings)?),
-        (Workspace::Remote { environment: name, folder }, kind) => {
+        (
+            Workspace::Remote {
+                environment: name,
+                folder,
+            },
+            kind,
+        ) => {
             ensure!(
                 kind != BackendKind::Editor,
                 "the editor back end can't run commands in another environment"

@@ -22,7 +22,11 @@ impl Orchestrator {
     pub(super) fn supervise(self: &Rc<Self>, session: Rc<Session>) {
         let this = Rc::clone(self);
         tokio::task::spawn_local(async move {
-            let call = Call { id: None, origin: session.origin(), cancel: Default::default() };
+            let call = Call {
+                id: None,
+                origin: session.origin(),
+                cancel: Default::default(),
+            };
             let remark = |remark| session.with_told(|told| told.remarks.push(remark));
             let progress = async {
                 if call.origin == Origin::Person {
@@ -61,7 +65,10 @@ impl Orchestrator {
                 session.origin().agent(),
                 Event::SessionReport {
                     session: session.info.id,
-                    report: Report { output, ..Report::of(&status) },
+                    report: Report {
+                        output,
+                        ..Report::of(&status)
+                    },
                 },
             );
             self.record_receipts(session, &late_receipts(), 1);
@@ -94,7 +101,12 @@ impl Orchestrator {
                 if !self.can_ask(&self.settings()) {
                     return Verdict::refused_by(Decider::Nobody);
                 }
-                let home = self.settings().site().await.map(|site| site.home.clone()).unwrap_or_default();
+                let home = self
+                    .settings()
+                    .site()
+                    .await
+                    .map(|site| site.home.clone())
+                    .unwrap_or_default();
                 let card = cards::hold(subject, denial, grant, &home);
                 // The person's own command is not the reviewer's to judge.
                 if call.origin == Origin::Person {
@@ -140,8 +152,9 @@ impl Orchestrator {
                 abilities.confinement,
             )
         };
-        let inferred =
-            session.with_told(|told| told.inferred.clone()).or_else(|| must_guess.then(guess).flatten());
+        let inferred = session
+            .with_told(|told| told.inferred.clone())
+            .or_else(|| must_guess.then(guess).flatten());
         session.with_told(|told| told.inferred.clone_from(&inferred));
         status.receipts.iter().cloned().chain(inferred).collect()
     }
@@ -151,7 +164,10 @@ impl Orchestrator {
         let mut receipts = self.receipts(session);
         if let Some(first) = receipts.iter_mut().find(|receipt| receipt.is_denial()) {
             first.retry = session.with_told(|told| {
-                told.retry = told.retry.or(retry).filter(|_| told.origin != Origin::Person);
+                told.retry = told
+                    .retry
+                    .or(retry)
+                    .filter(|_| told.origin != Origin::Person);
                 told.retry
             });
         }
@@ -168,20 +184,39 @@ impl Orchestrator {
                     told.recorded.resize(told.recorded.len().max(index + 1), 0);
                     told.recorded[index] = receipt.count;
                 });
-                self.journal
-                    .record(agent, Event::Receipt { session: Some(id), index, receipt: receipt.clone() });
+                self.journal.record(
+                    agent,
+                    Event::Receipt {
+                        session: Some(id),
+                        index,
+                        receipt: receipt.clone(),
+                    },
+                );
             }
         }
     }
 
     fn record_warnings(&self, session: &Session) {
         let (id, status) = (session.info.id, session.handle.status());
-        let ports = status.ports.iter().filter(|port| !port.published).map(|port| {
-            format!("Port {} is already taken on this machine, so it is not published.", port.number)
-        });
-        for warning in status.changes.git_warnings().chain(ports).chain(status.problems.iter().cloned()) {
+        let ports = status
+            .ports
+            .iter()
+            .filter(|port| !port.published)
+            .map(|port| {
+                format!(
+                    "Port {} is already taken on this machine, so it is not published.",
+                    port.number
+                )
+            });
+        for warning in status
+            .changes
+            .git_warnings()
+            .chain(ports)
+            .chain(status.problems.iter().cloned())
+        {
             if !session.with_told(|told| told.warnings.contains(&warning)) {
-                self.journal.notice(Level::Warning, format!("Session {id}: {warning}"));
+                self.journal
+                    .notice(Level::Warning, format!("Session {id}: {warning}"));
                 session.with_told(|told| told.warnings.push(warning));
             }
         }
@@ -199,10 +234,18 @@ impl Orchestrator {
         let receipts = self.receipts_after(session, retry);
         let telling = Telling::take(session, &receipts, budget, lookup);
         if call.id.is_some() {
-            let report = Report { call_id: call.id.clone(), ..telling.report.clone() };
+            let report = Report {
+                call_id: call.id.clone(),
+                ..telling.report.clone()
+            };
             session.is_closed.set(report.state != State::Running);
-            self.journal
-                .record(call.origin.agent(), Event::SessionReport { session: session.info.id, report });
+            self.journal.record(
+                call.origin.agent(),
+                Event::SessionReport {
+                    session: session.info.id,
+                    report,
+                },
+            );
         }
         self.record_receipts(session, &receipts, 1);
         self.record_warnings(session);
@@ -213,7 +256,12 @@ impl Orchestrator {
     /// What has happened unseen in the sessions that `is_for` accepts. It then counts as told.
     pub async fn take_news(&self, is_for: impl Fn(Origin) -> bool) -> Option<String> {
         let mut notes = Vec::new();
-        for session in self.sessions.open().into_iter().filter(|session| is_for(session.origin())) {
+        for session in self
+            .sessions
+            .open()
+            .into_iter()
+            .filter(|session| is_for(session.origin()))
+        {
             let status = session.handle.status();
             let has_news = session.with_told(|told| {
                 let has_exit = status.has_ended() || (status.exit.is_some() && !told.exit);
@@ -226,10 +274,20 @@ impl Orchestrator {
             });
             if let (true, Ok(_idle)) = (has_news, session.in_use.try_lock()) {
                 session.handle.refresh().await;
-                let call = Call { id: None, origin: session.origin(), cancel: Default::default() };
+                let call = Call {
+                    id: None,
+                    origin: session.origin(),
+                    cancel: Default::default(),
+                };
                 notes.push(
-                    self.tell(&session, &call, Some(Retry::NotRetried(Gate::Late)), NEWS_BUDGET, None)
-                        .as_note(&session),
+                    self.tell(
+                        &session,
+                        &call,
+                        Some(Retry::NotRetried(Gate::Late)),
+                        NEWS_BUDGET,
+                        None,
+                    )
+                    .as_note(&session),
                 );
             }
         }
@@ -244,8 +302,9 @@ impl Orchestrator {
             let has_exit = status.exit.is_some() || status.has_ended();
             has_exit
                 && by_itself
-                && session
-                    .with_told(|told| told.origin != Origin::Person && !told.exit && !told.stopped_by_person)
+                && session.with_told(|told| {
+                    told.origin != Origin::Person && !told.exit && !told.stopped_by_person
+                })
         })
     }
 }

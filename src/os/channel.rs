@@ -9,8 +9,8 @@ use std::os::unix::net::UnixStream;
 use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -30,7 +30,13 @@ pub struct Channel {
 impl Channel {
     pub fn new(stream: impl Into<UnixStream>) -> Self {
         let (inbox, outbox, fds) = Default::default();
-        Self { stream: stream.into(), inbox, outbox, fds, open: true }
+        Self {
+            stream: stream.into(),
+            inbox,
+            outbox,
+            fds,
+            open: true,
+        }
     }
 
     pub fn pair() -> io::Result<(Self, Self)> {
@@ -57,7 +63,11 @@ impl Channel {
         self.send_with(message, &[])
     }
 
-    pub fn send_with(&mut self, message: &impl Serialize, mut fds: &[BorrowedFd]) -> io::Result<()> {
+    pub fn send_with(
+        &mut self,
+        message: &impl Serialize,
+        mut fds: &[BorrowedFd],
+    ) -> io::Result<()> {
         self.outbox.extend(wire::encode(message)?);
         while !self.outbox.is_empty() {
             self.transmit(fds, SendFlags::empty())?;
@@ -90,7 +100,11 @@ impl Channel {
 
     /// What to poll this channel for.
     pub fn interest(&self) -> PollFlags {
-        if self.is_flushed() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT }
+        if self.is_flushed() {
+            PollFlags::IN
+        } else {
+            PollFlags::IN | PollFlags::OUT
+        }
     }
 
     /// Takes in what has arrived, without waiting.
@@ -114,7 +128,9 @@ impl Channel {
 
     /// The oldest descriptor that came with a message.
     pub fn take_fd(&mut self) -> io::Result<OwnedFd> {
-        self.fds.pop_front().ok_or_else(|| io::Error::other("a descriptor did not arrive"))
+        self.fds
+            .pop_front()
+            .ok_or_else(|| io::Error::other("a descriptor did not arrive"))
     }
 
     fn transmit(&mut self, fds: &[BorrowedFd], flags: SendFlags) -> Result<(), Errno> {
@@ -124,8 +140,9 @@ impl Channel {
             ancillary.push(SendAncillaryMessage::ScmRights(fds));
         }
         let data = [IoSlice::new(self.outbox.as_slices().0)];
-        let sent =
-            rustix::io::retry_on_intr(|| rustix::net::sendmsg(&self.stream, &data, &mut ancillary, flags))?;
+        let sent = rustix::io::retry_on_intr(|| {
+            rustix::net::sendmsg(&self.stream, &data, &mut ancillary, flags)
+        })?;
         self.outbox.drain(..sent);
         Ok(())
     }

@@ -29,7 +29,10 @@ pub fn adopt_orphans() -> io::Result<()> {
 }
 
 pub fn has_unadopted_orphans() -> bool {
-    Descendants::of(rustix::process::getpid()).list(&Proc).iter().any(|process| !process.is_zombie)
+    Descendants::of(rustix::process::getpid())
+        .list(&Proc)
+        .iter()
+        .any(|process| !process.is_zombie)
 }
 
 impl Proc {
@@ -46,8 +49,9 @@ impl Proc {
     fn all(&self) -> Vec<Process> {
         let mut pids = vec![0; MAX_PROCESSES];
         // SAFETY: the buffer is as large as the size that is given.
-        let count =
-            unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&pids[..]) as i32) };
+        let count = unsafe {
+            libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&pids[..]) as i32)
+        };
         pids.truncate(count.try_into().unwrap_or(0));
         let process = |pid| {
             // SAFETY: this kind of information is this struct, which holds only integers.
@@ -66,7 +70,10 @@ impl Proc {
                 is_zombie: info.pbi_status == libc::SZOMB,
             })
         };
-        pids.into_iter().filter_map(Pid::from_raw).filter_map(process).collect()
+        pids.into_iter()
+            .filter_map(Pid::from_raw)
+            .filter_map(process)
+            .collect()
     }
 }
 
@@ -88,9 +95,13 @@ impl Descendants {
     }
 
     pub fn list(&mut self, proc: &Proc) -> Vec<Process> {
-        let others = proc.all().into_iter().filter(|process| process.pid != self.0);
+        let others = proc
+            .all()
+            .into_iter()
+            .filter(|process| process.pid != self.0);
         let (mut found, mut rest): (Vec<_>, Vec<_>) = others.partition(|process| {
-            rustix::process::getsid(Some(process.pid)) == Ok(self.0) || process.parent == self.0.as_raw_pid()
+            rustix::process::getsid(Some(process.pid)) == Ok(self.0)
+                || process.parent == self.0.as_raw_pid()
         });
         let mut next = 0;
         while let Some(parent) = found.get(next).map(|process| process.pid.as_raw_pid()) {

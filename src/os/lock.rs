@@ -18,7 +18,10 @@ pub fn try_hold(path: &Path) -> io::Result<Option<File>> {
 /// Makes a lock file that nobody can ever see unlocked while its holder lives.
 pub fn create_held(path: &Path) -> io::Result<File> {
     let unpublished = path.with_extension("new");
-    let file = OpenOptions::new().create(true).append(true).open(&unpublished)?;
+    let file = OpenOptions::new()
+        .create(true)
+        .append(true)
+        .open(&unpublished)?;
     file.lock()?;
     std::fs::rename(unpublished, path)?;
     Ok(file)

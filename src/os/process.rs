@@ -16,8 +16,17 @@ const LAST_LIKELY_FD: u32 = 4096;
 
 /// On Linux it still names this very build after the file on disk has been replaced.
 pub fn own_binary() -> String {
-    let installed = || std::env::current_exe().unwrap_or_default().to_string_lossy().into_owned();
-    if cfg!(target_os = "linux") { "/proc/self/exe".to_owned() } else { installed() }
+    let installed = || {
+        std::env::current_exe()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    };
+    if cfg!(target_os = "linux") {
+        "/proc/self/exe".to_owned()
+    } else {
+        installed()
+    }
 }
 
 /// Less what is not UTF-8.
@@ -38,12 +47,20 @@ pub fn scratch_file() -> io::Result<std::fs::File> {
 /// The user at the other end of a Unix socket.
 pub fn peer_user(socket: BorrowedFd) -> Option<u32> {
     #[cfg(target_os = "linux")]
-    return rustix::net::sockopt::socket_peercred(socket).ok().map(|peer| peer.uid.as_raw());
+    return rustix::net::sockopt::socket_peercred(socket)
+        .ok()
+        .map(|peer| peer.uid.as_raw());
     #[cfg(target_os = "macos")]
     {
         let (mut user, mut group) = (0, 0);
         // SAFETY: both pointers are to live values of the right type.
-        (unsafe { libc::getpeereid(std::os::fd::AsRawFd::as_raw_fd(&socket), &mut user, &mut group) } == 0)
+        (unsafe {
+            libc::getpeereid(
+                std::os::fd::AsRawFd::as_raw_fd(&socket),
+                &mut user,
+                &mut group,
+            )
+        } == 0)
             .then_some(user)
     }
 }
@@ -65,7 +82,13 @@ pub fn kill_group(child: &tokio::process::Child) {
 /// As many open files as the system allows this user.
 pub fn raise_file_limit() {
     let limit = rustix::process::getrlimit(Resource::Nofile);
-    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    let _ = rustix::process::setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    );
 }
 
 /// Shows as `name` in `ps` and `top`, which would otherwise say "exe".
@@ -108,7 +131,11 @@ pub fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
 /// Closes every descriptor above standard error but `keep`. For a forked child, which exits
 /// without ever dropping the values that own them.
 pub fn close_fds_except(keep: &[RawFd]) {
-    let mut keep: Vec<u32> = keep.iter().filter(|fd| **fd > 2).map(|fd| *fd as u32).collect();
+    let mut keep: Vec<u32> = keep
+        .iter()
+        .filter(|fd| **fd > 2)
+        .map(|fd| *fd as u32)
+        .collect();
     keep.sort_unstable();
     let mut first = 3;
     for kept in keep {
@@ -136,7 +163,15 @@ fn close_range(first: u32, last: u32) {
 pub fn close_all_on_exec() {
     #[cfg(target_os = "linux")]
     // SAFETY: takes no pointer, and closes nothing before the exec.
-    if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) } == 0 {
+    if unsafe {
+        libc::syscall(
+            libc::SYS_close_range,
+            3,
+            u32::MAX,
+            libc::CLOSE_RANGE_CLOEXEC,
+        )
+    } == 0
+    {
         return;
     }
     for fd in 3..=LAST_LIKELY_FD {
@@ -148,13 +183,20 @@ pub fn close_all_on_exec() {
 /// Makes `source` survive an exec under the number `target`. For a forked child.
 pub fn inherit_as(source: RawFd, target: RawFd) -> io::Result<()> {
     // SAFETY: takes no pointer, and the child execs before it uses any owner of `target`.
-    let failed = unsafe { libc::dup2(source, target) < 0 || libc::fcntl(target, libc::F_SETFD, 0) < 0 };
-    if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+    let failed =
+        unsafe { libc::dup2(source, target) < 0 || libc::fcntl(target, libc::F_SETFD, 0) < 0 };
+    if failed {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }
 
 /// A descriptor of one's own for the controlling side of a PTY.
 pub fn pty_descriptor(master: &dyn portable_pty::MasterPty) -> io::Result<OwnedFd> {
-    let raw = master.as_raw_fd().ok_or_else(|| io::Error::other("the PTY has no descriptor"))?;
+    let raw = master
+        .as_raw_fd()
+        .ok_or_else(|| io::Error::other("the PTY has no descriptor"))?;
     // SAFETY: `master` keeps the descriptor open for as long as it is borrowed here.
     unsafe { BorrowedFd::borrow_raw(raw) }.try_clone_to_owned()
 }
@@ -192,8 +234,14 @@ pub fn drain(pipe: BorrowedFd) -> bool {
 /// Copies from another process's memory, stopping short at an unmapped page.
 #[cfg(target_os = "linux")]
 pub fn read_memory(pid: Pid, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
-    let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
-    let remote = libc::iovec { iov_base: address as *mut libc::c_void, iov_len: buffer.len() };
+    let local = libc::iovec {
+        iov_base: buffer.as_mut_ptr().cast(),
+        iov_len: buffer.len(),
+    };
+    let remote = libc::iovec {
+        iov_base: address as *mut libc::c_void,
+        iov_len: buffer.len(),
+    };
     // SAFETY: the kernel writes only into `buffer`; the remote address is never dereferenced here.
     let count = unsafe { libc::process_vm_readv(pid.as_raw_pid(), &local, 1, &remote, 1, 0) };
     usize::try_from(count).map_err(|_| io::Error::last_os_error())

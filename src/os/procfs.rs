@@ -18,7 +18,9 @@ pub const ORPHAN_CHECK: Option<std::time::Duration> = None;
 
 /// Makes this process the parent of every orphan below it.
 pub fn adopt_orphans() -> io::Result<()> {
-    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+    Ok(rustix::process::set_child_subreaper(Some(
+        rustix::process::getpid(),
+    ))?)
 }
 
 pub fn has_unadopted_orphans() -> bool {
@@ -47,7 +49,9 @@ impl Proc {
 
     pub fn read(&self, path: &str) -> Option<String> {
         let mut bytes = Vec::with_capacity(512);
-        File::from(self.open_path(path, OFlags::RDONLY).ok()?).read_to_end(&mut bytes).ok()?;
+        File::from(self.open_path(path, OFlags::RDONLY).ok()?)
+            .read_to_end(&mut bytes)
+            .ok()?;
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
@@ -68,7 +72,10 @@ impl Proc {
             return Vec::new();
         };
         let pid = |name: &std::ffi::CStr| Pid::from_raw(name.to_str().ok()?.parse().ok()?);
-        entries.flatten().filter_map(|entry| Some((pid(entry.file_name())?, entry.ino()))).collect()
+        entries
+            .flatten()
+            .filter_map(|entry| Some((pid(entry.file_name())?, entry.ino())))
+            .collect()
     }
 
     pub fn process(&self, pid: Pid) -> Option<Process> {
@@ -77,13 +84,21 @@ impl Proc {
         let mut fields = rest.split(' ');
         let is_zombie = fields.next()? == "Z";
         let mut number = || fields.next()?.parse().ok();
-        Some(Process { pid, name: name.to_owned(), is_zombie, parent: number()?, group: number()? })
+        Some(Process {
+            pid,
+            name: name.to_owned(),
+            is_zombie,
+            parent: number()?,
+            group: number()?,
+        })
     }
 
     /// One line of a thread's `status`, such as `Tgid`.
     pub fn status_field(&self, thread: Pid, field: &str) -> Option<String> {
         let status = self.read(&format!("{thread}/status"))?;
-        let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
+        let value = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
         Some(value.trim().to_owned())
     }
 
@@ -124,7 +139,10 @@ pub struct Descendants {
 
 impl Descendants {
     pub fn of(root: Pid) -> Self {
-        Self { root, strangers: HashMap::new() }
+        Self {
+            root,
+            strangers: HashMap::new(),
+        }
     }
 
     pub fn list(&mut self, proc: &Proc) -> Vec<Process> {
@@ -134,7 +152,10 @@ impl Descendants {
             if known.get(&pid.as_raw_pid()) == Some(&inode) {
                 self.strangers.insert(pid.as_raw_pid(), inode);
             } else if let Some(process) = proc.process(pid) {
-                children.entry(process.parent).or_default().push((process, inode));
+                children
+                    .entry(process.parent)
+                    .or_default()
+                    .push((process, inode));
             }
         }
         let mut found = Vec::new();

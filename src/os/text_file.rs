@@ -15,7 +15,11 @@ pub fn read_bounded(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
     let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
     let metadata = file.metadata()?;
     if !metadata.is_file() {
-        let kind = if metadata.is_dir() { "a folder" } else { "not a regular file" };
+        let kind = if metadata.is_dir() {
+            "a folder"
+        } else {
+            "not a regular file"
+        };
         return Err(io::Error::other(format!("it is {kind}")));
     }
     let mut bytes = Vec::new();
@@ -28,7 +32,9 @@ pub fn read_bounded(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
         } else {
             (max_bytes >> 10, "KiB")
         };
-        return Err(io::Error::other(format!("it is larger than the limit of {count} {unit}")));
+        return Err(io::Error::other(format!(
+            "it is larger than the limit of {count} {unit}"
+        )));
     }
     Ok(bytes)
 }
@@ -36,20 +42,27 @@ pub fn read_bounded(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
 /// A file's text with `\n` line endings, whatever it was saved with.
 pub fn read(path: &Path, max_bytes: u64) -> io::Result<String> {
     let bytes = read_bounded(path, max_bytes)?;
-    let decoded = decode(&bytes).ok_or_else(|| io::Error::other("it is not text: save it as UTF-8"))?;
+    let decoded =
+        decode(&bytes).ok_or_else(|| io::Error::other("it is not text: save it as UTF-8"))?;
     Ok(decoded.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// `None` for binary data.
 pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
     let (encoding, bom_length) = Encoding::for_bom(bytes).unwrap_or_else(|| (guess(bytes), 0));
-    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[bom_length..])?;
+    let text =
+        encoding.decode_without_bom_handling_and_without_replacement(&bytes[bom_length..])?;
     (!text.contains('\0')).then_some(text)
 }
 
 fn guess(bytes: &[u8]) -> &'static Encoding {
     let mostly_zero = |half: usize| {
-        let zeros = bytes.iter().skip(half).step_by(2).filter(|byte| **byte == 0).count();
+        let zeros = bytes
+            .iter()
+            .skip(half)
+            .step_by(2)
+            .filter(|byte| **byte == 0)
+            .count();
         zeros * 4 > bytes.len()
     };
     if memchr::memchr(0, bytes).is_some() {
@@ -60,5 +73,9 @@ fn guess(bytes: &[u8]) -> &'static Encoding {
         }
     }
     // Windows-1252 gives every byte a character of its own.
-    if std::str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 }
+    if std::str::from_utf8(bytes).is_ok() {
+        UTF_8
+    } else {
+        WINDOWS_1252
+    }
 }

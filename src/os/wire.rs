@@ -29,7 +29,9 @@ impl Inbox {
         self.searched -= self.consumed;
         self.consumed = 0;
         if self.searched > MAX_MESSAGE_BYTES {
-            return Err(io::Error::other("a message is larger than the limit of 64 MiB"));
+            return Err(io::Error::other(
+                "a message is larger than the limit of 64 MiB",
+            ));
         }
         self.bytes.extend_from_slice(bytes);
         Ok(())
@@ -54,13 +56,20 @@ impl Inbox {
     }
 
     /// The next message, or `None` when the stream has ended. Safe to cancel.
-    pub async fn read<T: DeserializeOwned>(&mut self, stream: &mut (impl AsyncRead + Unpin)) -> Option<T> {
+    pub async fn read<T: DeserializeOwned>(
+        &mut self,
+        stream: &mut (impl AsyncRead + Unpin),
+    ) -> Option<T> {
         let mut chunk = [0; 8192];
         loop {
             if let Some(message) = self.pop() {
                 return Some(message);
             }
-            let count = stream.read(&mut chunk).await.ok().filter(|count| *count > 0)?;
+            let count = stream
+                .read(&mut chunk)
+                .await
+                .ok()
+                .filter(|count| *count > 0)?;
             self.push(&chunk[..count]).ok()?;
         }
     }
@@ -73,7 +82,8 @@ mod tests {
     #[test]
     fn a_message_past_the_limit_is_refused_before_its_end() {
         let (mut inbox, chunk) = (Inbox::default(), vec![b'1'; 1 << 20]);
-        let taken = (0..100).take_while(|_| inbox.push(&chunk).is_ok() && inbox.pop::<u32>().is_none());
+        let taken =
+            (0..100).take_while(|_| inbox.push(&chunk).is_ok() && inbox.pop::<u32>().is_none());
         assert_eq!(taken.count(), 65);
     }
 

@@ -4,8 +4,16 @@ use std::collections::BTreeSet;
 
 use crate::protocol::session::{Env, Io};
 
-const SECRET_WORDS: [&str; 8] =
-    ["KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIALS"];
+const SECRET_WORDS: [&str; 8] = [
+    "KEY",
+    "APIKEY",
+    "TOKEN",
+    "SECRET",
+    "PASSWORD",
+    "PASSWD",
+    "PASSPHRASE",
+    "CREDENTIALS",
+];
 
 /// Anything shorter stands in for a key, and may be a part of any other text.
 const MIN_KEY_BYTES: usize = 8;
@@ -45,9 +53,9 @@ const SYSTEM_FOLDERS: [&str; 9] = [
 
 pub const EDITORS: [&str; 4] = ["EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"];
 /// It fails, since a program would take success to mean that the text is as it should be.
-const NO_EDITOR: &str = "sh -c 'echo No editor without tty. Set tty, or set EDITOR and VISUAL. >&2; exit 1'";
-const GIT_SEQUENCE_EDITOR: &str =
-    "sh -c 'echo No editor without tty. Set tty, or GIT_SEQUENCE_EDITOR: true keeps the list. >&2; exit 1'";
+const NO_EDITOR: &str =
+    "sh -c 'echo No editor without tty. Set tty, or set EDITOR and VISUAL. >&2; exit 1'";
+const GIT_SEQUENCE_EDITOR: &str = "sh -c 'echo No editor without tty. Set tty, or GIT_SEQUENCE_EDITOR: true keeps the list. >&2; exit 1'";
 /// Takes the commit message that git has prepared, as for `rebase --continue`, unless it is to be reworded.
 const GIT_EDITOR_SCRIPT: &str = concat!(
     r#"case $0 in *COMMIT_EDITMSG|*MERGE_MSG) "#,
@@ -58,9 +66,14 @@ const GIT_EDITOR_SCRIPT: &str = concat!(
 
 /// The person's environment, less the providers' keys and whatever else looks secret.
 pub fn without_secrets(mut env: Env, key_variables: &[String]) -> Env {
-    let keys: Vec<String> = key_variables.iter().filter_map(|name| env.remove(name)).collect();
+    let keys: Vec<String> = key_variables
+        .iter()
+        .filter_map(|name| env.remove(name))
+        .collect();
     env.retain(|name, value| {
-        let is_copy_of_key = keys.iter().any(|key| key.len() >= MIN_KEY_BYTES && value.contains(key));
+        let is_copy_of_key = keys
+            .iter()
+            .any(|key| key.len() >= MIN_KEY_BYTES && value.contains(key));
         !looks_secret(name) && !is_copy_of_key && !TERMINAL_VARIABLES.contains(&name.as_str())
     });
     env
@@ -68,14 +81,19 @@ pub fn without_secrets(mut env: Env, key_variables: &[String]) -> Env {
 
 /// Shell code without the providers' keys in `env`, which a variable or a function may hold too.
 pub fn without_keys(code: &str, env: &Env, key_variables: &[String]) -> String {
-    let keys = key_variables.iter().filter_map(|name| env.get(name)).filter(|key| key.len() >= MIN_KEY_BYTES);
+    let keys = key_variables
+        .iter()
+        .filter_map(|name| env.get(name))
+        .filter(|key| key.len() >= MIN_KEY_BYTES);
     keys.fold(code.to_owned(), |code, key| code.replace(key, ""))
 }
 
 pub fn looks_secret(name: &str) -> bool {
     let upper = name.to_ascii_uppercase();
     let ends_secret = |word: &str| {
-        SECRET_WORDS.iter().any(|secret| word == *secret || (secret.len() > 3 && word.ends_with(secret)))
+        SECRET_WORDS
+            .iter()
+            .any(|secret| word == *secret || (secret.len() > 3 && word.ends_with(secret)))
     };
     // GIT_CONFIG_KEY_0 names a setting, and git refuses to run when it is missing.
     upper.split('_').any(ends_secret) && !upper.starts_with("GIT_CONFIG_")
@@ -94,7 +112,8 @@ fn merged_path(launcher: &Env, login: &str) -> String {
     let own = launcher.get("PATH").map_or("", String::as_str);
     let mut folders: Vec<&str> = own.split(':').collect();
     // Started by an editor or over SSH, it lacks what the start-up files put before the system's programs.
-    let is_set_up = launcher.get("TERM").is_some_and(|term| term != "dumb") && !folders.iter().all(is_system);
+    let is_set_up =
+        launcher.get("TERM").is_some_and(|term| term != "dumb") && !folders.iter().all(is_system);
     if !is_set_up {
         let first_system = folders.iter().position(is_system).unwrap_or(folders.len());
         folders.splice(first_system..first_system, login.split(':'));
@@ -121,8 +140,16 @@ pub fn pinned(io: Io) -> Env {
         ],
         Io::Caller => &[],
     };
-    let always = [("PAGER", "cat"), ("GIT_PAGER", "cat"), ("GIT_OPTIONAL_LOCKS", "0")];
-    always.iter().chain(terminal).map(|(name, value)| (name.to_string(), value.to_string())).collect()
+    let always = [
+        ("PAGER", "cat"),
+        ("GIT_PAGER", "cat"),
+        ("GIT_OPTIONAL_LOCKS", "0"),
+    ];
+    always
+        .iter()
+        .chain(terminal)
+        .map(|(name, value)| (name.to_string(), value.to_string()))
+        .collect()
 }
 
 #[cfg(test)]
@@ -142,8 +169,12 @@ mod tests {
             ("MONKEY", "x"),
             ("TOKENIZERS_PARALLELISM", "x"),
         ];
-        let env = env.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        let kept: Vec<String> = without_secrets(env, &["MINE".to_owned()]).into_keys().collect();
+        let env = env
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .into();
+        let kept: Vec<String> = without_secrets(env, &["MINE".to_owned()])
+            .into_keys()
+            .collect();
         assert_eq!(kept, ["KEYMAP", "MONKEY", "TOKENIZERS_PARALLELISM"]);
     }
 }

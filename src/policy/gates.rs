@@ -54,7 +54,10 @@ pub fn decide(attempt: Attempt) -> Decision {
         (!attempt.tool_escalates, Gate::ToolDoesNotEscalate),
         // Ahead of the policy, whose advice to ask for an escalation would lead nowhere.
         (attempt.has_deny_read, Gate::DenyRead),
-        (attempt.policy == ApprovalPolicy::OnRequest, Gate::PolicyOnRequest),
+        (
+            attempt.policy == ApprovalPolicy::OnRequest,
+            Gate::PolicyOnRequest,
+        ),
         (attempt.policy == ApprovalPolicy::Never, Gate::PolicyNever),
         (!attempt.backend_runs_unsandboxed, Gate::BackendCannot),
     ];
@@ -89,19 +92,99 @@ mod tests {
         };
         let table = [
             (open, Retry),
-            (Attempt { ending: Ending::Late, ..open }, Stop(Gate::Late)),
-            (Attempt { ending: Ending::Succeeded, ..open }, Stop(Gate::Succeeded)),
-            (Attempt { was_asked: true, ..open }, Stop(Gate::AlreadyAsked)),
-            (Attempt { tool_escalates: false, ..open }, Stop(Gate::ToolDoesNotEscalate)),
-            (Attempt { policy: ApprovalPolicy::OnRequest, ..open }, Stop(Gate::PolicyOnRequest)),
-            (Attempt { policy: ApprovalPolicy::Never, ..open }, Stop(Gate::PolicyNever)),
-            (Attempt { has_deny_read: true, ..open }, Stop(Gate::DenyRead)),
-            (Attempt { approval: Approval::SandboxedOnly, ..open }, Review),
-            (Attempt { backend_runs_unsandboxed: false, ..open }, Stop(Gate::BackendCannot)),
-            (Attempt { may_have_changed_files: true, ..open }, AskPerson),
-            (Attempt { certainty: Certainty::Inferred, ..open }, AskPerson),
-            (Attempt { may_have_changed_files: true, has_deny_read: true, ..open }, Stop(Gate::DenyRead)),
-            (Attempt { may_have_changed_files: true, approval: Approval::SandboxedOnly, ..open }, AskPerson),
+            (
+                Attempt {
+                    ending: Ending::Late,
+                    ..open
+                },
+                Stop(Gate::Late),
+            ),
+            (
+                Attempt {
+                    ending: Ending::Succeeded,
+                    ..open
+                },
+                Stop(Gate::Succeeded),
+            ),
+            (
+                Attempt {
+                    was_asked: true,
+                    ..open
+                },
+                Stop(Gate::AlreadyAsked),
+            ),
+            (
+                Attempt {
+                    tool_escalates: false,
+                    ..open
+                },
+                Stop(Gate::ToolDoesNotEscalate),
+            ),
+            (
+                Attempt {
+                    policy: ApprovalPolicy::OnRequest,
+                    ..open
+                },
+                Stop(Gate::PolicyOnRequest),
+            ),
+            (
+                Attempt {
+                    policy: ApprovalPolicy::Never,
+                    ..open
+                },
+                Stop(Gate::PolicyNever),
+            ),
+            (
+                Attempt {
+                    has_deny_read: true,
+                    ..open
+                },
+                Stop(Gate::DenyRead),
+            ),
+            (
+                Attempt {
+                    approval: Approval::SandboxedOnly,
+                    ..open
+                },
+                Review,
+            ),
+            (
+                Attempt {
+                    backend_runs_unsandboxed: false,
+                    ..open
+                },
+                Stop(Gate::BackendCannot),
+            ),
+            (
+                Attempt {
+                    may_have_changed_files: true,
+                    ..open
+                },
+                AskPerson,
+            ),
+            (
+                Attempt {
+                    certainty: Certainty::Inferred,
+                    ..open
+                },
+                AskPerson,
+            ),
+            (
+                Attempt {
+                    may_have_changed_files: true,
+                    has_deny_read: true,
+                    ..open
+                },
+                Stop(Gate::DenyRead),
+            ),
+            (
+                Attempt {
+                    may_have_changed_files: true,
+                    approval: Approval::SandboxedOnly,
+                    ..open
+                },
+                AskPerson,
+            ),
         ];
         for (attempt, decision) in table {
             assert_eq!(decide(attempt), decision, "{attempt:?}");

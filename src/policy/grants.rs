@@ -47,12 +47,21 @@ const HARMLESS: [&str; 19] = [
 ];
 
 /// Programs that make these folders at start, and carry on when they can't.
-const HARMLESS_FOLDERS: [(&str, &[&str]); 3] =
-    [("go", &[".config", ".config/go"]), ("htop", &[".config"]), ("nano", &[".local", ".local/share"])];
+const HARMLESS_FOLDERS: [(&str, &[&str]); 3] = [
+    ("go", &[".config", ".config/go"]),
+    ("htop", &[".config"]),
+    ("nano", &[".local", ".local/share"]),
+];
 
 /// Sockets that the C library tries first, and does without.
-const HARMLESS_SOCKETS: [&str; 6] =
-    ["/run/nscd", "/var/run/nscd", "/run/systemd", "/dev/log", "/var/lib/sss", "/run/avahi-daemon"];
+const HARMLESS_SOCKETS: [&str; 6] = [
+    "/run/nscd",
+    "/var/run/nscd",
+    "/run/systemd",
+    "/dev/log",
+    "/var/lib/sss",
+    "/run/avahi-daemon",
+];
 
 const START_UP_FILES: [&str; 15] = [
     ".bashrc",
@@ -105,29 +114,41 @@ pub fn narrowest(profile: &Profile, path: &Path, target: Target) -> Option<Grant
         _ => return None,
     };
     // A grant travels as JSON, which holds only UTF-8.
-    matches!(&grant, Grant::Folder(path) | Grant::File(path) if path.to_str().is_some()).then_some(grant)
+    matches!(&grant, Grant::Folder(path) | Grant::File(path) if path.to_str().is_some())
+        .then_some(grant)
 }
 
 fn outside(home: &Path, path: &Path, target: Target) -> Option<Grant> {
     let parent = path.parent()?;
     let is_cache = |folder: &&Path| {
-        let Ok(folder) = folder.strip_prefix(home) else { return false };
-        folder.parent() == Some(Path::new(".cache")) || CACHES.iter().any(|cache| folder == Path::new(cache))
+        let Ok(folder) = folder.strip_prefix(home) else {
+            return false;
+        };
+        folder.parent() == Some(Path::new(".cache"))
+            || CACHES.iter().any(|cache| folder == Path::new(cache))
     };
     let is_git = |folder: &&Path| folder.ends_with(".git");
-    Some(match parent.ancestors().find(is_git).or_else(|| parent.ancestors().find(is_cache)) {
-        Some(whole) => Grant::Folder(whole.to_owned()),
-        None if target == Target::NewFolder => Grant::Folder(path.to_owned()),
-        None if home.starts_with(parent) => Grant::File(path.to_owned()),
-        None => Grant::Folder(parent.to_owned()),
-    })
+    Some(
+        match parent
+            .ancestors()
+            .find(is_git)
+            .or_else(|| parent.ancestors().find(is_cache))
+        {
+            Some(whole) => Grant::Folder(whole.to_owned()),
+            None if target == Target::NewFolder => Grant::Folder(path.to_owned()),
+            None if home.starts_with(parent) => Grant::File(path.to_owned()),
+            None => Grant::Folder(parent.to_owned()),
+        },
+    )
 }
 
 pub fn is_harmless_write(home: &Path, path: &Path, program: impl Fn() -> Option<String>) -> bool {
     if path.iter().any(|name| name == "__pycache__") {
         return true;
     }
-    let Some(name) = path.strip_prefix(home).ok().and_then(Path::to_str) else { return false };
+    let Some(name) = path.strip_prefix(home).ok().and_then(Path::to_str) else {
+        return false;
+    };
     HARMLESS.iter().any(|start| name.starts_with(start))
         || HARMLESS_FOLDERS
             .iter()
@@ -140,20 +161,31 @@ pub fn is_harmless_socket(path: &Path) -> bool {
 
 /// Whether a change here can make git run a program later, outside the sandbox.
 pub fn controls_git(path: &Path) -> bool {
-    let mut inside =
-        path.iter().skip_while(|name| !name.as_encoded_bytes().ends_with(b".git")).skip(1).peekable();
-    let is_branch_or_object =
-        inside.peek().is_some_and(|first| ["refs", "logs", "objects"].iter().any(|name| first == name));
-    let is_sample = path.extension().is_some_and(|extension| extension == "sample");
+    let mut inside = path
+        .iter()
+        .skip_while(|name| !name.as_encoded_bytes().ends_with(b".git"))
+        .skip(1)
+        .peekable();
+    let is_branch_or_object = inside
+        .peek()
+        .is_some_and(|first| ["refs", "logs", "objects"].iter().any(|name| first == name));
+    let is_sample = path
+        .extension()
+        .is_some_and(|extension| extension == "sample");
     let controls = ["config", "config.worktree", "commondir", "hooks"];
-    !is_branch_or_object && !is_sample && inside.any(|name| controls.iter().any(|control| name == *control))
+    !is_branch_or_object
+        && !is_sample
+        && inside.any(|name| controls.iter().any(|control| name == *control))
 }
 
 /// What a person should know before they give this grant.
 pub fn stakes(home: &Path, grant: &Grant, rule: Rule) -> Vec<String> {
-    let (Grant::Folder(path) | Grant::File(path)) = grant else { return Vec::new() };
+    let (Grant::Folder(path) | Grant::File(path)) = grant else {
+        return Vec::new();
+    };
     let touched = |names: &[&str]| {
-        let overlaps = |name: &&&str| path.starts_with(home.join(name)) || home.join(name).starts_with(path);
+        let overlaps =
+            |name: &&&str| path.starts_with(home.join(name)) || home.join(name).starts_with(path);
         names.iter().find(overlaps).map(|name| format!("~/{name}"))
     };
     let git = (rule == Rule::GitFolder || path.ends_with(".git")).then(|| {
@@ -178,16 +210,36 @@ mod tests {
         let folder = |path: &str| Some(Grant::Folder(path.into()));
         let table = [
             ("/srv/data/a", Target::Entry, folder("/srv/data")),
-            ("/home/me/.bashrc", Target::Entry, Some(Grant::File("/home/me/.bashrc".into()))),
+            (
+                "/home/me/.bashrc",
+                Target::Entry,
+                Some(Grant::File("/home/me/.bashrc".into())),
+            ),
             ("/home/me/new", Target::NewFolder, folder("/home/me/new")),
-            ("/home/me/.cache/pip/http/a/b", Target::NewFolder, folder("/home/me/.cache/pip")),
-            ("/home/me/.cargo/registry/src/x", Target::Entry, folder("/home/me/.cargo/registry")),
-            ("/home/me/work/.git/objects/ab", Target::NewFolder, folder("/home/me/work/.git")),
+            (
+                "/home/me/.cache/pip/http/a/b",
+                Target::NewFolder,
+                folder("/home/me/.cache/pip"),
+            ),
+            (
+                "/home/me/.cargo/registry/src/x",
+                Target::Entry,
+                folder("/home/me/.cargo/registry"),
+            ),
+            (
+                "/home/me/work/.git/objects/ab",
+                Target::NewFolder,
+                folder("/home/me/work/.git"),
+            ),
             ("/home/me/.config/perch/config.toml", Target::Entry, None),
             ("/home/me", Target::Entry, None),
         ];
         for (path, target, grant) in table {
-            assert_eq!(narrowest(&profile(), Path::new(path), target), grant, "{path}");
+            assert_eq!(
+                narrowest(&profile(), Path::new(path), target),
+                grant,
+                "{path}"
+            );
         }
     }
 

@@ -24,8 +24,9 @@ impl Destination {
                 url::Host::Ipv4(address) => address.into(),
                 url::Host::Ipv6(address) => address.into(),
                 url::Host::Domain(host) => {
-                    let is_name =
-                        host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+                    let is_name = host
+                        .bytes()
+                        .all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
                     return (is_name && host.len() <= 253).then_some(Self { host, port });
                 }
             },
@@ -34,8 +35,11 @@ impl Destination {
     }
 
     pub fn at(address: IpAddr, port: u16) -> Self {
-        let host =
-            if is_loopback(address) { "localhost".to_owned() } else { address.to_canonical().to_string() };
+        let host = if is_loopback(address) {
+            "localhost".to_owned()
+        } else {
+            address.to_canonical().to_string()
+        };
         Self { host, port }
     }
 
@@ -48,13 +52,22 @@ impl Destination {
     }
 
     pub fn rule(&self) -> Rule {
-        if self.is_private() { Rule::PrivateAddress } else { Rule::HostNotAllowed }
+        if self.is_private() {
+            Rule::PrivateAddress
+        } else {
+            Rule::HostNotAllowed
+        }
     }
 
     /// A name on the web's two ports is one site; anything else is one service.
     pub fn narrowest_grant(&self) -> Grant {
-        let is_site = matches!(self.port, 80 | 443) && !self.is_private() && !self.host.contains(':');
-        Grant::Host(if is_site { self.host.clone() } else { self.to_string() })
+        let is_site =
+            matches!(self.port, 80 | 443) && !self.is_private() && !self.host.contains(':');
+        Grant::Host(if is_site {
+            self.host.clone()
+        } else {
+            self.to_string()
+        })
     }
 
     pub fn is_allowed_by(&self, patterns: &[String]) -> bool {
@@ -79,14 +92,22 @@ impl Destination {
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+        if host.contains(':') {
+            write!(f, "[{host}]:{port}")
+        } else {
+            write!(f, "{host}:{port}")
+        }
     }
 }
 
 /// Splits `host:port`, and leaves a bare IPv6 address whole.
 pub fn split_port(authority: &str) -> (&str, Option<u16>) {
-    let split = authority.rsplit_once(':').filter(|(host, _)| !host.contains(':') || host.ends_with(']'));
-    split.and_then(|(host, port)| Some((host, Some(port.parse().ok()?)))).unwrap_or((authority, None))
+    let split = authority
+        .rsplit_once(':')
+        .filter(|(host, _)| !host.contains(':') || host.ends_with(']'));
+    split
+        .and_then(|(host, port)| Some((host, Some(port.parse().ok()?))))
+        .unwrap_or((authority, None))
 }
 
 /// Connecting to the unspecified address reaches this machine too.
@@ -98,7 +119,9 @@ pub fn is_private(address: IpAddr) -> bool {
     is_loopback(address)
         || match address.to_canonical() {
             IpAddr::V4(v4) => {
-                v4.is_private() || v4.is_link_local() || matches!(v4.octets(), [0, ..] | [100, 64..128, ..])
+                v4.is_private()
+                    || v4.is_link_local()
+                    || matches!(v4.octets(), [0, ..] | [100, 64..128, ..])
             }
             IpAddr::V6(v6) => v6.is_unique_local() || v6.is_unicast_link_local(),
         }
@@ -125,7 +148,11 @@ mod tests {
         ];
         for (pattern, host, port, allowed) in table {
             let destination = Destination::new(host, port).unwrap();
-            assert_eq!(destination.is_allowed_by(&[pattern.to_owned()]), allowed, "{pattern} {host}");
+            assert_eq!(
+                destination.is_allowed_by(&[pattern.to_owned()]),
+                allowed,
+                "{pattern} {host}"
+            );
         }
         assert_eq!(Destination::new("*.example.org", 80), None);
     }

@@ -7,12 +7,20 @@ use crate::os::absolute;
 use crate::protocol::receipt::{Certainty, Denial, Operation, Outcome, Receipt, Rule};
 use crate::protocol::sandbox::{Confinement, Profile};
 
-const NETWORK_ERRORS: [&str; 3] =
-    ["network is unreachable", "temporary failure in name resolution", "could not resolve host"];
+const NETWORK_ERRORS: [&str; 3] = [
+    "network is unreachable",
+    "temporary failure in name resolution",
+    "could not resolve host",
+];
 
 /// An error counts only when it names a path that the profile does refuse, so that a command
 /// can't raise a receipt by printing "permission denied".
-pub fn denial(output: &str, cwd: &Path, profile: &Profile, confinement: Confinement) -> Option<Receipt> {
+pub fn denial(
+    output: &str,
+    cwd: &Path,
+    profile: &Profile,
+    confinement: Confinement,
+) -> Option<Receipt> {
     let found = output.lines().rev().take(200).find_map(|line| {
         let lower = line.to_lowercase();
         if NETWORK_ERRORS.iter().any(|error| lower.contains(error)) {
@@ -31,37 +39,49 @@ pub fn denial(output: &str, cwd: &Path, profile: &Profile, confinement: Confinem
         } else {
             "permission denied"
         });
-        named_paths(line).map(|name| absolute(cwd, name)).find_map(|path| {
-            let (operation, rule) = match profile.check_read(&path) {
-                Err(rule) if is_refused => (Operation::Read, rule),
-                // These two answer a write with the same error as a read.
-                _ if is_read_only || (is_refused && confinement != Confinement::Namespaces) => {
-                    (Operation::Write, profile.check_write(&path).err()?)
-                }
-                _ => return None,
-            };
-            let target = if lower.contains("create directory") { Target::NewFolder } else { Target::Entry };
-            let grant = grants::narrowest(profile, &path, target);
-            Some(Denial {
-                operation,
-                target: path.to_string_lossy().into_owned(),
-                program: None,
-                rule,
-                grant,
+        named_paths(line)
+            .map(|name| absolute(cwd, name))
+            .find_map(|path| {
+                let (operation, rule) = match profile.check_read(&path) {
+                    Err(rule) if is_refused => (Operation::Read, rule),
+                    // These two answer a write with the same error as a read.
+                    _ if is_read_only || (is_refused && confinement != Confinement::Namespaces) => {
+                        (Operation::Write, profile.check_write(&path).err()?)
+                    }
+                    _ => return None,
+                };
+                let target = if lower.contains("create directory") {
+                    Target::NewFolder
+                } else {
+                    Target::Entry
+                };
+                let grant = grants::narrowest(profile, &path, target);
+                Some(Denial {
+                    operation,
+                    target: path.to_string_lossy().into_owned(),
+                    program: None,
+                    rule,
+                    grant,
+                })
             })
-        })
     });
     Some(Receipt::new(found?, Certainty::Inferred, Outcome::Refused))
 }
 
 /// What is quoted in the line, or else the field before the error, as in `tee: PATH: error`.
 fn named_paths(line: &str) -> impl Iterator<Item = &str> {
-    let quoted: Vec<&str> = line.split(['\'', '"', '‘', '’', '`']).skip(1).step_by(2).collect();
+    let quoted: Vec<&str> = line
+        .split(['\'', '"', '‘', '’', '`'])
+        .skip(1)
+        .step_by(2)
+        .collect();
     let fields: Vec<&str> = line.split(": ").collect();
     let plain = match fields[..] {
         // zsh puts the path last.
         [_, .., error, path]
-            if ["read-only", "permission", "operation not"].iter().any(|start| error.starts_with(start)) =>
+            if ["read-only", "permission", "operation not"]
+                .iter()
+                .any(|start| error.starts_with(start)) =>
         {
             Some(path)
         }
@@ -69,7 +89,11 @@ fn named_paths(line: &str) -> impl Iterator<Item = &str> {
         _ => None,
     };
     let plain = plain.filter(|_| quoted.is_empty());
-    quoted.into_iter().rev().chain(plain).filter(|name| !name.is_empty())
+    quoted
+        .into_iter()
+        .rev()
+        .chain(plain)
+        .filter(|name| !name.is_empty())
 }
 
 #[cfg(test)]
@@ -80,19 +104,43 @@ mod tests {
     #[test]
     fn only_an_error_about_a_refused_path_is_a_denial() {
         let table = [
-            ("tee: /home/me/.bashrc: Read-only file system", Some("write /home/me/.bashrc")),
-            ("bash: line 1: ../x: Read-only file system", Some("write /home/me/x")),
+            (
+                "tee: /home/me/.bashrc: Read-only file system",
+                Some("write /home/me/.bashrc"),
+            ),
+            (
+                "bash: line 1: ../x: Read-only file system",
+                Some("write /home/me/x"),
+            ),
             ("zsh:1: read-only file system: /srv/x", Some("write /srv/x")),
-            ("sh: 1: cannot create /srv/x: Read-only file system", Some("write /srv/x")),
-            ("OSError: [Errno 30] Read-only file system: '/srv/a b'", Some("write /srv/a b")),
-            ("cat: secret/env: Permission denied", Some("read /home/me/work/secret/env")),
+            (
+                "sh: 1: cannot create /srv/x: Read-only file system",
+                Some("write /srv/x"),
+            ),
+            (
+                "OSError: [Errno 30] Read-only file system: '/srv/a b'",
+                Some("write /srv/a b"),
+            ),
+            (
+                "cat: secret/env: Permission denied",
+                Some("read /home/me/work/secret/env"),
+            ),
             ("cat: locked: Permission denied", None),
             ("permission denied", None),
             ("/opt/sandbox/x: not found", None),
         ];
         for (output, action) in table {
-            let receipt = denial(output, Path::new("/home/me/work"), &profile(), Confinement::Namespaces);
-            assert_eq!(receipt.map(|receipt| receipt.denial.action()).as_deref(), action, "{output}");
+            let receipt = denial(
+                output,
+                Path::new("/home/me/work"),
+                &profile(),
+                Confinement::Namespaces,
+            );
+            assert_eq!(
+                receipt.map(|receipt| receipt.denial.action()).as_deref(),
+                action,
+                "{output}"
+            );
         }
     }
 }

@@ -4,33 +4,51 @@ use super::script::Simple;
 
 /// No argument makes these write or run anything.
 const WITH_ANY_ARGUMENTS: [&str; 28] = [
-    "basename", "cat", "cd", "cmp", "comm", "cut", "df", "diff", "dirname", "du", "echo", "false", "grep",
-    "head", "id", "ls", "nl", "pwd", "readlink", "realpath", "seq", "stat", "tail", "tr", "true", "uname",
-    "wc", "which",
+    "basename", "cat", "cd", "cmp", "comm", "cut", "df", "diff", "dirname", "du", "echo", "false",
+    "grep", "head", "id", "ls", "nl", "pwd", "readlink", "realpath", "seq", "stat", "tail", "tr",
+    "true", "uname", "wc", "which",
 ];
 
-const GIT_READERS: [&str; 7] = ["status", "log", "diff", "show", "blame", "ls-files", "rev-parse"];
+const GIT_READERS: [&str; 7] = [
+    "status",
+    "log",
+    "diff",
+    "show",
+    "blame",
+    "ls-files",
+    "rev-parse",
+];
 
 pub fn is_read_only(command: &Simple) -> bool {
-    let Some((program, arguments)) = command.words.split_first() else { return false };
+    let Some((program, arguments)) = command.words.split_first() else {
+        return false;
+    };
     if WITH_ANY_ARGUMENTS.contains(&program.as_str()) {
         return true;
     }
-    let none_start_with =
-        |starts: &[&str]| !arguments.iter().any(|word| starts.iter().any(|start| word.starts_with(start)));
+    let none_start_with = |starts: &[&str]| {
+        !arguments
+            .iter()
+            .any(|word| starts.iter().any(|start| word.starts_with(start)))
+    };
     let is_option = |word: &String| word.starts_with('-');
     // A glob could expand to one of the options below.
     !command.has_unknown_words
         && match (program.as_str(), arguments) {
             ("rg", _) => none_start_with(&["--pre", "--hostname-bin"]),
             ("find", _) => none_start_with(&["-exec", "-ok", "-delete", "-fprint", "-fls"]),
-            ("sort", _) => !arguments.iter().any(|word| is_option(word) && word.contains('o')),
-            ("uniq", _) => arguments.iter().all(|word| is_option(word) && word.len() > 1 && word != "--"),
+            ("sort", _) => !arguments
+                .iter()
+                .any(|word| is_option(word) && word.contains('o')),
+            ("uniq", _) => arguments
+                .iter()
+                .all(|word| is_option(word) && word.len() > 1 && word != "--"),
             ("sed", [quiet, script, files @ ..]) => {
                 quiet == "-n" && prints_lines(script) && !files.iter().any(is_option)
             }
             ("git", [verb, ..]) => {
-                GIT_READERS.contains(&verb.as_str()) && none_start_with(&["--ou", "--ext", "--textc"])
+                GIT_READERS.contains(&verb.as_str())
+                    && none_start_with(&["--ou", "--ext", "--textc"])
             }
             _ => false,
         }
@@ -38,5 +56,7 @@ pub fn is_read_only(command: &Simple) -> bool {
 
 /// `10,20p`.
 fn prints_lines(script: &str) -> bool {
-    script.strip_suffix('p').is_some_and(|range| range.chars().all(|c| c.is_ascii_digit() || c == ','))
+    script
+        .strip_suffix('p')
+        .is_some_and(|range| range.chars().all(|c| c.is_ascii_digit() || c == ','))
 }

@@ -39,9 +39,12 @@ impl Judge<'_> {
     pub fn rule_on(&self, source: &str, route: Route, proposal: &[String]) -> Ruling {
         let script = script::parse(source);
         let matching = |prefixes: &[Prefix]| {
-            let found = prefixes
-                .iter()
-                .find(|prefix| script.commands.iter().any(|command| may_run(command, &prefix.0)));
+            let found = prefixes.iter().find(|prefix| {
+                script
+                    .commands
+                    .iter()
+                    .any(|command| may_run(command, &prefix.0))
+            });
             found.map(|prefix| CommandMatch::Prefix(prefix.0.clone()))
         };
         if let Some(rule) = matching(&self.rules.forbid) {
@@ -52,7 +55,11 @@ impl Judge<'_> {
         }
         let has_strict_rules = !self.rules.forbid.is_empty() || !self.rules.ask.is_empty();
         if has_strict_rules
-            && (!script.is_parsed || script.commands.iter().any(|command| command.words.is_empty()))
+            && (!script.is_parsed
+                || script
+                    .commands
+                    .iter()
+                    .any(|command| command.words.is_empty()))
         {
             return Ruling::Ask(
                 "The command can't be read well enough to check it against your rules.".to_owned(),
@@ -62,8 +69,14 @@ impl Judge<'_> {
         if self.remembered(route).any(|allowed| *allowed == whole) {
             return Ruling::Allowed;
         }
-        let unknown = script.commands.iter().filter(|command| !self.allows(command, route));
-        match unknown.map(|command| self.to_remember(command, route, proposal)).collect::<Option<Vec<_>>>() {
+        let unknown = script
+            .commands
+            .iter()
+            .filter(|command| !self.allows(command, route));
+        match unknown
+            .map(|command| self.to_remember(command, route, proposal))
+            .collect::<Option<Vec<_>>>()
+        {
             Some(prefixes) if script.is_plain && prefixes.is_empty() => Ruling::Allowed,
             Some(mut prefixes) if script.is_plain => {
                 prefixes.dedup();
@@ -74,11 +87,13 @@ impl Judge<'_> {
     }
 
     fn remembered(&self, route: Route) -> impl Iterator<Item = &CommandMatch> {
-        self.permissions.iter().filter_map(move |permission| match permission {
-            Permission::Escalate(allowed) => Some(allowed),
-            Permission::Run(allowed) if route == Route::Sandboxed => Some(allowed),
-            _ => None,
-        })
+        self.permissions
+            .iter()
+            .filter_map(move |permission| match permission {
+                Permission::Escalate(allowed) => Some(allowed),
+                Permission::Run(allowed) if route == Route::Sandboxed => Some(allowed),
+                _ => None,
+            })
     }
 
     fn allows(&self, command: &Simple, route: Route) -> bool {
@@ -92,8 +107,16 @@ impl Judge<'_> {
     }
 
     /// The prefix that stands for this command, if one safely can.
-    fn to_remember(&self, command: &Simple, route: Route, proposal: &[String]) -> Option<CommandMatch> {
-        let program = command.words.first().filter(|program| !(self.is_planted)(program))?;
+    fn to_remember(
+        &self,
+        command: &Simple,
+        route: Route,
+        proposal: &[String],
+    ) -> Option<CommandMatch> {
+        let program = command
+            .words
+            .first()
+            .filter(|program| !(self.is_planted)(program))?;
         let is_verb = |word: &String| {
             word.starts_with(|c: char| c.is_ascii_lowercase())
                 && word.chars().all(|c| c.is_ascii_lowercase() || c == '-')
@@ -120,7 +143,10 @@ fn may_run(command: &Simple, prefix: &[String]) -> bool {
         }
         _ => false,
     };
-    let is_launcher = command.words.first().is_some_and(|program| LAUNCHERS.contains(&base_name(program)));
+    let is_launcher = command
+        .words
+        .first()
+        .is_some_and(|program| LAUNCHERS.contains(&base_name(program)));
     starts_at(0) || (is_launcher && (1..command.words.len()).any(starts_at))
 }
 
@@ -144,11 +170,12 @@ mod tests {
         )
         .unwrap();
         let permissions = [Permission::Escalate(prefix("docker ps"))];
-        Judge { rules: &rules, permissions: &permissions, is_planted: &|name| name == "head" }.rule_on(
-            source,
-            route,
-            &[],
-        )
+        Judge {
+            rules: &rules,
+            permissions: &permissions,
+            is_planted: &|name| name == "head",
+        }
+        .rule_on(source, route, &[])
     }
 
     #[test]
@@ -159,19 +186,35 @@ mod tests {
             "sed -n 1,5p a",
             "docker ps",
         ] {
-            assert_eq!(ruling(allowed, Route::Sandboxed), Ruling::Allowed, "{allowed}");
+            assert_eq!(
+                ruling(allowed, Route::Sandboxed),
+                Ruling::Allowed,
+                "{allowed}"
+            );
         }
         assert_eq!(
             ruling("git diff; cargo test -q", Route::Sandboxed),
             Ruling::Unknown(vec![prefix("cargo test")])
         );
-        assert_eq!(ruling("./cat A", Route::Sandboxed), Ruling::Unknown(vec![prefix("./cat")]));
+        assert_eq!(
+            ruling("./cat A", Route::Sandboxed),
+            Ruling::Unknown(vec![prefix("./cat")])
+        );
         for asked in ["make && git push", "echo 'unclosed", "$TOOL x"] {
-            assert!(matches!(ruling(asked, Route::Sandboxed), Ruling::Ask(_)), "{asked}");
+            assert!(
+                matches!(ruling(asked, Route::Sandboxed), Ruling::Ask(_)),
+                "{asked}"
+            );
         }
-        for forbidden in ["git push --force", "echo $(/bin/shred a)", "for f in *; do sudo 'shred' $f; done"]
-        {
-            assert!(matches!(ruling(forbidden, Route::Sandboxed), Ruling::Forbidden(_)), "{forbidden}");
+        for forbidden in [
+            "git push --force",
+            "echo $(/bin/shred a)",
+            "for f in *; do sudo 'shred' $f; done",
+        ] {
+            assert!(
+                matches!(ruling(forbidden, Route::Sandboxed), Ruling::Forbidden(_)),
+                "{forbidden}"
+            );
         }
     }
 
@@ -192,7 +235,10 @@ mod tests {
             "echo \"`touch a`\"",
         ];
         for script in scripts {
-            assert!(matches!(ruling(script, Route::Sandboxed), Ruling::Unknown(_)), "{script}");
+            assert!(
+                matches!(ruling(script, Route::Sandboxed), Ruling::Unknown(_)),
+                "{script}"
+            );
         }
     }
 

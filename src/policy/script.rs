@@ -26,14 +26,24 @@ pub struct Simple {
 
 pub fn parse(source: &str) -> Script {
     let mut parser = Parser::new();
-    let readable =
-        source.len() <= MAX_SCRIPT_BYTES && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
-    let Some(tree) = readable.then(|| parser.parse(source, None)).flatten() else { return Script::default() };
+    let readable = source.len() <= MAX_SCRIPT_BYTES
+        && parser
+            .set_language(&tree_sitter_bash::LANGUAGE.into())
+            .is_ok();
+    let Some(tree) = readable.then(|| parser.parse(source, None)).flatten() else {
+        return Script::default();
+    };
     let is_parsed = !tree.root_node().has_error();
     // The grammar and the shell disagree on where a word ends around these.
-    let splits_alike =
-        !source.contains("\\\n") && !source.chars().any(|c| c.is_whitespace() && !" \t\n".contains(c));
-    let mut script = Script { commands: Vec::new(), is_plain: is_parsed && splits_alike, is_parsed };
+    let splits_alike = !source.contains("\\\n")
+        && !source
+            .chars()
+            .any(|c| c.is_whitespace() && !" \t\n".contains(c));
+    let mut script = Script {
+        commands: Vec::new(),
+        is_plain: is_parsed && splits_alike,
+        is_parsed,
+    };
     let mut pending = vec![tree.root_node()];
     while let Some(node) = pending.pop() {
         script.is_plain &= is_plain(node, source);
@@ -67,9 +77,21 @@ fn is_plain(node: Node, source: &str) -> bool {
         | "special_variable_name" => true,
         "file_redirect" => {
             let text: String = source[node.byte_range()].split_whitespace().collect();
-            ["2>&1", "1>&2", ">&2", ">/dev/null", "1>/dev/null", "2>/dev/null", "&>/dev/null", "</dev/null"]
-                .contains(&text.as_str())
-                && node.children_by_field_name("destination", &mut node.walk()).count() == 1
+            [
+                "2>&1",
+                "1>&2",
+                ">&2",
+                ">/dev/null",
+                "1>/dev/null",
+                "2>/dev/null",
+                "&>/dev/null",
+                "</dev/null",
+            ]
+            .contains(&text.as_str())
+                && node
+                    .children_by_field_name("destination", &mut node.walk())
+                    .count()
+                    == 1
         }
         _ => false,
     }
@@ -79,10 +101,18 @@ fn simple(command: Node, source: &str) -> Simple {
     let mut cursor = command.walk();
     let name = command.child_by_field_name("name");
     let mut simple = Simple::default();
-    for word in name.into_iter().chain(command.children_by_field_name("argument", &mut cursor)) {
+    for word in name
+        .into_iter()
+        .chain(command.children_by_field_name("argument", &mut cursor))
+    {
         match literal(&source[word.byte_range()]) {
             Some(word) => simple.words.push(word),
-            None => return Simple { has_unknown_words: true, ..simple },
+            None => {
+                return Simple {
+                    has_unknown_words: true,
+                    ..simple
+                };
+            }
         }
     }
     simple
@@ -102,5 +132,7 @@ fn literal(word: &str) -> Option<String> {
             _ => {}
         }
     }
-    <[String; 1]>::try_from(shlex::split(word)?).ok().map(|[word]| word)
+    <[String; 1]>::try_from(shlex::split(word)?)
+        .ok()
+        .map(|[word]| word)
 }

@@ -7,7 +7,9 @@ use crate::protocol::sandbox::{Access, Profile, Zone};
 
 /// Whether a path means something else inside the sandbox than outside.
 pub fn is_kernel_folder(path: &Path) -> bool {
-    ["/dev", "/proc", "/sys"].iter().any(|folder| path.starts_with(folder))
+    ["/dev", "/proc", "/sys"]
+        .iter()
+        .any(|folder| path.starts_with(folder))
 }
 
 impl Profile {
@@ -17,7 +19,13 @@ impl Profile {
             Access::WritableFile => path == zone.path,
             _ => path.starts_with(&zone.path),
         };
-        let rank = |zone: &&Zone| (zone.access.is_hidden(), zone.path.as_os_str().len(), zone.access);
+        let rank = |zone: &&Zone| {
+            (
+                zone.access.is_hidden(),
+                zone.path.as_os_str().len(),
+                zone.access,
+            )
+        };
         self.zones.iter().filter(holds).max_by_key(rank)
     }
 
@@ -36,7 +44,10 @@ impl Profile {
     pub fn check_move(&self, path: &Path) -> Result<(), Rule> {
         self.check_write(path)?;
         let below = self.zones.iter().filter(|zone| zone.path.starts_with(path));
-        below.map(|zone| self.check_write(&zone.path)).find(Result::is_err).unwrap_or(Ok(()))
+        below
+            .map(|zone| self.check_write(&zone.path))
+            .find(Result::is_err)
+            .unwrap_or(Ok(()))
     }
 
     pub fn check_read(&self, path: &Path) -> Result<(), Rule> {
@@ -51,11 +62,17 @@ impl Profile {
     }
 
     pub fn paths(&self, access: Access) -> impl Iterator<Item = &Path> {
-        self.zones.iter().filter(move |zone| zone.access == access).map(|zone| zone.path.as_path())
+        self.zones
+            .iter()
+            .filter(move |zone| zone.access == access)
+            .map(|zone| zone.path.as_path())
     }
 
     pub fn add_zone(&mut self, path: impl AsRef<Path>, access: Access) {
-        let zone = Zone { path: path.as_ref().to_owned(), access };
+        let zone = Zone {
+            path: path.as_ref().to_owned(),
+            access,
+        };
         if !self.zones.contains(&zone) {
             self.zones.push(zone);
         }
@@ -68,7 +85,10 @@ impl Profile {
             Grant::Folder(path) => (path, Access::Writable),
             Grant::File(path) => (path, Access::WritableFile),
         };
-        if matches!(self.check_write(path), Ok(()) | Err(Rule::GitFolder | Rule::OutsideWritableRoots)) {
+        if matches!(
+            self.check_write(path),
+            Ok(()) | Err(Rule::GitFolder | Rule::OutsideWritableRoots)
+        ) {
             self.add_zone(path, access);
         }
     }
@@ -87,8 +107,18 @@ pub(super) mod tests {
             ("/home/me/.config/perch", Access::Settings),
             ("/home/me/.local/state/perch", Access::State),
         ];
-        let zones = zones.map(|(path, access)| Zone { path: path.into(), access }).into();
-        Profile { zones, allow_hosts: Vec::new(), on_denial: OnDenial::Ask, home: "/home/me".into() }
+        let zones = zones
+            .map(|(path, access)| Zone {
+                path: path.into(),
+                access,
+            })
+            .into();
+        Profile {
+            zones,
+            allow_hosts: Vec::new(),
+            on_denial: OnDenial::Ask,
+            home: "/home/me".into(),
+        }
     }
 
     #[test]
@@ -97,18 +127,34 @@ pub(super) mod tests {
         assert_eq!(write("/home/me/work/.gitignore"), Ok(()));
         assert_eq!(write("/home/me/work/.git/config"), Err(Rule::GitFolder));
         assert_eq!(write("/home/me/work2/a"), Err(Rule::OutsideWritableRoots));
-        assert_eq!(profile().check_move(Path::new("/home/me/work/secret")), Err(Rule::DenyRead));
+        assert_eq!(
+            profile().check_move(Path::new("/home/me/work/secret")),
+            Err(Rule::DenyRead)
+        );
     }
 
     #[test]
     fn no_grant_opens_perchs_own_files() {
         let mut profile = profile();
-        for folder in [".config", ".config/perch/skills", ".local", ".local/state/perch/run", "work/.git"] {
+        for folder in [
+            ".config",
+            ".config/perch/skills",
+            ".local",
+            ".local/state/perch/run",
+            "work/.git",
+        ] {
             profile.add_grant(&Grant::Folder(Path::new("/home/me").join(folder)));
         }
         let write = |path: &str| profile.check_write(&Path::new("/home/me").join(path));
-        assert_eq!((write(".config/git/config"), write("work/.git/index")), (Ok(()), Ok(())));
-        for own in [".config/perch/config.toml", ".config/perch/skills/a", ".local/state/perch/run/a"] {
+        assert_eq!(
+            (write(".config/git/config"), write("work/.git/index")),
+            (Ok(()), Ok(()))
+        );
+        for own in [
+            ".config/perch/config.toml",
+            ".config/perch/skills/a",
+            ".local/state/perch/run/a",
+        ] {
             assert_eq!(write(own), Err(Rule::PerchState));
         }
     }

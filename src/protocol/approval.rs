@@ -95,7 +95,11 @@ pub enum Decider {
 
 impl Verdict {
     pub fn refused_by(by: Decider) -> Self {
-        Self { answer: Answer::No, by, message: None }
+        Self {
+            answer: Answer::No,
+            by,
+            message: None,
+        }
     }
 }
 
@@ -111,7 +115,9 @@ impl std::fmt::Display for Verdict {
             (Decider::Person, Answer::Conversation) => "Allowed for this conversation",
             (Decider::Person, Answer::Project) => "Allowed for this project",
         })?;
-        self.message.iter().try_for_each(|message| write!(f, ": {message}"))
+        self.message
+            .iter()
+            .try_for_each(|message| write!(f, ": {message}"))
     }
 }
 

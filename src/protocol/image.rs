@@ -12,7 +12,12 @@ use serde::{Deserialize, Serialize};
 const MAX_SIDE_PIXELS: u32 = 2000;
 /// 5 MB once it is encoded, which is the least that a hosted API takes.
 const MAX_SENT_BYTES: usize = 3750 << 10;
-const FORMATS: [ImageFormat; 4] = [ImageFormat::Png, ImageFormat::Jpeg, ImageFormat::Gif, ImageFormat::WebP];
+const FORMATS: [ImageFormat; 4] = [
+    ImageFormat::Png,
+    ImageFormat::Jpeg,
+    ImageFormat::Gif,
+    ImageFormat::WebP,
+];
 
 #[derive(Debug, Clone, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Image {
@@ -33,24 +38,31 @@ impl Image {
         let format = format_of(bytes).context("it is not a PNG, JPEG, GIF or WebP image");
         let reader = |format| ImageReader::with_format(Cursor::new(bytes), format);
         // A header that can't be read here is left to the server to judge.
-        let (width, height) =
-            format_of(bytes).and_then(|format| reader(format).into_dimensions().ok()).unwrap_or_default();
+        let (width, height) = format_of(bytes)
+            .and_then(|format| reader(format).into_dimensions().ok())
+            .unwrap_or_default();
         if width.max(height) <= MAX_SIDE_PIXELS && bytes.len() <= MAX_SENT_BYTES {
             return Ok(Self::encoded(format?, bytes));
         }
-        format
-            .and_then(|format| scaled(reader(format)))
-            .context("it is past the limit of 3750 KiB or 2000 pixels a side, and can't be scaled down")
+        format.and_then(|format| scaled(reader(format))).context(
+            "it is past the limit of 3750 KiB or 2000 pixels a side, and can't be scaled down",
+        )
     }
 
     pub fn from_base64(encoded: &str) -> Result<Self> {
         let bytes = STANDARD.decode(encoded)?;
-        ensure!(bytes.len() as u64 <= Self::MAX_FILE_BYTES, "it is larger than the limit of 16 MiB");
+        ensure!(
+            bytes.len() as u64 <= Self::MAX_FILE_BYTES,
+            "it is larger than the limit of 16 MiB"
+        );
         Self::from_bytes(&bytes)
     }
 
     fn encoded(format: ImageFormat, bytes: &[u8]) -> Self {
-        Self { media_type: format.to_mime_type().to_owned(), base64: STANDARD.encode(bytes) }
+        Self {
+            media_type: format.to_mime_type().to_owned(),
+            base64: STANDARD.encode(bytes),
+        }
     }
 
     pub fn data_url(&self) -> String {
@@ -59,7 +71,9 @@ impl Image {
 }
 
 fn format_of(bytes: &[u8]) -> Option<ImageFormat> {
-    image::guess_format(bytes).ok().filter(|format| FORMATS.contains(format))
+    image::guess_format(bytes)
+        .ok()
+        .filter(|format| FORMATS.contains(format))
 }
 
 fn scaled(reader: ImageReader<Cursor<&[u8]>>) -> Result<Image> {

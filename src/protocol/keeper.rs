@@ -76,7 +76,10 @@ pub enum ToKeeper {
 impl ToKeeper {
     /// Whether it sets what a connection is sent, and does nothing to the session.
     pub fn holds_for_connection(&self) -> bool {
-        matches!(self, Self::Subscribe { .. } | Self::Watch { .. } | Self::Attach { .. } | Self::Observe)
+        matches!(
+            self,
+            Self::Subscribe { .. } | Self::Watch { .. } | Self::Attach { .. } | Self::Observe
+        )
     }
 }
 

@@ -60,7 +60,10 @@ pub struct ToolResult {
 
 impl From<String> for Message {
     fn from(text: String) -> Self {
-        Self { text, images: Vec::new() }
+        Self {
+            text,
+            images: Vec::new(),
+        }
     }
 }
 

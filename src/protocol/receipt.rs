@@ -112,7 +112,13 @@ pub enum Gate {
 
 impl Receipt {
     pub fn new(denial: Denial, certainty: Certainty, outcome: Outcome) -> Self {
-        Self { denial, certainty, outcome, count: 1, retry: None }
+        Self {
+            denial,
+            certainty,
+            outcome,
+            count: 1,
+            retry: None,
+        }
     }
 
     pub fn is_denial(&self) -> bool {
@@ -123,14 +129,23 @@ impl Receipt {
     pub fn headline(&self) -> (String, String) {
         let Denial { program, rule, .. } = &self.denial;
         let verdict = if self.is_denial() { "denied" } else { "held" };
-        let by = program.as_ref().map(|name| format!("by {}; ", one_line(name, 40)));
+        let by = program
+            .as_ref()
+            .map(|name| format!("by {}; ", one_line(name, 40)));
         let certainty = match self.certainty {
             Certainty::Confirmed => "confirmed",
             Certainty::Inferred => "inferred",
         };
         let more = (self.count > 1).then(|| format!(", and {} more like it", self.count - 1));
-        let (action, by, more) = (self.denial.action(), by.unwrap_or_default(), more.unwrap_or_default());
-        (format!("Sandbox {verdict}: {action}"), format!(" ({by}{rule}; {certainty}){more}"))
+        let (action, by, more) = (
+            self.denial.action(),
+            by.unwrap_or_default(),
+            more.unwrap_or_default(),
+        );
+        (
+            format!("Sandbox {verdict}: {action}"),
+            format!(" ({by}{rule}; {certainty}){more}"),
+        )
     }
 
     /// The words that both the person and the model read. The first line stands alone.

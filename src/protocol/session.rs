@@ -197,9 +197,9 @@ impl Status {
 
 impl Changes {
     pub fn git_warnings(&self) -> impl Iterator<Item = String> {
-        self.git_controls
-            .iter()
-            .map(|path| format!("Changed {path}, which can make git run a program outside the sandbox."))
+        self.git_controls.iter().map(|path| {
+            format!("Changed {path}, which can make git run a program outside the sandbox.")
+        })
     }
 }
 
@@ -236,7 +236,10 @@ impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let number = self.number;
         if self.published {
-            write!(f, "Listening on port {number}, published at localhost:{number}")
+            write!(
+                f,
+                "Listening on port {number}, published at localhost:{number}"
+            )
         } else {
             write!(
                 f,

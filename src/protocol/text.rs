@@ -25,7 +25,11 @@ fn is_invisible(c: char) -> bool {
 
 /// [`visible`] on a single line of at most `max_chars`.
 pub fn one_line(text: &str, max_chars: usize) -> String {
-    let start: String = text.trim().chars().take(max_chars.saturating_add(1)).collect();
+    let start: String = text
+        .trim()
+        .chars()
+        .take(max_chars.saturating_add(1))
+        .collect();
     let line = visible(&start).replace('\n', "⏎").replace('\t', " ");
     if line.chars().count() <= max_chars {
         return line;
@@ -43,7 +47,11 @@ pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
     let plain = serde_json::to_string(value)?;
     let mut safe = String::with_capacity(plain.len());
     for c in plain.chars() {
-        if c.is_control() { safe += &format!("\\u{:04x}", c as u32) } else { safe.push(c) }
+        if c.is_control() {
+            safe += &format!("\\u{:04x}", c as u32)
+        } else {
+            safe.push(c)
+        }
     }
     Ok(safe)
 }
@@ -80,7 +88,12 @@ pub fn clipped(whole: &str, max_bytes: usize) -> String {
 
 pub fn capitalized(text: &str) -> String {
     let mut chars = text.chars();
-    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
+    chars
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(chars)
+        .collect()
 }
 
 /// "1 file", "2 files".
@@ -121,5 +134,8 @@ mod tests {
 
 #[test]
 fn a_line_is_cut_between_graphemes() {
-    assert_eq!(["abcde", "abcdef", "abce\u{301}f"].map(|text| one_line(text, 5)), ["abcde", "abcd…", "abc…"]);
+    assert_eq!(
+        ["abcde", "abcdef", "abce\u{301}f"].map(|text| one_line(text, 5)),
+        ["abcde", "abcd…", "abc…"]
+    );
 }

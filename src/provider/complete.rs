@@ -5,7 +5,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::failure::Wait;
-use super::{Completion, Ending, Failure, Model, Progress, Prompt, Provider, Target, habits, replay};
+use super::{
+    Completion, Ending, Failure, Model, Progress, Prompt, Provider, Target, habits, replay,
+};
 use crate::config::Reasoning;
 use crate::protocol::model::{Habit, Replay};
 use crate::protocol::text::duration;
@@ -37,7 +39,9 @@ impl Provider {
                 Err(Failure::Rejected(rejection)) => {
                     let guess = habits::shown_by(&rejection, &body, &habits)
                         .filter(|_| guesses.len() < MAX_NEW_HABITS);
-                    let Some(habit) = guess else { return Err(Failure::Rejected(rejection)) };
+                    let Some(habit) = guess else {
+                        return Err(Failure::Rejected(rejection));
+                    };
                     habits.push(habit.clone());
                     guesses.push((habit, rejection.message));
                 }
@@ -49,11 +53,13 @@ impl Provider {
             progress(Progress::Adapted { habit, why });
         }
         // What did not end well has blocks that are unsigned, or calls that will get no result.
-        completion.reply.replay = data.filter(|_| completion.ending == Ending::Complete).map(|data| Replay {
-            prefix: replay::is_bound_to_prefix(&model.name, &data).then_some(prefix),
-            origin: model.origin.clone(),
-            data,
-        });
+        completion.reply.replay =
+            data.filter(|_| completion.ending == Ending::Complete)
+                .map(|data| Replay {
+                    prefix: replay::is_bound_to_prefix(&model.name, &data).then_some(prefix),
+                    origin: model.origin.clone(),
+                    data,
+                });
         replay::make_ids_unique(&mut completion.reply, prompt.items);
         if let Some(usage) = &mut completion.usage {
             usage.cost_usd = self.cost(model, usage);
@@ -75,7 +81,10 @@ impl Provider {
                 .reasoning_effort
                 .as_deref()
                 .filter(|_| model.facts.reasoning != Some(Reasoning::None)),
-            output_limit: endpoint.models.get(&model.name).and_then(|set| set.max_output_tokens),
+            output_limit: endpoint
+                .models
+                .get(&model.name)
+                .and_then(|set| set.max_output_tokens),
             habits,
             replays,
         };
@@ -95,11 +104,22 @@ impl Provider {
         progress: &mut dyn FnMut(Progress),
     ) -> Result<(Completion, Option<Value>), Failure> {
         let server = &self.server;
-        let retries = server.endpoint.settings.max_retries.unwrap_or(DEFAULT_RETRIES);
+        let retries = server
+            .endpoint
+            .settings
+            .max_retries
+            .unwrap_or(DEFAULT_RETRIES);
         let mut failed = 0;
         loop {
             let attempt = async |key: Option<&str>| {
-                server.complete(body.to_string(), key, server.api.assembler(prompt.tools), progress).await
+                server
+                    .complete(
+                        body.to_string(),
+                        key,
+                        server.api.assembler(prompt.tools),
+                        progress,
+                    )
+                    .await
             };
             let (message, wait) = match server.with_key(attempt).await {
                 Err(Failure::Passing { message, wait }) if failed < retries => (message, wait),
@@ -107,12 +127,21 @@ impl Provider {
             };
             let wait = match wait {
                 Wait::AsAsked(wait) => wait,
-                Wait::Long => FIRST_LONG_WAIT.saturating_mul(3u32.saturating_pow(failed)).min(MAX_BACKOFF),
-                Wait::Short => FIRST_SHORT_WAIT.saturating_mul(2u32.saturating_pow(failed)).min(MAX_BACKOFF),
+                Wait::Long => FIRST_LONG_WAIT
+                    .saturating_mul(3u32.saturating_pow(failed))
+                    .min(MAX_BACKOFF),
+                Wait::Short => FIRST_SHORT_WAIT
+                    .saturating_mul(2u32.saturating_pow(failed))
+                    .min(MAX_BACKOFF),
             };
-            let (message, time) = (message.trim_end_matches('.'), duration(wait.as_millis() as u64));
+            let (message, time) = (
+                message.trim_end_matches('.'),
+                duration(wait.as_millis() as u64),
+            );
             if wait > MAX_ASKED_WAIT {
-                return Err(Failure::Fatal(format!("{message}; it asks for a wait of {time}")));
+                return Err(Failure::Fatal(format!(
+                    "{message}; it asks for a wait of {time}"
+                )));
             }
             failed += 1;
             progress(Progress::Retrying {

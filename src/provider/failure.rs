@@ -84,14 +84,19 @@ impl Rejection {
 
 impl Failure {
     pub(super) fn passing(message: impl Into<String>) -> Self {
-        Self::Passing { message: message.into(), wait: Wait::Short }
+        Self::Passing {
+            message: message.into(),
+            wait: Wait::Short,
+        }
     }
 
     pub(super) fn answered(status: u16, headers: &HeaderMap, body: &str) -> Self {
         let message = format!("the server answered {status}: {}", detail(body));
         match Self::judge(Some(status), message, body, retry_after(headers)) {
             Self::Passing { message, .. }
-                if headers.get("x-should-retry").is_some_and(|should| should == "false") =>
+                if headers
+                    .get("x-should-retry")
+                    .is_some_and(|should| should == "false") =>
             {
                 Self::Fatal(message)
             }
@@ -101,11 +106,25 @@ impl Failure {
 
     pub(super) fn in_stream(error: &Value) -> Self {
         let body = error.to_string();
-        let stated = captured(r#""(?:code|status_code|status)":"?([45][0-9][0-9])\b"#, &body);
-        let implied =
-            || KINDS.iter().find(|(_, kind)| captured(kind, &body).is_some()).map(|(status, _)| *status);
-        let status = stated.and_then(|found| found[1].parse().ok()).or_else(implied);
-        Self::judge(status, format!("the server reported: {}", detail(&body)), &body, None)
+        let stated = captured(
+            r#""(?:code|status_code|status)":"?([45][0-9][0-9])\b"#,
+            &body,
+        );
+        let implied = || {
+            KINDS
+                .iter()
+                .find(|(_, kind)| captured(kind, &body).is_some())
+                .map(|(status, _)| *status)
+        };
+        let status = stated
+            .and_then(|found| found[1].parse().ok())
+            .or_else(implied);
+        Self::judge(
+            status,
+            format!("the server reported: {}", detail(&body)),
+            &body,
+            None,
+        )
     }
 
     fn judge(status: Option<u16>, message: String, body: &str, asked: Option<Duration>) -> Self {
@@ -117,16 +136,33 @@ impl Failure {
             _ if says(BAD_LUCK) => Self::passing(message),
             _ if says(USED_UP) => Self::Fatal(message),
             _ if says(POLICY) => Self::Declined(message),
-            Some(429 | 529) => Self::Passing { message, wait: asked.unwrap_or(Wait::Long) },
+            Some(429 | 529) => Self::Passing {
+                message,
+                wait: asked.unwrap_or(Wait::Long),
+            },
             Some(413) => Self::Overflow(message),
             _ if says(OVERFLOW) && !says(ABOUT_SCHEMA) => Self::Overflow(message),
             Some(401 | 403) => Self::Unauthorized(message),
-            _ if says("api.key.(not valid|not found|invalid|expired)") => Self::Unauthorized(message),
-            Some(400 | 404 | 415 | 422) => Self::Rejected(Rejection { message, body: body.to_owned() }),
-            _ if says(OWN_FAULT) => Self::Rejected(Rejection { message, body: body.to_owned() }),
+            _ if says("api.key.(not valid|not found|invalid|expired)") => {
+                Self::Unauthorized(message)
+            }
+            Some(400 | 404 | 415 | 422) => Self::Rejected(Rejection {
+                message,
+                body: body.to_owned(),
+            }),
+            _ if says(OWN_FAULT) => Self::Rejected(Rejection {
+                message,
+                body: body.to_owned(),
+            }),
             // OpenRouter's, while other requests hold the credit.
-            Some(402) if asked.is_some() => Self::Passing { message, wait: asked.unwrap_or(Wait::Long) },
-            None | Some(408 | 409 | 500..) => Self::Passing { message, wait: asked.unwrap_or(Wait::Short) },
+            Some(402) if asked.is_some() => Self::Passing {
+                message,
+                wait: asked.unwrap_or(Wait::Long),
+            },
+            None | Some(408 | 409 | 500..) => Self::Passing {
+                message,
+                wait: asked.unwrap_or(Wait::Short),
+            },
             _ => Self::Fatal(message),
         }
     }
@@ -145,7 +181,9 @@ impl Failure {
 }
 
 fn detail(body: &str) -> String {
-    let found = serde_json::from_str(body).ok().and_then(|json| message(&json));
+    let found = serde_json::from_str(body)
+        .ok()
+        .and_then(|json| message(&json));
     one_line(found.as_deref().unwrap_or(body), MAX_MESSAGE_CHARS)
 }
 
@@ -169,10 +207,15 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
     let number = |name: &str| text(name)?.parse::<f64>().ok();
     let date = |name: &str| httpdate::parse_http_date(text(name)?).ok();
-    match number("retry-after-ms").map(|ms| ms / 1000.0).or_else(|| number("retry-after")) {
+    match number("retry-after-ms")
+        .map(|ms| ms / 1000.0)
+        .or_else(|| number("retry-after"))
+    {
         Some(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         // By the server's clock, which this machine's may differ from.
-        None => date("retry-after")?.duration_since(date("date").unwrap_or_else(SystemTime::now)).ok(),
+        None => date("retry-after")?
+            .duration_since(date("date").unwrap_or_else(SystemTime::now))
+            .ok(),
     }
 }
 
@@ -180,8 +223,12 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 fn wait_in_words(body: &str) -> Option<Duration> {
     let pattern = r"(?:retryDelay\W+|(?:try again|retry) (?:in|after) )(?:([0-9]+)h)?(?:([0-9]+)m)?([0-9.]+) ?(ms|s|minute)";
     let found = captured(pattern, body)?;
-    let number =
-        |index| found.get(index).and_then(|digits| digits.as_str().parse::<f64>().ok()).unwrap_or(0.0);
+    let number = |index| {
+        found
+            .get(index)
+            .and_then(|digits| digits.as_str().parse::<f64>().ok())
+            .unwrap_or(0.0)
+    };
     let unit = match &found[4] {
         "ms" => 0.001,
         "minute" => 60.0,
@@ -201,21 +248,39 @@ mod tests {
         let table = [
             (json!({"error": {"message": "Broke"}}), "Short"),
             (json!({"error": {"code": 502, "message": "Down"}}), "Short"),
-            (json!({"type": "error", "error": {"type": "overloaded_error"}}), "Long"),
+            (
+                json!({"type": "error", "error": {"type": "overloaded_error"}}),
+                "Long",
+            ),
             (
                 json!({"code": "rate_limit_exceeded", "message": "Please try again in 1m2.5s."}),
                 "AsAsked(62.5s)",
             ),
-            (json!({"code": "rate_limit_exceeded", "message": "Try again in 20ms."}), "AsAsked(20ms)"),
-            (json!([{"error": {"code": 429, "details": [{"retryDelay": "30s"}]}}]), "AsAsked(30s)"),
+            (
+                json!({"code": "rate_limit_exceeded", "message": "Try again in 20ms."}),
+                "AsAsked(20ms)",
+            ),
+            (
+                json!([{"error": {"code": 429, "details": [{"retryDelay": "30s"}]}}]),
+                "AsAsked(30s)",
+            ),
             (
                 json!([{"error": {"code": 429, "details": [{"quotaId": "GenerateRequestsPerDayPerProject"}]}}]),
                 "Fatal",
             ),
-            (json!({"error": {"code": 402, "message": "No credit"}}), "Fatal"),
-            (json!({"error": {"code": 400, "message": "Bad"}}), "Rejected"),
+            (
+                json!({"error": {"code": 402, "message": "No credit"}}),
+                "Fatal",
+            ),
+            (
+                json!({"error": {"code": 400, "message": "Bad"}}),
+                "Rejected",
+            ),
             (json!({"error": {"type": "not_found_error"}}), "Rejected"),
-            (json!({"code": "image_too_small", "message": "x"}), "Rejected"),
+            (
+                json!({"code": "image_too_small", "message": "x"}),
+                "Rejected",
+            ),
             (json!({"code": "cyber_policy", "message": "x"}), "Declined"),
             (json!({"code": "context_length_exceeded"}), "Overflow"),
             (

@@ -36,16 +36,26 @@ const FIELDS: [(&str, &str); 14] = [
 
 /// One that is not `known` yet, and that could explain why `body` was refused.
 pub fn shown_by(rejection: &Rejection, body: &Value, known: &[Habit]) -> Option<Habit> {
-    let limit = captured(r"max_tokens: \d+ > (\d+)|range of max_tokens is \[1, (\d+)", &rejection.body)
-        .and_then(|found| found.get(1).or(found.get(2))?.as_str().parse().ok())
-        .filter(|limit| body["max_tokens"].as_u64() > Some(*limit));
-    let has_other_tools =
-        body.get("input").is_some() && list(&body["tools"]).iter().any(|tool| tool["type"] != "function");
-    let forms = SIGNS
+    let limit = captured(
+        r"max_tokens: \d+ > (\d+)|range of max_tokens is \[1, (\d+)",
+        &rejection.body,
+    )
+    .and_then(|found| found.get(1).or(found.get(2))?.as_str().parse().ok())
+    .filter(|limit| body["max_tokens"].as_u64() > Some(*limit));
+    let has_other_tools = body.get("input").is_some()
+        && list(&body["tools"])
+            .iter()
+            .any(|tool| tool["type"] != "function");
+    let forms = SIGNS.into_iter().filter(|(habit, sign)| {
+        (*habit != Habit::OnlyFunctions || has_other_tools) && rejection.says(sign)
+    });
+    let is_sent = |path: &str| {
+        body.pointer(&format!("/{}", path.replace('.', "/")))
+            .is_some()
+    };
+    let fields = FIELDS
         .into_iter()
-        .filter(|(habit, sign)| (*habit != Habit::OnlyFunctions || has_other_tools) && rejection.says(sign));
-    let is_sent = |path: &str| body.pointer(&format!("/{}", path.replace('.', "/"))).is_some();
-    let fields = FIELDS.into_iter().filter(|(path, sign)| is_sent(path) && rejection.says(sign));
+        .filter(|(path, sign)| is_sent(path) && rejection.says(sign));
     (limit.map(Habit::OutputLimit).into_iter())
         .chain(forms.map(|(habit, _)| habit))
         .chain(fields.map(|(path, _)| Habit::Without(path.to_owned())))
@@ -63,7 +73,9 @@ pub fn strip(body: &mut Value, habits: &[Habit]) {
 
 /// A table that is left empty goes too.
 fn remove(value: &mut Value, path: &str) {
-    let Some(fields) = value.as_object_mut() else { return };
+    let Some(fields) = value.as_object_mut() else {
+        return;
+    };
     let (name, rest) = path.split_once('.').unwrap_or((path, ""));
     if let Some(inner) = fields.get_mut(name).filter(|_| !rest.is_empty()) {
         remove(inner, rest);

@@ -25,11 +25,21 @@ const WINDOW: [&str; 9] = [
     "/meta/n_ctx", // llama.cpp
     "/max_context_length", // Mistral
 ];
-const OUTPUT_LIMIT: [&str; 4] =
-    ["/max_output_tokens", "/max_tokens", "/max_completion_tokens", "/top_provider/max_completion_tokens"];
-const VISION: [&str; 2] = ["/capabilities/image_input/supported", "/capabilities/vision"];
+const OUTPUT_LIMIT: [&str; 4] = [
+    "/max_output_tokens",
+    "/max_tokens",
+    "/max_completion_tokens",
+    "/top_provider/max_completion_tokens",
+];
+const VISION: [&str; 2] = [
+    "/capabilities/image_input/supported",
+    "/capabilities/vision",
+];
 const MODALITIES: [&str; 2] = ["/architecture/input_modalities", "/input_modalities"];
-const TOOLS: [&str; 2] = ["/capabilities/function_calling", "/capabilities/trained_for_tool_use"];
+const TOOLS: [&str; 2] = [
+    "/capabilities/function_calling",
+    "/capabilities/trained_for_tool_use",
+];
 
 pub struct Listed {
     pub name: String,
@@ -51,18 +61,36 @@ pub async fn look_up(server: &Server) -> Result<(Listed, Vendor), Failure> {
             };
             // llama.cpp serves its one model under any name.
             let is_only = vendor == Vendor::LlamaCpp && listed.len() == 1;
-            let is_it =
-                |model: &Listed| is_only || [name.clone(), format!("{name}:latest")].contains(&model.name);
-            let facts = listed.into_iter().find(is_it).map(|model| model.facts).unwrap_or_default();
-            (Listed { name: name.clone(), facts, calls_tools: true }, vendor)
+            let is_it = |model: &Listed| {
+                is_only || [name.clone(), format!("{name}:latest")].contains(&model.name)
+            };
+            let facts = listed
+                .into_iter()
+                .find(is_it)
+                .map(|model| model.facts)
+                .unwrap_or_default();
+            (
+                Listed {
+                    name: name.clone(),
+                    facts,
+                    calls_tools: true,
+                },
+                vendor,
+            )
         }
         None => {
             let (listed, vendor) = server.with_key(async |key| all(server, key).await).await?;
-            let lack = if listed.is_empty() { "no model" } else { "no model that can call tools" };
+            let lack = if listed.is_empty() {
+                "no model"
+            } else {
+                "no model that can call tools"
+            };
             let first = listed.into_iter().find(|model| model.calls_tools);
             (
                 first.ok_or_else(|| {
-                    Failure::Fatal(format!("the server lists {lack}; name one with -m or /model"))
+                    Failure::Fatal(format!(
+                        "the server lists {lack}; name one with -m or /model"
+                    ))
                 })?,
                 vendor,
             )
@@ -70,7 +98,9 @@ pub async fn look_up(server: &Server) -> Result<(Listed, Vendor), Failure> {
     };
     let key = server.keys.get(None).await?;
     match vendor {
-        Vendor::Ollama => model.facts.context_window = ollama_window(server, &model, key.as_deref()).await,
+        Vendor::Ollama => {
+            model.facts.context_window = ollama_window(server, &model, key.as_deref()).await
+        }
         Vendor::LlamaCpp => {
             let properties = ask(server, "../props", None, key.as_deref()).await;
             let window = count(&properties, &["/default_generation_settings/n_ctx"]);
@@ -87,7 +117,11 @@ pub async fn look_up(server: &Server) -> Result<(Listed, Vendor), Failure> {
 }
 
 pub async fn all(server: &Server, key: Option<&str>) -> Result<(Vec<Listed>, Vendor), Failure> {
-    let path = if server.endpoint.wire_api == WireApi::Messages { "models?limit=1000" } else { "models" };
+    let path = if server.endpoint.wire_api == WireApi::Messages {
+        "models?limit=1000"
+    } else {
+        "models"
+    };
     let answer = server.ask(path, None, key).await?;
     let vendor = match (server.endpoint.vendor, text(&answer["data"][0]["owned_by"])) {
         (Vendor::Other, "library") => Vendor::Ollama,
@@ -110,7 +144,11 @@ pub async fn all(server: &Server, key: Option<&str>) -> Result<(Vec<Listed>, Ven
 
 /// Null if the server has no answer.
 async fn ask(server: &Server, path: &str, body: Option<Value>, key: Option<&str>) -> Value {
-    timeout(PATIENCE, server.ask(path, body, key)).await.ok().and_then(Result::ok).unwrap_or_default()
+    timeout(PATIENCE, server.ask(path, body, key))
+        .await
+        .ok()
+        .and_then(Result::ok)
+        .unwrap_or_default()
 }
 
 fn entries(answer: &Value) -> &[Value] {
@@ -126,7 +164,9 @@ fn count(entry: &Value, places: &[&str]) -> Option<u64> {
 }
 
 fn flag(entry: &Value, places: &[&str]) -> Option<bool> {
-    places.iter().find_map(|place| entry.pointer(place)?.as_bool())
+    places
+        .iter()
+        .find_map(|place| entry.pointer(place)?.as_bool())
 }
 
 /// `None` where there is no such list.
@@ -135,17 +175,25 @@ fn names(words: &Value, word: &str) -> Option<bool> {
 }
 
 fn read(entry: &Value) -> Option<Listed> {
-    let name =
-        ["id", "slug", "key"].iter().find_map(|field| entry[field].as_str())?.trim_start_matches("models/");
+    let name = ["id", "slug", "key"]
+        .iter()
+        .find_map(|field| entry[field].as_str())?
+        .trim_start_matches("models/");
     let thinking = &entry["capabilities"]["thinking"];
-    let reasoning =
-        match (thinking["supported"].as_bool(), thinking["types"]["adaptive"]["supported"].as_bool()) {
-            (_, Some(true)) => Some(Reasoning::Effort),
-            (Some(true), Some(false)) => Some(Reasoning::Budget),
-            (Some(false), _) => Some(Reasoning::None),
-            _ => names(&entry["supported_parameters"], "reasoning").map(reasons),
-        };
-    let sees = || MODALITIES.iter().find_map(|place| names(entry.pointer(place)?, "image"));
+    let reasoning = match (
+        thinking["supported"].as_bool(),
+        thinking["types"]["adaptive"]["supported"].as_bool(),
+    ) {
+        (_, Some(true)) => Some(Reasoning::Effort),
+        (Some(true), Some(false)) => Some(Reasoning::Budget),
+        (Some(false), _) => Some(Reasoning::None),
+        _ => names(&entry["supported_parameters"], "reasoning").map(reasons),
+    };
+    let sees = || {
+        MODALITIES
+            .iter()
+            .find_map(|place| names(entry.pointer(place)?, "image"))
+    };
     let facts = ModelFacts {
         context_window: count(entry, &WINDOW),
         max_output_tokens: count(entry, &OUTPUT_LIMIT),
@@ -156,19 +204,30 @@ fn read(entry: &Value) -> Option<Listed> {
     };
     let is_for_chat = !name.to_lowercase().contains("embed")
         && !text(&entry["type"]).starts_with("embedding")
-        && entry["visibility"].as_str().is_none_or(|visibility| visibility == "list");
-    let calls_tools =
-        is_for_chat && flag(entry, &TOOLS).or(names(&entry["supported_parameters"], "tools")) != Some(false);
-    (!name.is_empty()).then(|| Listed { name: name.to_owned(), facts, calls_tools })
+        && entry["visibility"]
+            .as_str()
+            .is_none_or(|visibility| visibility == "list");
+    let calls_tools = is_for_chat
+        && flag(entry, &TOOLS).or(names(&entry["supported_parameters"], "tools")) != Some(false);
+    (!name.is_empty()).then(|| Listed {
+        name: name.to_owned(),
+        facts,
+        calls_tools,
+    })
 }
 
 fn reasons(does: bool) -> Reasoning {
-    if does { Reasoning::Effort } else { Reasoning::None }
+    if does {
+        Reasoning::Effort
+    } else {
+        Reasoning::None
+    }
 }
 
 /// OpenRouter's is for one token, as text, and is below zero for a router.
 fn price(pricing: &Value) -> Option<Price> {
-    let of = |field: &str| Dollars::try_from(pricing[field].as_str()?.parse::<f64>().ok()? * 1e6).ok();
+    let of =
+        |field: &str| Dollars::try_from(pricing[field].as_str()?.parse::<f64>().ok()? * 1e6).ok();
     Some(Price {
         input: of("prompt")?,
         output: of("completion")?,
@@ -196,15 +255,21 @@ async fn lm_studio(server: &Server, key: Option<&str>) -> Option<Vec<Listed>> {
 }
 
 async fn describe_by_ollama(server: &Server, model: &mut Listed, key: Option<&str>) {
-    let shown = ask(server, "../api/show", Some(json!({"model": model.name})), key).await;
+    let shown = ask(
+        server,
+        "../api/show",
+        Some(json!({"model": model.name})),
+        key,
+    )
+    .await;
     let can = |word| names(&shown["capabilities"], word);
     model.calls_tools = can("tools").unwrap_or(model.calls_tools);
     model.facts.vision = can("vision");
     model.facts.reasoning = can("thinking").map(reasons);
     let architecture = text(&shown["model_info"]["general.architecture"]);
     let trained = shown["model_info"][format!("{architecture}.context_length")].as_u64();
-    let set =
-        captured(r"num_ctx\s+([0-9]+)", text(&shown["parameters"])).and_then(|found| found[1].parse().ok());
+    let set = captured(r"num_ctx\s+([0-9]+)", text(&shown["parameters"]))
+        .and_then(|found| found[1].parse().ok());
     let is_in_cloud =
         model.name.ends_with("cloud") || server.endpoint.base_url.host_str() == Some("ollama.com");
     model.facts.context_window = if is_in_cloud { trained } else { set };
@@ -215,7 +280,8 @@ async fn ollama_window(server: &Server, model: &Listed, key: Option<&str>) -> Op
     let running = async || {
         let loaded = ask(server, "../api/ps", None, key).await;
         let is_it = |entry: &&Value| {
-            text(&entry["name"]).trim_end_matches(":latest") == model.name.trim_end_matches(":latest")
+            text(&entry["name"]).trim_end_matches(":latest")
+                == model.name.trim_end_matches(":latest")
         };
         count(entries(&loaded).iter().find(is_it)?, &["/context_length"])
     };
@@ -224,7 +290,10 @@ async fn ollama_window(server: &Server, model: &Listed, key: Option<&str>) -> Op
     } else if let Some(window) = running().await {
         return Some(window);
     }
-    let _ = timeout(LOADING_PATIENCE, server.ask("../api/generate", Some(json!({"model": model.name})), key))
-        .await;
+    let _ = timeout(
+        LOADING_PATIENCE,
+        server.ask("../api/generate", Some(json!({"model": model.name})), key),
+    )
+    .await;
     running().await
 }

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::replay::IdRule;
 use super::{
-    Api, Assembler, Completion, Ending, Failure, Habit, Item, Progress, Prompt, Target, ToolSpec, append,
-    list, number, text,
+    Api, Assembler, Completion, Ending, Failure, Habit, Item, Progress, Prompt, Target, ToolSpec,
+    append, list, number, text,
 };
 use crate::config::Reasoning;
 use crate::protocol::CallId;
@@ -42,13 +42,15 @@ impl Api for Messages {
                     "medium" => 4,
                     _ => 2,
                 };
-                body["thinking"] =
-                    json!({"type": "enabled", "budget_tokens": (limit / share).max(MIN_THINKING_TOKENS)});
+                body["thinking"] = json!({"type": "enabled", "budget_tokens": (limit / share).max(MIN_THINKING_TOKENS)});
             }
             (Some(Reasoning::Effort), _) | (None, Some(_)) => {
                 // Left to its default, the display is empty, and so is what the model says between calls.
                 body["thinking"] = json!({"type": "adaptive", "display": "summarized"});
-                target.effort.into_iter().for_each(|effort| body["output_config"]["effort"] = effort.into());
+                target
+                    .effort
+                    .into_iter()
+                    .for_each(|effort| body["output_config"]["effort"] = effort.into());
             }
             _ => {}
         }
@@ -63,12 +65,18 @@ impl Api for Messages {
         body["system"] = json!([{"type": "text", "text": prompt.system, "cache_control": cache}]);
         let mut turns = turns(prompt, target);
         // One mark writes the cache, and the one before it reads what the last request wrote.
-        let latest = turns.iter_mut().rev().filter(|(role, _)| *role == "user").take(2);
+        let latest = turns
+            .iter_mut()
+            .rev()
+            .filter(|(role, _)| *role == "user")
+            .take(2);
         for block in latest.filter_map(|(_, blocks)| blocks.last_mut()) {
             block["cache_control"] = cache.clone();
         }
-        body["messages"] =
-            turns.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect();
+        body["messages"] = turns
+            .into_iter()
+            .map(|(role, content)| json!({"role": role, "content": content}))
+            .collect();
         body
     }
 
@@ -82,10 +90,22 @@ fn output_limit(target: &Target) -> u64 {
         Habit::OutputLimit(tokens) => Some(*tokens),
         _ => None,
     });
-    let (stated, window) = (target.model.facts.max_output_tokens, target.model.context_window);
+    let (stated, window) = (
+        target.model.facts.max_output_tokens,
+        target.model.context_window,
+    );
     // Output shares the window, and some servers state a limit that would leave no room for the request.
-    let stated = stated.map(|limit| if limit > window / 2 { window / 4 } else { limit });
-    learned.or(target.output_limit).or(stated).unwrap_or(SPARE_OUTPUT_TOKENS.min(window / 2))
+    let stated = stated.map(|limit| {
+        if limit > window / 2 {
+            window / 4
+        } else {
+            limit
+        }
+    });
+    learned
+        .or(target.output_limit)
+        .or(stated)
+        .unwrap_or(SPARE_OUTPUT_TOKENS.min(window / 2))
 }
 
 fn turns(prompt: &Prompt, target: &Target) -> Vec<(&'static str, Vec<Value>)> {
@@ -122,11 +142,17 @@ fn content(text: &str, images: &[Image]) -> Vec<Value> {
 }
 
 fn assistant(reply: &Reply, replay: Option<&Value>) -> Vec<Value> {
-    let mut blocks = replay.map(|blocks| list(blocks).to_vec()).unwrap_or_else(|| {
-        let calls = reply.calls.iter().map(|_| json!({"type": "tool_use"}));
-        content(&reply.text, &[]).into_iter().chain(calls).collect()
-    });
-    for (block, call) in blocks.iter_mut().filter(|block| block["type"] == "tool_use").zip(&reply.calls) {
+    let mut blocks = replay
+        .map(|blocks| list(blocks).to_vec())
+        .unwrap_or_else(|| {
+            let calls = reply.calls.iter().map(|_| json!({"type": "tool_use"}));
+            content(&reply.text, &[]).into_iter().chain(calls).collect()
+        });
+    for (block, call) in blocks
+        .iter_mut()
+        .filter(|block| block["type"] == "tool_use")
+        .zip(&reply.calls)
+    {
         block["id"] = IdRule::Plain.apply(&call.id).into();
         block["name"] = call.sound_name().into();
         block["input"] = serde_json::from_str(call.sound_arguments()).unwrap_or_else(|_| json!({}));
@@ -155,10 +181,16 @@ impl Assembler for Stream {
         ]) {
             *count = usage[field].as_u64().unwrap_or(*count);
         }
-        let (index, delta, reply) = (number(&event["index"]), &event["delta"], &mut self.completion.reply);
+        let (index, delta, reply) = (
+            number(&event["index"]),
+            &event["delta"],
+            &mut self.completion.reply,
+        );
         match (text(&event["type"]), self.blocks.get_mut(&index)) {
             ("content_block_start", _) if event["content_block"].is_object() => {
-                _ = self.blocks.insert(index, (event["content_block"].clone(), String::new()))
+                _ = self
+                    .blocks
+                    .insert(index, (event["content_block"].clone(), String::new()))
             }
             ("content_block_delta", Some((block, input))) => match text(&delta["type"]) {
                 "text_delta" => {
@@ -179,11 +211,15 @@ impl Assembler for Stream {
                 }
                 "refusal" => {
                     let details = delta.get("stop_details").unwrap_or(&event["stop_details"]);
-                    let why = details["explanation"].as_str().or(details["category"].as_str());
+                    let why = details["explanation"]
+                        .as_str()
+                        .or(details["category"].as_str());
                     self.completion.ending = Ending::Refused(why.unwrap_or("refusal").to_owned());
                 }
                 "schema_enforcement_failed" => {
-                    return Err(Failure::passing("the server could not hold the reply to the schema"));
+                    return Err(Failure::passing(
+                        "the server could not hold the reply to the schema",
+                    ));
                 }
                 _ => {}
             },
@@ -202,9 +238,16 @@ impl Assembler for Stream {
 
     fn finish(mut self: Box<Self>) -> (Completion, Option<Value>) {
         let [fresh, cache_write_tokens, cached_tokens, output_tokens] = self.tokens;
-        let input_tokens = fresh.saturating_add(cache_write_tokens).saturating_add(cached_tokens);
-        let usage =
-            Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens, ..Usage::default() };
+        let input_tokens = fresh
+            .saturating_add(cache_write_tokens)
+            .saturating_add(cached_tokens);
+        let usage = Usage {
+            input_tokens,
+            cached_tokens,
+            cache_write_tokens,
+            output_tokens,
+            ..Usage::default()
+        };
         self.completion.usage = (input_tokens > 0).then_some(usage);
         let (reply, mut kept, mut has_thinking) = (&mut self.completion.reply, Vec::new(), false);
         for (block, input) in self.blocks.into_values() {
@@ -212,7 +255,11 @@ impl Assembler for Stream {
                 "text" if text(&block["text"]).trim().is_empty() => continue,
                 "text" => reply.text += text(&block["text"]),
                 "tool_use" => {
-                    let arguments = if input.is_empty() { block["input"].to_string() } else { input };
+                    let arguments = if input.is_empty() {
+                        block["input"].to_string()
+                    } else {
+                        input
+                    };
                     reply.calls.push(ToolCall {
                         id: CallId(text(&block["id"]).to_owned()),
                         name: text(&block["name"]).to_owned(),
@@ -224,7 +271,10 @@ impl Assembler for Stream {
             kept.push(block);
         }
         // No message may end in thinking.
-        while kept.pop_if(|block| text(&block["type"]).ends_with("thinking")).is_some() {}
+        while kept
+            .pop_if(|block| text(&block["type"]).ends_with("thinking"))
+            .is_some()
+        {}
         (self.completion, has_thinking.then(|| kept.into()))
     }
 }

@@ -47,7 +47,11 @@ impl Provider {
             WireApi::Responses => &responses::Responses,
             WireApi::Messages => &messages::Messages,
         };
-        Self { server: Server::new(endpoint, api), model: OnceCell::new(), habits: RefCell::default() }
+        Self {
+            server: Server::new(endpoint, api),
+            model: OnceCell::new(),
+            habits: RefCell::default(),
+        }
     }
 
     /// Follows a habit of its server from now on.
@@ -101,7 +105,12 @@ pub struct Freeform {
 
 impl ToolSpec {
     pub fn new(name: &str, description: &str, parameters: Value) -> Self {
-        Self { name: name.to_owned(), description: description.to_owned(), parameters, freeform: None }
+        Self {
+            name: name.to_owned(),
+            description: description.to_owned(),
+            parameters,
+            freeform: None,
+        }
     }
 }
 
@@ -190,12 +199,20 @@ fn number(value: &Value) -> u64 {
 
 /// Some servers send arguments as an object, not as the text of one.
 fn arguments(value: &Value) -> Cow<'_, str> {
-    if value.is_object() { value.to_string().into() } else { text(value).into() }
+    if value.is_object() {
+        value.to_string().into()
+    } else {
+        text(value).into()
+    }
 }
 
 /// Case is ignored.
 fn captured<'t>(pattern: &str, text: &'t str) -> Option<regex::Captures<'t>> {
-    regex::RegexBuilder::new(pattern).case_insensitive(true).build().ok()?.captures(text)
+    regex::RegexBuilder::new(pattern)
+        .case_insensitive(true)
+        .build()
+        .ok()?
+        .captures(text)
 }
 
 fn append(target: &mut Value, more: &str) {
@@ -208,18 +225,30 @@ fn append(target: &mut Value, more: &str) {
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(bytes: &[u8]) {
     let mut events = sse::Events::default();
-    let mut all: Vec<String> =
-        bytes.chunks(7).flat_map(|chunk| events.push(chunk).unwrap_or_default()).collect();
+    let mut all: Vec<String> = bytes
+        .chunks(7)
+        .flat_map(|chunk| events.push(chunk).unwrap_or_default())
+        .collect();
     all.extend(events.finish());
-    for api in [&chat::Chat as &dyn Api, &responses::Responses, &messages::Messages] {
+    for api in [
+        &chat::Chat as &dyn Api,
+        &responses::Responses,
+        &messages::Messages,
+    ] {
         let mut assembler = api.assembler(&[]);
         all.iter()
             .filter_map(|data| serde_json::from_str(data).ok())
             .for_each(|event| _ = assembler.take(&event, &mut |_| {}));
         let (Completion { reply, .. }, data) = assembler.finish();
-        let prompt = Prompt { items: &[Item::Assistant(reply)], ..Prompt::default() };
+        let prompt = Prompt {
+            items: &[Item::Assistant(reply)],
+            ..Prompt::default()
+        };
         let target = Target {
-            model: &Model { name: "gemini".to_owned(), ..Model::default() },
+            model: &Model {
+                name: "gemini".to_owned(),
+                ..Model::default()
+            },
             vendor: Vendor::DeepSeek,
             effort: None,
             output_limit: None,

@@ -24,8 +24,10 @@ impl Model {
     fn new(endpoint: &Endpoint, name: String, told: ModelFacts, vendor: Vendor) -> Self {
         let set = endpoint.models.get(&name).copied().unwrap_or_default();
         // A plan, or the person's own machine, charges nothing for a token.
-        let is_free =
-            matches!(vendor, Vendor::ChatGpt | Vendor::Ollama | Vendor::LmStudio | Vendor::LlamaCpp);
+        let is_free = matches!(
+            vendor,
+            Vendor::ChatGpt | Vendor::Ollama | Vendor::LmStudio | Vendor::LlamaCpp
+        );
         let general = ModelFacts {
             context_window: endpoint.context_window,
             price: is_free.then(Price::default),
@@ -40,7 +42,9 @@ impl Model {
         Self {
             origin: format!("{}/{}/{name}", endpoint.name, spelling(endpoint.wire_api)),
             vendor,
-            context_window: facts.context_window.unwrap_or(endpoint.spare_context_window),
+            context_window: facts
+                .context_window
+                .unwrap_or(endpoint.spare_context_window),
             is_window_set: set.or(general).context_window.is_some(),
             name,
             facts,
@@ -52,8 +56,14 @@ impl Provider {
     /// As far as it is known without asking the server.
     pub fn model(&self) -> Option<Model> {
         let endpoint = self.endpoint();
-        let presumed =
-            || Some(Model::new(endpoint, endpoint.model.clone()?, ModelFacts::default(), endpoint.vendor));
+        let presumed = || {
+            Some(Model::new(
+                endpoint,
+                endpoint.model.clone()?,
+                ModelFacts::default(),
+                endpoint.vendor,
+            ))
+        };
         self.model.get().cloned().or_else(presumed)
     }
 
@@ -65,15 +75,27 @@ impl Provider {
     pub async fn learn_model(&self) -> Result<&Model, Failure> {
         let learn = async || {
             let (listed, vendor) = listing::look_up(&self.server).await?;
-            Ok(Model::new(self.endpoint(), listed.name, listed.facts, vendor))
+            Ok(Model::new(
+                self.endpoint(),
+                listed.name,
+                listed.facts,
+                vendor,
+            ))
         };
         self.model.get_or_try_init(learn).await
     }
 
     /// Less those that are known to be of no use to an agent.
     pub async fn list_models(&self) -> Result<Vec<String>, Failure> {
-        let (listed, _) = self.server.with_key(async |key| listing::all(&self.server, key).await).await?;
-        Ok(listed.into_iter().filter(|model| model.calls_tools).map(|model| model.name).collect())
+        let (listed, _) = self
+            .server
+            .with_key(async |key| listing::all(&self.server, key).await)
+            .await?;
+        Ok(listed
+            .into_iter()
+            .filter(|model| model.calls_tools)
+            .map(|model| model.name)
+            .collect())
     }
 
     pub fn is_on_this_machine(&self) -> bool {
@@ -83,7 +105,11 @@ impl Provider {
 
     /// A price that the person set goes before the server's own figure.
     pub(super) fn cost(&self, model: &Model, usage: &Usage) -> Option<f64> {
-        let set = self.endpoint().models.get(&model.name).and_then(|set| set.price);
+        let set = self
+            .endpoint()
+            .models
+            .get(&model.name)
+            .and_then(|set| set.price);
         let by = |price: Price| price.of(usage);
         set.map(by).or(usage.cost_usd).or(model.facts.price.map(by))
     }

@@ -28,8 +28,12 @@ pub fn replays<'a>(prompt: &Prompt<'a>, origin: &str) -> (Vec<Option<&'a Value>>
             Item::User(message) => message.hash(&mut digest),
             Item::Result(result) => result.hash(&mut digest),
             Item::Assistant(reply) => {
-                let own = reply.replay.as_ref().filter(|replay| replay.origin == origin);
-                sent = own.filter(|replay| replay.prefix.is_none_or(|prefix| prefix == digest.finish()));
+                let own = reply
+                    .replay
+                    .as_ref()
+                    .filter(|replay| replay.origin == origin);
+                sent = own
+                    .filter(|replay| replay.prefix.is_none_or(|prefix| prefix == digest.finish()));
                 (&reply.text, &reply.calls, sent.is_some()).hash(&mut digest);
             }
         }
@@ -96,7 +100,11 @@ impl ToolCall {
 pub fn make_ids_unique(reply: &mut Reply, earlier: &[Item]) {
     let mut used: HashSet<CallId> = HashSet::from([CallId(String::new())]);
     used.extend(earlier.iter().filter_map(|item| {
-        if let Item::Result(result) = item { Some(result.call_id.clone()) } else { None }
+        if let Item::Result(result) = item {
+            Some(result.call_id.clone())
+        } else {
+            None
+        }
     }));
     for call in &mut reply.calls {
         if !used.insert(call.id.clone()) {

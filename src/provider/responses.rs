@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::replay::IdRule;
 use super::{
-    Api, Assembler, Completion, Ending, Failure, Freeform, Habit, Item, Progress, Prompt, Target, ToolSpec,
-    arguments, list, number, text,
+    Api, Assembler, Completion, Ending, Failure, Freeform, Habit, Item, Progress, Prompt, Target,
+    ToolSpec, arguments, list, number, text,
 };
 use crate::config::presets::Vendor;
 use crate::config::{PatchForm, Reasoning};
@@ -38,7 +38,10 @@ impl Api for Responses {
         if target.effort.is_some() || reasoning == Some(Reasoning::Effort) {
             body["reasoning"]["summary"] = "auto".into();
         }
-        if let Some(limit) = target.output_limit.filter(|_| target.vendor != Vendor::ChatGpt) {
+        if let Some(limit) = target
+            .output_limit
+            .filter(|_| target.vendor != Vendor::ChatGpt)
+        {
             body["max_output_tokens"] = limit.into();
         }
         if let Some(schema) = prompt.answer_schema {
@@ -57,8 +60,12 @@ impl Api for Responses {
     }
 
     fn assembler(&self, tools: &[ToolSpec]) -> Box<dyn Assembler> {
-        let freeform = |tool: &ToolSpec| Some((tool.name.clone(), tool.freeform.as_ref()?.parameter));
-        Box::new(Stream { freeform: tools.iter().filter_map(freeform).collect(), ..Stream::default() })
+        let freeform =
+            |tool: &ToolSpec| Some((tool.name.clone(), tool.freeform.as_ref()?.parameter));
+        Box::new(Stream {
+            freeform: tools.iter().filter_map(freeform).collect(),
+            ..Stream::default()
+        })
     }
 }
 
@@ -70,7 +77,11 @@ fn freeform<'a>(spec: &'a ToolSpec, target: &Target) -> Option<&'a Freeform> {
 
 fn tool(spec: &ToolSpec, target: &Target) -> Value {
     match freeform(spec, target) {
-        Some(Freeform { description, grammar, .. }) => {
+        Some(Freeform {
+            description,
+            grammar,
+            ..
+        }) => {
             let format = json!({"type": "grammar", "syntax": "lark", "definition": grammar});
             json!({"type": "custom", "name": spec.name, "description": description, "format": format})
         }
@@ -120,10 +131,12 @@ fn is_call(item: &Value) -> bool {
 }
 
 fn content(text: &str, images: &[Image]) -> Value {
-    let images = images
-        .iter()
-        .map(|image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}));
-    std::iter::once(json!({"type": "input_text", "text": text})).chain(images).collect()
+    let images = images.iter().map(
+        |image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}),
+    );
+    std::iter::once(json!({"type": "input_text", "text": text}))
+        .chain(images)
+        .collect()
 }
 
 /// A reply whose own items can't go back. A message in parts would need the id that this server gave it.
@@ -131,7 +144,11 @@ fn rebuilt(reply: &Reply, prompt: &Prompt, target: &Target) -> Vec<Value> {
     let written_freely = |call: &ToolCall| {
         let spec = prompt.tools.iter().find(|spec| spec.name == call.name)?;
         let parameter = freeform(spec, target)?.parameter;
-        Some(serde_json::from_str::<Value>(&call.arguments).ok()?[parameter].as_str()?.to_owned())
+        Some(
+            serde_json::from_str::<Value>(&call.arguments).ok()?[parameter]
+                .as_str()?
+                .to_owned(),
+        )
     };
     let call = |call: &ToolCall| {
         let mut item = match written_freely(call) {
@@ -182,9 +199,13 @@ impl Assembler for Stream {
             "response.output_item.done" if event["item"].is_object() => {
                 self.items.push(event["item"].clone())
             }
-            kind @ ("response.completed" | "response.incomplete") => self.conclude(kind, &event["response"]),
+            kind @ ("response.completed" | "response.incomplete") => {
+                self.conclude(kind, &event["response"])
+            }
             "response.failed" => return Err(Failure::in_stream(&event["response"]["error"])),
-            kind if kind == "error" || !event["error"].is_null() => return Err(Failure::in_stream(event)),
+            kind if kind == "error" || !event["error"].is_null() => {
+                return Err(Failure::in_stream(event));
+            }
             _ => {}
         }
         Ok(())
@@ -195,16 +216,28 @@ impl Assembler for Stream {
     }
 
     fn finish(mut self: Box<Self>) -> (Completion, Option<Value>) {
-        self.completion.reply.calls =
-            self.items.iter().filter(|item| is_call(item)).map(|item| self.call(item)).collect();
+        self.completion.reply.calls = self
+            .items
+            .iter()
+            .filter(|item| is_call(item))
+            .map(|item| self.call(item))
+            .collect();
         if self.completion.reply.text.is_empty() {
-            self.completion.reply.text =
-                self.message_parts().flat_map(|part| [text(&part["text"]), text(&part["refusal"])]).collect();
+            self.completion.reply.text = self
+                .message_parts()
+                .flat_map(|part| [text(&part["text"]), text(&part["refusal"])])
+                .collect();
         }
         // Reasoning is refused without the item that it led to.
-        while self.items.pop_if(|item| item["type"] == "reasoning").is_some() {}
-        let has_replay =
-            self.items.iter().any(|item| item["type"] == "reasoning" || !item["phase"].is_null());
+        while self
+            .items
+            .pop_if(|item| item["type"] == "reasoning")
+            .is_some()
+        {}
+        let has_replay = self
+            .items
+            .iter()
+            .any(|item| item["type"] == "reasoning" || !item["phase"].is_null());
         (self.completion, has_replay.then_some(self.items.into()))
     }
 }
@@ -213,12 +246,24 @@ impl Stream {
     fn conclude(&mut self, kind: &str, response: &Value) {
         self.is_finished = true;
         if self.items.is_empty() {
-            self.items.extend(list(&response["output"]).iter().filter(|item| item.is_object()).cloned());
+            self.items.extend(
+                list(&response["output"])
+                    .iter()
+                    .filter(|item| item.is_object())
+                    .cloned(),
+            );
         }
         // Gateways send `completed` whatever the status is.
         let is_incomplete = kind == "response.incomplete"
-            || self.items.iter().chain([response]).any(|part| part["status"] == "incomplete");
-        let reason = response["incomplete_details"]["reason"].as_str().unwrap_or("incomplete").to_owned();
+            || self
+                .items
+                .iter()
+                .chain([response])
+                .any(|part| part["status"] == "incomplete");
+        let reason = response["incomplete_details"]["reason"]
+            .as_str()
+            .unwrap_or("incomplete")
+            .to_owned();
         if self.message_parts().any(|part| part["type"] == "refusal") {
             self.completion.ending = Ending::Refused("refusal".to_owned());
         } else if reason == "content_filter" {
@@ -237,18 +282,28 @@ impl Stream {
     }
 
     fn message_parts(&self) -> impl Iterator<Item = &Value> {
-        self.items.iter().filter(|item| item["type"] == "message").flat_map(|item| list(&item["content"]))
+        self.items
+            .iter()
+            .filter(|item| item["type"] == "message")
+            .flat_map(|item| list(&item["content"]))
     }
 
     /// Plain text is stored as JSON arguments, which every API and every reader of events takes.
     fn call(&self, item: &Value) -> ToolCall {
         let name = text(&item["name"]).to_owned();
-        let parameter =
-            self.freeform.iter().find(|(tool, _)| *tool == name).map_or("input", |(_, parameter)| parameter);
+        let parameter = self
+            .freeform
+            .iter()
+            .find(|(tool, _)| *tool == name)
+            .map_or("input", |(_, parameter)| parameter);
         let arguments = match item["type"] == FREEFORM_CALL {
             true => json!({parameter: item["input"]}).to_string(),
             false => arguments(&item["arguments"]).into_owned(),
         };
-        ToolCall { id: CallId(text(&item["call_id"]).to_owned()), name, arguments }
+        ToolCall {
+            id: CallId(text(&item["call_id"]).to_owned()),
+            name,
+            arguments,
+        }
     }
 }

@@ -8,9 +8,18 @@ use super::list;
 const MAX_DEPTH: usize = 4;
 const ALTERNATIVES: [&str; 2] = ["oneOf", "anyOf"];
 /// Servers refuse these at the top. The tool's own server still checks the arguments.
-const REFUSED_AT_TOP: [&str; 8] = ["oneOf", "anyOf", "allOf", "not", "enum", "const", "$ref", "$schema"];
+const REFUSED_AT_TOP: [&str; 8] = [
+    "oneOf", "anyOf", "allOf", "not", "enum", "const", "$ref", "$schema",
+];
 /// Keywords that hold a schema or a list of them, and those that hold a table of them.
-const HOLD_SCHEMAS: [&str; 6] = ["items", "prefixItems", "additionalProperties", "oneOf", "anyOf", "allOf"];
+const HOLD_SCHEMAS: [&str; 6] = [
+    "items",
+    "prefixItems",
+    "additionalProperties",
+    "oneOf",
+    "anyOf",
+    "allOf",
+];
 const HOLD_TABLES: [&str; 3] = ["properties", "$defs", "definitions"];
 
 /// `None` for a schema whose arguments are no object.
@@ -25,7 +34,10 @@ pub fn acceptable(schema: &Map<String, Value>) -> Option<Value> {
     let mut top = schema.clone();
     top.retain(|keyword, _| !REFUSED_AT_TOP.contains(&keyword.as_str()) && keyword != "required");
     top.insert("type".to_owned(), "object".into());
-    let required: Vec<&String> = properties.keys().filter(|name| required.contains(&name.as_str())).collect();
+    let required: Vec<&String> = properties
+        .keys()
+        .filter(|name| required.contains(&name.as_str()))
+        .collect();
     if !required.is_empty() {
         top.insert("required".to_owned(), json!(required));
     }
@@ -57,16 +69,25 @@ fn gather<'a>(
             },
         }
     }
-    let mut required: Vec<&str> = list(&schema["required"]).iter().filter_map(Value::as_str).collect();
-    let referred = schema["$ref"].as_str().and_then(|place| root.pointer(place.strip_prefix('#')?));
+    let mut required: Vec<&str> = list(&schema["required"])
+        .iter()
+        .filter_map(Value::as_str)
+        .collect();
+    let referred = schema["$ref"]
+        .as_str()
+        .and_then(|place| root.pointer(place.strip_prefix('#')?));
     for part in list(&schema["allOf"]).iter().chain(referred) {
         required.extend(gather(part, root, properties, depth - 1, visits_left));
     }
     for keyword in ALTERNATIVES {
-        let each =
-            list(&schema[keyword]).iter().map(|part| gather(part, root, properties, depth - 1, visits_left));
-        let in_all =
-            each.reduce(|some, others| some.into_iter().filter(|name| others.contains(name)).collect());
+        let each = list(&schema[keyword])
+            .iter()
+            .map(|part| gather(part, root, properties, depth - 1, visits_left));
+        let in_all = each.reduce(|some, others| {
+            some.into_iter()
+                .filter(|name| others.contains(name))
+                .collect()
+        });
         required.extend(in_all.unwrap_or_default());
     }
     required
@@ -86,7 +107,8 @@ fn give_arrays_items(schema: &mut Value) {
             for (keyword, value) in keywords {
                 if HOLD_SCHEMAS.contains(&keyword.as_str()) {
                     give_arrays_items(value);
-                } else if let (true, Value::Object(table)) = (HOLD_TABLES.contains(&keyword.as_str()), value)
+                } else if let (true, Value::Object(table)) =
+                    (HOLD_TABLES.contains(&keyword.as_str()), value)
                 {
                     table.values_mut().for_each(give_arrays_items);
                 }
@@ -103,8 +125,7 @@ mod tests {
     #[test]
     fn alternatives_at_the_top_become_one_object() {
         let variant = |kind: &str, field: &str| json!({"properties": {"kind": {"const": kind}, field: {"type": "array"}}, "required": ["kind", field]});
-        let schema =
-            json!({"oneOf": [variant("a", "x"), {"$ref": "#/$defs/b"}], "$defs": {"b": variant("b", "y")}});
+        let schema = json!({"oneOf": [variant("a", "x"), {"$ref": "#/$defs/b"}], "$defs": {"b": variant("b", "y")}});
         let made = acceptable(schema.as_object().unwrap()).unwrap();
         let array = json!({"type": "array", "items": {}});
         assert_eq!(
@@ -121,7 +142,10 @@ mod tests {
     fn an_empty_or_circular_schema_is_an_empty_object_and_a_string_is_none() {
         let made = |schema: Value| acceptable(schema.as_object().unwrap());
         for schema in [json!({}), json!({"$ref": "#", "required": null})] {
-            assert_eq!(made(schema), Some(json!({"type": "object", "properties": {}})));
+            assert_eq!(
+                made(schema),
+                Some(json!({"type": "object", "properties": {}}))
+            );
         }
         assert_eq!(made(json!({"type": "string"})), None);
     }

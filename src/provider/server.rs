@@ -35,7 +35,12 @@ pub struct Server {
 
 impl Server {
     pub fn new(endpoint: Endpoint, api: &'static dyn Api) -> Self {
-        Self { keys: Keys::new(&endpoint), endpoint, api, client: OnceCell::new() }
+        Self {
+            keys: Keys::new(&endpoint),
+            endpoint,
+            api,
+            client: OnceCell::new(),
+        }
     }
 
     /// Makes a request, and makes it once more if its key was refused and a new one can be had.
@@ -53,9 +58,17 @@ impl Server {
     }
 
     /// A GET, or with a body a POST. `path` may start with `../`, for what is beside the API.
-    pub async fn ask(&self, path: &str, body: Option<Value>, key: Option<&str>) -> Result<Value, Failure> {
+    pub async fn ask(
+        &self,
+        path: &str,
+        body: Option<Value>,
+        key: Option<&str>,
+    ) -> Result<Value, Failure> {
         let request = self.request(path, body.map(|body| body.to_string()), key)?;
-        Ok(serde_json::from_str(&self.whole_body(self.send(request).await?).await?).unwrap_or_default())
+        Ok(
+            serde_json::from_str(&self.whole_body(self.send(request).await?).await?)
+                .unwrap_or_default(),
+        )
     }
 
     /// Also gives what the server wants back with later requests.
@@ -66,8 +79,13 @@ impl Server {
         mut assembler: Box<dyn Assembler>,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<(Completion, Option<Value>), Failure> {
-        let response = self.send(self.request(self.api.path(), Some(body), key)?).await?;
-        let content_type = response.headers().get("content-type").and_then(|value| value.to_str().ok());
+        let response = self
+            .send(self.request(self.api.path(), Some(body), key)?)
+            .await?;
+        let content_type = response
+            .headers()
+            .get("content-type")
+            .and_then(|value| value.to_str().ok());
         if content_type.is_some_and(|kind| kind.contains("json") || kind.contains("html")) {
             assembler.take(
                 &serde_json::from_str(&self.whole_body(response).await?).unwrap_or_default(),
@@ -100,7 +118,9 @@ impl Server {
             };
             received += chunk.as_ref().map_or(0, |chunk| chunk.len());
             if received > MAX_STREAM_BYTES {
-                return Err(Failure::Fatal("the reply is longer than the limit of 256 MiB".to_owned()));
+                return Err(Failure::Fatal(
+                    "the reply is longer than the limit of 256 MiB".to_owned(),
+                ));
             }
             let arrived = match &chunk {
                 Some(chunk) => events.push(chunk)?,
@@ -116,7 +136,9 @@ impl Server {
                     }
                     Err(_) if data == "[DONE]" => {
                         tokio::task::spawn_local(async move {
-                            tokio::time::timeout(DRAIN_TIME, response.chunk()).await.is_ok()
+                            tokio::time::timeout(DRAIN_TIME, response.chunk())
+                                .await
+                                .is_ok()
                         });
                         return Ok(());
                     }
@@ -139,7 +161,11 @@ impl Server {
                 }
                 Some(_) => continue,
             };
-            return if assembler.is_finished() { Ok(()) } else { Err(Failure::passing(cause)) };
+            return if assembler.is_finished() {
+                Ok(())
+            } else {
+                Err(Failure::passing(cause))
+            };
         }
     }
 
@@ -150,11 +176,17 @@ impl Server {
         key: Option<&str>,
     ) -> Result<RequestBuilder, Failure> {
         let mut url = self.endpoint.base_url.clone();
-        let (path, query) = path.split_once('?').map_or((path, None), |(path, query)| (path, Some(query)));
+        let (path, query) = path
+            .split_once('?')
+            .map_or((path, None), |(path, query)| (path, Some(query)));
         url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
         url.set_query(self.endpoint.base_url.query().or(query));
         let request = match body {
-            Some(body) => self.client()?.post(url).header("content-type", "application/json").body(body),
+            Some(body) => self
+                .client()?
+                .post(url)
+                .header("content-type", "application/json")
+                .body(body),
             None => self.client()?.get(url),
         };
         Ok(request.headers(self.headers(key)?))
@@ -162,10 +194,21 @@ impl Server {
 
     fn headers(&self, key: Option<&str>) -> Result<HeaderMap, Failure> {
         let settings = &self.endpoint.settings;
-        let key_header = settings.key_header.as_deref().unwrap_or(self.api.key_header()).trim();
-        let scheme = if key_header.eq_ignore_ascii_case("authorization") { "Bearer " } else { "" };
+        let key_header = settings
+            .key_header
+            .as_deref()
+            .unwrap_or(self.api.key_header())
+            .trim();
+        let scheme = if key_header.eq_ignore_ascii_case("authorization") {
+            "Bearer "
+        } else {
+            ""
+        };
         let credential = key.map(|key| format!("{scheme}{key}"));
-        let own = settings.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let own = settings
+            .headers
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()));
         let mut headers = HeaderMap::new();
         for (name, value) in self
             .api
@@ -175,7 +218,8 @@ impl Server {
             .chain(credential.as_deref().map(|key| (key_header, key)))
             .chain(own)
         {
-            let (Ok(header), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
+            let (Ok(header), Ok(mut value)) =
+                (HeaderName::try_from(name), HeaderValue::try_from(value))
             else {
                 let provider = &self.endpoint.name;
                 return Err(Failure::NotSent(format!(
@@ -202,8 +246,11 @@ impl Server {
             return Ok(response);
         }
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        let failure =
-            Failure::answered(status, &headers, &self.whole_body(response).await.unwrap_or_default());
+        let failure = Failure::answered(
+            status,
+            &headers,
+            &self.whole_body(response).await.unwrap_or_default(),
+        );
         Err(match status {
             300..=308 | 404 => failure.reworded(|message| {
                 format!(
@@ -226,15 +273,23 @@ impl Server {
             Ok(())
         };
         let patience = self.stall_timeout().saturating_mul(KEEP_ALIVE_FACTOR);
-        tokio::time::timeout(patience, read).await.map_err(|_| silent(patience))??;
+        tokio::time::timeout(patience, read)
+            .await
+            .map_err(|_| silent(patience))??;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     fn stall_timeout(&self) -> Duration {
-        self.endpoint.settings.stall_timeout_ms.map_or(DEFAULT_STALL_TIMEOUT, Duration::from_millis)
+        self.endpoint
+            .settings
+            .stall_timeout_ms
+            .map_or(DEFAULT_STALL_TIMEOUT, Duration::from_millis)
     }
 
-    async fn patiently<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Failure> {
+    async fn patiently<T>(
+        &self,
+        step: impl Future<Output = reqwest::Result<T>>,
+    ) -> Result<T, Failure> {
         let limit = self.stall_timeout();
         tokio::time::timeout(limit, step).await.map_err(|_| silent(limit))?.map_err(|error| {
             let (server, cause) = (self.endpoint.base_url.origin().ascii_serialization(), root_cause(&error));
@@ -252,15 +307,21 @@ impl Server {
 }
 
 fn silent(time: Duration) -> Failure {
-    Failure::passing(format!("the server was silent for {}", duration(time.as_millis() as u64)))
+    Failure::passing(format!(
+        "the server was silent for {}",
+        duration(time.as_millis() as u64)
+    ))
 }
 
 /// An event that shows only that the connection is there.
 fn is_keep_alive(event: &Value) -> bool {
-    let is_blank = |(field, value): (&String, &Value)| field == "role" || value.is_null() || value == "";
+    let is_blank =
+        |(field, value): (&String, &Value)| field == "role" || value.is_null() || value == "";
     match text(&event["type"]) {
         "ping" | "keepalive" | "response.in_progress" => true,
-        "" => event["choices"][0]["delta"].as_object().is_none_or(|delta| delta.iter().all(is_blank)),
+        "" => event["choices"][0]["delta"]
+            .as_object()
+            .is_none_or(|delta| delta.iter().all(is_blank)),
         _ => false,
     }
 }

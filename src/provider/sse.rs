@@ -36,7 +36,9 @@ impl Events {
     fn end_line(&mut self) -> Option<String> {
         let bytes = std::mem::take(&mut self.line);
         let line = String::from_utf8_lossy(&bytes);
-        let line = line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+        let line = line
+            .trim_start_matches('\u{feff}')
+            .trim_end_matches(['\r', '\n']);
         // llama.cpp has sent failures in a field of their own.
         if let Some(data) = line.strip_prefix("data:").or(line.strip_prefix("error:")) {
             self.data.push_str(data.trim_start());
@@ -53,11 +55,14 @@ mod tests {
 
     #[test]
     fn events_are_the_same_however_the_bytes_are_split() {
-        let stream = "\u{feff}data: é\r\n\r\n: comment\n\nevent: x\ndata:a\ndata: b\n\ndata: last".as_bytes();
+        let stream = "\u{feff}data: é\r\n\r\n: comment\n\nevent: x\ndata:a\ndata: b\n\ndata: last"
+            .as_bytes();
         for size in 1..stream.len() {
             let mut events = Events::default();
-            let mut all: Vec<String> =
-                stream.chunks(size).flat_map(|chunk| events.push(chunk).unwrap()).collect();
+            let mut all: Vec<String> = stream
+                .chunks(size)
+                .flat_map(|chunk| events.push(chunk).unwrap())
+                .collect();
             all.extend(events.finish());
             assert_eq!(all, ["é", "a\nb", "last"]);
         }

@@ -35,7 +35,11 @@ impl<T> Docket<T> {
 
     /// Holds the call, or notes a receipt and gives the call back to be failed.
     pub fn deny(&mut self, denial: Denial, call: T) -> Option<T> {
-        if self.declined.iter().any(|declined| declined.grant == denial.grant) {
+        if self
+            .declined
+            .iter()
+            .any(|declined| declined.grant == denial.grant)
+        {
             self.note(denial, Outcome::Declined);
         } else if denial.grant.is_none()
             || self.on_denial == OnDenial::Refuse
@@ -43,11 +47,21 @@ impl<T> Docket<T> {
         {
             self.note(denial, Outcome::Refused);
         } else {
-            match self.holds.iter_mut().find(|(hold, _)| hold.denial.grant == denial.grant) {
+            match self
+                .holds
+                .iter_mut()
+                .find(|(hold, _)| hold.denial.grant == denial.grant)
+            {
                 Some((_, calls)) => calls.push(call),
                 None => {
                     self.next_hold += 1;
-                    self.holds.push((Hold { id: HoldId(self.next_hold), denial }, vec![call]));
+                    self.holds.push((
+                        Hold {
+                            id: HoldId(self.next_hold),
+                            denial,
+                        },
+                        vec![call],
+                    ));
                 }
             }
             return None;
@@ -57,17 +71,30 @@ impl<T> Docket<T> {
 
     /// Ends a hold, and gives back the calls that waited on it.
     pub fn settle(&mut self, id: HoldId, allow: bool) -> Option<(Denial, Vec<T>)> {
-        let (Hold { denial, .. }, calls) =
-            self.holds.remove(self.holds.iter().position(|(hold, _)| hold.id == id)?);
-        self.note(denial.clone(), if allow { Outcome::Granted } else { Outcome::Declined });
+        let (Hold { denial, .. }, calls) = self
+            .holds
+            .remove(self.holds.iter().position(|(hold, _)| hold.id == id)?);
+        self.note(
+            denial.clone(),
+            if allow {
+                Outcome::Granted
+            } else {
+                Outcome::Declined
+            },
+        );
         self.declined.extend((!allow).then(|| denial.clone()));
         Some((denial, calls))
     }
 
     /// Forgets calls whose process has gone. A hold with none left has nobody to ask for.
     pub fn prune(&mut self, is_waiting: impl Fn(&T) -> bool) {
-        self.holds.iter_mut().for_each(|(_, calls)| calls.retain(&is_waiting));
-        let abandoned: Vec<_> = self.holds.extract_if(.., |(_, calls)| calls.is_empty()).collect();
+        self.holds
+            .iter_mut()
+            .for_each(|(_, calls)| calls.retain(&is_waiting));
+        let abandoned: Vec<_> = self
+            .holds
+            .extract_if(.., |(_, calls)| calls.is_empty())
+            .collect();
         for (hold, _) in abandoned {
             self.note(hold.denial, Outcome::Refused);
         }
@@ -79,17 +106,28 @@ impl<T> Docket<T> {
 
     pub fn note(&mut self, denial: Denial, outcome: Outcome) {
         let is_full = self.receipts.len() >= MAX_DISTINCT_RECEIPTS;
-        let same_rule = |receipt: &Receipt| receipt.denial.rule == denial.rule && receipt.outcome == outcome;
+        let same_rule =
+            |receipt: &Receipt| receipt.denial.rule == denial.rule && receipt.outcome == outcome;
         let alike = |receipt: &Receipt| {
             let other = &receipt.denial;
             other.operation == denial.operation
                 && other.grant == denial.grant
                 && (denial.grant.is_some() || other.target == denial.target)
         };
-        let earlier = self.receipts.iter().position(|receipt| same_rule(receipt) && alike(receipt));
-        match earlier.or_else(|| self.receipts.iter().rposition(same_rule).filter(|_| is_full)) {
+        let earlier = self
+            .receipts
+            .iter()
+            .position(|receipt| same_rule(receipt) && alike(receipt));
+        match earlier.or_else(|| {
+            self.receipts
+                .iter()
+                .rposition(same_rule)
+                .filter(|_| is_full)
+        }) {
             Some(index) => self.receipts[index].count += 1,
-            None => self.receipts.push(Receipt::new(denial, Certainty::Confirmed, outcome)),
+            None => self
+                .receipts
+                .push(Receipt::new(denial, Certainty::Confirmed, outcome)),
         }
     }
 }

@@ -55,16 +55,21 @@ impl Jail {
         native::fit(&mut profile, confinement)?;
         profile.add_zone(&welcome.temp, Access::Writable);
         let mut witness = native::enter(&mut warden, warden_folder, &welcome, &profile)?;
-        let proxy = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("opening the proxy's port")?;
+        let proxy =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("opening the proxy's port")?;
         let proxy_port = proxy.local_addr()?.port();
         warden.send_with(&ToWarden::Proxy, &[proxy.as_fd()])?;
         match &mut witness {
             Some(witness) => witness.entered(proxy_port),
             // Nothing will see a connection coming, so the allowed ports are led out beforehand.
             None if confinement == Confinement::Namespaces => {
-                let ports = profile.allow_hosts.iter().filter_map(|host| split_port(host).1);
+                let ports = profile
+                    .allow_hosts
+                    .iter()
+                    .filter_map(|host| split_port(host).1);
                 for port in ports.filter(|port| {
-                    Destination::at(Ipv4Addr::LOCALHOST.into(), *port).is_allowed_by(&profile.allow_hosts)
+                    Destination::at(Ipv4Addr::LOCALHOST.into(), *port)
+                        .is_allowed_by(&profile.allow_hosts)
                 }) {
                     let _ = link::forward(&mut warden, (Ipv4Addr::LOCALHOST, port).into());
                 }
@@ -92,10 +97,16 @@ impl Jail {
             ("all_proxy", &proxy),
             ("no_proxy", "localhost,127.0.0.1,::1,0.0.0.0"),
         ] {
-            env.extend([(name.to_owned(), value.to_owned()), (name.to_uppercase(), value.to_owned())]);
+            env.extend([
+                (name.to_owned(), value.to_owned()),
+                (name.to_uppercase(), value.to_owned()),
+            ]);
         }
         for name in ["TMPDIR", "XDG_RUNTIME_DIR"] {
-            env.insert(name.to_owned(), self.welcome.temp.to_string_lossy().into_owned());
+            env.insert(
+                name.to_owned(),
+                self.welcome.temp.to_string_lossy().into_owned(),
+            );
         }
     }
 
@@ -106,7 +117,9 @@ impl Jail {
 
     /// Takes the descriptor that [`Restraints::apply`] gave the command's process.
     pub fn watch(&mut self, listener: OwnedFd) -> Result<()> {
-        self.witness.as_mut().map_or(Ok(()), |witness| witness.listen(listener))
+        self.witness
+            .as_mut()
+            .map_or(Ok(()), |witness| witness.listen(listener))
     }
 
     pub fn warden(&self) -> &Channel {
@@ -136,13 +149,16 @@ impl Jail {
         self.warden.flush();
         while let Some(message) = self.warden.pop() {
             match message {
-                FromWarden::Ask { request, destination, name } => {
-                    self.on_proxy_request(request, destination, name)
-                }
+                FromWarden::Ask {
+                    request,
+                    destination,
+                    name,
+                } => self.on_proxy_request(request, destination, name),
                 FromWarden::Port(port) => {
                     self.with_witness(|witness, _| witness.on_published(port.number));
                     self.ports.retain(|known| known.number != port.number);
-                    self.ports.extend((self.ports.len() < MAX_REPORTED_PORTS).then_some(port));
+                    self.ports
+                        .extend((self.ports.len() < MAX_REPORTED_PORTS).then_some(port));
                 }
                 FromWarden::Welcome(_) | FromWarden::Failed { .. } => {}
             }
@@ -151,7 +167,10 @@ impl Jail {
 
     /// How long [`tick`](Self::tick) can wait.
     pub fn patience(&self) -> Option<Duration> {
-        self.witness.as_ref().and_then(Witness::patience).or(self.is_holding().then_some(HOLD_CHECK))
+        self.witness
+            .as_ref()
+            .and_then(Witness::patience)
+            .or(self.is_holding().then_some(HOLD_CHECK))
     }
 
     pub fn tick(&mut self) {
@@ -164,7 +183,9 @@ impl Jail {
     }
 
     pub fn settle(&mut self, hold: HoldId, allow: bool) {
-        let Some((denial, waiters)) = self.docket.settle(hold, allow) else { return };
+        let Some((denial, waiters)) = self.docket.settle(hold, allow) else {
+            return;
+        };
         if let Some(grant) = denial.grant.filter(|_| allow) {
             self.profile.add_grant(&grant);
             if let Grant::Folder(folder) = &grant {
@@ -173,7 +194,9 @@ impl Jail {
         }
         for waiter in waiters {
             match waiter {
-                Waiter::Proxy { request } => self.warden.post(&ToWarden::Verdict { request, allow }),
+                Waiter::Proxy { request } => {
+                    self.warden.post(&ToWarden::Verdict { request, allow })
+                }
                 Waiter::Call(paused) if allow => {
                     _ = self.with_witness(|witness, scene| witness.resume(paused, scene))
                 }
@@ -203,28 +226,62 @@ impl Jail {
         status.receipts.clone_from(&self.docket.receipts);
         status.ports.clone_from(&self.ports);
         status.problems.append(&mut self.problems);
-        status.changes = self.witness.as_ref().map(Witness::changes).unwrap_or_default();
+        status.changes = self
+            .witness
+            .as_ref()
+            .map(Witness::changes)
+            .unwrap_or_default();
     }
 
     /// `name` is what the command asked for, when `destination` is what that resolved to.
     fn on_proxy_request(&mut self, request: u64, destination: Destination, name: Option<String>) {
         if destination.is_allowed_by(&self.profile.allow_hosts) {
-            return self.warden.post(&ToWarden::Verdict { request, allow: true });
+            return self.warden.post(&ToWarden::Verdict {
+                request,
+                allow: true,
+            });
         }
         let denial = Denial {
             operation: Operation::Connect,
-            target: name.map_or_else(|| destination.to_string(), |name| format!("{name} at {destination}")),
+            target: name.map_or_else(
+                || destination.to_string(),
+                |name| format!("{name} at {destination}"),
+            ),
             program: self.witness.as_ref().and_then(Witness::last_proxy_user),
             rule: destination.rule(),
             grant: Some(destination.narrowest_grant()),
         };
-        if self.docket.deny(denial, Waiter::Proxy { request }).is_some() {
-            self.warden.post(&ToWarden::Verdict { request, allow: false });
+        if self
+            .docket
+            .deny(denial, Waiter::Proxy { request })
+            .is_some()
+        {
+            self.warden.post(&ToWarden::Verdict {
+                request,
+                allow: false,
+            });
         }
     }
 
     fn with_witness<T>(&mut self, act: impl FnOnce(&mut Witness, &mut Scene) -> T) -> Option<T> {
-        let Self { profile, welcome, warden, docket, witness, problems, .. } = self;
-        Some(act(witness.as_mut()?, &mut Scene { profile, welcome, warden, docket, problems }))
+        let Self {
+            profile,
+            welcome,
+            warden,
+            docket,
+            witness,
+            problems,
+            ..
+        } = self;
+        Some(act(
+            witness.as_mut()?,
+            &mut Scene {
+                profile,
+                welcome,
+                warden,
+                docket,
+                problems,
+            },
+        ))
     }
 }

@@ -31,7 +31,10 @@ pub(super) struct Init {
 
 /// Shows by trial that Seatbelt lets work through, and stops a write and a read.
 pub(super) fn choose(setup: &Setup) -> Result<(Abilities, Option<Init>)> {
-    ensure!(setup.confinement == ConfinementChoice::Auto, "namespaces and Landlock exist only on Linux");
+    ensure!(
+        setup.confinement == ConfinementChoice::Auto,
+        "namespaces and Landlock exist only on Linux"
+    );
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path().canonicalize()?;
     std::fs::create_dir(folder.join("open"))?;
@@ -57,16 +60,32 @@ pub(super) fn choose(setup: &Setup) -> Result<(Abilities, Option<Init>)> {
         "Seatbelt ran nothing: {}",
         String::from_utf8_lossy(&tried.stderr).trim()
     );
-    ensure!(!folder.join("closed").exists() && tried.stdout.is_empty(), "Seatbelt did not confine the trial");
-    let lacks = vec!["macOS has no witness, so files are not held and denials are inferred.".to_owned()];
-    Ok((Abilities { confinement: Confinement::Seatbelt, witness: false, lacks }, None))
+    ensure!(
+        !folder.join("closed").exists() && tried.stdout.is_empty(),
+        "Seatbelt did not confine the trial"
+    );
+    let lacks =
+        vec!["macOS has no witness, so files are not held and denials are inferred.".to_owned()];
+    Ok((
+        Abilities {
+            confinement: Confinement::Seatbelt,
+            witness: false,
+            lacks,
+        },
+        None,
+    ))
 }
 
 pub(super) fn fit(_: &mut Profile, _: Confinement) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn enter(_: &mut Channel, _: &Path, _: &Welcome, _: &Profile) -> Result<Option<Witness>> {
+pub(super) fn enter(
+    _: &mut Channel,
+    _: &Path,
+    _: &Welcome,
+    _: &Profile,
+) -> Result<Option<Witness>> {
     Ok(None)
 }
 

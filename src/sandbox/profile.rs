@@ -11,7 +11,11 @@ use crate::protocol::sandbox::{Access, Confinement, Profile};
 
 /// The part of every command's profile that the settings fix. Links are followed here, once, so
 /// that a command can't redirect a root for the next one. `None` is no sandbox.
-pub fn from_settings(config: &MachineSettings, paths: &Paths, workspace: &Path) -> Result<Option<Profile>> {
+pub fn from_settings(
+    config: &MachineSettings,
+    paths: &Paths,
+    workspace: &Path,
+) -> Result<Option<Profile>> {
     let settings = &config.sandbox;
     if config.sandbox_mode == SandboxMode::DangerFullAccess {
         ensure!(
@@ -21,7 +25,12 @@ pub fn from_settings(config: &MachineSettings, paths: &Paths, workspace: &Path) 
         return Ok(None);
     }
     let (allow_hosts, home) = (settings.allow_hosts.clone(), paths.home.clone());
-    let mut profile = Profile { zones: Vec::new(), allow_hosts, on_denial: settings.on_denial, home };
+    let mut profile = Profile {
+        zones: Vec::new(),
+        allow_hosts,
+        on_denial: settings.on_denial,
+        home,
+    };
     if config.sandbox_mode == SandboxMode::WorkspaceWrite {
         profile.add_zone(workspace, Access::Writable);
         profile.add_zone(resolve(Path::new("/tmp")), Access::Writable);
@@ -42,20 +51,30 @@ pub fn from_settings(config: &MachineSettings, paths: &Paths, workspace: &Path) 
             path.display()
         );
         let path = resolve(&path);
-        ensure!(!workspace.starts_with(&path), "deny_read covers the whole workspace ({})", path.display());
+        ensure!(
+            !workspace.starts_with(&path),
+            "deny_read covers the whole workspace ({})",
+            path.display()
+        );
         profile.add_zone(path, Access::DenyRead);
     }
     profile.add_zone(&paths.config_dir, Access::Settings);
     // It can hold keys, in headers and in [env].
     profile.add_zone(resolve(&paths.config_file()), Access::State);
     profile.add_zone(&paths.state, Access::State);
-    if let Some(runtime) = paths.user_runtime.as_ref().filter(|runtime| !workspace.starts_with(runtime)) {
+    if let Some(runtime) = paths
+        .user_runtime
+        .as_ref()
+        .filter(|runtime| !workspace.starts_with(runtime))
+    {
         profile.add_zone(runtime, Access::Runtime);
     }
     // A path inside a hidden folder is hidden already, and could not be reached to hide it again.
     let zones = profile.zones.clone();
     let is_inside_hidden = |path: &Path| {
-        zones.iter().any(|zone| zone.access.is_hidden() && zone.path != path && path.starts_with(&zone.path))
+        zones.iter().any(|zone| {
+            zone.access.is_hidden() && zone.path != path && path.starts_with(&zone.path)
+        })
     };
     profile.zones.retain(|zone| !is_inside_hidden(&zone.path));
     Ok(Some(profile))
@@ -70,9 +89,17 @@ pub fn check(profile: &Profile, confinement: Confinement) -> Result<()> {
 pub fn for_command(base: &Profile, workspace: &Path, grants: &[Grant]) -> Profile {
     let mut profile = base.clone();
     grants.iter().for_each(|grant| profile.add_grant(grant));
-    let repository = workspace.ancestors().find(|folder| folder.join(".git").exists());
-    let roots: Vec<PathBuf> = profile.paths(Access::Writable).chain(repository).map(Path::to_owned).collect();
-    roots.iter().for_each(|root| protect_git(&mut profile, root));
+    let repository = workspace
+        .ancestors()
+        .find(|folder| folder.join(".git").exists());
+    let roots: Vec<PathBuf> = profile
+        .paths(Access::Writable)
+        .chain(repository)
+        .map(Path::to_owned)
+        .collect();
+    roots
+        .iter()
+        .for_each(|root| protect_git(&mut profile, root));
     profile
 }
 
@@ -80,16 +107,31 @@ pub fn for_command(base: &Profile, workspace: &Path, grants: &[Grant]) -> Profil
 pub(super) fn protect_git(profile: &mut Profile, root: &Path) {
     let pointer = |file: &Path, label: &str| {
         let text = text_file::read(file, 4096).ok()?;
-        file.parent()?.join(text.strip_prefix(label)?.trim()).canonicalize().ok()
+        file.parent()?
+            .join(text.strip_prefix(label)?.trim())
+            .canonicalize()
+            .ok()
     };
-    let Ok(dot_git) = root.join(".git").canonicalize() else { return };
+    let Ok(dot_git) = root.join(".git").canonicalize() else {
+        return;
+    };
     let real = pointer(&dot_git, "gitdir:");
     // A linked worktree's own folder is inside the common one, so one grant covers both.
-    let common = real.as_ref().and_then(|real| pointer(&real.join("commondir"), ""));
-    let real = real.filter(|real| !common.as_ref().is_some_and(|common| real.starts_with(common)));
+    let common = real
+        .as_ref()
+        .and_then(|real| pointer(&real.join("commondir"), ""));
+    let real = real.filter(|real| {
+        !common
+            .as_ref()
+            .is_some_and(|common| real.starts_with(common))
+    });
     // A command can write such a pointer, so what it names must look like a git folder.
     let is_git = |folder: &PathBuf| folder.ends_with(".git") || folder.join("HEAD").is_file();
-    for folder in [Some(dot_git), real, common].into_iter().flatten().filter(is_git) {
+    for folder in [Some(dot_git), real, common]
+        .into_iter()
+        .flatten()
+        .filter(is_git)
+    {
         if profile.check_read(&folder).is_ok() && folder.to_str().is_some() {
             profile.add_zone(folder, Access::Git);
         }

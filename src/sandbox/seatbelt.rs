@@ -21,7 +21,8 @@ impl Writer {
         let name = format!("P{}", self.parameters.len());
         self.parameters.push(format!(
             "-D{name}={}",
-            path.to_str().with_context(|| format!("the name {} is not UTF-8", path.display()))?
+            path.to_str()
+                .with_context(|| format!("the name {} is not UTF-8", path.display()))?
         ));
         self.rules += &format!("({effect} ({filter} (param \"{name}\")))\n");
         Ok(())
@@ -35,8 +36,17 @@ pub fn launcher(
     proxy_port: u16,
     terminal: Option<&Path>,
 ) -> Result<Vec<String>> {
-    let (mut writer, mut zones) = (Writer::default(), profile.zones.iter().collect::<Vec<&Zone>>());
-    zones.sort_by_key(|zone| (zone.access.is_hidden(), zone.path.as_os_str().len(), zone.access));
+    let (mut writer, mut zones) = (
+        Writer::default(),
+        profile.zones.iter().collect::<Vec<&Zone>>(),
+    );
+    zones.sort_by_key(|zone| {
+        (
+            zone.access.is_hidden(),
+            zone.path.as_os_str().len(),
+            zone.access,
+        )
+    });
     for Zone { path, access } in &zones {
         match access {
             Access::Writable => writer.rule("allow file-write*", "subpath", path),
@@ -48,7 +58,9 @@ pub fn launcher(
         }?;
     }
     // Rules go by name, so a protected path could be moved aside with a folder above it.
-    let protected = zones.iter().filter(|zone| profile.check_write(&zone.path).is_err());
+    let protected = zones
+        .iter()
+        .filter(|zone| profile.check_write(&zone.path).is_err());
     for folder in protected
         .flat_map(|zone| zone.path.ancestors().skip(1))
         .filter(|folder| profile.check_write(folder).is_ok())
@@ -56,11 +68,22 @@ pub fn launcher(
         writer.rule("deny file-write-unlink", "literal", folder)?;
     }
     terminal
-        .map(|terminal| writer.rule("allow file-read* file-write* file-ioctl", "literal", terminal))
+        .map(|terminal| {
+            writer.rule(
+                "allow file-read* file-write* file-ioctl",
+                "literal",
+                terminal,
+            )
+        })
         .transpose()?;
-    writer.rule("allow network-bind network-inbound network-outbound", "subpath", temp)?;
-    let is_allowed =
-        |port: &u16| Destination::at([127, 0, 0, 1].into(), *port).is_allowed_by(&profile.allow_hosts);
+    writer.rule(
+        "allow network-bind network-inbound network-outbound",
+        "subpath",
+        temp,
+    )?;
+    let is_allowed = |port: &u16| {
+        Destination::at([127, 0, 0, 1].into(), *port).is_allowed_by(&profile.allow_hosts)
+    };
     for port in profile
         .allow_hosts
         .iter()
@@ -70,8 +93,16 @@ pub fn launcher(
     {
         writer.rules += &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
     }
-    let start = ["/usr/bin/sandbox-exec".to_owned(), "-p".to_owned(), format!("{BASE}{}", writer.rules)];
-    Ok(start.into_iter().chain(writer.parameters).chain(["--".to_owned()]).collect())
+    let start = [
+        "/usr/bin/sandbox-exec".to_owned(),
+        "-p".to_owned(),
+        format!("{BASE}{}", writer.rules),
+    ];
+    Ok(start
+        .into_iter()
+        .chain(writer.parameters)
+        .chain(["--".to_owned()])
+        .collect())
 }
 
 #[cfg(test)]
@@ -82,23 +113,38 @@ mod tests {
     #[test]
     fn deeper_and_hidden_zones_come_last_and_names_stay_out_of_the_rules() {
         let allow_hosts = vec!["localhost:5432".into(), "example.org:8443".into()];
-        let mut profile =
-            Profile { zones: Vec::new(), allow_hosts, on_denial: OnDenial::Refuse, home: "/Users/me".into() };
+        let mut profile = Profile {
+            zones: Vec::new(),
+            allow_hosts,
+            on_denial: OnDenial::Refuse,
+            home: "/Users/me".into(),
+        };
         let zones = [
             ("/w/a/secret", Access::DenyRead),
             ("/w/.git", Access::Git),
             ("/w", Access::Writable),
             ("/x\")(allow default", Access::WritableFile),
         ];
-        zones.into_iter().for_each(|(path, access)| profile.add_zone(path, access));
-        let words = launcher(&profile, Path::new("/t"), 9000, Some(Path::new("/dev/ttys004"))).unwrap();
+        zones
+            .into_iter()
+            .for_each(|(path, access)| profile.add_zone(path, access));
+        let words = launcher(
+            &profile,
+            Path::new("/t"),
+            9000,
+            Some(Path::new("/dev/ttys004")),
+        )
+        .unwrap();
         let mut rules = words[2].strip_prefix(BASE).unwrap().to_owned();
         assert!(
             BASE.contains("(deny default)")
                 && !words[2].contains("allow default")
                 && words.last().unwrap() == "--"
         );
-        for (name, path) in words[3..].iter().filter_map(|word| word.strip_prefix("-D")?.split_once('=')) {
+        for (name, path) in words[3..]
+            .iter()
+            .filter_map(|word| word.strip_prefix("-D")?.split_once('='))
+        {
             rules = rules.replace(&format!("(param \"{name}\")"), &format!("<{path}>"));
         }
         let expected = [

@@ -65,16 +65,22 @@ fn plain_length(bytes: &[u8]) -> usize {
     };
     let is_plain_at = |index: usize| {
         let neighbour = |index: usize| bytes.get(index).copied().unwrap_or(0);
-        bytes
-            .get(index)
-            .is_some_and(|byte| is_plain(neighbour(index.wrapping_sub(1)), *byte, neighbour(index + 1)))
+        bytes.get(index).is_some_and(|byte| {
+            is_plain(
+                neighbour(index.wrapping_sub(1)),
+                *byte,
+                neighbour(index + 1),
+            )
+        })
     };
     let mut length = usize::from(is_plain_at(0));
     // With no branch inside a block, the compiler tests all of its bytes at once.
-    while let Some(block) =
-        length.checked_sub(1).and_then(|start| bytes[start..].first_chunk::<{ BLOCK_BYTES + 2 }>())
-        && (0..BLOCK_BYTES)
-            .fold(true, |all, index| all & is_plain(block[index], block[index + 1], block[index + 2]))
+    while let Some(block) = length
+        .checked_sub(1)
+        .and_then(|start| bytes[start..].first_chunk::<{ BLOCK_BYTES + 2 }>())
+        && (0..BLOCK_BYTES).fold(true, |all, index| {
+            all & is_plain(block[index], block[index + 1], block[index + 2])
+        })
     {
         length += BLOCK_BYTES;
     }

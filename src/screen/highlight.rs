@@ -26,12 +26,22 @@ struct Run {
 
 /// Text on a ground other than the one that most rows' text has.
 pub fn by_ground(screen: &Screen) -> Vec<Highlight> {
-    let ground = |cell: &Cell| Look { is_inverse: cell.inverse(), color: cell.bgcolor(), ..Look::default() };
-    let mut rows: Vec<Vec<Run>> = (0..screen.size().0.get()).map(|row| runs(screen, row, ground)).collect();
+    let ground = |cell: &Cell| Look {
+        is_inverse: cell.inverse(),
+        color: cell.bgcolor(),
+        ..Look::default()
+    };
+    let mut rows: Vec<Vec<Run>> = (0..screen.size().0.get())
+        .map(|row| runs(screen, row, ground))
+        .collect();
     // A dialog's backdrop can have the colour of its selection, but it comes in from the edge.
     let backdrop = commonest(rows.iter().filter_map(|runs| Some(runs.first()?.look)));
     let usual = usual(&rows);
-    for first in rows.iter_mut().filter_map(|runs| runs.first_mut()).filter(|first| first.look == backdrop) {
+    for first in rows
+        .iter_mut()
+        .filter_map(|runs| runs.first_mut())
+        .filter(|first| first.look == backdrop)
+    {
         first.look = usual;
     }
     standing_out(0, &rows, usual)
@@ -57,10 +67,17 @@ pub fn cells(screen: &Screen, row: u16) -> impl Iterator<Item = &Cell> {
 fn runs(screen: &Screen, row: u16, look_of: impl Fn(&Cell) -> Look) -> Vec<Run> {
     let mut runs: Vec<Run> = Vec::new();
     for cell in cells(screen, row).filter(|cell| !cell.is_wide_continuation()) {
-        let text = if cell.has_contents() { cell.contents() } else { " " };
+        let text = if cell.has_contents() {
+            cell.contents()
+        } else {
+            " "
+        };
         match runs.last_mut() {
             Some(run) if run.look == look_of(cell) => run.text += text,
-            _ => runs.push(Run { look: look_of(cell), text: text.to_owned() }),
+            _ => runs.push(Run {
+                look: look_of(cell),
+                text: text.to_owned(),
+            }),
         }
     }
     runs
@@ -89,14 +106,22 @@ fn commonest(looks: impl Iterator<Item = Look>) -> Look {
             None => {}
         }
     }
-    counts.into_iter().rev().max_by_key(|(_, count)| *count).map(|(look, _)| look).unwrap_or_default()
+    counts
+        .into_iter()
+        .rev()
+        .max_by_key(|(_, count)| *count)
+        .map(|(look, _)| look)
+        .unwrap_or_default()
 }
 
 fn standing_out(first_row: u16, rows: &[Vec<Run>], usual: Look) -> Vec<Highlight> {
     // Box drawing and block elements: frames, shadows and scroll bars.
     let is_gap = |c: char| c.is_whitespace() || ('\u{2500}'..='\u{259f}').contains(&c);
     let highlight = |(row, runs): (u16, &Vec<Run>)| {
-        let text: String = runs.iter().map(|run| if run.look == usual { " " } else { &run.text }).collect();
+        let text: String = runs
+            .iter()
+            .map(|run| if run.look == usual { " " } else { &run.text })
+            .collect();
         let words: Vec<&str> = text.split(is_gap).filter(|word| !word.is_empty()).collect();
         (!words.is_empty()).then(|| (row, words.join(" ")))
     };

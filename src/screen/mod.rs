@@ -32,7 +32,11 @@ pub struct Emulator {
 
 impl Emulator {
     pub fn new(size: Size) -> Self {
-        Self { parser: vte::Parser::new(), terminal: Terminal::new(size), bytes_without_effect: 0 }
+        Self {
+            parser: vte::Parser::new(),
+            terminal: Terminal::new(size),
+            bytes_without_effect: 0,
+        }
     }
 
     pub fn feed(&mut self, bytes: &[u8]) {
@@ -60,7 +64,11 @@ impl Emulator {
     /// The text of the ordinary screen, also while a full-screen program covers it.
     pub fn lines(&self) -> String {
         let screen = self.terminal.screen();
-        if screen.alternate_screen() { self.terminal.covered_lines.clone() } else { screen.contents() }
+        if screen.alternate_screen() {
+            self.terminal.covered_lines.clone()
+        } else {
+            screen.contents()
+        }
     }
 
     pub fn is_full_screen(&self) -> bool {
@@ -68,19 +76,26 @@ impl Emulator {
     }
 
     pub fn full_screen(&self) -> Option<FullScreen> {
-        self.is_full_screen().then(|| describe::describe(&self.terminal))
+        self.is_full_screen()
+            .then(|| describe::describe(&self.terminal))
     }
 
     /// The ordinary screen, while a program paints it.
     pub fn painted(&self, reading: Reading) -> Option<FullScreen> {
-        let is_painted =
-            !self.is_full_screen() && self.terminal.painting.is_shown_on(self.terminal.screen(), reading);
+        let is_painted = !self.is_full_screen()
+            && self
+                .terminal
+                .painting
+                .is_shown_on(self.terminal.screen(), reading);
         is_painted.then(|| describe::describe(&self.terminal))
     }
 
     pub fn cursor_line(&self) -> String {
         let screen = self.terminal.screen();
-        screen.rows(0, self.size().cols).nth(screen.cursor_position().0.into()).unwrap_or_default()
+        screen
+            .rows(0, self.size().cols)
+            .nth(screen.cursor_position().0.into())
+            .unwrap_or_default()
     }
 
     pub fn adapt_cursor_keys(&self, keys: &mut [u8]) {
@@ -91,8 +106,11 @@ impl Emulator {
         let before = self.terminal.effects;
         self.parser.advance(&mut self.terminal, bytes);
         self.terminal.flush();
-        self.bytes_without_effect =
-            if self.terminal.effects == before { self.bytes_without_effect + bytes.len() } else { 0 };
+        self.bytes_without_effect = if self.terminal.effects == before {
+            self.bytes_without_effect + bytes.len()
+        } else {
+            0
+        };
         if self.bytes_without_effect > MAX_CONTROL_STRING_BYTES {
             self.parser = vte::Parser::new();
         }
@@ -108,13 +126,17 @@ impl Emulator {
 
 /// A size that is usable, and whose cells fit in a few tens of megabytes.
 pub fn clamp(size: Size) -> Size {
-    Size { rows: size.rows.clamp(1, 500), cols: size.cols.clamp(1, 1000) }
+    Size {
+        rows: size.rows.clamp(1, 500),
+        cols: size.cols.clamp(1, 1000),
+    }
 }
 
 /// Rewrites `CSI A` and its kin as a terminal would send those keys to this screen's program.
 pub fn adapt_cursor_keys(screen: &vt100::Screen, keys: &mut [u8]) {
     for start in 0..keys.len() {
-        if screen.application_cursor() && matches!(keys[start..], [0x1b, b'[', b'A'..=b'D' | b'F' | b'H', ..])
+        if screen.application_cursor()
+            && matches!(keys[start..], [0x1b, b'[', b'A'..=b'D' | b'F' | b'H', ..])
         {
             keys[start + 1] = b'O';
         }
@@ -127,10 +149,17 @@ pub fn fuzz(bytes: &[u8]) {
     let (mut emulator, mut viewer) = (Emulator::new(Size { rows: 4, cols: 9 }), Viewer::default());
     for piece in bytes.split(|byte| *byte == 0xff) {
         if let [rows, cols, output @ ..] = piece {
-            emulator.terminal.resize(Size { rows: (rows % 8).into(), cols: (cols % 16).into() });
+            emulator.terminal.resize(Size {
+                rows: (rows % 8).into(),
+                cols: (cols % 16).into(),
+            });
             emulator.feed_skipping_floods(output);
             viewer.update(&emulator, |frame| {
-                assert!(!["\x1b]", "\x1bP", "\x1b_"].iter().any(|start| frame.contains(start)))
+                assert!(
+                    !["\x1b]", "\x1bP", "\x1b_"]
+                        .iter()
+                        .any(|start| frame.contains(start))
+                )
             });
             assert!(!emulator.lines().contains('\x1b'));
             emulator.full_screen();

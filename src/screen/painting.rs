@@ -49,7 +49,11 @@ impl Painting {
         if to == from || (by == Move::Relative && to > from) {
             return;
         }
-        let canvas = self.canvas.get_or_insert(Canvas { by, top: to, bottom: to });
+        let canvas = self.canvas.get_or_insert(Canvas {
+            by,
+            top: to,
+            bottom: to,
+        });
         canvas.top = canvas.top.min(from.min(to));
         canvas.bottom = canvas.bottom.max(from.max(to));
         if by == Move::Absolute {
@@ -72,7 +76,9 @@ impl Painting {
 
     /// The rows of a menu that is drawn again in place.
     pub fn redrawn_rows(&self) -> Option<RangeInclusive<u16>> {
-        self.canvas.filter(|canvas| canvas.by == Move::Relative).map(|canvas| canvas.top..=canvas.bottom)
+        self.canvas
+            .filter(|canvas| canvas.by == Move::Relative)
+            .map(|canvas| canvas.top..=canvas.bottom)
     }
 
     /// A progress bar takes no keys, and a shell or a REPL shows its cursor after a prompt, at the end.
@@ -86,8 +92,13 @@ impl Painting {
             |row: u16| highlight::cells(screen, row).any(|cell| !cell.contents().trim().is_empty());
         let is_at_prompt = !screen.hide_cursor() && has_text(cursor_row);
         let has_text_below = || {
-            let next_line = (cursor_row..).find(|row| !screen.row_wrapped(*row)).unwrap_or(cursor_row) + 1;
-            let rows_below = (next_line..screen.size().0.get()).filter(|row| has_text(*row)).count();
+            let next_line = (cursor_row..)
+                .find(|row| !screen.row_wrapped(*row))
+                .unwrap_or(cursor_row)
+                + 1;
+            let rows_below = (next_line..screen.size().0.get())
+                .filter(|row| has_text(*row))
+                .count();
             // A REPL may preview its answer in the row below its prompt.
             rows_below > usize::from(is_at_prompt)
         };
@@ -95,7 +106,10 @@ impl Painting {
         match self.redrawn_rows() {
             _ if has_text_below() => true,
             Some(rows) => {
-                !is_at_prompt || highlight::by_ground(screen).iter().any(|(row, _)| rows.contains(&(row - 1)))
+                !is_at_prompt
+                    || highlight::by_ground(screen)
+                        .iter()
+                        .any(|(row, _)| rows.contains(&(row - 1)))
             }
             None => !is_at_prompt && has_highlight(),
         }

@@ -8,7 +8,11 @@ pub fn clean(bytes: &[u8]) -> String {
     // Line by line, so that a stray escape in binary data can hide no more than its own line.
     for line in bytes.split_inclusive(|byte| *byte == b'\n') {
         match std::str::from_utf8(line) {
-            Ok(line) if !line.chars().any(|c| c.is_control() && c != '\n' && c != '\t') => {
+            Ok(line)
+                if !line
+                    .chars()
+                    .any(|c| c.is_control() && c != '\n' && c != '\t') =>
+            {
                 text.push_str(line)
             }
             _ => {
@@ -62,7 +66,11 @@ impl vte::Perform for Line {
             ('K', 0) => self.cells.truncate(self.column),
             ('K', _) => self.cells.clear(),
             ('G', _) => self.column = first.clamp(1, MAX_MOVED_COLUMN) - 1,
-            ('C', _) => self.column = self.column.max((self.column + first.max(1)).min(MAX_MOVED_COLUMN)),
+            ('C', _) => {
+                self.column = self
+                    .column
+                    .max((self.column + first.max(1)).min(MAX_MOVED_COLUMN))
+            }
             ('D', _) => self.column = self.column.saturating_sub(first.max(1)),
             _ => {}
         }

@@ -21,7 +21,9 @@ impl Terminal {
             }
             (b"", 't', 18) => format!("\x1b[8;{};{}t", size.rows, size.cols),
             (b"?$", 'p', mode) => {
-                let state = self.private_mode(mode).map_or(0, |on| if on { 1 } else { 2 });
+                let state = self
+                    .private_mode(mode)
+                    .map_or(0, |on| if on { 1 } else { 2 });
                 format!("\x1b[?{mode};{state}$y")
             }
             _ => return false,
@@ -39,7 +41,8 @@ impl Terminal {
             _ => return,
         };
         let end = if bell_terminated { "\x07" } else { "\x1b\\" };
-        self.replies.extend(format!("\x1b]{number};rgb:{colour}{end}").as_bytes());
+        self.replies
+            .extend(format!("\x1b]{number};rgb:{colour}{end}").as_bytes());
     }
 
     fn private_mode(&mut self, mode: u16) -> Option<bool> {

@@ -13,8 +13,8 @@ use crate::protocol::session::Size;
 
 /// What DEC special graphics shows for `_` to `~`.
 const LINE_DRAWING: [char; 32] = [
-    ' ', '◆', '▒', '␉', '␌', '␍', '␊', '°', '±', '␤', '␋', '┘', '┐', '┌', '└', '┼', '⎺', '⎻', '─', '⎼', '⎽',
-    '├', '┤', '┴', '┬', '│', '≤', '≥', 'π', '≠', '£', '·',
+    ' ', '◆', '▒', '␉', '␌', '␍', '␊', '°', '±', '␤', '␋', '┘', '┐', '┌', '└', '┼', '⎺', '⎻', '─',
+    '⎼', '⎽', '├', '┤', '┴', '┬', '│', '≤', '≥', 'π', '≠', '£', '·',
 ];
 
 pub struct Terminal {
@@ -82,7 +82,10 @@ impl Terminal {
 
     pub fn size(&self) -> Size {
         let (rows, cols) = self.screen().size();
-        Size { rows: rows.get(), cols: cols.get() }
+        Size {
+            rows: rows.get(),
+            cols: cols.get(),
+        }
     }
 
     pub fn resize(&mut self, size: Size) {
@@ -98,7 +101,14 @@ impl Terminal {
 
     /// Whether a line of ASCII does nothing but appear and scroll the whole screen.
     pub fn scrolls_plainly(&self) -> bool {
-        let Modes { no_autowrap, inserts, has_margins, draws_lines, active_charset, .. } = self.modes;
+        let Modes {
+            no_autowrap,
+            inserts,
+            has_margins,
+            draws_lines,
+            active_charset,
+            ..
+        } = self.modes;
         !(no_autowrap
             || inserts
             || has_margins[0]
@@ -117,7 +127,8 @@ impl Terminal {
     }
 
     fn pass_on(&mut self, params: &Params, intermediates: &[u8], action: char) {
-        let (private, trailing): (Vec<u8>, Vec<u8>) = intermediates.iter().partition(|byte| **byte >= b'<');
+        let (private, trailing): (Vec<u8>, Vec<u8>) =
+            intermediates.iter().partition(|byte| **byte >= b'<');
         self.pending.extend(b"\x1b[".iter().chain(&private));
         for (index, param) in params.iter().enumerate() {
             for (part, number) in param.iter().enumerate() {
@@ -136,7 +147,9 @@ impl Terminal {
     }
 
     fn tab_stops(&mut self) -> &mut BTreeSet<u16> {
-        self.modes.tab_stops.get_or_insert_with(|| (8..1000).step_by(8).collect())
+        self.modes
+            .tab_stops
+            .get_or_insert_with(|| (8..1000).step_by(8).collect())
     }
 
     fn tab(&mut self, count: u16, forward: bool) {
@@ -144,9 +157,15 @@ impl Terminal {
         let skipped = usize::from(count.max(1)) - 1;
         let stops = self.tab_stops();
         let target = if forward {
-            stops.range(column + 1..).nth(skipped).map_or(last, |stop| last.min(*stop))
+            stops
+                .range(column + 1..)
+                .nth(skipped)
+                .map_or(last, |stop| last.min(*stop))
         } else {
-            stops.range(..column).nth_back(skipped).map_or(0, |stop| *stop)
+            stops
+                .range(..column)
+                .nth_back(skipped)
+                .map_or(0, |stop| *stop)
         };
         self.emit(format_args!("\x1b[{}G", target + 1));
     }
@@ -168,7 +187,8 @@ impl Terminal {
         act(self);
         let to = self.cursor().0;
         let is_end_of_clearing = to == 0 && self.printed == self.wiped_at;
-        let is_within_line = by == Move::Relative && (to..from).all(|row| self.screen().row_wrapped(row));
+        let is_within_line =
+            by == Move::Relative && (to..from).all(|row| self.screen().row_wrapped(row));
         if !is_end_of_clearing && !is_within_line && !self.screen().alternate_screen() {
             self.painting.note_move(by, from, to);
         }
@@ -207,7 +227,10 @@ impl Terminal {
                     return;
                 }
                 let clear = if mode == 1047 && on { "\x1b[2J" } else { "" };
-                self.emit(format_args!("\x1b[?{}{action}{clear}", if mode == 1049 { 1049 } else { 47 }));
+                self.emit(format_args!(
+                    "\x1b[?{}{action}{clear}",
+                    if mode == 1049 { 1049 } else { 47 }
+                ));
             }
             _ => self.emit(format_args!("\x1b[?{mode}{action}")),
         }
@@ -235,7 +258,8 @@ impl vte::Perform for Terminal {
                 self.emit(format_args!("\x1b[{width}@"));
             }
         }
-        self.pending.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
+        self.pending
+            .extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
     }
 
     fn execute(&mut self, byte: u8) {
@@ -272,7 +296,9 @@ impl vte::Perform for Terminal {
             }
             (b"", b'7') => self.save_cursor(),
             (b"", b'8') => self.restore_cursor(),
-            (b"", b'M') => self.move_cursor(Move::Relative, |terminal| terminal.pending.extend(b"\x1bM")),
+            (b"", b'M') => {
+                self.move_cursor(Move::Relative, |terminal| terminal.pending.extend(b"\x1bM"))
+            }
             (b"", b'=') => self.pending.extend(b"\x1b="),
             // A curses program gives the keypad back as it leaves.
             (b"", b'>') => {
@@ -291,25 +317,31 @@ impl vte::Perform for Terminal {
             return;
         }
         match (intermediates, action) {
-            (b"?", 'h' | 'l') => numbers.for_each(|mode| self.set_private_mode(mode, action == 'h')),
+            (b"?", 'h' | 'l') => {
+                numbers.for_each(|mode| self.set_private_mode(mode, action == 'h'))
+            }
             (b"", 'h' | 'l') if numbers.any(|mode| mode == 4) => self.modes.inserts = action == 'h',
             (b"", 's') => self.save_cursor(),
             (b"", 'u') => self.restore_cursor(),
-            (b"", 'A' | 'F') => {
-                self.move_cursor(Move::Relative, |terminal| terminal.pass_on(params, b"", action))
-            }
-            (b"", 'H' | 'f' | 'd') => {
-                self.move_cursor(Move::Absolute, |terminal| terminal.pass_on(params, b"", action))
-            }
+            (b"", 'A' | 'F') => self.move_cursor(Move::Relative, |terminal| {
+                terminal.pass_on(params, b"", action)
+            }),
+            (b"", 'H' | 'f' | 'd') => self.move_cursor(Move::Absolute, |terminal| {
+                terminal.pass_on(params, b"", action)
+            }),
             (b"", 'I' | 'Z') => self.tab(first, action == 'I'),
             (b"", 'a') => self.emit(format_args!("\x1b[{first}C")),
             (b"", 'e') => self.emit(format_args!("\x1b[{first}B")),
             (b"", 'g') => {
                 let column = self.cursor().1;
-                self.tab_stops().retain(|stop| first != 3 && *stop != column);
+                self.tab_stops()
+                    .retain(|stop| first != 3 && *stop != column);
             }
             (b"!", 'p') => {
-                self.modes = Modes { has_margins: self.modes.has_margins, ..Modes::default() };
+                self.modes = Modes {
+                    has_margins: self.modes.has_margins,
+                    ..Modes::default()
+                };
                 self.pending.extend(b"\x1b[m\x1b[?25h\x1b[?1l\x1b>");
             }
             (b"", 'J') => {
@@ -320,7 +352,11 @@ impl vte::Perform for Terminal {
             }
             (b"", 'r') => {
                 self.flush();
-                let bottom = params.iter().nth(1).and_then(|param| param.first()).map_or(0, |row| *row);
+                let bottom = params
+                    .iter()
+                    .nth(1)
+                    .and_then(|param| param.first())
+                    .map_or(0, |row| *row);
                 let is_partial = first > 1 || (bottom != 0 && bottom < self.size().rows);
                 self.modes.has_margins[usize::from(self.screen().alternate_screen())] = is_partial;
                 self.pass_on(params, intermediates, action);

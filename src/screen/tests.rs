@@ -46,8 +46,13 @@ fn queries_are_answered_in_order_however_they_are_split() {
 #[test]
 fn history_holds_whole_lines_and_what_was_cleared() {
     let long = "w".repeat(30);
-    let mut emulator = after(&format!("{long}\r\n\x1b[31mred\x1b[m\r\n\r\nc\r\nd\x1b[H\x1b[2Je"));
-    assert_eq!(String::from_utf8(emulator.take_history()).unwrap(), format!("{long}\nred\n\nc\nd\n"));
+    let mut emulator = after(&format!(
+        "{long}\r\n\x1b[31mred\x1b[m\r\n\r\nc\r\nd\x1b[H\x1b[2Je"
+    ));
+    assert_eq!(
+        String::from_utf8(emulator.take_history()).unwrap(),
+        format!("{long}\nred\n\nc\nd\n")
+    );
     assert_eq!(emulator.lines(), "e");
 }
 
@@ -63,14 +68,29 @@ fn a_wide_character_cut_by_a_resize_can_be_overwritten() {
 
 #[test]
 fn a_full_screen_shows_its_cursor_and_highlighted_item() {
-    let screen = after("\x1b[?1049hone\r\n\x1b[7mtwo 2\x1b[m\r\nthree").full_screen().unwrap();
-    assert_eq!((screen.text.as_str(), screen.cursor), ("one\ntwo 2\nthree", Some((3, 6))));
+    let screen = after("\x1b[?1049hone\r\n\x1b[7mtwo 2\x1b[m\r\nthree")
+        .full_screen()
+        .unwrap();
+    assert_eq!(
+        (screen.text.as_str(), screen.cursor),
+        ("one\ntwo 2\nthree", Some((3, 6)))
+    );
     assert_eq!(screen.highlighted, [(2, "two 2".to_owned())]);
 }
 
 #[test]
 fn a_screen_past_the_limit_is_clamped() {
-    assert_eq!(Emulator::new(Size { rows: u16::MAX, cols: u16::MAX }).size(), Size { rows: 500, cols: 1000 });
+    assert_eq!(
+        Emulator::new(Size {
+            rows: u16::MAX,
+            cols: u16::MAX
+        })
+        .size(),
+        Size {
+            rows: 500,
+            cols: 1000
+        }
+    );
 }
 
 #[test]
@@ -83,13 +103,19 @@ fn a_first_frame_restores_modes_and_carries_no_query_or_title() {
     for mode in ["?1h", "?2004h", "?1002h", "?1006h", "?1004h", "32mhi"] {
         assert!(frame.contains(mode), "{mode} in {frame:?}");
     }
-    assert!(!frame.contains("\x1b]") && !frame.contains("6n"), "{frame:?}");
+    assert!(
+        !frame.contains("\x1b]") && !frame.contains("6n"),
+        "{frame:?}"
+    );
 }
 
 #[test]
 fn a_frame_keeps_the_unchanged_start_of_a_wrapped_lines_second_row() {
     let (mut emulator, mut viewer, mut seen) = (after(""), Viewer::default(), after(""));
-    for line in ["0123456789012345678Asame and more", "\x1b[H0123456789012345678Bsame\x1b[K"] {
+    for line in [
+        "0123456789012345678Asame and more",
+        "\x1b[H0123456789012345678Bsame\x1b[K",
+    ] {
         emulator.emulate(line.as_bytes());
         viewer.update(&emulator, |frame| seen.emulate(frame.as_bytes()));
     }
@@ -98,7 +124,8 @@ fn a_frame_keeps_the_unchanged_start_of_a_wrapped_lines_second_row() {
 
 #[test]
 fn pipe_output_is_cleaned() {
-    let bytes = b"\x1b[1;32mok\x1b[0m\r\n10%\r55%\r100%\nlong\r\x1b[Kx\n\xff\x1b]0;never ends\nnext";
+    let bytes =
+        b"\x1b[1;32mok\x1b[0m\r\n10%\r55%\r100%\nlong\r\x1b[Kx\n\xff\x1b]0;never ends\nnext";
     assert_eq!(plain::clean(bytes), "ok\n100%\nx\n\u{fffd}\nnext");
 }
 
@@ -135,16 +162,21 @@ fn pieces() -> impl Strategy<Value = Vec<String>> {
         "\x08",
     ];
     prop::collection::vec(
-        prop_oneof![prop::sample::select(sequences).prop_map(String::from), "([a-z]{0,25}\r\n){0,14}"],
+        prop_oneof![
+            prop::sample::select(sequences).prop_map(String::from),
+            "([a-z]{0,25}\r\n){0,14}"
+        ],
         0..12,
     )
 }
 
 fn appearance(emulator: &Emulator) -> impl PartialEq + std::fmt::Debug {
     let screen = emulator.terminal.screen();
-    let cells =
-        (0..SMALL.rows).flat_map(|row| (0..SMALL.cols).filter_map(move |column| screen.cell(row, column)));
-    let cells: Vec<_> = cells.map(|cell| (cell.contents().trim().to_owned(), cell.bgcolor())).collect();
+    let cells = (0..SMALL.rows)
+        .flat_map(|row| (0..SMALL.cols).filter_map(move |column| screen.cell(row, column)));
+    let cells: Vec<_> = cells
+        .map(|cell| (cell.contents().trim().to_owned(), cell.bgcolor()))
+        .collect();
     (cells, screen.cursor_position())
 }
 

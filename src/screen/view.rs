@@ -23,14 +23,18 @@ impl Viewer {
     pub fn update(&mut self, emulator: &Emulator, send: impl FnOnce(String)) {
         let screen = emulator.terminal.screen();
         let mut frame = match &self.shown {
-            Some(shown) if shown.size() == screen.size() => {
-                self.echo(shown, &emulator.terminal).unwrap_or_else(|| difference(shown, screen))
-            }
+            Some(shown) if shown.size() == screen.size() => self
+                .echo(shown, &emulator.terminal)
+                .unwrap_or_else(|| difference(shown, screen)),
             _ => screen.state_formatted(),
         };
         let reports_focus = emulator.terminal.modes.reports_focus;
         if std::mem::replace(&mut self.reports_focus, reports_focus) != reports_focus {
-            frame += if reports_focus { "\x1b[?1004h" } else { "\x1b[?1004l" };
+            frame += if reports_focus {
+                "\x1b[?1004h"
+            } else {
+                "\x1b[?1004l"
+            };
         }
         if !frame.is_empty() {
             send(frame);
@@ -46,7 +50,10 @@ impl Viewer {
         let ((row, start), screen) = (shown.cursor_position(), terminal.screen());
         let end = start.checked_add(count.try_into().ok()?)?;
         let is_only_printing = terminal.effects == self.effects + count && !terminal.modes.inserts;
-        if !is_only_printing || screen.cursor_position() != (row, end) || end >= terminal.size().cols {
+        if !is_only_printing
+            || screen.cursor_position() != (row, end)
+            || end >= terminal.size().cols
+        {
             return None;
         }
         let narrow = |cell: &&Cell| !cell.is_wide() && !cell.is_wide_continuation();
@@ -73,17 +80,23 @@ fn difference(shown: &Screen, screen: &Screen) -> String {
     let is_at_risk = |row: u16| {
         row.checked_sub(1).is_some_and(|above| {
             screen.row_wrapped(above)
-                && (last_column.saturating_sub(1)..=last_column).any(|column| has_changed(above, column))
+                && (last_column.saturating_sub(1)..=last_column)
+                    .any(|column| has_changed(above, column))
                 && !has_changed(row, 0)
         })
     };
     if (0..rows).any(is_at_risk) {
-        for (row, text) in
-            (0..).zip(screen.rows_formatted(0, last_column)).filter(|(row, _)| is_at_risk(*row))
+        for (row, text) in (0..)
+            .zip(screen.rows_formatted(0, last_column))
+            .filter(|(row, _)| is_at_risk(*row))
         {
             frame += &format!("\x1b[{}H\x1b[m{text}", row + 1);
         }
-        frame.extend(["\x1b[m".to_owned(), screen.cursor_state_formatted(), screen.attributes_formatted()]);
+        frame.extend([
+            "\x1b[m".to_owned(),
+            screen.cursor_state_formatted(),
+            screen.attributes_formatted(),
+        ]);
     }
     frame
 }

@@ -10,8 +10,13 @@ const STANDARD_COMMANDS: &str = "awk basename cat cd chgrp chmod chown cmp comm 
     printf ps pwd readlink realpath rm rmdir sed seq sleep sort stat tail tar tee test time touch tr tree \
     type uniq unlink wc which xargs";
 /// The shell calls these by itself, for the sake of a person at its prompt.
-const HOOKS: [&str; 5] =
-    ["chpwd", "precmd", "preexec", "command_not_found_handle", "command_not_found_handler"];
+const HOOKS: [&str; 5] = [
+    "chpwd",
+    "precmd",
+    "preexec",
+    "command_not_found_handle",
+    "command_not_found_handler",
+];
 /// The shell's own variables that its dump can't tell from the person's.
 const OWN_VARIABLES: &str = "_ CDPATH COLUMNS DIRSTACK EPOCHREALTIME EPOCHSECONDS EUID FUNCNAME GLOBIGNORE \
     GROUPS HISTCMD HISTFILE IFS LINENO LINES OLDPWD OPTARG OPTIND PIPESTATUS PPID PROMPT_COMMAND PS1 PS2 PS4 \
@@ -42,9 +47,15 @@ struct Definition<'a> {
 
 /// The code that restores what a command may call, and all that this needs in turn.
 pub fn script(dump: &str, source: Source) -> String {
-    let all: Vec<Definition> =
-        dump.split('\0').filter_map(Definition::parse).filter(|found| found.is_allowed(source)).collect();
-    let mut is_kept: Vec<bool> = all.iter().map(|definition| definition.is_for_commands(source)).collect();
+    let all: Vec<Definition> = dump
+        .split('\0')
+        .filter_map(Definition::parse)
+        .filter(|found| found.is_allowed(source))
+        .collect();
+    let mut is_kept: Vec<bool> = all
+        .iter()
+        .map(|definition| definition.is_for_commands(source))
+        .collect();
     let mut unneeded: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
     let mut to_search = Vec::new();
     for (index, definition) in all.iter().enumerate() {
@@ -62,7 +73,11 @@ pub fn script(dump: &str, source: Source) -> String {
             }
         }
     }
-    all.iter().zip(is_kept).filter(|(_, is_kept)| *is_kept).map(|(definition, _)| definition.code).collect()
+    all.iter()
+        .zip(is_kept)
+        .filter(|(_, is_kept)| *is_kept)
+        .map(|(definition, _)| definition.code)
+        .collect()
 }
 
 /// The `names` that `code` spells out, or starts to, as in `_tool_$action`.
@@ -71,11 +86,21 @@ fn mentioned<'a>(code: &str, names: &BTreeMap<&'a str, Vec<usize>>) -> Vec<&'a s
     // A function's name can hold these, and a variable's can't.
     let ends_long_word = |c: char| ends_word(c) && !"-:.".contains(c);
     let mut found = Vec::new();
-    for piece in code.split_inclusive(ends_word).chain(code.split_inclusive(ends_long_word)) {
+    for piece in code
+        .split_inclusive(ends_word)
+        .chain(code.split_inclusive(ends_long_word))
+    {
         let word = piece.trim_end_matches(ends_word);
         let is_start = piece.ends_with('$') && word.contains(char::is_alphanumeric);
-        let later = names.range::<str, _>((std::ops::Bound::Included(word), std::ops::Bound::Unbounded));
-        let fits = |name: &&str| if is_start { name.starts_with(word) } else { *name == word };
+        let later =
+            names.range::<str, _>((std::ops::Bound::Included(word), std::ops::Bound::Unbounded));
+        let fits = |name: &&str| {
+            if is_start {
+                name.starts_with(word)
+            } else {
+                *name == word
+            }
+        };
         found.extend(later.map(|(name, _)| *name).take_while(fits));
     }
     found
@@ -101,13 +126,19 @@ impl<'a> Definition<'a> {
             _ if self.name.starts_with("__perch_") => false,
             Kind::Setting => true,
             Kind::Function | Kind::Alias => {
-                source == Source::Command || !(is_in(STANDARD_COMMANDS) || HOOKS.contains(&self.name))
+                source == Source::Command
+                    || !(is_in(STANDARD_COMMANDS) || HOOKS.contains(&self.name))
             }
             Kind::Variable => {
                 let is_shells_own = is_in(OWN_VARIABLES)
-                    || ["BASH", "ZSH_", "COMP_"].iter().any(|start| self.name.starts_with(start));
+                    || ["BASH", "ZSH_", "COMP_"]
+                        .iter()
+                        .any(|start| self.name.starts_with(start));
                 // An export is in the environment, which has rules of its own.
-                let flags = self.code.strip_prefix("declare -").and_then(|rest| rest.split(' ').next());
+                let flags = self
+                    .code
+                    .strip_prefix("declare -")
+                    .and_then(|rest| rest.split(' ').next());
                 let is_exported = flags.is_some_and(|flags| flags.contains('x'));
                 !is_shells_own
                     && !is_exported

@@ -37,12 +37,22 @@ impl Backend for Editor {
         if spec.carry {
             return self.local.execute(spec, folder);
         }
-        ensure!(spec.io == Io::Pipes, "the editor's terminal takes no input; leave tty and stdin out");
+        ensure!(
+            spec.io == Io::Pipes,
+            "the editor's terminal takes no input; leave tty and stdin out"
+        );
         let (argv, prelude) = (
             vec![process::own_binary(), role::EDITOR.to_owned()],
             Some(serde_json::to_string(&(&self.socket, &spec))?),
         );
-        self.local.execute(Spec { argv, prelude, ..spec }, folder)
+        self.local.execute(
+            Spec {
+                argv,
+                prelude,
+                ..spec
+            },
+            folder,
+        )
     }
 
     fn adopt(&self, folder: &Path) -> Handle {
@@ -53,14 +63,15 @@ impl Backend for Editor {
 pub fn helper_main() -> Result<ExitCode> {
     let (path, spec): (PathBuf, Spec) =
         serde_json::from_slice(&std::fs::read(format!("/dev/fd/{PRELUDE_FD}"))?)?;
-    let mut editor =
-        Channel::new(socket::connect(&path).context("no editor with a terminal has this conversation open")?);
+    let mut editor = Channel::new(
+        socket::connect(&path).context("no editor with a terminal has this conversation open")?,
+    );
     editor.send(&spec)?;
     loop {
         match editor.recv().context("the editor has gone")? {
-            FromEditor::Output(text) => {
-                std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush())?
-            }
+            FromEditor::Output(text) => std::io::stdout()
+                .write_all(text.as_bytes())
+                .and_then(|()| std::io::stdout().flush())?,
             FromEditor::Exit(code) => return Ok(code.into()),
         }
     }

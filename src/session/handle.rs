@@ -159,11 +159,17 @@ async fn follow(
     let mut inbox = Inbox::default();
     while let Some(message) = inbox.read(&mut reader).await {
         match message {
-            FromKeeper::Status { handled, status, .. } => {
+            FromKeeper::Status {
+                handled, status, ..
+            } => {
                 if let Some(carried) = &status.carried {
                     on_carried.take().into_iter().for_each(|take| take(carried));
                 }
-                publisher.send_replace(Latest { handled, status: Rc::from(status), could_not_start: None });
+                publisher.send_replace(Latest {
+                    handled,
+                    status: Rc::from(status),
+                    could_not_start: None,
+                });
             }
             FromKeeper::CouldNotStart { reason } => {
                 return publisher.send_modify(|latest| latest.could_not_start = Some(reason));
@@ -179,10 +185,16 @@ pub(super) async fn deliver(
     launch: Option<Launch>,
     mut queue: mpsc::UnboundedReceiver<ToKeeper>,
 ) {
-    let mut bytes = launch.and_then(|launch| wire::encode(&launch).ok()).unwrap_or_default();
+    let mut bytes = launch
+        .and_then(|launch| wire::encode(&launch).ok())
+        .unwrap_or_default();
     let mut messages = Vec::new();
     while queue.recv_many(&mut messages, 16).await > 0 {
-        bytes.extend(messages.drain(..).flat_map(|message| wire::encode(&message).unwrap_or_default()));
+        bytes.extend(
+            messages
+                .drain(..)
+                .flat_map(|message| wire::encode(&message).unwrap_or_default()),
+        );
         let _ = writer.write_all(&std::mem::take(&mut bytes)).await;
     }
 }

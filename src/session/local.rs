@@ -33,23 +33,36 @@ pub struct Local {
 
 impl Local {
     /// `owner` names the conversation, or whatever else the sandbox is for.
-    pub fn new(paths: &Paths, owner: &str, workspace: &Path, settings: &MachineSettings) -> Result<Self> {
+    pub fn new(
+        paths: &Paths,
+        owner: &str,
+        workspace: &Path,
+        settings: &MachineSettings,
+    ) -> Result<Self> {
         let (confinement, witness) = (settings.sandbox.confinement, settings.sandbox.witness);
-        let folder =
-            paths.run().join(format!("{owner}.{}-{}.warden", spelling(confinement), spelling(witness)));
+        let folder = paths.run().join(format!(
+            "{owner}.{}-{}.warden",
+            spelling(confinement),
+            spelling(witness)
+        ));
         Ok(Self {
             profile: profile::from_settings(settings, paths, workspace)?,
             shell: shell::default_program(settings.shell.as_deref()),
             paths: paths.clone(),
             workspace: workspace.to_owned(),
-            setup: Setup { folder, confinement, witness },
+            setup: Setup {
+                folder,
+                confinement,
+                witness,
+            },
             warden: RefCell::default(),
         })
     }
 
     /// A keeper that is yet to be started, the socket to it, and the first thing to tell it.
     pub fn keeper(&self, spec: Spec, folder: &Path) -> Result<(Command, UnixStream, Launch)> {
-        os::create_private_dir(folder).with_context(|| format!("can't make {}", folder.display()))?;
+        os::create_private_dir(folder)
+            .with_context(|| format!("can't make {}", folder.display()))?;
         let (near, far) = UnixStream::pair()?;
         let mut command = process::role_command(role::KEEPER);
         command
@@ -58,13 +71,25 @@ impl Local {
             .stdout(Stdio::null())
             .stderr(lock::create_held(&folder.join(files::LOCK))?);
         let warden = spec.sandbox.is_some().then(|| self.setup.folder.clone());
-        Ok((command, near, Launch { spec, folder: folder.to_owned(), warden }))
+        Ok((
+            command,
+            near,
+            Launch {
+                spec,
+                folder: folder.to_owned(),
+                warden,
+            },
+        ))
     }
 
     /// Starts the warden if there is none. Fails with [`Unavailable`] on a machine with no confinement.
     pub fn abilities(&self) -> Result<Abilities> {
         let mut warden = self.warden.borrow_mut();
-        warden.take_if(|warden| warden.as_mut().is_ok_and(|membership| !membership.is_alive()));
+        warden.take_if(|warden| {
+            warden
+                .as_mut()
+                .is_ok_and(|membership| !membership.is_alive())
+        });
         let outcome = match warden.take() {
             Some(known) => known,
             None => match Membership::obtain(&self.setup) {
@@ -80,8 +105,13 @@ impl Local {
 
     /// `None` when the settings ask for no sandbox.
     pub fn ready(&self, grants: &[Grant]) -> Result<Option<Ready>> {
-        let Some(base) = &self.profile else { return Ok(None) };
-        let (abilities, profile) = (self.abilities()?, profile::for_command(base, &self.workspace, grants));
+        let Some(base) = &self.profile else {
+            return Ok(None);
+        };
+        let (abilities, profile) = (
+            self.abilities()?,
+            profile::for_command(base, &self.workspace, grants),
+        );
         profile::check(&profile, abilities.confinement)?;
         Ok(Some(Ready { abilities, profile }))
     }
@@ -96,10 +126,15 @@ impl Backend for Local {
         };
         Box::pin(async move {
             Ok(match query {
-                Query::Site => {
-                    to_value(site::survey(&self.paths, &self.workspace, &self.shell, self.profile.as_ref()))?
+                Query::Site => to_value(site::survey(
+                    &self.paths,
+                    &self.workspace,
+                    &self.shell,
+                    self.profile.as_ref(),
+                ))?,
+                Query::LoginShell => {
+                    to_value(shell::login_state(&self.shell, &self.paths.home).await?)?
                 }
-                Query::LoginShell => to_value(shell::login_state(&self.shell, &self.paths.home).await?)?,
                 Query::Look { paths } => to_value(paths.iter().map(found).collect::<Vec<_>>())?,
                 Query::Sandbox { grants } => to_value(match self.ready(&grants) {
                     Ok(ready) => ready.map_or(Readiness::NotWanted, Readiness::Ready),
@@ -112,11 +147,17 @@ impl Backend for Local {
     fn execute(&self, spec: Spec, folder: &Path) -> Result<Handle> {
         let (command, stream, launch) = self.keeper(spec, folder)?;
         // The runtime reaps a child that is dropped, and leaves it running.
-        tokio::process::Command::from(command).spawn().context("starting a keeper")?;
+        tokio::process::Command::from(command)
+            .spawn()
+            .context("starting a keeper")?;
         Ok(Handle::new(folder, Some(stream), Some(launch)))
     }
 
     fn adopt(&self, folder: &Path) -> Handle {
-        Handle::new(folder, socket::connect(&folder.join(files::SOCKET)).ok(), None)
+        Handle::new(
+            folder,
+            socket::connect(&folder.join(files::SOCKET)).ok(),
+            None,
+        )
     }
 }

@@ -85,7 +85,10 @@ impl Session {
 
     pub fn summary(&self) -> LiveSession {
         let status = self.handle.status();
-        let info = SessionInfo { exit: status.exit, ..self.info.clone() };
+        let info = SessionInfo {
+            exit: status.exit,
+            ..self.info.clone()
+        };
         LiveSession {
             info,
             input: status.input,
@@ -99,15 +102,27 @@ impl Session {
 
 impl Manager {
     pub fn new(paths: &Paths, journal: Rc<Journal>) -> Self {
-        Self { paths: paths.clone(), journal, open: RefCell::default() }
+        Self {
+            paths: paths.clone(),
+            journal,
+            open: RefCell::default(),
+        }
     }
 
     /// Takes over what earlier hosts left.
     pub fn adopt_all(&self, backend: &dyn Backend) -> Result<Vec<Rc<Session>>> {
-        for Entry { info, told } in self.journal.store.sessions(Filter::OpenIn(&self.journal.conversation))? {
-            let told = told.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
+        for Entry { info, told } in self
+            .journal
+            .store
+            .sessions(Filter::OpenIn(&self.journal.conversation))?
+        {
+            let told = told
+                .and_then(|json| serde_json::from_str(&json).ok())
+                .unwrap_or_default();
             let handle = backend.adopt(&self.paths.session(info.id));
-            self.open.borrow_mut().insert(info.id, Rc::new(Session::new(info, handle, told)));
+            self.open
+                .borrow_mut()
+                .insert(info.id, Rc::new(Session::new(info, handle, told)));
         }
         Ok(self.open())
     }
@@ -137,28 +152,48 @@ impl Manager {
             exit: None,
             started_ms: os::now_ms(),
         };
-        let told = Told { origin, ..Told::default() };
+        let told = Told {
+            origin,
+            ..Told::default()
+        };
         info.id = store
             .register_session(&info, &serde_json::to_string(&told)?)
             .context("can't write the ledger, so nothing was run")?;
         let (id, folder, timeout_ms) = (info.id, self.paths.session(info.id), spec.timeout_ms);
         spec.env.extend([
             ("PERCH_SESSION_ID".to_owned(), id.to_string()),
-            ("PERCH_CONVERSATION".to_owned(), info.conversation.to_string()),
+            (
+                "PERCH_CONVERSATION".to_owned(),
+                info.conversation.to_string(),
+            ),
         ]);
         if spec.sandbox.is_none() {
-            spec.env.insert("PERCH_SANDBOX_MODE".to_owned(), "danger-full-access".to_owned());
+            spec.env.insert(
+                "PERCH_SANDBOX_MODE".to_owned(),
+                "danger-full-access".to_owned(),
+            );
         }
         // Left over from a database that was moved away.
         let _ = std::fs::remove_dir_all(&folder);
         let started = async {
-            let session =
-                Rc::new(Session { timeout_ms, ..Session::new(info, backend.execute(spec, &folder)?, told) });
+            let session = Rc::new(Session {
+                timeout_ms,
+                ..Session::new(info, backend.execute(spec, &folder)?, told)
+            });
             let in_use = Arc::clone(&session.in_use).lock_owned().await;
             self.open.borrow_mut().insert(id, Rc::clone(&session));
-            session.handle.started().await.map_err(|reason| anyhow!(reason))?;
-            self.journal
-                .record(origin.agent(), Event::SessionStarted { session: session.info.clone(), call_id });
+            session
+                .handle
+                .started()
+                .await
+                .map_err(|reason| anyhow!(reason))?;
+            self.journal.record(
+                origin.agent(),
+                Event::SessionStarted {
+                    session: session.info.clone(),
+                    call_id,
+                },
+            );
             anyhow::Ok((session, in_use))
         };
         started.await.map_err(|error| {
@@ -174,7 +209,12 @@ impl Manager {
     }
 
     pub fn live(&self) -> Vec<Rc<Session>> {
-        self.open.borrow().values().filter(|session| !session.handle.status().has_ended()).cloned().collect()
+        self.open
+            .borrow()
+            .values()
+            .filter(|session| !session.handle.status().has_ended())
+            .cloned()
+            .collect()
     }
 
     /// Any session of this conversation, one that ended long ago too.
@@ -190,7 +230,11 @@ impl Manager {
             .filter(|info| info.conversation == self.journal.conversation)?;
         let handle = backend.adopt(&self.paths.session(id));
         let status = handle.ended().await;
-        let receipts: Vec<u64> = status.receipts.iter().map(|receipt| receipt.count).collect();
+        let receipts: Vec<u64> = status
+            .receipts
+            .iter()
+            .map(|receipt| receipt.count)
+            .collect();
         let (mark, person_inputs) = (super::Mark::end_of(&status), status.person_inputs);
         let told = Told {
             mark,
@@ -207,14 +251,22 @@ impl Manager {
 
     /// Brings the ledger up to date, and lets go of a session that has nothing left to tell.
     pub fn save(&self, session: &Session) {
-        let (id, store, status) = (session.info.id, &self.journal.store, session.handle.status());
+        let (id, store, status) = (
+            session.info.id,
+            &self.journal.store,
+            session.handle.status(),
+        );
         if status.has_ended() {
-            self.journal.check("the ledger", sweep::enter_end(store, &session.handle.folder, id, &status));
+            self.journal.check(
+                "the ledger",
+                sweep::enter_end(store, &session.handle.folder, id, &status),
+            );
         }
         let told = session.with_told(|told| serde_json::to_string(told).ok().filter(|_| !told.end));
         if told.is_none() {
             self.open.borrow_mut().remove(&id);
         }
-        self.journal.check("the ledger", store.set_told(id, told.as_deref()));
+        self.journal
+            .check("the ledger", store.set_told(id, told.as_deref()));
     }
 }

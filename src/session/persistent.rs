@@ -29,7 +29,12 @@ pub struct Persistent {
 
 impl Persistent {
     pub fn new(inner: Box<dyn Backend>, has_sandbox: bool) -> Self {
-        Self { inner, state: Rc::default(), commands: Cell::new(0), has_sandbox }
+        Self {
+            inner,
+            state: Rc::default(),
+            commands: Cell::new(0),
+            has_sandbox,
+        }
     }
 }
 
@@ -54,7 +59,10 @@ impl Backend for Persistent {
     }
 
     fn prepare(&self, spec: &mut Spec) {
-        let Some(prelude) = spec.prelude.as_mut().filter(|_| spec.sandbox.is_some() == self.has_sandbox)
+        let Some(prelude) = spec
+            .prelude
+            .as_mut()
+            .filter(|_| spec.sandbox.is_some() == self.has_sandbox)
         else {
             return;
         };
@@ -64,8 +72,10 @@ impl Backend for Persistent {
                 .iter()
                 .filter(|(name, _)| !is_per_command(name) || env::EDITORS.contains(&name.as_str()));
             let fresh = spec.env.iter().filter(|(name, _)| is_per_command(name));
-            spec.env =
-                fresh.chain(carried).map(|(name, value)| (name.clone(), value.clone())).collect::<Env>();
+            spec.env = fresh
+                .chain(carried)
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect::<Env>();
             *prelude = shell::prelude(&state.script);
         }
         // Ahead of the aliases. A subshell inherits no trap, so only the command's own shell reports.
@@ -77,20 +87,39 @@ impl Backend for Persistent {
     }
 
     fn execute(&self, spec: Spec, folder: &Path) -> Result<Handle> {
-        let reports_state = spec.prelude.as_ref().is_some_and(|prelude| prelude.starts_with(DUMP_FUNCTION));
+        let reports_state = spec
+            .prelude
+            .as_ref()
+            .is_some_and(|prelude| prelude.starts_with(DUMP_FUNCTION));
         // An editor differs between pipes and a PTY, so it carries only once a command has chosen it.
-        let is_chosen =
-            |name: &str| self.state.borrow().as_ref().is_some_and(|(_, state)| state.env.contains_key(name));
+        let is_chosen = |name: &str| {
+            self.state
+                .borrow()
+                .as_ref()
+                .is_some_and(|(_, state)| state.env.contains_key(name))
+        };
         let unchosen = env::EDITORS.into_iter().filter(|name| !is_chosen(name));
-        let given: Vec<_> = unchosen.map(|name| (name, spec.env.get(name).cloned())).collect();
+        let given: Vec<_> = unchosen
+            .map(|name| (name, spec.env.get(name).cloned()))
+            .collect();
         let handle = self.inner.execute(spec, folder)?;
         if reports_state {
-            let (state, number) = (Rc::clone(&self.state), self.commands.replace(self.commands.get() + 1));
+            let (state, number) = (
+                Rc::clone(&self.state),
+                self.commands.replace(self.commands.get() + 1),
+            );
             handle.on_carried(move |dump| {
                 // A long build that ends must not take back a `cd` that came after its start.
-                let is_latest = state.borrow().as_ref().is_none_or(|(latest, _)| *latest <= number);
-                if let Some(mut carried) = ShellState::parse(dump, Source::Command).filter(|_| is_latest) {
-                    carried.env.retain(|name, value| !given.contains(&(name, Some(value.clone()))));
+                let is_latest = state
+                    .borrow()
+                    .as_ref()
+                    .is_none_or(|(latest, _)| *latest <= number);
+                if let Some(mut carried) =
+                    ShellState::parse(dump, Source::Command).filter(|_| is_latest)
+                {
+                    carried
+                        .env
+                        .retain(|name, value| !given.contains(&(name, Some(value.clone()))));
                     state.replace(Some((number, carried)));
                 }
             });

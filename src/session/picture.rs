@@ -8,12 +8,20 @@ const MIN_PADDING_ROWS: usize = 4;
 pub fn summary(screen: &FullScreen) -> String {
     let cursor = screen
         .cursor
-        .map_or("cursor hidden".to_owned(), |(row, column)| format!("cursor at row {row}, column {column}"));
-    format!("Full-screen program, {}x{}, {cursor}.", screen.size.cols, screen.size.rows)
+        .map_or("cursor hidden".to_owned(), |(row, column)| {
+            format!("cursor at row {row}, column {column}")
+        });
+    format!(
+        "Full-screen program, {}x{}, {cursor}.",
+        screen.size.cols, screen.size.rows
+    )
 }
 
 pub fn highlights(screen: &FullScreen) -> impl Iterator<Item = String> {
-    screen.highlighted.iter().map(|(row, text)| format!("Highlighted in row {row}: {text}"))
+    screen
+        .highlighted
+        .iter()
+        .map(|(row, text)| format!("Highlighted in row {row}: {text}"))
 }
 
 /// With a remark in place of padding, so that rows can still be counted.
@@ -23,7 +31,10 @@ pub fn trimmed(screen: &FullScreen) -> String {
     let mut first = 1;
     for alike in rows.chunk_by(|above, below| above.is_empty() == below.is_empty()) {
         if alike[0].is_empty() && alike.len() >= MIN_PADDING_ROWS {
-            shown.push(format!("[rows {first} to {} are blank]", first + alike.len() - 1));
+            shown.push(format!(
+                "[rows {first} to {} are blank]",
+                first + alike.len() - 1
+            ));
         } else {
             shown.push(alike.join("\n"));
         }

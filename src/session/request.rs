@@ -22,7 +22,10 @@ const DEFAULT_OUTPUT_TOKENS: u64 = 6_000;
 const OUTPUT_TOKENS: std::ops::RangeInclusive<u64> = 50..=50_000;
 const BYTES_PER_TOKEN: u64 = 4;
 const SYSTEM_SHELLS: [&str; 3] = ["sh", "bash", "zsh"];
-const DEFAULT_SIZE: Size = Size { rows: 40, cols: 120 };
+const DEFAULT_SIZE: Size = Size {
+    rows: 40,
+    cols: 120,
+};
 /// The kernel takes no argument longer than 128 KiB.
 const MAX_COMMAND_BYTES: usize = 127 << 10;
 
@@ -48,17 +51,28 @@ pub struct Yield {
 
 impl Yield {
     pub fn resolve(asked_ms: Option<u64>, pattern: Option<&Regex>) -> Self {
-        let default = if pattern.is_some() { DEFAULT_YIELD_FOR_PATTERN } else { DEFAULT_YIELD };
+        let default = if pattern.is_some() {
+            DEFAULT_YIELD_FOR_PATTERN
+        } else {
+            DEFAULT_YIELD
+        };
         let asked = asked_ms.map_or(default, Duration::from_millis);
-        Self { after: asked.min(MAX_YIELD), was_capped: asked > MAX_YIELD }
+        Self {
+            after: asked.min(MAX_YIELD),
+            was_capped: asked > MAX_YIELD,
+        }
     }
 }
 
 impl Budget {
     /// One result may not crowd out the rest of a small context.
     pub fn resolve(asked_tokens: Option<u64>, context_window: u64) -> Self {
-        let tokens = asked_tokens.unwrap_or(DEFAULT_OUTPUT_TOKENS).min(context_window / 5);
-        Self((tokens.clamp(*OUTPUT_TOKENS.start(), *OUTPUT_TOKENS.end()) * BYTES_PER_TOKEN) as usize)
+        let tokens = asked_tokens
+            .unwrap_or(DEFAULT_OUTPUT_TOKENS)
+            .min(context_window / 5);
+        Self(
+            (tokens.clamp(*OUTPUT_TOKENS.start(), *OUTPUT_TOKENS.end()) * BYTES_PER_TOKEN) as usize,
+        )
     }
 }
 
@@ -73,14 +87,24 @@ impl Resolver<'_> {
     pub fn uses_known_shell(&self, request: &Request) -> bool {
         let is_system = |shell: &str| {
             SYSTEM_SHELLS.contains(
-                &["/usr/bin/", "/bin/"].iter().find_map(|folder| shell.strip_prefix(folder)).unwrap_or(shell),
+                &["/usr/bin/", "/bin/"]
+                    .iter()
+                    .find_map(|folder| shell.strip_prefix(folder))
+                    .unwrap_or(shell),
             )
         };
-        request.shell.as_deref().is_none_or(|shell| shell == self.site.shell || is_system(shell))
+        request
+            .shell
+            .as_deref()
+            .is_none_or(|shell| shell == self.site.shell || is_system(shell))
     }
 
     /// The spec has no sandbox yet.
-    pub async fn resolve(&self, request: &Request, backend: &(dyn Backend + 'static)) -> Result<Spec> {
+    pub async fn resolve(
+        &self,
+        request: &Request,
+        backend: &(dyn Backend + 'static),
+    ) -> Result<Spec> {
         let (command, own_shell) = (&request.command, self.site.shell.as_str());
         ensure!(!command.trim().is_empty(), "the command is empty");
         ensure!(!command.contains('\0'), "the command holds a NUL character");
@@ -93,21 +117,40 @@ impl Resolver<'_> {
             (_, Some(true)) => Io::PipesWithStdin,
             _ => Io::Pipes,
         };
-        let is_own_shell = |shell: &&str| *shell == own_shell || own_shell.ends_with(&format!("/{shell}"));
-        let program = request.shell.as_deref().filter(|shell| !is_own_shell(shell)).unwrap_or(own_shell);
+        let is_own_shell =
+            |shell: &&str| *shell == own_shell || own_shell.ends_with(&format!("/{shell}"));
+        let program = request
+            .shell
+            .as_deref()
+            .filter(|shell| !is_own_shell(shell))
+            .unwrap_or(own_shell);
         // Looked up on PATH, it could be a program that a command has put there.
-        let system_path = SYSTEM_SHELLS.contains(&program).then(|| format!("/bin/{program}"));
+        let system_path = SYSTEM_SHELLS
+            .contains(&program)
+            .then(|| format!("/bin/{program}"));
         let program = system_path.as_deref().unwrap_or(program);
         let login = self.login.filter(|_| request.login != Some(false));
-        let mut env = environment(login.map_or(&self.site.env, |login| &login.env).clone(), io, self.config);
+        let mut env = environment(
+            login.map_or(&self.site.env, |login| &login.env).clone(),
+            io,
+            self.config,
+        );
         let prelude = login.filter(|_| program == own_shell).map(|login| {
-            shell::prelude(&env::without_keys(&login.script, &login.env, &self.config.key_variables()))
+            shell::prelude(&env::without_keys(
+                &login.script,
+                &login.env,
+                &self.config.key_variables(),
+            ))
         });
         let prelude_file = prelude.as_ref().map(|_| format!("/dev/fd/{PRELUDE_FD}"));
         let mut argv = vec![program.to_owned()];
         match Dialect::of(program) {
             Dialect::Zsh if program == own_shell => {
-                argv.extend(shell::zsh_arguments(command, request.syntax, prelude_file.as_deref()));
+                argv.extend(shell::zsh_arguments(
+                    command,
+                    request.syntax,
+                    prelude_file.as_deref(),
+                ));
             }
             Dialect::Bash => {
                 env.extend(prelude_file.map(|file| ("BASH_ENV".to_owned(), file)));
@@ -116,12 +159,27 @@ impl Resolver<'_> {
             }
             Dialect::Zsh | Dialect::Other => argv.extend(["-c", command].map(String::from)),
         }
-        let (cwd, timeout_ms) =
-            (self.folder(request, backend).await?, request.timeout_ms.filter(|ms| *ms > 0));
-        Ok(Spec { argv, cwd, env, io, prelude, carry: false, timeout_ms, sandbox: None })
+        let (cwd, timeout_ms) = (
+            self.folder(request, backend).await?,
+            request.timeout_ms.filter(|ms| *ms > 0),
+        );
+        Ok(Spec {
+            argv,
+            cwd,
+            env,
+            io,
+            prelude,
+            carry: false,
+            timeout_ms,
+            sandbox: None,
+        })
     }
 
-    async fn folder(&self, request: &Request, backend: &(dyn Backend + 'static)) -> Result<PathBuf> {
+    async fn folder(
+        &self,
+        request: &Request,
+        backend: &(dyn Backend + 'static),
+    ) -> Result<PathBuf> {
         let (carried, workspace) = (backend.current_dir(), &self.site.workspace);
         let wanted = os::expand(
             Path::new(request.workdir.as_deref().unwrap_or(".")),
@@ -165,6 +223,9 @@ fn environment(inherited: Env, io: Io, config: &Config) -> Env {
     let mut env = env::without_secrets(inherited, &config.key_variables());
     env.extend(env::pinned(io));
     env.extend(config.env.clone());
-    env.insert("PERCH_SANDBOX_MODE".to_owned(), spelling(config.sandbox_mode));
+    env.insert(
+        "PERCH_SANDBOX_MODE".to_owned(),
+        spelling(config.sandbox_mode),
+    );
     env
 }

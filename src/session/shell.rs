@@ -61,7 +61,10 @@ pub fn default_program(configured: Option<&str>) -> String {
             .unwrap_or("/bin/sh")
             .to_owned()
     };
-    configured.map(String::from).or(login).unwrap_or_else(installed)
+    configured
+        .map(String::from)
+        .or(login)
+        .unwrap_or_else(installed)
 }
 
 /// What a command's shell reads first. A script that it starts in turn must not read it again.
@@ -76,7 +79,10 @@ pub fn zsh_arguments(command: &str, syntax: Syntax, prelude_file: Option<&str>) 
     // zsh reads all of a `-c` script before it runs any, which is too early for aliases and options.
     let mut run = r#"eval "shift; $1""#.to_owned();
     if syntax == Syntax::Bash {
-        for name in ZSH_RESERVED_NAMES.iter().filter(|name| uses_as_variable(command, name)) {
+        for name in ZSH_RESERVED_NAMES
+            .iter()
+            .filter(|name| uses_as_variable(command, name))
+        {
             run = format!(r#"() {{ local -h {name}; {run}; }} "$@""#);
         }
         run = format!("setopt {ZSH_OPTIONS}; {run}");
@@ -112,7 +118,11 @@ impl ShellState {
         let env = entries
             .filter_map(|entry| entry.split_once('='))
             .map(|(name, value)| (name.to_owned(), value.to_owned()));
-        Some(Self { cwd, env: env.collect(), script: definitions::script(definitions, source) })
+        Some(Self {
+            cwd,
+            env: env.collect(),
+            script: definitions::script(definitions, source),
+        })
     }
 
     /// Runs the start-up files once, in the home folder, where nothing of the workspace can steer them.
@@ -122,23 +132,33 @@ impl ShellState {
         // The function comes as an argument to `eval`, with aliases off so that they can't change its meaning.
         let script = r#"{ \builtin shopt -u expand_aliases || \builtin unsetopt aliases; } 2>/dev/null
             \builtin eval "$1"; \builtin printf '\0perch-state\0'; __perch_dump"#;
-        command.args(["-l", "-i", "-c", script, "perch", DUMP_FUNCTION]).current_dir(if home.is_dir() {
-            home
-        } else {
-            Path::new("/")
-        });
-        command.env("TERM", "dumb").stdin(Stdio::null()).stdout(output.try_clone()?).stderr(Stdio::null());
+        command
+            .args(["-l", "-i", "-c", script, "perch", DUMP_FUNCTION])
+            .current_dir(if home.is_dir() { home } else { Path::new("/") });
+        command
+            .env("TERM", "dumb")
+            .stdin(Stdio::null())
+            .stdout(output.try_clone()?)
+            .stderr(Stdio::null());
         process::without_terminal(&mut command);
         let mut child = tokio::process::Command::from(command)
             .spawn()
             .with_context(|| format!("can't start {program}"))?;
-        if tokio::time::timeout(START_UP_LIMIT, child.wait()).await.is_err() {
+        if tokio::time::timeout(START_UP_LIMIT, child.wait())
+            .await
+            .is_err()
+        {
             process::kill_group(&child);
-            bail!("its start-up files ran for more than {} seconds", START_UP_LIMIT.as_secs());
+            bail!(
+                "its start-up files ran for more than {} seconds",
+                START_UP_LIMIT.as_secs()
+            );
         }
         let mut bytes = Vec::new();
         let length = output.stream_position()?;
-        output.seek(std::io::SeekFrom::Start(length.saturating_sub(MAX_STATE_BYTES)))?;
+        output.seek(std::io::SeekFrom::Start(
+            length.saturating_sub(MAX_STATE_BYTES),
+        ))?;
         output.take(MAX_STATE_BYTES).read_to_end(&mut bytes)?;
         let text = String::from_utf8_lossy(&bytes);
         let mut state = text

@@ -19,8 +19,16 @@ pub struct Reader<'a> {
     pub warnings: Vec<String>,
 }
 
-pub(super) fn survey(paths: &Paths, workspace: &Path, shell: &str, profile: Option<&Profile>) -> Site {
-    let root = workspace.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+pub(super) fn survey(
+    paths: &Paths,
+    workspace: &Path,
+    shell: &str,
+    profile: Option<&Profile>,
+) -> Site {
+    let root = workspace
+        .ancestors()
+        .position(|folder| folder.join(".git").exists())
+        .unwrap_or(0);
     let mut folders: Vec<&Path> = workspace.ancestors().take(root + 1).collect();
     folders.reverse();
     let shelves = folders
@@ -28,18 +36,27 @@ pub(super) fn survey(paths: &Paths, workspace: &Path, shell: &str, profile: Opti
         .copied()
         .chain([paths.home.as_path()])
         .flat_map(|folder| SKILL_FOLDERS.map(|name| folder.join(name)));
-    let mut files: Vec<PathBuf> =
-        shelves.chain([paths.config_dir.join("skills")]).flat_map(skill_files).collect();
+    let mut files: Vec<PathBuf> = shelves
+        .chain([paths.config_dir.join("skills")])
+        .flat_map(skill_files)
+        .collect();
     files.sort();
     files.dedup();
-    let mut reader = Reader { profile, warnings: Vec::new() };
+    let mut reader = Reader {
+        profile,
+        warnings: Vec::new(),
+    };
     if files.len() > MAX_SKILLS {
-        reader
-            .warnings
-            .push(format!("Of {} skills, those past the limit of {MAX_SKILLS} are not used.", files.len()));
+        reader.warnings.push(format!(
+            "Of {} skills, those past the limit of {MAX_SKILLS} are not used.",
+            files.len()
+        ));
     }
     Site {
-        instructions: folders.iter().filter_map(|folder| reader.instructions_in(folder)).collect(),
+        instructions: folders
+            .iter()
+            .filter_map(|folder| reader.instructions_in(folder))
+            .collect(),
         skills: files
             .iter()
             .take(MAX_SKILLS)
@@ -78,27 +95,40 @@ impl Reader<'_> {
             } else {
                 error.to_string()
             };
-            self.warnings.push(format!("{} is not used: {cause}.", file.display()));
+            self.warnings
+                .push(format!("{} is not used: {cause}.", file.display()));
         };
         read.inspect_err(warn).ok()
     }
 }
 
 fn skill_files(shelf: PathBuf) -> impl Iterator<Item = PathBuf> {
-    let files = shelf.read_dir().into_iter().flatten().flatten().map(|entry| entry.path().join("SKILL.md"));
+    let files = shelf
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path().join("SKILL.md"));
     files.filter(|file| file.is_file() && file.to_str().is_some())
 }
 
 fn skill(file: &Path, content: &str) -> Skill {
     let mut lines = content.trim_start().lines();
     let has_front = lines.next().is_some_and(|line| line.trim() == "---");
-    let front: Vec<&str> = lines.take_while(|line| has_front && line.trim() != "---").collect();
+    let front: Vec<&str> = lines
+        .take_while(|line| has_front && line.trim() != "---")
+        .collect();
     // A YAML value can go on in indented lines.
     let field = |name: &str| {
-        let start = front
-            .iter()
-            .position(|line| line.split_once(':').is_some_and(|(key, _)| key.trim_end() == name))?;
-        let first = front[start].split_once(':')?.1.trim().trim_start_matches(['>', '|', '-']);
+        let start = front.iter().position(|line| {
+            line.split_once(':')
+                .is_some_and(|(key, _)| key.trim_end() == name)
+        })?;
+        let first = front[start]
+            .split_once(':')?
+            .1
+            .trim()
+            .trim_start_matches(['>', '|', '-']);
         let rest = front[start + 1..]
             .iter()
             .take_while(|line| line.starts_with([' ', '\t']))
@@ -113,10 +143,17 @@ fn skill(file: &Path, content: &str) -> Skill {
                 .to_owned(),
         )
     };
-    let folder =
-        || file.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy().into_owned();
-    let (name, description) =
-        (field("name").unwrap_or_else(folder), field("description").unwrap_or_default());
+    let folder = || {
+        file.parent()
+            .and_then(Path::file_name)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    };
+    let (name, description) = (
+        field("name").unwrap_or_else(folder),
+        field("description").unwrap_or_default(),
+    );
     Skill {
         name: text::one_line(&name, 64),
         description: text::one_line(&description, 300),

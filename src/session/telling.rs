@@ -54,7 +54,12 @@ pub struct Telling {
 
 impl Telling {
     /// Takes all that is new, which then counts as told. `receipts` are all of the session's.
-    pub fn take(session: &Session, receipts: &[Receipt], budget: Budget, lookup: Option<&Lookup>) -> Self {
+    pub fn take(
+        session: &Session,
+        receipts: &[Receipt],
+        budget: Budget,
+        lookup: Option<&Lookup>,
+    ) -> Self {
         let (status, folder) = (session.handle.status(), &session.handle.folder);
         session.with_told(|told| {
             let mut facts = Vec::new();
@@ -81,7 +86,10 @@ impl Telling {
                 Some(lookup) => {
                     // Nothing else will tell of it, once the end has been told.
                     if status.has_ended() && told.mark.at.bytes < status.logged.bytes {
-                        facts.push(format!("The output from line {} on is new.", told.mark.at.lines + 1));
+                        facts.push(format!(
+                            "The output from line {} on is new.",
+                            told.mark.at.lines + 1
+                        ));
                     }
                     lookup.read(folder, &status, budget)
                 }
@@ -91,11 +99,21 @@ impl Telling {
             told.receipts = receipts.iter().map(|receipt| receipt.count).collect();
             told.is_unannounced = false;
             told.ports.clone_from(&status.ports);
-            (told.exit, told.end, told.person_inputs) =
-                (status.exit.is_some(), status.has_ended(), status.person_inputs);
-            let report =
-                Report { output: Some(text::tail(&text, REPORTED_BYTES).to_owned()), ..Report::of(&status) };
-            Self { report, state, facts, output: Some(text).filter(|text| !text.is_empty()) }
+            (told.exit, told.end, told.person_inputs) = (
+                status.exit.is_some(),
+                status.has_ended(),
+                status.person_inputs,
+            );
+            let report = Report {
+                output: Some(text::tail(&text, REPORTED_BYTES).to_owned()),
+                ..Report::of(&status)
+            };
+            Self {
+                report,
+                state,
+                facts,
+                output: Some(text).filter(|text| !text.is_empty()),
+            }
         })
     }
 
@@ -110,11 +128,16 @@ impl Telling {
     /// Says why the wait ended, where the state does not.
     pub fn explain(&mut self, wait: &Wait, stop: Stop, status: &Status) {
         if wait.limit.was_capped {
-            self.add_fact(format!("One call waits for at most {} ms.", wait.limit.after.as_millis()));
+            self.add_fact(format!(
+                "One call waits for at most {} ms.",
+                wait.limit.after.as_millis()
+            ));
         }
         let reason = match (stop, status.input) {
             (Stop::Interrupted, _) if status.has_ended() => "The person interrupted the turn.",
-            (Stop::Interrupted, _) => "The person interrupted the wait. The process was not stopped.",
+            (Stop::Interrupted, _) => {
+                "The person interrupted the wait. The process was not stopped."
+            }
             (Stop::Matched, _) => "Matched wait_for.",
             (_, Input::Password) => {
                 "Waiting for a password. Ask the person to attach to this session and type it."
@@ -138,16 +161,30 @@ impl Telling {
 
     /// For news that no call asked for.
     pub fn as_note(&self, session: &Session) -> String {
-        let whose = if session.origin() == Origin::Person { ", which the person ran" } else { "" };
-        let output = self.output.as_ref().map(|output| format!("Output:\n{}\n", output.trim_end()));
-        format!("Session {}{whose}:\n{}{}", session.info.label(), self.lines(), output.unwrap_or_default())
+        let whose = if session.origin() == Origin::Person {
+            ", which the person ran"
+        } else {
+            ""
+        };
+        let output = self
+            .output
+            .as_ref()
+            .map(|output| format!("Output:\n{}\n", output.trim_end()));
+        format!(
+            "Session {}{whose}:\n{}{}",
+            session.info.label(),
+            self.lines(),
+            output.unwrap_or_default()
+        )
     }
 
     fn lines(&self) -> String {
-        std::iter::once(&self.state).chain(&self.facts).fold(String::new(), |mut lines, line| {
-            let _ = writeln!(lines, "{line}");
-            lines
-        })
+        std::iter::once(&self.state)
+            .chain(&self.facts)
+            .fold(String::new(), |mut lines, line| {
+                let _ = writeln!(lines, "{line}");
+                lines
+            })
     }
 }
 
@@ -223,10 +260,15 @@ fn input_facts(status: &Status, told: DroppedInput) -> Vec<String> {
             now.never_read.saturating_sub(told.never_read),
             "or more were never read: the program ended or closed its input.",
         ),
-        (status.queued_input, "are queued until the program reads them."),
+        (
+            status.queued_input,
+            "are queued until the program reads them.",
+        ),
     ];
     let facts = amounts.into_iter().filter(|(bytes, _)| *bytes > 0);
-    facts.map(|(bytes, fate)| format!("{bytes} bytes of input {fate}")).collect()
+    facts
+        .map(|(bytes, fate)| format!("{bytes} bytes of input {fate}"))
+        .collect()
 }
 
 /// The new lines, the screen, or the lines that have left a painted screen and then that screen.
@@ -240,10 +282,14 @@ fn take_output(
     let mut excerpt = Excerpt::default();
     // The lines that the alternate screen covers are told when they show again.
     if status.full_screen.is_none() {
-        (excerpt, told.mark) = told.mark.read(&session.handle.folder, status, session.info.id, budget);
+        (excerpt, told.mark) =
+            told.mark
+                .read(&session.handle.folder, status, session.info.id, budget);
     }
     let earlier = std::mem::replace(&mut told.screen, status.screen().cloned());
-    let Some(screen) = status.screen() else { return excerpt };
+    let Some(screen) = status.screen() else {
+        return excerpt;
+    };
     facts.push(picture::summary(screen));
     let shown = if earlier.as_ref() == Some(screen) {
         "(screen unchanged)".to_owned()

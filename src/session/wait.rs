@@ -46,7 +46,12 @@ pub enum Stop {
 }
 
 impl Wait {
-    pub async fn on(&self, session: &Session, journal: &Journal, cancel: &CancellationToken) -> Stop {
+    pub async fn on(
+        &self,
+        session: &Session,
+        journal: &Journal,
+        cancel: &CancellationToken,
+    ) -> Stop {
         let handle = &session.handle;
         let _watching = handle.watch();
         let stop = tokio::select! {
@@ -56,7 +61,12 @@ impl Wait {
         };
         if stop == Stop::Interrupted {
             let holds = handle.status().holds.clone();
-            holds.iter().for_each(|hold| handle.send(ToKeeper::Settle { hold: hold.id, allow: false }));
+            holds.iter().for_each(|hold| {
+                handle.send(ToKeeper::Settle {
+                    hold: hold.id,
+                    allow: false,
+                })
+            });
             handle.refresh().await;
         }
         stop
@@ -71,15 +81,22 @@ impl Wait {
         let mut deadline = Instant::now() + self.limit.after;
         let (mut next_progress, mut has_progress) = (Instant::now() + PROGRESS_INTERVAL, true);
         loop {
-            if status.has_ended() || (status.exit.is_some() && !exit_was_told && self.pattern.is_none()) {
+            if status.has_ended()
+                || (status.exit.is_some() && !exit_was_told && self.pattern.is_none())
+            {
                 return Stop::Exited;
             } else if self.matches(session, &status, &mut scanned) {
                 let exit = tokio::time::timeout(
                     EXIT_GRACE,
                     handle.until(|status| status.exit.is_some() && !exit_was_told),
                 );
-                let is_young = matches!(self.prompted, Prompted::Launch) && status.run_ms < EARLY_WINDOW_MS;
-                return if is_young && exit.await.is_ok() { Stop::Exited } else { Stop::Matched };
+                let is_young =
+                    matches!(self.prompted, Prompted::Launch) && status.run_ms < EARLY_WINDOW_MS;
+                return if is_young && exit.await.is_ok() {
+                    Stop::Exited
+                } else {
+                    Stop::Matched
+                };
             } else if self.is_answered_by(&status, inputs) {
                 return Stop::WantsInput;
             }
@@ -101,7 +118,8 @@ impl Wait {
 
     /// Whether the wish for input is news, or at least makes waiting pointless.
     fn is_answered_by(&self, status: &Status, person_inputs: u64) -> bool {
-        let is_news = !matches!(self.prompted, Prompted::Nothing) || status.person_inputs != person_inputs;
+        let is_news =
+            !matches!(self.prompted, Prompted::Nothing) || status.person_inputs != person_inputs;
         let wants = match status.input {
             Input::NotWanted => false,
             Input::Blocked => true,
@@ -112,10 +130,13 @@ impl Wait {
     }
 
     fn matches(&self, session: &Session, status: &Status, scanned: &mut Mark) -> bool {
-        let Some(pattern) = &self.pattern else { return false };
+        let Some(pattern) = &self.pattern else {
+            return false;
+        };
         if let Some(screen) = &status.full_screen {
             let is_new = session.with_told(|told| told.screen.as_ref() != Some(screen));
-            return (is_new || matches!(self.prompted, Prompted::Nothing)) && pattern.is_match(&screen.text);
+            return (is_new || matches!(self.prompted, Prompted::Nothing))
+                && pattern.is_match(&screen.text);
         }
         let output = scanned.text_since(&session.handle.folder, status);
         let found = match &self.prompted {
@@ -125,7 +146,10 @@ impl Wait {
             _ => pattern.is_match(&output),
         };
         if status.logged.bytes > scanned.at.bytes + 2 * SCAN_OVERLAP {
-            *scanned = Mark { at: status.logged, ..Mark::default() };
+            *scanned = Mark {
+                at: status.logged,
+                ..Mark::default()
+            };
             scanned.at.bytes -= SCAN_OVERLAP;
         }
         found
@@ -134,14 +158,28 @@ impl Wait {
 
 /// A pattern should match the program's answer, and neither the question nor the prompt before it.
 fn without_echo(output: &str, typed: &str, seen: &str) -> String {
-    let mut echoes = typed.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty()).peekable();
-    let old_prompt = seen.lines().last().filter(|prompt| !prompt.is_empty() && output.starts_with(prompt));
+    let mut echoes = typed
+        .split(['\r', '\n'])
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .peekable();
+    let old_prompt = seen
+        .lines()
+        .last()
+        .filter(|prompt| !prompt.is_empty() && output.starts_with(prompt));
     let is_answer = |(index, line): &(usize, &str)| {
-        let is_echo = echoes.next_if(|echo| line.trim_end().ends_with(echo)).is_some();
+        let is_echo = echoes
+            .next_if(|echo| line.trim_end().ends_with(echo))
+            .is_some();
         let is_half_echoed = *index == 0 && old_prompt.is_some() && echoes.peek().is_some();
         !is_echo && !is_half_echoed
     };
-    output.split_inclusive('\n').enumerate().filter(is_answer).map(|(_, line)| line).collect()
+    output
+        .split_inclusive('\n')
+        .enumerate()
+        .filter(is_answer)
+        .map(|(_, line)| line)
+        .collect()
 }
 
 impl Session {
@@ -165,11 +203,18 @@ impl Session {
             return screen.text.clone();
         }
         let mut from = start.clone();
-        if let Some(recent) =
-            status.logged.bytes.checked_sub(SCAN_OVERLAP).filter(|recent| *recent > from.at.bytes)
+        if let Some(recent) = status
+            .logged
+            .bytes
+            .checked_sub(SCAN_OVERLAP)
+            .filter(|recent| *recent > from.at.bytes)
         {
             (from.at.bytes, from.seen) = (recent, String::new());
         }
-        text::tail(&from.text_since(&self.handle.folder, status), PROGRESS_BUDGET.0).to_owned()
+        text::tail(
+            &from.text_since(&self.handle.folder, status),
+            PROGRESS_BUDGET.0,
+        )
+        .to_owned()
     }
 }

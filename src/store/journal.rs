@@ -46,11 +46,18 @@ impl Journal {
     }
 
     pub fn record(&self, agent: Option<AgentId>, event: Event) {
-        let record = Record { seq: self.next_seq(), time_ms: os::now_ms(), agent, event };
+        let record = Record {
+            seq: self.next_seq(),
+            time_ms: os::now_ms(),
+            agent,
+            event,
+        };
         let mut failure = None;
         self.unsaved.borrow_mut().push(record.clone());
         self.unsaved.borrow_mut().retain(|record| {
-            failure = failure.take().or_else(|| self.store.append(&self.conversation, record).err());
+            failure = failure
+                .take()
+                .or_else(|| self.store.append(&self.conversation, record).err());
             failure.is_some()
         });
         self.records.borrow_mut().push(record.clone());
@@ -59,7 +66,13 @@ impl Journal {
     }
 
     pub fn notice(&self, level: Level, text: impl Into<String>) {
-        self.record(None, Event::Notice { level, text: text.into() });
+        self.record(
+            None,
+            Event::Notice {
+                level,
+                text: text.into(),
+            },
+        );
     }
 
     pub fn live(&self, live: Live) {
@@ -72,13 +85,20 @@ impl Journal {
         let text = format!("Could not save {what}: {error:#}");
         if self.last_failure.replace(text.clone()) != text {
             tracing::error!("{text}");
-            self.live(Live::Reply { level: Level::Error, text });
+            self.live(Live::Reply {
+                level: Level::Error,
+                text,
+            });
         }
     }
 
     /// Sends the events after `after`, if that is given, and then all that happens.
     pub fn subscribe(&self, listener: Listener, after: Option<u64>) {
-        for record in self.records().iter().filter(|record| after.is_some_and(|after| record.seq > after)) {
+        for record in self
+            .records()
+            .iter()
+            .filter(|record| after.is_some_and(|after| record.seq > after))
+        {
             Self::send(&listener, &FromHost::Record(record.clone()));
         }
         self.listeners.borrow_mut().push(listener);
@@ -90,7 +110,9 @@ impl Journal {
 
     fn broadcast(&self, message: &FromHost) {
         if let Ok(line) = wire::encode(message).map(Rc::<[u8]>::from) {
-            self.listeners.borrow_mut().retain(|listener| listener.send(Rc::clone(&line)).is_ok());
+            self.listeners
+                .borrow_mut()
+                .retain(|listener| listener.send(Rc::clone(&line)).is_ok());
         }
     }
 }

@@ -7,7 +7,8 @@ use super::{Store, path_text, to_json};
 use crate::protocol::session::{Exit, SessionInfo, State};
 use crate::protocol::{ConversationId, SessionId};
 
-const COLUMNS: &str = "id, command, state, tty, conversation, cwd, sandboxed, exit, started_ms, told";
+const COLUMNS: &str =
+    "id, command, state, tty, conversation, cwd, sandboxed, exit, started_ms, told";
 
 pub struct Entry {
     pub info: SessionInfo,
@@ -28,7 +29,16 @@ impl Store {
     /// Gives the session its id.
     pub fn register_session(&self, info: &SessionInfo, told: &str) -> Result<SessionId> {
         let sql = "INSERT INTO sessions (conversation, command, cwd, tty, sandboxed, started_ms, state, told) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-        let SessionInfo { conversation, command, cwd, tty, sandboxed, started_ms, state, .. } = info;
+        let SessionInfo {
+            conversation,
+            command,
+            cwd,
+            tty,
+            sandboxed,
+            started_ms,
+            state,
+            ..
+        } = info;
         let row = params![
             conversation.0,
             command,
@@ -39,12 +49,15 @@ impl Store {
             state.name(),
             told
         ];
-        Ok(SessionId(self.db.prepare_cached(sql)?.insert(row)?.try_into()?))
+        Ok(SessionId(
+            self.db.prepare_cached(sql)?.insert(row)?.try_into()?,
+        ))
     }
 
     /// For a command that could not be started.
     pub fn forget_session(&self, id: SessionId) -> Result<()> {
-        self.db.execute("DELETE FROM sessions WHERE id = ?", [id.0])?;
+        self.db
+            .execute("DELETE FROM sessions WHERE id = ?", [id.0])?;
         Ok(())
     }
 
@@ -55,8 +68,7 @@ impl Store {
         exit: Option<Exit>,
         kept_bytes: u64,
     ) -> Result<()> {
-        let sql =
-            "UPDATE sessions SET state = ?, exit = ?, kept_bytes = ? WHERE id = ? AND state = 'running'";
+        let sql = "UPDATE sessions SET state = ?, exit = ?, kept_bytes = ? WHERE id = ? AND state = 'running'";
         self.db.prepare_cached(sql)?.execute(params![
             state.name(),
             to_json(&exit)?,
@@ -67,16 +79,24 @@ impl Store {
     }
 
     pub fn set_told(&self, id: SessionId, told: Option<&str>) -> Result<()> {
-        self.db.prepare_cached("UPDATE sessions SET told = ? WHERE id = ?")?.execute(params![told, id.0])?;
+        self.db
+            .prepare_cached("UPDATE sessions SET told = ? WHERE id = ?")?
+            .execute(params![told, id.0])?;
         Ok(())
     }
 
     pub fn session(&self, id: SessionId) -> Result<SessionInfo> {
         let found = self
             .db
-            .query_row(&format!("SELECT {COLUMNS} FROM sessions WHERE id = ?"), [id.0], entry)
+            .query_row(
+                &format!("SELECT {COLUMNS} FROM sessions WHERE id = ?"),
+                [id.0],
+                entry,
+            )
             .optional()?;
-        Ok(found.with_context(|| format!("there is no session {id}; `perch ps --all` lists them"))?.info)
+        Ok(found
+            .with_context(|| format!("there is no session {id}; `perch ps --all` lists them"))?
+            .info)
     }
 
     /// A row that can't be read is left out, and hides no other.
@@ -85,16 +105,20 @@ impl Store {
             Filter::All => ("true", None),
             Filter::Running => ("state = 'running'", None),
             Filter::Of(id) => ("conversation = ?", Some(&id.0)),
-            Filter::OpenIn(id) => {
-                ("conversation = ? AND (state = 'running' OR told IS NOT NULL)", Some(&id.0))
-            }
+            Filter::OpenIn(id) => (
+                "conversation = ? AND (state = 'running' OR told IS NOT NULL)",
+                Some(&id.0),
+            ),
         };
-        let mut statement = self
-            .db
-            .prepare_cached(&format!("SELECT {COLUMNS} FROM sessions WHERE {condition} ORDER BY id"))?;
+        let mut statement = self.db.prepare_cached(&format!(
+            "SELECT {COLUMNS} FROM sessions WHERE {condition} ORDER BY id"
+        ))?;
         let rows = statement.query_map(rusqlite::params_from_iter(conversation), entry)?;
         Ok(rows
-            .filter_map(|row| row.inspect_err(|error| tracing::warn!("skipped a ledger row: {error}")).ok())
+            .filter_map(|row| {
+                row.inspect_err(|error| tracing::warn!("skipped a ledger row: {error}"))
+                    .ok()
+            })
             .collect())
     }
 
@@ -107,7 +131,10 @@ impl Store {
             .query_map([max_bytes as i64], |row| row.get(0))?
             .collect::<Result<_, _>>()?;
         if let Some(last) = ids.iter().max() {
-            self.db.execute("UPDATE sessions SET kept_bytes = 0 WHERE kept_bytes > 0 AND id <= ?", [last])?;
+            self.db.execute(
+                "UPDATE sessions SET kept_bytes = 0 WHERE kept_bytes > 0 AND id <= ?",
+                [last],
+            )?;
         }
         Ok(ids.into_iter().map(SessionId).collect())
     }
@@ -118,13 +145,21 @@ fn entry(row: &Row) -> rusqlite::Result<Entry> {
     let info = SessionInfo {
         id: SessionId(row.get(0)?),
         command: row.get(1)?,
-        state: State::ALL.into_iter().find(|known| known.name() == state).unwrap_or(State::Lost),
+        state: State::ALL
+            .into_iter()
+            .find(|known| known.name() == state)
+            .unwrap_or(State::Lost),
         tty: row.get(3)?,
         conversation: ConversationId(row.get(4)?),
         cwd: row.get::<_, String>(5)?.into(),
         sandboxed: row.get(6)?,
-        exit: row.get::<_, Option<String>>(7)?.and_then(|json| serde_json::from_str(&json).ok()),
+        exit: row
+            .get::<_, Option<String>>(7)?
+            .and_then(|json| serde_json::from_str(&json).ok()),
         started_ms: row.get::<_, i64>(8)? as u64,
     };
-    Ok(Entry { info, told: row.get(9)? })
+    Ok(Entry {
+        info,
+        told: row.get(9)?,
+    })
 }

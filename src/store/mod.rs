@@ -43,9 +43,13 @@ pub fn connect(path: &Path, migrations: &[&str]) -> Result<Connection> {
     let mut db = Connection::open(path)?;
     db.busy_timeout(BUSY_TIMEOUT)?;
     let format = |db: &Connection| {
-        db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map(|format| format as usize)
+        db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
+            .map(|format| format as usize)
     };
-    ensure!(format(&db)? <= migrations.len(), "a later release of perch wrote it");
+    ensure!(
+        format(&db)? <= migrations.len(),
+        "a later release of perch wrote it"
+    );
     if format(&db)? < migrations.len() {
         // Changing the journal does not wait for another process that is doing the same.
         let setting_up = std::fs::File::open(path.parent().unwrap_or(path))?;
@@ -59,7 +63,9 @@ pub fn connect(path: &Path, migrations: &[&str]) -> Result<Connection> {
         transaction.commit()?;
     }
     // A commit then survives any crash of perch, and costs no wait for the disk.
-    db.execute_batch("PRAGMA synchronous = normal; PRAGMA foreign_keys = on; PRAGMA secure_delete = on")?;
+    db.execute_batch(
+        "PRAGMA synchronous = normal; PRAGMA foreign_keys = on; PRAGMA secure_delete = on",
+    )?;
     Ok(db)
 }
 
@@ -68,5 +74,6 @@ fn to_json(value: &impl serde::Serialize) -> Result<String> {
 }
 
 fn path_text(path: &Path) -> Result<&str> {
-    path.to_str().with_context(|| format!("the name {} is not UTF-8; rename it", path.display()))
+    path.to_str()
+        .with_context(|| format!("the name {} is not UTF-8; rename it", path.display()))
 }

@@ -26,7 +26,11 @@ impl Store {
         let sql = "INSERT INTO permissions (workspace, conversation, permission) VALUES (?, ?, ?)";
         self.db.execute(
             sql,
-            params![path_text(workspace)?, conversation.map(|id| &id.0), to_json(permission)?],
+            params![
+                path_text(workspace)?,
+                conversation.map(|id| &id.0),
+                to_json(permission)?
+            ],
         )?;
         Ok(())
     }
@@ -38,18 +42,23 @@ impl Store {
     ) -> Result<Vec<Remembered>> {
         let sql = "SELECT id, permission, conversation IS NULL FROM permissions WHERE workspace = ? AND (conversation IS NULL OR conversation = ?) ORDER BY id";
         let mut statement = self.db.prepare_cached(sql)?;
-        let rows = statement
-            .query_map(params![path_text(workspace)?, conversation.map(|id| &id.0)], |row| {
-                Ok((row.get(0)?, row.get::<_, String>(1)?, row.get(2)?))
-            })?;
+        let rows = statement.query_map(
+            params![path_text(workspace)?, conversation.map(|id| &id.0)],
+            |row| Ok((row.get(0)?, row.get::<_, String>(1)?, row.get(2)?)),
+        )?;
         let read = |(number, json, is_for_project): (i64, String, bool)| {
-            Some(Remembered { number, permission: serde_json::from_str(&json).ok()?, is_for_project })
+            Some(Remembered {
+                number,
+                permission: serde_json::from_str(&json).ok()?,
+                is_for_project,
+            })
         };
         Ok(rows.flatten().filter_map(read).collect())
     }
 
     pub fn revoke(&self, number: i64) -> Result<()> {
-        self.db.execute("DELETE FROM permissions WHERE id = ?", [number])?;
+        self.db
+            .execute("DELETE FROM permissions WHERE id = ?", [number])?;
         Ok(())
     }
 }

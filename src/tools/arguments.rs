@@ -60,7 +60,11 @@ impl Arguments {
 
     fn settle_names(&mut self, tool: &str) {
         for (_, name, others) in OTHER_NAMES.iter().filter(|(owner, ..)| *owner == tool) {
-            for value in others.iter().filter_map(|other| self.0.shift_remove(*other)).collect::<Vec<_>>() {
+            for value in others
+                .iter()
+                .filter_map(|other| self.0.shift_remove(*other))
+                .collect::<Vec<_>>()
+            {
                 if self.get(name).is_none() {
                     self.0.insert((*name).to_owned(), value);
                 }
@@ -88,20 +92,31 @@ impl Arguments {
     }
 
     pub fn required(&self, name: &str) -> Result<String> {
-        self.text(name)?.with_context(|| format!("{name} is missing"))
+        self.text(name)?
+            .with_context(|| format!("{name} is missing"))
     }
 
     pub fn number(&self, name: &str) -> Result<Option<u64>> {
         let parse = |text: String| {
-            text.trim().parse::<f64>().ok().filter(|number| *number >= 0.0).map(|number| number as u64)
+            text.trim()
+                .parse::<f64>()
+                .ok()
+                .filter(|number| *number >= 0.0)
+                .map(|number| number as u64)
         };
-        let number =
-            self.text(name).ok().and_then(|text| text.map_or(Some(None), |text| parse(text).map(Some)));
+        let number = self
+            .text(name)
+            .ok()
+            .and_then(|text| text.map_or(Some(None), |text| parse(text).map(Some)));
         number.ok_or_else(|| anyhow!("{name} must be a number, zero or more"))
     }
 
     pub fn flag(&self, name: &str) -> Result<Option<bool>> {
-        match self.text(name)?.map(|text| text.trim().to_lowercase()).as_deref() {
+        match self
+            .text(name)?
+            .map(|text| text.trim().to_lowercase())
+            .as_deref()
+        {
             None => Ok(None),
             Some("true" | "1" | "yes") => Ok(Some(true)),
             Some("false" | "0" | "no") => Ok(Some(false)),
@@ -120,13 +135,18 @@ impl Arguments {
     /// What is not a valid regex, such as `(Pdb`, is looked for as it is.
     pub fn pattern(&self, name: &str) -> Result<Option<Regex>> {
         let build = |pattern: &str| RegexBuilder::new(pattern).multi_line(true).build();
-        let pattern =
-            self.text(name)?.map(|pattern| build(&pattern).or_else(|_| build(&regex::escape(&pattern))));
-        pattern.transpose().with_context(|| format!("{name} is too large"))
+        let pattern = self
+            .text(name)?
+            .map(|pattern| build(&pattern).or_else(|_| build(&regex::escape(&pattern))));
+        pattern
+            .transpose()
+            .with_context(|| format!("{name} is too large"))
     }
 
     /// One that matches no output at all, such as `^`, would end every wait before it began.
     pub fn wait_for(&self) -> Result<Option<Regex>> {
-        Ok(self.pattern("wait_for")?.filter(|pattern| !pattern.is_match("")))
+        Ok(self
+            .pattern("wait_for")?
+            .filter(|pattern| !pattern.is_match("")))
     }
 }

@@ -12,18 +12,27 @@ pub fn spec() -> ToolSpec {
         "new_string": {"type": "string"},
         "replace_all": {"type": "boolean"},
     }});
-    ToolSpec::new("edit_file", "Replaces text in a file, or creates a file.", parameters)
+    ToolSpec::new(
+        "edit_file",
+        "Replaces text in a file, or creates a file.",
+        parameters,
+    )
 }
 
 pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) -> Result<String> {
     let path = tools.path(arguments.required("path")?).await?;
-    let new = arguments.raw_text("new_string")?.context("new_string is missing")?;
+    let new = arguments
+        .raw_text("new_string")?
+        .context("new_string is missing")?;
     let edit = match arguments.raw_text("old_string")? {
         None => bail!("old_string is missing; an empty one writes the whole file"),
         Some(old) if old.is_empty() => Edit::Write { path, text: new },
-        Some(old) => {
-            Edit::Replace { path, old, new, everywhere: arguments.flag("replace_all")? == Some(true) }
-        }
+        Some(old) => Edit::Replace {
+            path,
+            old,
+            new,
+            everywhere: arguments.flag("replace_all")? == Some(true),
+        },
     };
     tools.edit(vec![edit], context).await
 }

@@ -28,8 +28,7 @@ pub fn spec(can_escalate: bool) -> ToolSpec {
     if can_escalate {
         let properties = &mut parameters["properties"];
         properties["sandbox_permissions"] = json!({"type": "string", "enum": ["use_default", "require_escalated"], "description": "require_escalated asks to run outside the sandbox."});
-        properties["justification"] =
-            json!({"type": "string", "description": "Why it must leave the sandbox; shown to the person."});
+        properties["justification"] = json!({"type": "string", "description": "Why it must leave the sandbox; shown to the person."});
         properties["prefix_rule"] = json!({"type": "array", "items": {"type": "string"}, "description": "First words that the person may allow for good."});
     }
     let description = "Runs a shell command. Returns when it exits, wants input or matches wait_for, or else with a session ID when the wait is over. Usually cmd is all that you need to give.";
@@ -43,8 +42,17 @@ pub fn normalize(mut arguments: Arguments) -> Result<(&'static str, Arguments)> 
         arguments.0.insert("cmd".to_owned(), command.into());
         return Ok(("exec_command", arguments));
     };
-    let workdir: PathBuf = arguments.text("workdir")?.into_iter().chain(folder).collect();
-    Ok(("apply_patch", Arguments(serde_json::from_value(json!({"patch": patch, "workdir": workdir}))?)))
+    let workdir: PathBuf = arguments
+        .text("workdir")?
+        .into_iter()
+        .chain(folder)
+        .collect();
+    Ok((
+        "apply_patch",
+        Arguments(serde_json::from_value(
+            json!({"patch": patch, "workdir": workdir}),
+        )?),
+    ))
 }
 
 pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) -> Result<String> {
@@ -55,7 +63,9 @@ pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) 
         tty: arguments.flag("tty")?,
         stdin: arguments.flag("stdin")?,
         size: None,
-        shell: arguments.text("shell")?.filter(|shell| !NO_SHELL.contains(&shell.to_lowercase().as_str())),
+        shell: arguments
+            .text("shell")?
+            .filter(|shell| !NO_SHELL.contains(&shell.to_lowercase().as_str())),
         login: arguments.flag("login")?,
         syntax: Syntax::Bash,
         timeout_ms: arguments.number("timeout_ms")?,
@@ -71,21 +81,33 @@ pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) 
                 prefix: prefix.unwrap_or_default(),
             })
         }
-        Some(other) => bail!("sandbox_permissions is use_default or require_escalated, not {other:?}"),
+        Some(other) => {
+            bail!("sandbox_permissions is use_default or require_escalated, not {other:?}")
+        }
     };
     let pattern = arguments.wait_for()?;
     let limit = Yield::resolve(arguments.number("yield_time_ms")?, pattern.as_ref());
-    let command = Command { request, escalation, limit, pattern, budget: context.budget(arguments)? };
+    let command = Command {
+        request,
+        escalation,
+        limit,
+        pattern,
+        budget: context.budget(arguments)?,
+    };
     tools.orchestrator.run_command(command, &context.call).await
 }
 
 fn command(arguments: &Arguments) -> Result<String> {
     match arguments.words("cmd").as_deref() {
         Some([line]) => Ok(line.clone()),
-        Some([shell, flag, line]) if shell.ends_with("sh") && ["-c", "-lc"].contains(&flag.as_str()) => {
+        Some([shell, flag, line])
+            if shell.ends_with("sh") && ["-c", "-lc"].contains(&flag.as_str()) =>
+        {
             Ok(line.clone())
         }
-        Some(words) => shlex::try_join(words.iter().map(String::as_str)).context("cmd holds a NUL character"),
+        Some(words) => {
+            shlex::try_join(words.iter().map(String::as_str)).context("cmd holds a NUL character")
+        }
         None => arguments.required("cmd"),
     }
 }

@@ -45,7 +45,10 @@ impl Toolbox {
             .take_while(|_| !cancel.is_cancelled())
         {
             let input = json!({"event": "after_tool", "tool": tool, "arguments": arguments, "result": result.text, "failed": result.failed});
-            let said = self.run_hook(hook, input, cancel).await.unwrap_or_else(|error| format!("{error:#}"));
+            let said = self
+                .run_hook(hook, input, cancel)
+                .await
+                .unwrap_or_else(|error| format!("{error:#}"));
             if !said.is_empty() {
                 result.text = format!("{}\nThe person's hook said: {said}", result.text.trim_end());
             }
@@ -64,25 +67,44 @@ impl Toolbox {
     }
 
     /// Gives what it printed, as an error unless it exits with 0.
-    async fn run_hook(&self, hook: &Hook, mut input: Value, cancel: &CancellationToken) -> Result<String> {
+    async fn run_hook(
+        &self,
+        hook: &Hook,
+        mut input: Value,
+        cancel: &CancellationToken,
+    ) -> Result<String> {
         let orchestrator = &self.orchestrator;
-        (input["conversation"], input["workspace"]) =
-            (json!(orchestrator.journal.conversation), json!(orchestrator.workspace));
+        (input["conversation"], input["workspace"]) = (
+            json!(orchestrator.journal.conversation),
+            json!(orchestrator.workspace),
+        );
         // Files, so that neither a hook that reads nothing nor a process that it leaves can hold anything up.
         let (mut stdin, mut output) = (process::scratch_file()?, process::scratch_file()?);
         writeln!(stdin, "{input}")?;
         stdin.rewind()?;
         let mut command = std::process::Command::new("/bin/sh");
-        command.args(["-c", &hook.command]).current_dir(Workspace::folder_here(&orchestrator.workspace));
-        orchestrator.settings().config.key_variables().iter().for_each(|name| _ = command.env_remove(name));
+        command
+            .args(["-c", &hook.command])
+            .current_dir(Workspace::folder_here(&orchestrator.workspace));
+        orchestrator
+            .settings()
+            .config
+            .key_variables()
+            .iter()
+            .for_each(|name| _ = command.env_remove(name));
         process::without_terminal(&mut command)
             .stdin(stdin)
             .stdout(output.try_clone()?)
             .stderr(output.try_clone()?);
-        let mut child = tokio::process::Command::from(command).spawn().context("it could not be started")?;
+        let mut child = tokio::process::Command::from(command)
+            .spawn()
+            .context("it could not be started")?;
         let limit = hook.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS);
         let Some(Ok(status)) = cancel
-            .run_until_cancelled(tokio::time::timeout(Duration::from_millis(limit), child.wait()))
+            .run_until_cancelled(tokio::time::timeout(
+                Duration::from_millis(limit),
+                child.wait(),
+            ))
             .await
         else {
             process::kill_group(&child);
@@ -93,13 +115,22 @@ impl Toolbox {
         output.rewind()?;
         output.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
         let said = String::from_utf8_lossy(&bytes).trim().to_owned();
-        ensure!(status.success(), if said.is_empty() { status.to_string() } else { said });
+        ensure!(
+            status.success(),
+            if said.is_empty() {
+                status.to_string()
+            } else {
+                said
+            }
+        );
         Ok(said)
     }
 }
 
 fn for_tool<'a>(hooks: &'a [Hook], tool: &'a str) -> impl Iterator<Item = &'a Hook> {
-    hooks
-        .iter()
-        .filter(move |hook| hook.tools.as_ref().is_none_or(|tools| tools.iter().any(|name| name == tool)))
+    hooks.iter().filter(move |hook| {
+        hook.tools
+            .as_ref()
+            .is_none_or(|tools| tools.iter().any(|name| name == tool))
+    })
 }

@@ -32,7 +32,8 @@ const DEFAULT_CALL_SECONDS: u32 = 120;
 const HEAD_START: Duration = Duration::from_secs(3);
 /// What model servers take as a tool's name.
 const MAX_NAME_BYTES: usize = 64;
-const IMAGE_LEFT_OUT: &str = "[an image is left out: it is not the first, is too large, or can't be read]";
+const IMAGE_LEFT_OUT: &str =
+    "[an image is left out: it is not the first, is too large, or can't be read]";
 
 /// `None` while the server is starting, and `Some(None)` once it has failed to.
 type Slot = watch::Receiver<Option<Option<Rc<Connected>>>>;
@@ -52,14 +53,24 @@ impl Servers {
     /// Returns at once.
     pub fn start(orchestrator: &Rc<Orchestrator>, config: &Config) -> Self {
         let start = |(name, settings): (&String, &McpServer)| {
-            let ((publisher, slot), orchestrator, settings, own_name) =
-                (watch::channel(None), Rc::clone(orchestrator), settings.clone(), name.clone());
+            let ((publisher, slot), orchestrator, settings, own_name) = (
+                watch::channel(None),
+                Rc::clone(orchestrator),
+                settings.clone(),
+                name.clone(),
+            );
             tokio::task::spawn_local(async move {
-                let limit = settings.startup_timeout_sec.unwrap_or(DEFAULT_STARTUP_SECONDS);
-                let connected =
-                    timeout(Duration::from_secs(limit.into()), connect(&settings, &orchestrator)).await;
-                let connected =
-                    connected.with_context(|| format!("it took more than {limit} seconds")).flatten();
+                let limit = settings
+                    .startup_timeout_sec
+                    .unwrap_or(DEFAULT_STARTUP_SECONDS);
+                let connected = timeout(
+                    Duration::from_secs(limit.into()),
+                    connect(&settings, &orchestrator),
+                )
+                .await;
+                let connected = connected
+                    .with_context(|| format!("it took more than {limit} seconds"))
+                    .flatten();
                 let warn = |error: &anyhow::Error| {
                     orchestrator.say_once(
                         Level::Warning,
@@ -79,15 +90,27 @@ impl Servers {
             .filter(|(_, settings)| settings.enabled != Some(false))
             .map(start)
             .collect();
-        Self { settings: config.mcp_servers.clone(), slots, started: Instant::now() }
+        Self {
+            settings: config.mcp_servers.clone(),
+            slots,
+            started: Instant::now(),
+        }
     }
 
     pub async fn wait_briefly(&self, orchestrator: &Orchestrator) {
         for (name, slot) in &self.slots {
-            if timeout_at(self.started + HEAD_START, slot.clone().wait_for(Option::is_some)).await.is_err() {
+            if timeout_at(
+                self.started + HEAD_START,
+                slot.clone().wait_for(Option::is_some),
+            )
+            .await
+            .is_err()
+            {
                 orchestrator.say_once(
                     Level::Warning,
-                    format!("The MCP server {name} is slow to start. Its tools are offered once it has."),
+                    format!(
+                        "The MCP server {name} is slow to start. Its tools are offered once it has."
+                    ),
                 );
             }
         }
@@ -96,14 +119,19 @@ impl Servers {
     /// Each with its server, and the name that the model knows it by.
     fn tools(&self) -> Vec<(String, &str, Rc<Connected>, usize)> {
         let mut tools: Vec<(String, &str, _, _)> = Vec::new();
-        for (server, connected) in
-            self.slots.iter().filter_map(|(name, slot)| Some((name, slot.borrow().clone()??)))
+        for (server, connected) in self
+            .slots
+            .iter()
+            .filter_map(|(name, slot)| Some((name, slot.borrow().clone()??)))
         {
             for (index, tool) in connected.tools.iter().enumerate() {
                 let name = format!("{MCP_PREFIX}{server}__{}", tool.name)
                     .replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
                 let name = text::head(&name, MAX_NAME_BYTES - 4);
-                let suffix = tools.iter().any(|(taken, ..)| taken == name).then(|| tools.len().to_string());
+                let suffix = tools
+                    .iter()
+                    .any(|(taken, ..)| taken == name)
+                    .then(|| tools.len().to_string());
                 tools.push((
                     format!("{name}{}", suffix.unwrap_or_default()),
                     server,
@@ -125,7 +153,11 @@ impl Servers {
                     format!("The tool {name} is left out: its arguments are not an object."),
                 );
             }
-            Some(ToolSpec::new(&name, tool.description.as_deref().unwrap_or_default(), parameters?))
+            Some(ToolSpec::new(
+                &name,
+                tool.description.as_deref().unwrap_or_default(),
+                parameters?,
+            ))
         };
         self.tools().into_iter().filter_map(spec).collect()
     }
@@ -143,22 +175,35 @@ impl Servers {
             .find(|(known, ..)| known == name)
             .with_context(|| format!("there is no tool {name:?}"))?;
         let (settings, tool) = (&self.settings[server], connected.tools[index].name.clone());
-        if !settings.allow.iter().any(|allowed| allowed == "*" || *allowed == tool) {
+        if !settings
+            .allow
+            .iter()
+            .any(|allowed| allowed == "*" || *allowed == tool)
+        {
             orchestrator
-                .approve_tool(server, &tool, &serde_json::to_string_pretty(&arguments)?, &context.call)
+                .approve_tool(
+                    server,
+                    &tool,
+                    &serde_json::to_string_pretty(&arguments)?,
+                    &context.call,
+                )
                 .await?;
         }
         let limit = settings.tool_timeout_sec.unwrap_or(DEFAULT_CALL_SECONDS);
         let called = timeout(
             Duration::from_secs(limit.into()),
-            connected.service.call_tool(CallToolRequestParams::new(tool).with_arguments(arguments)),
+            connected
+                .service
+                .call_tool(CallToolRequestParams::new(tool).with_arguments(arguments)),
         );
         let result = match context.call.cancel.run_until_cancelled(called).await {
             None => bail!("the turn was interrupted; the server may still carry the call out"),
             Some(Err(_)) => bail!(
                 "the MCP server {server} did not answer in {limit} seconds; it may still carry the call out"
             ),
-            Some(Ok(result)) => result.with_context(|| format!("the MCP server {server} failed"))?,
+            Some(Ok(result)) => {
+                result.with_context(|| format!("the MCP server {server} failed"))?
+            }
         };
         let (mut texts, mut image) = (Vec::new(), None);
         for block in result.content {
@@ -171,8 +216,17 @@ impl Servers {
                 other => texts.push(serde_json::to_string(&other)?),
             }
         }
-        texts.extend(result.structured_content.filter(|_| texts.is_empty()).map(|json| json.to_string()));
-        let whole = if texts.concat().trim().is_empty() { "(no text)".to_owned() } else { texts.join("\n") };
+        texts.extend(
+            result
+                .structured_content
+                .filter(|_| texts.is_empty())
+                .map(|json| json.to_string()),
+        );
+        let whole = if texts.concat().trim().is_empty() {
+            "(no text)".to_owned()
+        } else {
+            texts.join("\n")
+        };
         let text = text::clipped(&whole, Budget::resolve(None, context.context_window).0);
         ensure!(result.is_error != Some(true), text);
         Ok(Answer { text, image })
@@ -182,19 +236,23 @@ impl Servers {
 async fn connect(settings: &McpServer, orchestrator: &Orchestrator) -> Result<Connected> {
     let service = match (&settings.command, &settings.url) {
         (Some(program), None) => {
-            let (mut command, workspace) =
-                (tokio::process::Command::new(program), Workspace::folder_here(&orchestrator.workspace));
+            let (mut command, workspace) = (
+                tokio::process::Command::new(program),
+                Workspace::folder_here(&orchestrator.workspace),
+            );
             let env = without_secrets(
                 crate::os::process::own_env(),
                 &orchestrator.settings().config.key_variables(),
             );
-            command.args(&settings.args).env_clear().envs(env).envs(&settings.env).kill_on_drop(true);
-            command.current_dir(
-                settings
-                    .cwd
-                    .as_ref()
-                    .map_or(workspace.to_owned(), |cwd| orchestrator.paths.expand(cwd, workspace)),
-            );
+            command
+                .args(&settings.args)
+                .env_clear()
+                .envs(env)
+                .envs(&settings.env)
+                .kill_on_drop(true);
+            command.current_dir(settings.cwd.as_ref().map_or(workspace.to_owned(), |cwd| {
+                orchestrator.paths.expand(cwd, workspace)
+            }));
             let (transport, _) = TokioChildProcess::builder(command)
                 .stderr(Stdio::null())
                 .spawn()
@@ -202,13 +260,22 @@ async fn connect(settings: &McpServer, orchestrator: &Orchestrator) -> Result<Co
             ().serve(transport).await?
         }
         (None, Some(url)) => {
-            let header =
-                |(name, value): (&String, &String)| anyhow::Ok((name.try_into()?, value.try_into()?));
+            let header = |(name, value): (&String, &String)| {
+                anyhow::Ok((name.try_into()?, value.try_into()?))
+            };
             let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-                .custom_headers(settings.headers.iter().map(header).collect::<Result<HashMap<_, _>>>()?);
+                .custom_headers(
+                    settings
+                        .headers
+                        .iter()
+                        .map(header)
+                        .collect::<Result<HashMap<_, _>>>()?,
+                );
             if let Some(variable) = &settings.bearer_token_env_var {
                 config = config.auth_header(
-                    std::env::var(variable).ok().with_context(|| format!("{variable} is not set"))?,
+                    std::env::var(variable)
+                        .ok()
+                        .with_context(|| format!("{variable} is not set"))?,
                 );
             }
             ().serve(StreamableHttpClientTransport::with_client(
@@ -219,5 +286,8 @@ async fn connect(settings: &McpServer, orchestrator: &Orchestrator) -> Result<Co
         }
         _ => bail!("it needs either a command or a url"),
     };
-    Ok(Connected { tools: service.list_all_tools().await?, service })
+    Ok(Connected {
+        tools: service.list_all_tools().await?,
+        service,
+    })
 }

@@ -60,7 +60,10 @@ impl From<String> for Answer {
 
 impl Context<'_> {
     fn budget(&self, arguments: &Arguments) -> Result<Budget> {
-        Ok(Budget::resolve(arguments.number("max_output_tokens")?, self.context_window))
+        Ok(Budget::resolve(
+            arguments.number("max_output_tokens")?,
+            self.context_window,
+        ))
     }
 }
 
@@ -77,13 +80,24 @@ pub fn may_overlap(call: &ToolCall) -> bool {
 impl Toolbox {
     /// Also starts the MCP servers.
     pub fn new(orchestrator: Rc<Orchestrator>, checkpoints: Rc<Checkpoints>) -> Self {
-        let servers = Rc::new(mcp::Servers::start(&orchestrator, &orchestrator.settings().config)).into();
-        Self { orchestrator, checkpoints, servers, seen: RefCell::default(), editing: Default::default() }
+        let servers = Rc::new(mcp::Servers::start(
+            &orchestrator,
+            &orchestrator.settings().config,
+        ))
+        .into();
+        Self {
+            orchestrator,
+            checkpoints,
+            servers,
+            seen: RefCell::default(),
+            editing: Default::default(),
+        }
     }
 
     /// The same tools, for an agent that has seen no file.
     pub fn fresh(&self) -> Self {
-        let (orchestrator, checkpoints) = (Rc::clone(&self.orchestrator), Rc::clone(&self.checkpoints));
+        let (orchestrator, checkpoints) =
+            (Rc::clone(&self.orchestrator), Rc::clone(&self.checkpoints));
         Self {
             orchestrator,
             checkpoints,
@@ -101,7 +115,8 @@ impl Toolbox {
     pub fn follow_settings(&self) {
         let config = &self.orchestrator.settings().config;
         if self.servers.borrow().settings != config.mcp_servers {
-            self.servers.replace(Rc::new(mcp::Servers::start(&self.orchestrator, config)));
+            self.servers
+                .replace(Rc::new(mcp::Servers::start(&self.orchestrator, config)));
         }
     }
 
@@ -120,7 +135,12 @@ impl Toolbox {
     /// Always gives exactly one result, after an interrupt too.
     pub async fn run(&self, call: &ToolCall, context: &Context<'_>) -> ToolResult {
         let result_of = |answer: Result<Answer>| match answer {
-            Ok(Answer { text, image }) => ToolResult { call_id: call.id.clone(), text, failed: false, image },
+            Ok(Answer { text, image }) => ToolResult {
+                call_id: call.id.clone(),
+                text,
+                failed: false,
+                image,
+            },
             Err(error) => ToolResult {
                 call_id: call.id.clone(),
                 text: format!("Error: {error:#}"),
@@ -138,8 +158,11 @@ impl Toolbox {
                 "the turn was interrupted before this call's turn came; nothing was run"
             )));
         }
-        let _alone =
-            if ["edit_file", "apply_patch"].contains(&name) { Some(self.editing.lock().await) } else { None };
+        let _alone = if ["edit_file", "apply_patch"].contains(&name) {
+            Some(self.editing.lock().await)
+        } else {
+            None
+        };
         let json = Value::Object(arguments.0.clone());
         if let Err(error) = self.before_tool(name, &json, cancel).await {
             return result_of(Err(error));
@@ -152,25 +175,47 @@ impl Toolbox {
         result
     }
 
-    async fn dispatch(&self, name: &str, arguments: Arguments, context: &Context<'_>) -> Result<Answer> {
+    async fn dispatch(
+        &self,
+        name: &str,
+        arguments: Arguments,
+        context: &Context<'_>,
+    ) -> Result<Answer> {
         let servers = Rc::clone(&self.servers.borrow());
         match (name, context.sub_agents) {
-            ("exec_command", _) => exec_command::run(self, &arguments, context).await.map(Answer::from),
-            ("write_stdin", _) => write_stdin::run(self, &arguments, context).await.map(Answer::from),
+            ("exec_command", _) => exec_command::run(self, &arguments, context)
+                .await
+                .map(Answer::from),
+            ("write_stdin", _) => write_stdin::run(self, &arguments, context)
+                .await
+                .map(Answer::from),
             ("read_file", _) => read_file::run(self, &arguments, context).await,
-            ("edit_file", _) => edit_file::run(self, &arguments, context).await.map(Answer::from),
-            ("apply_patch", _) => apply_patch::run(self, &arguments, context).await.map(Answer::from),
+            ("edit_file", _) => edit_file::run(self, &arguments, context)
+                .await
+                .map(Answer::from),
+            ("apply_patch", _) => apply_patch::run(self, &arguments, context)
+                .await
+                .map(Answer::from),
             ("update_plan", Some(_)) => update_plan::run(self, &arguments).map(Answer::from),
-            ("spawn_agent", Some(sub_agents)) => {
-                spawn_agent::run(sub_agents, &arguments, context).await.map(Answer::from)
-            }
+            ("spawn_agent", Some(sub_agents)) => spawn_agent::run(sub_agents, &arguments, context)
+                .await
+                .map(Answer::from),
             _ if name.starts_with(MCP_PREFIX) => {
-                servers.call(name, arguments.0, &self.orchestrator, context).await
+                servers
+                    .call(name, arguments.0, &self.orchestrator, context)
+                    .await
             }
             (_, sub_agents) => {
-                let names: Vec<String> =
-                    self.specs(sub_agents.is_some()).await.into_iter().map(|spec| spec.name).collect();
-                bail!("there is no tool {name:?}; the tools are {}", names.join(", "))
+                let names: Vec<String> = self
+                    .specs(sub_agents.is_some())
+                    .await
+                    .into_iter()
+                    .map(|spec| spec.name)
+                    .collect();
+                bail!(
+                    "there is no tool {name:?}; the tools are {}",
+                    names.join(", ")
+                )
             }
         }
     }

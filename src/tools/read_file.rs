@@ -15,7 +15,11 @@ pub fn spec() -> ToolSpec {
         "offset": {"type": "integer", "description": "First line, from 1."},
         "limit": {"type": "integer", "description": "Most lines; default 2000."},
     }});
-    ToolSpec::new("read_file", "Reads a text file, with line numbers, or shows an image.", parameters)
+    ToolSpec::new(
+        "read_file",
+        "Reads a text file, with line numbers, or shows an image.",
+        parameters,
+    )
 }
 
 pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) -> Result<Answer> {
@@ -23,10 +27,22 @@ pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) 
     let job = Job::Read {
         path: tools.path(&name).await?,
         first_line: arguments.number("offset")?.unwrap_or(1) as usize,
-        max_lines: arguments.number("limit")?.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES) as usize,
+        max_lines: arguments
+            .number("limit")?
+            .filter(|limit| *limit > 0)
+            .unwrap_or(DEFAULT_LINES) as usize,
         max_bytes: Budget::resolve(Some(OUTPUT_TOKENS), context.context_window).0,
     };
-    let (Done::Read { path, digest, text, image, unshown }, _) = tools.run_job(&job, &name, context).await?
+    let (
+        Done::Read {
+            path,
+            digest,
+            text,
+            image,
+            unshown,
+        },
+        _,
+    ) = tools.run_job(&job, &name, context).await?
     else {
         bail!("the file helper did another job")
     };

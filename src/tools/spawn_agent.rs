@@ -18,6 +18,12 @@ pub fn spec() -> ToolSpec {
     ToolSpec::new("spawn_agent", description, parameters)
 }
 
-pub async fn run(sub_agents: &dyn SubAgents, arguments: &Arguments, context: &Context<'_>) -> Result<String> {
-    sub_agents.spawn(arguments.required("task")?, &context.call).await
+pub async fn run(
+    sub_agents: &dyn SubAgents,
+    arguments: &Arguments,
+    context: &Context<'_>,
+) -> Result<String> {
+    sub_agents
+        .spawn(arguments.required("task")?, &context.call)
+        .await
 }

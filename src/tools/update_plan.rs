@@ -23,6 +23,11 @@ pub fn run(tools: &Toolbox, arguments: &Arguments) -> Result<String> {
         Value::String(text) => serde_json::from_str(text),
         value => serde_json::from_value(value.clone()),
     };
-    tools.orchestrator.journal.record(None, Event::Plan { steps: steps.context("the plan can't be read")? });
+    tools.orchestrator.journal.record(
+        None,
+        Event::Plan {
+            steps: steps.context("the plan can't be read")?,
+        },
+    );
     Ok("The plan is updated.".to_owned())
 }

@@ -30,14 +30,19 @@ pub fn spec() -> ToolSpec {
 /// `chars` as they will be typed.
 pub fn normalize(mut arguments: Arguments) -> Result<Arguments> {
     if let Some(chars) = arguments.text("chars")? {
-        arguments.0.insert("chars".to_owned(), unescaped(chars).into());
+        arguments
+            .0
+            .insert("chars".to_owned(), unescaped(chars).into());
     }
     Ok(arguments)
 }
 
 pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) -> Result<String> {
     let chars = arguments.text("chars")?.unwrap_or_default();
-    let signal = arguments.text("signal")?.map(|name| signal(&name)).transpose()?;
+    let signal = arguments
+        .text("signal")?
+        .map(|name| signal(&name))
+        .transpose()?;
     let Some(id) = arguments.number("session_id")? else {
         ensure!(
             chars.is_empty() && signal.is_none(),
@@ -57,14 +62,19 @@ pub async fn run(tools: &Toolbox, arguments: &Arguments, context: &Context<'_>) 
         pattern,
         budget: context.budget(arguments)?,
     };
-    tools.orchestrator.interact(interaction, &context.call).await
+    tools
+        .orchestrator
+        .interact(interaction, &context.call)
+        .await
 }
 
 fn lookup(arguments: &Arguments) -> Result<Option<Lookup>> {
     let from_line = arguments.number("from_line")?.filter(|line| *line > 0);
     let search = arguments.pattern("search")?;
-    Ok((from_line.is_some() || search.is_some())
-        .then(|| Lookup { first_line: from_line.unwrap_or(1), search }))
+    Ok((from_line.is_some() || search.is_some()).then(|| Lookup {
+        first_line: from_line.unwrap_or(1),
+        search,
+    }))
 }
 
 fn signal(name: &str) -> Result<Signal> {
@@ -91,10 +101,13 @@ fn unescaped(chars: String) -> String {
         ("\\n", "\n"),
         ("\\r", "\r"),
     ];
-    let is_spelled =
-        SPELLINGS.iter().any(|(spelled, _)| chars.ends_with(spelled) || chars.starts_with(spelled));
+    let is_spelled = SPELLINGS
+        .iter()
+        .any(|(spelled, _)| chars.ends_with(spelled) || chars.starts_with(spelled));
     if !is_spelled || chars.contains(char::is_control) {
         return chars;
     }
-    SPELLINGS.iter().fold(chars, |chars, (spelled, meant)| chars.replace(spelled, meant))
+    SPELLINGS.iter().fold(chars, |chars, (spelled, meant)| {
+        chars.replace(spelled, meant)
+    })
 }

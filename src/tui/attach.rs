@@ -32,7 +32,10 @@ pub enum Parting {
 impl Attachment {
     pub fn start(id: SessionId, keeper: Channel, keys: &Keys, terminal: &mut Terminal) -> Self {
         terminal.hand_over();
-        let hint = Some(format!("session {id} · {} detaches", keys.name(Action::Detach)));
+        let hint = Some(format!(
+            "session {id} · {} detaches",
+            keys.name(Action::Detach)
+        ));
         let mut attachment = Self {
             id,
             keeper,
@@ -47,7 +50,10 @@ impl Attachment {
 
     /// Also brings a whole frame.
     pub fn fit(&mut self, terminal: &Terminal) {
-        self.keeper.post(&ToKeeper::Attach { version: VERSION, size: terminal.size() });
+        self.keeper.post(&ToKeeper::Attach {
+            version: VERSION,
+            size: terminal.size(),
+        });
     }
 
     pub fn on_keeper(&mut self, terminal: &Terminal) -> Option<Parting> {
@@ -58,7 +64,8 @@ impl Attachment {
             match message {
                 FromKeeper::Frame { text, .. } => frames += &text,
                 FromKeeper::Status { status, .. } => {
-                    (self.is_held, self.is_unreachable) = (!status.holds.is_empty(), status.is_unreachable)
+                    (self.is_held, self.is_unreachable) =
+                        (!status.holds.is_empty(), status.is_unreachable)
                 }
                 FromKeeper::CouldNotStart { .. } => {}
             }
@@ -83,15 +90,23 @@ impl Attachment {
     }
 
     fn trouble(&self) -> Option<&'static str> {
-        let unreachable = self.is_unreachable.then_some("unreachable: keys are sent when the link is back");
-        unreachable.or(self.is_held.then_some("held for approval: answer in `perch resume`"))
+        let unreachable = self
+            .is_unreachable
+            .then_some("unreachable: keys are sent when the link is back");
+        unreachable.or(self
+            .is_held
+            .then_some("held for approval: answer in `perch resume`"))
     }
 
     pub fn on_input(&mut self, bytes: &[u8], terminal: &Terminal) -> Option<Parting> {
-        let end = bytes.iter().position(|byte| self.detach_bytes.contains(byte));
+        let end = bytes
+            .iter()
+            .position(|byte| self.detach_bytes.contains(byte));
         let keys = &bytes[..end.unwrap_or(bytes.len())];
         if !keys.is_empty() {
-            self.keeper.post(&ToKeeper::Keys { bytes: keys.to_vec() });
+            self.keeper.post(&ToKeeper::Keys {
+                bytes: keys.to_vec(),
+            });
             if self.hint.take().is_some() {
                 self.fit(terminal);
             }
@@ -106,11 +121,18 @@ pub fn attach(id: SessionId, keeper: Channel, keys: &Keys) -> Result<Parting> {
     let mut terminal = Terminal::open(false)?;
     let mut attachment = Attachment::start(id, keeper, keys, &mut terminal);
     loop {
-        let sources = [terminal.input(), terminal.resized.as_fd(), terminal.ending.as_fd()]
-            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        let sources = [
+            terminal.input(),
+            terminal.resized.as_fd(),
+            terminal.ending.as_fd(),
+        ]
+        .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         let mut fds: Vec<PollFd> = sources
             .into_iter()
-            .chain([PollFd::new(&attachment.keeper, attachment.keeper.interest())])
+            .chain([PollFd::new(
+                &attachment.keeper,
+                attachment.keeper.interest(),
+            )])
             .collect();
         os::poll(&mut fds, None)?;
         let [has_input, is_resized, is_ending, has_frames] =
@@ -119,7 +141,9 @@ pub fn attach(id: SessionId, keeper: Channel, keys: &Keys) -> Result<Parting> {
             attachment.fit(&terminal);
         }
         let typed = has_input.then(|| {
-            terminal.read().map_or(Some(Parting::Detached), |bytes| attachment.on_input(&bytes, &terminal))
+            terminal.read().map_or(Some(Parting::Detached), |bytes| {
+                attachment.on_input(&bytes, &terminal)
+            })
         });
         let parting = typed
             .flatten()

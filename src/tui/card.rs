@@ -52,17 +52,29 @@ impl CardView {
 
     /// Gives back a key that turns out to have been the start of a word.
     pub fn disarm(&mut self, now: Instant, is_drafting: bool) -> Option<char> {
-        self.arms_at = Some(now + if is_drafting { LONG_PAUSE } else { PAUSE_BEFORE });
+        self.arms_at = Some(
+            now + if is_drafting {
+                LONG_PAUSE
+            } else {
+                PAUSE_BEFORE
+            },
+        );
         self.pressed.take().map(|(key, _)| key)
     }
 
     /// Tells whether it took the key.
     pub fn press(&mut self, card: &Card, key: char, now: Instant) -> bool {
-        let is_answer =
-            key == MESSAGE_KEY || card.question.choices.iter().any(|choice| choice.answer.key() == key);
+        let is_answer = key == MESSAGE_KEY
+            || card
+                .question
+                .choices
+                .iter()
+                .any(|choice| choice.answer.key() == key);
         let takes_it = is_answer && self.arms_at.is_none() && self.pressed.is_none();
         if takes_it {
-            let lasts = [Answer::Conversation, Answer::Project].iter().any(|answer| answer.key() == key);
+            let lasts = [Answer::Conversation, Answer::Project]
+                .iter()
+                .any(|answer| answer.key() == key);
             self.pressed = Some((key, now + if lasts { LONG_PAUSE } else { PAUSE_AFTER }));
         }
         takes_it
@@ -78,7 +90,8 @@ impl CardView {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.arms_at.or(self.pressed.map(|(_, counts_at)| counts_at))
+        self.arms_at
+            .or(self.pressed.map(|(_, counts_at)| counts_at))
     }
 
     pub fn tick(&mut self, now: Instant) {
@@ -87,7 +100,9 @@ impl CardView {
 
     /// Gives the key that counts, as no other had followed it by then.
     pub fn on_silence(&mut self, until: Instant) -> Option<char> {
-        self.pressed.take_if(|(_, counts_at)| *counts_at <= until).map(|(key, _)| key)
+        self.pressed
+            .take_if(|(_, counts_at)| *counts_at <= until)
+            .map(|(key, _)| key)
     }
 
     pub fn height(&mut self, card: &Card, width: u16, home: &Path, theme: &Theme) -> u16 {
@@ -95,19 +110,25 @@ impl CardView {
         if self.laid_out_for.replace((inner, *theme)) != Some((inner, *theme)) {
             self.rows = body(card, inner.into(), home, theme).into();
         }
-        u16::try_from(self.rows.len() + self.choices(card, inner.into(), theme).len() + 3).unwrap_or(u16::MAX)
+        u16::try_from(self.rows.len() + self.choices(card, inner.into(), theme).len() + 3)
+            .unwrap_or(u16::MAX)
     }
 
     fn choices(&self, card: &Card, width: usize, theme: &Theme) -> Vec<Row> {
         let mut sheet = Sheet::new(width);
         if self.message.is_some() {
-            sheet
-                .say("Tell the model why, or what to do instead. Enter refuses; Esc goes back.", theme.faint);
+            sheet.say(
+                "Tell the model why, or what to do instead. Enter refuses; Esc goes back.",
+                theme.faint,
+            );
             sheet.blank();
             return sheet.rows;
         }
-        let offered =
-            card.question.choices.iter().map(|choice| (choice.answer.key(), choice.effect.as_str()));
+        let offered = card
+            .question
+            .choices
+            .iter()
+            .map(|choice| (choice.answer.key(), choice.effect.as_str()));
         for (key, effect) in offered.chain(
             (!matches!(card.question.kind, Kind::Undo | Kind::Trust))
                 .then_some((MESSAGE_KEY, "refuse, with a message")),
@@ -144,7 +165,10 @@ impl CardView {
             .border_style(theme.warning)
             .padding(Padding::horizontal(1));
         let frame = frame
-            .title(span(format!(" Approval {}", count.unwrap_or_default()), theme.warning.patch(BOLD)))
+            .title(span(
+                format!(" Approval {}", count.unwrap_or_default()),
+                theme.warning.patch(BOLD),
+            ))
             .title_bottom(span(state, theme.faint));
         let inner = frame.inner(area);
         frame.render(area, buffer);
@@ -157,12 +181,22 @@ impl CardView {
         .areas(inner);
         self.view.draw(&mut self.rows, buffer, body);
         if self.rows.len() > body.height.into() {
-            let more =
-                if self.view.is_at_end() { "↑ more above: PageUp" } else { "↓ more below: PageDown" };
+            let more = if self.view.is_at_end() {
+                "↑ more above: PageUp"
+            } else {
+                "↓ more below: PageDown"
+            };
             text::draw_right(buffer, gap, &[span(more, theme.warning.patch(BOLD))]);
         }
-        choices.iter().zip(bottom.rows()).for_each(|(row, line)| row.draw(buffer, line));
-        Some(self.message.as_mut()?.draw(buffer, bottom.rows().next_back()?))
+        choices
+            .iter()
+            .zip(bottom.rows())
+            .for_each(|(row, line)| row.draw(buffer, line));
+        Some(
+            self.message
+                .as_mut()?
+                .draw(buffer, bottom.rows().next_back()?),
+        )
     }
 }
 
@@ -172,28 +206,48 @@ fn body(card: &Card, width: usize, home: &Path, theme: &Theme) -> Vec<Row> {
     match question.kind {
         Kind::Edit | Kind::Undo => diff::render(&mut sheet, &question.subject, true, theme),
         // A file tool's hold shows its change.
-        Kind::Hold if question.session.is_none() => diff::render(&mut sheet, &question.subject, true, theme),
-        Kind::Tool => sheet.write(code::highlight(&question.subject, "json", theme), Break::Anywhere),
-        Kind::Trust => {
-            sheet.write(code::highlight(question.subject.trim_end(), "toml", theme), Break::Anywhere)
+        Kind::Hold if question.session.is_none() => {
+            diff::render(&mut sheet, &question.subject, true, theme)
         }
+        Kind::Tool => sheet.write(
+            code::highlight(&question.subject, "json", theme),
+            Break::Anywhere,
+        ),
+        Kind::Trust => sheet.write(
+            code::highlight(question.subject.trim_end(), "toml", theme),
+            Break::Anywhere,
+        ),
         Kind::NoSandbox => sheet.say(&question.subject, Style::new()),
         Kind::Input => sheet.write(
-            vec![plain(question.subject.replace('\n', "⏎\n").trim_end_matches('\n'))],
+            vec![plain(
+                question.subject.replace('\n', "⏎\n").trim_end_matches('\n'),
+            )],
             Break::Anywhere,
         ),
         Kind::Command | Kind::Escalation | Kind::Hold | Kind::Rerun => {
             sheet.indent(span("$ ", theme.accent));
-            sheet.write(code::highlight(&question.subject, "sh", theme), Break::Anywhere);
+            sheet.write(
+                code::highlight(&question.subject, "sh", theme),
+                Break::Anywhere,
+            );
             sheet.outdent();
         }
     }
     let session = question.session.map(|id| format!(" · session {id}"));
-    sheet.say(format!("in {}{}", short_path(&question.cwd, home), session.unwrap_or_default()), theme.faint);
-    question
-        .reason
-        .iter()
-        .for_each(|reason| sheet.write(vec![span("Reason: ", theme.faint), plain(reason)], Break::AtWords));
+    sheet.say(
+        format!(
+            "in {}{}",
+            short_path(&question.cwd, home),
+            session.unwrap_or_default()
+        ),
+        theme.faint,
+    );
+    question.reason.iter().for_each(|reason| {
+        sheet.write(
+            vec![span("Reason: ", theme.faint), plain(reason)],
+            Break::AtWords,
+        )
+    });
     for warning in &question.warnings {
         sheet.indent(span("! ", theme.warning));
         sheet.say(warning, theme.warning);

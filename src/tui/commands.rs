@@ -51,12 +51,25 @@ commands! {
 pub fn help(keys: &Keys) -> String {
     let mut help = "## Commands\n\n| Command | Does |\n|---|---|\n".to_owned();
     help += "| `!CMD` | Run a command on a terminal, in the sandbox |\n| `@FILE` | Name a file; an image is attached |\n";
-    for Entry { name, arguments, help: does, .. } in TABLE {
-        help += &format!("| `{}` | {does} |\n", format!("/{name} {arguments}").trim().replace('|', "\\|"));
+    for Entry {
+        name,
+        arguments,
+        help: does,
+        ..
+    } in TABLE
+    {
+        help += &format!(
+            "| `{}` | {does} |\n",
+            format!("/{name} {arguments}").trim().replace('|', "\\|")
+        );
     }
     help += "\n## Keys\n\nA card takes `y`, `a`, `p` or `n`, and `m` to refuse with a message.\n\n| Keys | Does | Name in `[keys]` |\n|---|---|---|\n";
     for (action, _, does) in Action::TABLE {
-        let names: Vec<String> = keys.of(*action).iter().map(|key| format!("`{key}`")).collect();
+        let names: Vec<String> = keys
+            .of(*action)
+            .iter()
+            .map(|key| format!("`{key}`"))
+            .collect();
         help += &format!("| {} | {does} | {} |\n", names.join(" "), spelling(action));
     }
     help
@@ -67,6 +80,9 @@ mod tests {
     #[test]
     fn the_manual_lists_every_command_and_key() {
         let help = super::help(&Default::default());
-        assert!(include_str!("../../docs/keys.md").ends_with(&help), "docs/keys.md should end with:\n{help}");
+        assert!(
+            include_str!("../../docs/keys.md").ends_with(&help),
+            "docs/keys.md should end with:\n{help}"
+        );
     }
 }

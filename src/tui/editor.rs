@@ -50,7 +50,8 @@ impl Editor {
     pub fn replace(&mut self, range: Range<usize>, new: &str) {
         let (old, end) = (self.text[range.clone()].to_owned(), range.start + new.len());
         // The letters of a word are one step.
-        let is_letter = old.is_empty() && new.chars().count() == 1 && !new.contains(char::is_whitespace);
+        let is_letter =
+            old.is_empty() && new.chars().count() == 1 && !new.contains(char::is_whitespace);
         match self
             .undo
             .last_mut()
@@ -60,7 +61,8 @@ impl Editor {
             None if old == new => {}
             None => self.undo.push((range.start..end, old)),
         }
-        self.undo.drain(..self.undo.len().saturating_sub(MAX_UNDO_STEPS));
+        self.undo
+            .drain(..self.undo.len().saturating_sub(MAX_UNDO_STEPS));
         self.text.replace_range(range, new);
         self.cursor = end;
     }
@@ -68,8 +70,11 @@ impl Editor {
     /// Tells whether the action was one that it could carry out.
     pub fn apply(&mut self, action: Action) -> bool {
         let (text, at) = (&self.text, self.cursor);
-        let previous =
-            GraphemeCursor::new(at, text.len(), true).prev_boundary(text, 0).ok().flatten().unwrap_or(0);
+        let previous = GraphemeCursor::new(at, text.len(), true)
+            .prev_boundary(text, 0)
+            .ok()
+            .flatten()
+            .unwrap_or(0);
         let next = GraphemeCursor::new(at, text.len(), true)
             .next_boundary(text, 0)
             .ok()
@@ -77,7 +82,12 @@ impl Editor {
             .unwrap_or(text.len());
         let line = text[..at].rfind('\n').map_or(0, |index| index + 1)
             ..text[at..].find('\n').map_or(text.len(), |index| at + index);
-        let word_start = || text[..at].unicode_word_indices().next_back().map_or(0, |(start, _)| start);
+        let word_start = || {
+            text[..at]
+                .unicode_word_indices()
+                .next_back()
+                .map_or(0, |(start, _)| start)
+        };
         let word_end = || {
             text[at..]
                 .unicode_word_indices()
@@ -98,7 +108,9 @@ impl Editor {
             Action::CutWordRight => self.cut_out(at..word_end()),
             Action::CutToStart => self.cut_out(line.start.min(previous)..at),
             Action::CutToEnd => self.cut_out(at..line.end.max(next)),
-            Action::Yank if text.len() + self.cut.len() <= MAX_DRAFT_BYTES => self.insert(&self.cut.clone()),
+            Action::Yank if text.len() + self.cut.len() <= MAX_DRAFT_BYTES => {
+                self.insert(&self.cut.clone())
+            }
             Action::Undo => {
                 if let Some((written, was)) = self.undo.pop() {
                     self.cursor = written.start + was.len();
@@ -120,19 +132,23 @@ impl Editor {
     fn move_by_row(&mut self, is_down: bool) -> bool {
         let rows = self.rows(self.width);
         let (row, column) = self.caret(&rows);
-        let Some(target) = row.checked_add_signed(if is_down { 1 } else { -1 }).and_then(|row| rows.get(row))
+        let Some(target) = row
+            .checked_add_signed(if is_down { 1 } else { -1 })
+            .and_then(|row| rows.get(row))
         else {
             return false;
         };
-        let mut stops =
-            self.text[target.clone()].grapheme_indices(true).map(|(offset, _)| target.start + offset);
+        let mut stops = self.text[target.clone()]
+            .grapheme_indices(true)
+            .map(|(offset, _)| target.start + offset);
         let last = if self.text[target.end..].starts_with('\n') || target.end == self.text.len() {
             target.end
         } else {
             stops.clone().next_back().unwrap_or(target.start)
         };
-        self.cursor =
-            stops.find(|stop| shown_width(&self.text[target.start..*stop]) >= column).unwrap_or(last);
+        self.cursor = stops
+            .find(|stop| shown_width(&self.text[target.start..*stop]) >= column)
+            .unwrap_or(last);
         true
     }
 
@@ -158,7 +174,10 @@ impl Editor {
     }
 
     fn caret(&self, rows: &[Range<usize>]) -> (usize, usize) {
-        let row = rows.iter().rposition(|row| row.start <= self.cursor).unwrap_or(0);
+        let row = rows
+            .iter()
+            .rposition(|row| row.start <= self.cursor)
+            .unwrap_or(0);
         (row, shown_width(&self.text[rows[row].start..self.cursor]))
     }
 
@@ -174,7 +193,10 @@ impl Editor {
         for (range, line) in rows[self.first_shown_row..].iter().zip(area.rows()) {
             text::draw(buffer, line, &[text::plain(&self.text[range.clone()])]);
         }
-        Position::new(area.x.saturating_add(column as u16), area.y + (row - self.first_shown_row) as u16)
+        Position::new(
+            area.x.saturating_add(column as u16),
+            area.y + (row - self.first_shown_row) as u16,
+        )
     }
 }
 
@@ -192,17 +214,29 @@ mod tests {
     use super::*;
 
     fn after(text: &str, actions: &[Action]) -> String {
-        let mut editor = Editor { width: 40, ..Editor::default() };
+        let mut editor = Editor {
+            width: 40,
+            ..Editor::default()
+        };
         text.chars().for_each(|c| editor.insert(&c.to_string()));
-        actions.iter().for_each(|action| assert!(editor.apply(*action)));
-        format!("{}|{}", editor.before_cursor(), &editor.text[editor.cursor..])
+        actions
+            .iter()
+            .for_each(|action| assert!(editor.apply(*action)));
+        format!(
+            "{}|{}",
+            editor.before_cursor(),
+            &editor.text[editor.cursor..]
+        )
     }
 
     #[test]
     fn motions_cuts_and_undo_go_by_graphemes_and_words() {
         use Action::*;
         assert_eq!(after("a👩‍👩‍👧e\u{301}", &[Backspace, Backspace]), "a|");
-        assert_eq!(after("one two", &[CutWordLeft, LineStart, Yank]), "two|one ");
+        assert_eq!(
+            after("one two", &[CutWordLeft, LineStart, Yank]),
+            "two|one "
+        );
         assert_eq!(after("漢字\nabc", &[Left, Up]), "漢|字\nabc");
         assert_eq!(after("one two", &[CutToStart, Undo, Undo]), "one|");
     }

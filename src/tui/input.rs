@@ -62,7 +62,9 @@ impl Decoder {
             let pending = std::mem::take(&mut self.pending);
             let decoded = self.next(&pending[start..], now, is_final);
             self.pending = pending;
-            let Some((length, input)) = decoded else { break };
+            let Some((length, input)) = decoded else {
+                break;
+            };
             inputs.extend(input.map(|input| (input, self.pending[start..start + length].to_vec())));
             start += length;
         }
@@ -79,15 +81,26 @@ impl Decoder {
     }
 
     /// `None` asks for more bytes.
-    fn next(&mut self, bytes: &[u8], now: Instant, is_final: bool) -> Option<(usize, Option<Input>)> {
+    fn next(
+        &mut self,
+        bytes: &[u8],
+        now: Instant,
+        is_final: bool,
+    ) -> Option<(usize, Option<Input>)> {
         if let Some(body) = bytes.strip_prefix(PASTE_START) {
-            let from = self.searched.saturating_sub(PASTE_END.len()).min(body.len());
+            let from = self
+                .searched
+                .saturating_sub(PASTE_END.len())
+                .min(body.len());
             let end = memchr::memmem::find(&body[from..], PASTE_END)
                 .map(|found| from + found)
                 .or(is_final.then_some(body.len()));
             self.searched = if end.is_some() { 0 } else { body.len() };
             return end.map(|end| {
-                (bytes.len().min(PASTE_START.len() + end + PASTE_END.len()), Some(paste(&body[..end])))
+                (
+                    bytes.len().min(PASTE_START.len() + end + PASTE_END.len()),
+                    Some(paste(&body[..end])),
+                )
             });
         }
         if let Some(found) = self.burst_in(bytes, now) {
@@ -109,13 +122,20 @@ impl Decoder {
             [ESC, rest @ ..] => plain(rest).map(|(length, found)| {
                 (
                     length + 1,
-                    found.map(|Key(code, modifiers)| Input::Key(Key(code, modifiers | KeyModifiers::ALT))),
+                    found.map(|Key(code, modifiers)| {
+                        Input::Key(Key(code, modifiers | KeyModifiers::ALT))
+                    }),
                 )
             }),
             _ => plain(bytes).map(|(length, found)| (length, found.map(Input::Key))),
         };
         decoded.or_else(|| {
-            is_final.then(|| (bytes.len(), key(KeyCode::Esc, KeyModifiers::NONE).filter(|_| bytes == [ESC])))
+            is_final.then(|| {
+                (
+                    bytes.len(),
+                    key(KeyCode::Esc, KeyModifiers::NONE).filter(|_| bytes == [ESC]),
+                )
+            })
         })
     }
 
@@ -126,9 +146,12 @@ impl Decoder {
             .iter()
             .position(|byte| byte.is_ascii_control() && !is_break(byte) && *byte != b'\t')
             .unwrap_or(bytes.len())];
-        let run = &run[..std::str::from_utf8(run).map_or_else(|error| error.valid_up_to(), str::len)];
+        let run =
+            &run[..std::str::from_utf8(run).map_or_else(|error| error.valid_up_to(), str::len)];
         let goes_on = self.burst.filter(|(last, _)| now - *last < BURST_GAP);
-        let has_inner_break = run.windows(2).any(|pair| pair[0] == b'\r' && pair[1] != b'\r')
+        let has_inner_break = run
+            .windows(2)
+            .any(|pair| pair[0] == b'\r' && pair[1] != b'\r')
             || run.iter().filter(|byte| **byte == b'\n').count() > 2;
         if run.is_empty() || (goes_on.is_none() && !has_inner_break) {
             // An Enter after one long line is still a key.
@@ -142,7 +165,11 @@ impl Decoder {
 }
 
 fn paste(bytes: &[u8]) -> Input {
-    Input::Paste(String::from_utf8_lossy(bytes).replace("\r\n", "\n").replace('\r', "\n"))
+    Input::Paste(
+        String::from_utf8_lossy(bytes)
+            .replace("\r\n", "\n")
+            .replace('\r', "\n"),
+    )
 }
 
 fn key(code: KeyCode, modifiers: KeyModifiers) -> Option<Input> {
@@ -150,14 +177,22 @@ fn key(code: KeyCode, modifiers: KeyModifiers) -> Option<Input> {
 }
 
 fn plain(bytes: &[u8]) -> Option<(usize, Option<Key>)> {
-    let control = |c: u8| Key(KeyCode::Char(char::from(c).to_ascii_lowercase()), KeyModifiers::CONTROL);
+    let control = |c: u8| {
+        Key(
+            KeyCode::Char(char::from(c).to_ascii_lowercase()),
+            KeyModifiers::CONTROL,
+        )
+    };
     let found = match *bytes.first()? {
         byte @ (b'\r' | b'\t' | 0x7f) => Key(code_of(byte.into())?, KeyModifiers::NONE),
         byte @ ..0x20 => control(byte | 0x40),
         _ => {
             let chunk = bytes[..bytes.len().min(4)].utf8_chunks().next()?;
             return match chunk.valid().chars().next() {
-                Some(c) => Some((c.len_utf8(), Some(Key(KeyCode::Char(c), KeyModifiers::NONE)))),
+                Some(c) => Some((
+                    c.len_utf8(),
+                    Some(Key(KeyCode::Char(c), KeyModifiers::NONE)),
+                )),
                 None if chunk.invalid().len() == bytes.len() => None,
                 None => Some((chunk.invalid().len(), None)),
             };
@@ -175,7 +210,8 @@ fn code_of(number: u32) -> Option<KeyCode> {
         127 => KeyCode::Backspace,
         // The kitty protocol numbers its other keys in the private use area.
         _ => KeyCode::Char(
-            char::from_u32(number).filter(|c| !c.is_control() && !('\u{e000}'..='\u{f8ff}').contains(c))?,
+            char::from_u32(number)
+                .filter(|c| !c.is_control() && !('\u{e000}'..='\u{f8ff}').contains(c))?,
         ),
     })
 }
@@ -185,10 +221,22 @@ fn control_sequence(parameters: &[u8], last: u8) -> Option<Input> {
     let numbers: Vec<u32> = text
         .trim_start_matches(['<', '?'])
         .split(';')
-        .map(|field| field.split(':').next().and_then(|digits| digits.parse().ok()).unwrap_or(0))
+        .map(|field| {
+            field
+                .split(':')
+                .next()
+                .and_then(|digits| digits.parse().ok())
+                .unwrap_or(0)
+        })
         .collect();
     let number = |index: usize| numbers.get(index).copied().unwrap_or(0);
-    let bits = [KeyModifiers::SHIFT, KeyModifiers::ALT, KeyModifiers::CONTROL].into_iter().enumerate();
+    let bits = [
+        KeyModifiers::SHIFT,
+        KeyModifiers::ALT,
+        KeyModifiers::CONTROL,
+    ]
+    .into_iter()
+    .enumerate();
     let modifiers = bits
         .filter(|(bit, _)| number(1).saturating_sub(1) >> bit & 1 == 1)
         .fold(KeyModifiers::NONE, |all, (_, one)| all | one);
@@ -221,7 +269,9 @@ fn control_sequence(parameters: &[u8], last: u8) -> Option<Input> {
         (_, b'~', 6) => KeyCode::PageDown,
         (_, b'~', 27) => code_of(number(2))?,
         (_, b'~', code) => KeyCode::F(
-            [11, 12, 13, 14, 15, 17, 18, 19, 20, 21, 23, 24].iter().position(|known| *known == code)? as u8
+            [11, 12, 13, 14, 15, 17, 18, 19, 20, 21, 23, 24]
+                .iter()
+                .position(|known| *known == code)? as u8
                 + 1,
         ),
         (_, b'u', code) => code_of(code)?,
@@ -232,8 +282,13 @@ fn control_sequence(parameters: &[u8], last: u8) -> Option<Input> {
 
 /// The reply to a colour query: `11;rgb:RRRR/GGGG/BBBB`.
 fn background(reply: &[u8]) -> Option<Input> {
-    let channels = std::str::from_utf8(reply).ok()?.strip_prefix("11;rgb:")?.split('/');
-    let brightness: u32 = channels.filter_map(|channel| channel.chars().next()?.to_digit(16)).sum();
+    let channels = std::str::from_utf8(reply)
+        .ok()?
+        .strip_prefix("11;rgb:")?
+        .split('/');
+    let brightness: u32 = channels
+        .filter_map(|channel| channel.chars().next()?.to_digit(16))
+        .sum();
     Some(Input::IsLight(brightness > 22))
 }
 
@@ -245,7 +300,10 @@ mod tests {
 
     fn decode(chunks: &[&[u8]]) -> Vec<Input> {
         let (mut decoder, now) = (Decoder::default(), Instant::now());
-        let mut inputs: Vec<_> = chunks.iter().flat_map(|chunk| decoder.push(chunk, now)).collect();
+        let mut inputs: Vec<_> = chunks
+            .iter()
+            .flat_map(|chunk| decoder.push(chunk, now))
+            .collect();
         inputs.extend(decoder.push(&[], now + PASTE_PATIENCE));
         assert!(decoder.pending.is_empty() && decoder.deadline.is_none());
         inputs.into_iter().map(|(input, _)| input).collect()
@@ -256,7 +314,13 @@ mod tests {
         let bytes = "\x1b[13;2u\x1b\r\né\x1b[1;5C\x1b]11;rgb:ffff/ffff/ffff\x1b\\\x1b[200~a\r\nb\x1b[201~\x1b[<64;3;4M\x1b".as_bytes();
         let names: Vec<String> = decode(&bytes.chunks(1).collect::<Vec<_>>())
             .iter()
-            .map(|input| if let Input::Key(key) = input { key.to_string() } else { format!("{input:?}") })
+            .map(|input| {
+                if let Input::Key(key) = input {
+                    key.to_string()
+                } else {
+                    format!("{input:?}")
+                }
+            })
             .collect();
         let expected = [
             "Shift+Enter",
@@ -278,14 +342,20 @@ mod tests {
             decode(&[b"a\r\n\tb\r", b"\nc\r"]),
             [Input::Paste("a\n\tb\n".into()), Input::Paste("c\n".into())]
         );
-        assert_eq!(decode(&[b"a\r"]).last(), key(KeyCode::Enter, KeyModifiers::NONE).as_ref());
+        assert_eq!(
+            decode(&[b"a\r"]).last(),
+            key(KeyCode::Enter, KeyModifiers::NONE).as_ref()
+        );
     }
 
     #[test]
     fn a_long_line_is_one_paste() {
         let line = "x".repeat(MIN_PASTED_BYTES);
         let enter = key(KeyCode::Enter, KeyModifiers::NONE).unwrap();
-        assert_eq!(decode(&[format!("{line}\r").as_bytes()]), [Input::Paste(line), enter]);
+        assert_eq!(
+            decode(&[format!("{line}\r").as_bytes()]),
+            [Input::Paste(line), enter]
+        );
     }
 
     #[test]
@@ -293,7 +363,10 @@ mod tests {
         let (mut decoder, now) = (Decoder::default(), Instant::now());
         let later = now + Duration::from_secs(5);
         assert!(decoder.push(b"\x1b[200~a", now).is_empty() && decoder.push(&[], later).is_empty());
-        assert_eq!(decoder.push(b"\r\x1b[201~", later)[0].0, Input::Paste("a\n".into()));
+        assert_eq!(
+            decoder.push(b"\r\x1b[201~", later)[0].0,
+            Input::Paste("a\n".into())
+        );
     }
 
     proptest! {

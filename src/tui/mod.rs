@@ -98,12 +98,17 @@ pub fn run(
     }
     terminal.take_over();
     terminal.ask_about_keys_and_colours();
-    let (theme, has_provider) = (Theme::choose(config.tui.theme, None), config.chosen_provider().is_some());
+    let (theme, has_provider) = (
+        Theme::choose(config.tui.theme, None),
+        config.chosen_provider().is_some(),
+    );
     let mut app = App::new(config, theme, paths.home.clone(), terminal.size());
     match opening {
         Opening::Message(text) if has_provider => app.effects.push(Effect::Submit(text)),
         Opening::Message(text) => app.set_draft(&text),
-        Opening::ResumePicker => app.effects.push(Effect::ListConversations(ConversationMenu::Resume)),
+        Opening::ResumePicker => app
+            .effects
+            .push(Effect::ListConversations(ConversationMenu::Resume)),
         Opening::Plain => {}
     }
     if !has_provider && conversation.title.is_empty() {
@@ -144,19 +149,27 @@ impl Driver<'_> {
             if let Some(how) = self.leaving {
                 return Ok(how);
             }
-            if next_frame.take_if(|due| *due <= Instant::now()).is_some() && self.attachment.is_none() {
+            if next_frame.take_if(|due| *due <= Instant::now()).is_some()
+                && self.attachment.is_none()
+            {
                 if self.terminal.draw(|buffer| self.app.draw(buffer)).is_err() {
                     return Ok(Leaving::CutOff);
                 }
                 last_frame = Instant::now();
-                self.app.effects.extend(std::mem::take(&mut is_first).then_some(Effect::LoadHistory));
+                self.app
+                    .effects
+                    .extend(std::mem::take(&mut is_first).then_some(Effect::LoadHistory));
                 // The pane's size is known only now.
                 self.settle();
             }
             let is_urgent = self.wait(next_frame)?;
             next_frame = next_frame
                 .into_iter()
-                .chain([if is_urgent { last_frame } else { last_frame + FRAME_INTERVAL }])
+                .chain([if is_urgent {
+                    last_frame
+                } else {
+                    last_frame + FRAME_INTERVAL
+                }])
                 .min();
         }
     }
@@ -167,7 +180,10 @@ impl Driver<'_> {
             .attachment
             .as_ref()
             .map(|attachment| &attachment.keeper)
-            .or(self.watcher.as_ref().and_then(|watcher| watcher.keeper.as_ref()));
+            .or(self
+                .watcher
+                .as_ref()
+                .and_then(|watcher| watcher.keeper.as_ref()));
         let own = [
             self.terminal.input(),
             self.terminal.resized.as_fd(),
@@ -178,8 +194,11 @@ impl Driver<'_> {
             .into_iter()
             .flatten()
             .map(|channel| PollFd::new(channel, channel.interest()));
-        let mut fds: Vec<PollFd> =
-            own.into_iter().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).chain(channels).collect();
+        let mut fds: Vec<PollFd> = own
+            .into_iter()
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
+            .chain(channels)
+            .collect();
         let now = Instant::now();
         let clocks = [
             next_frame,
@@ -189,12 +208,26 @@ impl Driver<'_> {
         ];
         os::poll(
             &mut fds,
-            clocks.into_iter().flatten().min().map(|next| next.saturating_duration_since(now)),
+            clocks
+                .into_iter()
+                .flatten()
+                .min()
+                .map(|next| next.saturating_duration_since(now)),
         )?;
-        let [has_input, is_resized, is_ending, is_stopping, from_host, from_keeper] =
-            std::array::from_fn(|index| fds.get(index).is_some_and(|fd| !fd.revents().is_empty()));
+        let [
+            has_input,
+            is_resized,
+            is_ending,
+            is_stopping,
+            from_host,
+            from_keeper,
+        ] = std::array::from_fn(|index| fds.get(index).is_some_and(|fd| !fd.revents().is_empty()));
         self.app.tick(Instant::now(), os::now_ms());
-        let bytes = if has_input { self.terminal.read() } else { Some(Vec::new()) };
+        let bytes = if has_input {
+            self.terminal.read()
+        } else {
+            Some(Vec::new())
+        };
         match bytes.filter(|_| !is_ending) {
             Some(bytes) if has_input => self.on_input(&bytes, Instant::now()),
             Some(_) => {
@@ -205,10 +238,13 @@ impl Driver<'_> {
         }
         if is_resized && process::drain(self.terminal.resized.as_fd()) {
             self.terminal.forget();
-            self.attachment.iter_mut().for_each(|attachment| attachment.fit(&self.terminal));
+            self.attachment
+                .iter_mut()
+                .for_each(|attachment| attachment.fit(&self.terminal));
         }
         self.app.effects.extend(
-            (is_stopping && process::drain(self.terminal.stopping.as_fd())).then_some(Effect::Suspend),
+            (is_stopping && process::drain(self.terminal.stopping.as_fd()))
+                .then_some(Effect::Suspend),
         );
         if from_keeper {
             self.on_keeper();
@@ -228,7 +264,10 @@ impl Driver<'_> {
                 if !bytes.is_empty() {
                     self.app.note_session_keys(bytes);
                 }
-                attachment.on_input(bytes, &self.terminal).into_iter().for_each(|_| self.detach())
+                attachment
+                    .on_input(bytes, &self.terminal)
+                    .into_iter()
+                    .for_each(|_| self.detach())
             }
             None => {
                 for (input, bytes) in self.decoder.push(bytes, now) {
@@ -242,10 +281,19 @@ impl Driver<'_> {
 
     fn on_keeper(&mut self) {
         let Some(attachment) = &mut self.attachment else {
-            return self.watcher.iter_mut().for_each(|watcher| watcher.on_keeper(&mut self.app));
+            return self
+                .watcher
+                .iter_mut()
+                .for_each(|watcher| watcher.on_keeper(&mut self.app));
         };
         let has_ended = attachment.on_keeper(&self.terminal).is_some();
-        if attachment.is_held && self.app.sessions.iter().any(|session| session.info.id == attachment.id) {
+        if attachment.is_held
+            && self
+                .app
+                .sessions
+                .iter()
+                .any(|session| session.info.id == attachment.id)
+        {
             self.app.return_after_card(attachment.id);
             self.detach();
         } else if has_ended {
@@ -259,16 +307,21 @@ impl Driver<'_> {
         self.host.fill();
         std::iter::from_fn(|| self.host.pop()).for_each(|message| self.app.on_host(message));
         if !self.host.is_open() {
-            self.reconnections.retain(|earlier| earlier.elapsed() < Duration::from_secs(60));
+            self.reconnections
+                .retain(|earlier| earlier.elapsed() < Duration::from_secs(60));
             self.reconnections.push(Instant::now());
             ensure!(
                 self.reconnections.len() <= MAX_RECONNECTIONS,
                 "the conversation's host keeps stopping; see the log in {}",
                 self.paths.logs().display()
             );
-            self.host =
-                client::connect(self.paths, &self.conversation.id, Some(self.app.transcript.last_seq), true)
-                    .context("the conversation's host stopped")?;
+            self.host = client::connect(
+                self.paths,
+                &self.conversation.id,
+                Some(self.app.transcript.last_seq),
+                true,
+            )
+            .context("the conversation's host stopped")?;
             self.app.transcript.void_stream();
             self.app.say(
                 Level::Warning,
@@ -302,7 +355,8 @@ impl Driver<'_> {
         while !self.app.effects.is_empty() {
             for effect in std::mem::take(&mut self.app.effects) {
                 if let Err(error) = self.perform(effect) {
-                    self.app.say(Level::Error, capitalized(&format!("{error:#}")));
+                    self.app
+                        .say(Level::Error, capitalized(&format!("{error:#}")));
                 }
             }
         }
@@ -310,7 +364,8 @@ impl Driver<'_> {
         if self.watcher.as_ref().map(|watcher| watcher.wish) != wish {
             self.watcher = wish.map(|wish| Watcher::start(wish, self.paths, &mut self.app));
         }
-        self.terminal.set_plain_keys(self.attachment.is_some() || self.app.has_keyboard_in_pane());
+        self.terminal
+            .set_plain_keys(self.attachment.is_some() || self.app.has_keyboard_in_pane());
     }
 
     fn detach(&mut self) {
@@ -328,11 +383,19 @@ impl Driver<'_> {
 /// The bytes as keys, and as a model's Markdown.
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(bytes: &[u8]) {
-    let (mut decoder, now, theme) =
-        (Decoder::default(), Instant::now(), Theme::of(crate::config::ThemeChoice::Dark));
-    let mut app =
-        App::new(Default::default(), theme, "/".into(), crate::protocol::session::Size { rows: 9, cols: 20 });
-    *app.transcript.streamed(transcript::Stream::Text) = String::from_utf8_lossy(bytes).into_owned();
+    let (mut decoder, now, theme) = (
+        Decoder::default(),
+        Instant::now(),
+        Theme::of(crate::config::ThemeChoice::Dark),
+    );
+    let mut app = App::new(
+        Default::default(),
+        theme,
+        "/".into(),
+        crate::protocol::session::Size { rows: 9, cols: 20 },
+    );
+    *app.transcript.streamed(transcript::Stream::Text) =
+        String::from_utf8_lossy(bytes).into_owned();
     for chunk in bytes.chunks(24) {
         for (input, bytes) in decoder.push(chunk, now) {
             app.on_input(input, bytes);
@@ -341,9 +404,18 @@ pub fn fuzz(bytes: &[u8]) {
                 return;
             }
         }
-        let mut buffer =
-            ratatui::buffer::Buffer::empty(ratatui::layout::Rect::new(0, 0, 1 + u16::from(chunk[0] % 30), 9));
+        let mut buffer = ratatui::buffer::Buffer::empty(ratatui::layout::Rect::new(
+            0,
+            0,
+            1 + u16::from(chunk[0] % 30),
+            9,
+        ));
         app.draw(&mut buffer);
-        assert!(buffer.content.iter().all(|cell| !cell.symbol().contains(char::is_control)));
+        assert!(
+            buffer
+                .content
+                .iter()
+                .all(|cell| !cell.symbol().contains(char::is_control))
+        );
     }
 }

@@ -39,8 +39,19 @@ pub enum Format {
 
 impl Pager {
     pub fn of_text(title: impl Into<String>, format: Format, text: String, theme: Theme) -> Self {
-        let pages = Pages { format, blocks: vec![text], settled: (0, 0), last_laid_out: None, theme };
-        Self { title: title.into(), view: Viewport::at_start(), pages, session: None }
+        let pages = Pages {
+            format,
+            blocks: vec![text],
+            settled: (0, 0),
+            last_laid_out: None,
+            theme,
+        };
+        Self {
+            title: title.into(),
+            view: Viewport::at_start(),
+            pages,
+            session: None,
+        }
     }
 
     pub fn of_session(title: String, session: SessionId, theme: Theme) -> Self {
@@ -61,7 +72,8 @@ impl Pages {
         }
         self.blocks.truncate(self.settled.0);
         self.blocks.extend(pieces(finished));
-        (self.settled, self.last_laid_out) = ((self.blocks.len(), self.settled.1 + finished.len()), None);
+        (self.settled, self.last_laid_out) =
+            ((self.blocks.len(), self.settled.1 + finished.len()), None);
         self.blocks.extend(pieces(unfinished));
     }
 }
@@ -70,7 +82,11 @@ impl Pages {
 fn pieces(mut rest: &str) -> impl Iterator<Item = String> {
     std::iter::from_fn(move || {
         let start = text::head(rest, MAX_PIECE_BYTES);
-        let length = start.match_indices('\n').take(32).last().map_or(start.len(), |(index, _)| index + 1);
+        let length = start
+            .match_indices('\n')
+            .take(32)
+            .last()
+            .map_or(start.len(), |(index, _)| index + 1);
         let piece;
         (piece, rest) = rest.split_at(length);
         (length > 0).then(|| piece.strip_suffix('\n').unwrap_or(piece).to_owned())
@@ -83,8 +99,10 @@ impl Blocks for Pages {
     }
 
     fn rows(&mut self, index: usize, width: usize) -> Rc<[Row]> {
-        let cached =
-            self.last_laid_out.take().filter(|(block, columns, _)| (*block, *columns) == (index, width));
+        let cached = self
+            .last_laid_out
+            .take()
+            .filter(|(block, columns, _)| (*block, *columns) == (index, width));
         let laid_out = cached.unwrap_or_else(|| {
             let (mut sheet, text) = (Sheet::new(width), &self.blocks[index]);
             match self.format {

@@ -21,14 +21,21 @@ impl Peek {
     pub fn take_frame(&mut self, frame: &str, size: Size) {
         // The first frame after a change of size is a whole one.
         let (rows, cols) = crate::screen::dimensions(size);
-        self.screen.take_if(|parser| parser.screen().size() != (rows, cols));
-        self.screen.get_or_insert_with(|| vt100::Parser::new(rows, cols, 0)).process(frame.as_bytes());
+        self.screen
+            .take_if(|parser| parser.screen().size() != (rows, cols));
+        self.screen
+            .get_or_insert_with(|| vt100::Parser::new(rows, cols, 0))
+            .process(frame.as_bytes());
     }
 
     /// A paste as the program asked for it: in brackets, or bare.
     pub fn paste(&self, text: &str) -> Vec<u8> {
         let bytes = text.replace('\n', "\r").into_bytes();
-        if self.screen.as_ref().is_some_and(|parser| parser.screen().bracketed_paste()) {
+        if self
+            .screen
+            .as_ref()
+            .is_some_and(|parser| parser.screen().bracketed_paste())
+        {
             [PASTE_START, &bytes, PASTE_END].concat()
         } else {
             bytes
@@ -36,24 +43,34 @@ impl Peek {
     }
 
     pub fn adapt_keys(&self, keys: &mut [u8]) {
-        self.screen.iter().for_each(|parser| crate::screen::adapt_cursor_keys(parser.screen(), keys));
+        self.screen
+            .iter()
+            .for_each(|parser| crate::screen::adapt_cursor_keys(parser.screen(), keys));
     }
 
     /// Shows the part around the cursor when the screen is larger. Gives the cursor's place.
     pub fn draw(&self, buffer: &mut Buffer, area: Rect, theme: &Theme) -> Option<Position> {
         let Some(screen) = self.screen.as_ref().map(vt100::Parser::screen) else {
             let lines = crate::protocol::text::last_lines(&self.tail, area.height.into()).lines();
-            lines.zip(area.rows()).for_each(|(line, row)| _ = text::draw(buffer, row, &[plain(line)]));
+            lines
+                .zip(area.rows())
+                .for_each(|(line, row)| _ = text::draw(buffer, row, &[plain(line)]));
             return None;
         };
         let (cursor_row, cursor_column) = screen.cursor_position();
-        let (top, left) =
-            ((cursor_row + 1).saturating_sub(area.height), (cursor_column + 1).saturating_sub(area.width));
+        let (top, left) = (
+            (cursor_row + 1).saturating_sub(area.height),
+            (cursor_column + 1).saturating_sub(area.width),
+        );
         for place in area.positions() {
-            let Some(cell) = screen.cell(top + place.y - area.y, left + place.x - area.x) else { continue };
+            let Some(cell) = screen.cell(top + place.y - area.y, left + place.x - area.x) else {
+                continue;
+            };
             let colour = |colour| match colour {
                 vt100::Color::Idx(index) if theme.has_colour => Color::Indexed(index),
-                vt100::Color::Rgb(red, green, blue) if theme.has_colour => Color::Rgb(red, green, blue),
+                vt100::Color::Rgb(red, green, blue) if theme.has_colour => {
+                    Color::Rgb(red, green, blue)
+                }
                 _ => Color::Reset,
             };
             let looks = [
@@ -72,7 +89,11 @@ impl Peek {
                 buffer.set_stringn(
                     place.x,
                     place.y,
-                    if cell.has_contents() { cell.contents() } else { " " },
+                    if cell.has_contents() {
+                        cell.contents()
+                    } else {
+                        " "
+                    },
                     (area.right() - place.x).into(),
                     style,
                 );

@@ -26,7 +26,11 @@ pub struct Picker<T> {
 
 impl<T> Item<T> {
     pub fn new(label: impl Into<String>, detail: impl Into<String>, value: T) -> Self {
-        Self { label: label.into(), detail: detail.into(), value }
+        Self {
+            label: label.into(),
+            detail: detail.into(),
+            value,
+        }
     }
 }
 
@@ -40,7 +44,10 @@ pub fn rank<S: AsRef<str>>(texts: impl Iterator<Item = S>, query: &str) -> Vec<u
     let mut scored: Vec<(u32, usize)> = texts
         .zip(0..)
         .filter_map(|(text, index)| {
-            Some((pattern.score(Utf32Str::new(text.as_ref(), &mut scratch), &mut matcher)?, index))
+            Some((
+                pattern.score(Utf32Str::new(text.as_ref(), &mut scratch), &mut matcher)?,
+                index,
+            ))
         })
         .collect();
     scored.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
@@ -49,7 +56,11 @@ pub fn rank<S: AsRef<str>>(texts: impl Iterator<Item = S>, query: &str) -> Vec<u
 
 impl<T> Picker<T> {
     pub fn new(items: Vec<Item<T>>) -> Self {
-        Self { shown: (0..items.len()).collect(), items, selected: 0 }
+        Self {
+            shown: (0..items.len()).collect(),
+            items,
+            selected: 0,
+        }
     }
 
     /// The selection stays on its item, or else in its place.
@@ -57,7 +68,9 @@ impl<T> Picker<T> {
     where
         T: PartialEq,
     {
-        let same = items.iter().position(|item| Some(&item.value) == self.selected());
+        let same = items
+            .iter()
+            .position(|item| Some(&item.value) == self.selected());
         *self = Self {
             selected: same.unwrap_or(self.selected.min(items.len().saturating_sub(1))),
             ..Self::new(items)
@@ -65,8 +78,15 @@ impl<T> Picker<T> {
     }
 
     pub fn narrow(&mut self, query: &str) {
-        (self.shown, self.selected) =
-            (rank(self.items.iter().map(|item| format!("{} {}", item.label, item.detail)), query), 0);
+        (self.shown, self.selected) = (
+            rank(
+                self.items
+                    .iter()
+                    .map(|item| format!("{} {}", item.label, item.detail)),
+                query,
+            ),
+            0,
+        );
     }
 
     pub fn count(&self) -> usize {
@@ -107,7 +127,8 @@ impl<T> Picker<T> {
                 .unwrap_or(0)
         };
         let room = usize::from(area.width).saturating_sub(4);
-        let label_width = longest(|item| &item.label).min(room - longest(|item| &item.detail).min(room / 2));
+        let label_width =
+            longest(|item| &item.label).min(room - longest(|item| &item.detail).min(room / 2));
         for ((position, item), line) in visible().zip(area.rows()) {
             let (mark, style) = if position == self.selected {
                 ("❯ ", theme.accent.patch(BOLD))
@@ -115,12 +136,30 @@ impl<T> Picker<T> {
                 ("  ", Style::new())
             };
             let (label, detail) = (
-                Rect { width: line.width.min(label_width as u16 + 2), ..line },
+                Rect {
+                    width: line.width.min(label_width as u16 + 2),
+                    ..line
+                },
                 line.width.min(label_width as u16 + 4),
             );
-            text::draw(buffer, label, &[span(mark, style), span(one_line(&item.label, label_width), style)]);
-            let rest = Rect { x: line.x + detail, width: line.width - detail, ..line };
-            text::draw(buffer, rest, &[span(one_line(&item.detail, rest.width.into()), theme.faint)]);
+            text::draw(
+                buffer,
+                label,
+                &[
+                    span(mark, style),
+                    span(one_line(&item.label, label_width), style),
+                ],
+            );
+            let rest = Rect {
+                x: line.x + detail,
+                width: line.width - detail,
+                ..line
+            };
+            text::draw(
+                buffer,
+                rest,
+                &[span(one_line(&item.detail, rest.width.into()), theme.faint)],
+            );
         }
     }
 }

@@ -40,8 +40,12 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open(wants_mouse: bool) -> Result<Self> {
-        let is_terminal = rustix::termios::isatty(io::stdin()) && rustix::termios::isatty(io::stdout());
-        ensure!(is_terminal, "this needs a terminal; in a script, use `perch exec` or `perch logs`");
+        let is_terminal =
+            rustix::termios::isatty(io::stdin()) && rustix::termios::isatty(io::stdout());
+        ensure!(
+            is_terminal,
+            "this needs a terminal; in a script, use `perch exec` or `perch logs`"
+        );
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
             let report = std::panic::take_hook();
@@ -66,7 +70,10 @@ impl Terminal {
     pub fn take_over(&mut self) {
         self.hand_over();
         HAS_KEY_FLAGS.store(true, Ordering::SeqCst);
-        write(&format!("{OWN_MODES}{}", if self.wants_mouse { OWN_MOUSE } else { "" }));
+        write(&format!(
+            "{OWN_MODES}{}",
+            if self.wants_mouse { OWN_MOUSE } else { "" }
+        ));
     }
 
     /// For a program's frames, which set the modes that it wants.
@@ -99,7 +106,9 @@ impl Terminal {
     }
 
     pub fn suspend(&mut self) -> Result<()> {
-        self.while_away(|| _ = rustix::process::kill_process(rustix::process::getpid(), Signal::STOP))
+        self.while_away(|| {
+            _ = rustix::process::kill_process(rustix::process::getpid(), Signal::STOP)
+        })
     }
 
     pub fn input(&self) -> BorrowedFd<'static> {
@@ -120,8 +129,14 @@ impl Terminal {
     pub fn size(&self) -> Size {
         let size = rustix::termios::tcgetwinsize(io::stdout())
             .ok()
-            .map(|size| Size { rows: size.ws_row, cols: size.ws_col });
-        crate::screen::clamp(size.filter(|size| size.rows > 0 && size.cols > 0).unwrap_or(USUAL_SIZE))
+            .map(|size| Size {
+                rows: size.ws_row,
+                cols: size.ws_col,
+            });
+        crate::screen::clamp(
+            size.filter(|size| size.rows > 0 && size.cols > 0)
+                .unwrap_or(USUAL_SIZE),
+        )
     }
 
     /// The next frame is drawn whole.
@@ -132,8 +147,10 @@ impl Terminal {
     /// Writes only the cells that changed. `paint` gives the place of the cursor.
     pub fn draw(&mut self, paint: impl FnOnce(&mut Buffer) -> Option<Position>) -> io::Result<()> {
         let Size { rows, cols } = self.size();
-        let (mut next, mut bytes) =
-            (Buffer::empty(Rect::new(0, 0, cols, rows)), b"\x1b[?2026h\x1b[?25l".to_vec());
+        let (mut next, mut bytes) = (
+            Buffer::empty(Rect::new(0, 0, cols, rows)),
+            b"\x1b[?2026h\x1b[?25l".to_vec(),
+        );
         let cursor = paint(&mut next);
         if next.area != self.shown.area {
             self.shown = Buffer::empty(next.area);
@@ -152,7 +169,10 @@ impl Terminal {
 
     /// Through the terminal, so it reaches the person's own clipboard over SSH too.
     pub fn copy(&self, text: &str) {
-        write(&format!("\x1b]52;c;{}\x07", base64::engine::general_purpose::STANDARD.encode(text)));
+        write(&format!(
+            "\x1b]52;c;{}\x07",
+            base64::engine::general_purpose::STANDARD.encode(text)
+        ));
     }
 
     pub fn notify(&self, how: Notify, text: &'static str) {
@@ -186,7 +206,14 @@ fn leave() {
 }
 
 fn plain_modes() -> String {
-    format!("{}{PLAIN_MODES}", if HAS_KEY_FLAGS.swap(false, Ordering::SeqCst) { POP_KEY_FLAGS } else { "" })
+    format!(
+        "{}{PLAIN_MODES}",
+        if HAS_KEY_FLAGS.swap(false, Ordering::SeqCst) {
+            POP_KEY_FLAGS
+        } else {
+            ""
+        }
+    )
 }
 
 /// A terminal that has gone is noticed on the reading side.
@@ -217,19 +244,32 @@ mod tests {
             terminal.take_over();
             panic!("the report");
         }
-        let pair = portable_pty::native_pty_system().openpty(Default::default()).unwrap();
+        let pair = portable_pty::native_pty_system()
+            .openpty(Default::default())
+            .unwrap();
         let mut command = portable_pty::CommandBuilder::new(std::env::current_exe().unwrap());
-        command.args(["--nocapture", "--exact", std::thread::current().name().unwrap()]);
+        command.args([
+            "--nocapture",
+            "--exact",
+            std::thread::current().name().unwrap(),
+        ]);
         command.env(IN_CHILD, "1");
         command.cwd("/");
         let mut child = pair.slave.spawn_command(command).unwrap();
         drop(pair.slave);
         let mut shown = Vec::new();
-        let _ = pair.master.try_clone_reader().unwrap().read_to_end(&mut shown);
+        let _ = pair
+            .master
+            .try_clone_reader()
+            .unwrap()
+            .read_to_end(&mut shown);
         assert!(!child.wait().unwrap().success());
         let shown = String::from_utf8_lossy(&shown);
-        let (_, after) =
-            shown.split_once(&format!("{OWN_MOUSE}{POP_KEY_FLAGS}{PLAIN_MODES}\x1b[?1049l")).expect(&shown);
+        let (_, after) = shown
+            .split_once(&format!(
+                "{OWN_MOUSE}{POP_KEY_FLAGS}{PLAIN_MODES}\x1b[?1049l"
+            ))
+            .expect(&shown);
         // A newline comes with a carriage return only outside raw mode.
         assert!(after.contains("the report\r\n"), "{shown:?}");
     }

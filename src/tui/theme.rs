@@ -38,7 +38,9 @@ impl Theme {
         };
         let mut theme = Self::of(choice);
         // The 256 colours have no quiet dark green or red.
-        if choice == ThemeChoice::Dark && ["truecolor", "24bit"].contains(&variable("COLORTERM").as_str()) {
+        if choice == ThemeChoice::Dark
+            && ["truecolor", "24bit"].contains(&variable("COLORTERM").as_str())
+        {
             [theme.added, theme.removed] =
                 [0x1c3a28, 0x46222a].map(|rgb| Style::new().bg(Color::from_u32(rgb)));
         }
@@ -58,14 +60,20 @@ impl Theme {
             ThemeChoice::Light => indexed([242, 25, 28, 130, 160, 90], [254, 194, 224]),
             // These read well on any ground, so they serve until the terminal says what it has.
             ThemeChoice::Auto | ThemeChoice::Ansi => {
-                let [cyan, green, yellow, red, magenta] =
-                    [Color::Cyan, Color::Green, Color::Yellow, Color::Red, Color::Magenta]
-                        .map(|ink| Style::new().fg(ink));
+                let [cyan, green, yellow, red, magenta] = [
+                    Color::Cyan,
+                    Color::Green,
+                    Color::Yellow,
+                    Color::Red,
+                    Color::Magenta,
+                ]
+                .map(|ink| Style::new().fg(ink));
                 ([dim, cyan, green, yellow, red, magenta], [BOLD, green, red])
             }
-            ThemeChoice::None => {
-                ([dim, Style::new(), Style::new(), BOLD, BOLD, Style::new()], [BOLD, Style::new(), dim])
-            }
+            ThemeChoice::None => (
+                [dim, Style::new(), Style::new(), BOLD, BOLD, Style::new()],
+                [BOLD, Style::new(), dim],
+            ),
         };
         Self {
             faint,

@@ -39,7 +39,10 @@ pub enum Direction {
 
 impl Viewport {
     pub fn at_start() -> Self {
-        Self { top: Some((0, 0)), ..Self::default() }
+        Self {
+            top: Some((0, 0)),
+            ..Self::default()
+        }
     }
 
     pub fn is_at_end(&self) -> bool {
@@ -80,10 +83,12 @@ impl Viewport {
     fn settle(&mut self, blocks: &mut dyn Blocks) -> Place {
         let end = (blocks.count(), 0);
         let lowest = self.moved(blocks, end, -(self.area.height as isize));
-        self.top = self
-            .top
-            .filter(|top| *top < lowest)
-            .map(|(block, row)| (block, row.min(blocks.rows(block, self.width()).len().saturating_sub(1))));
+        self.top = self.top.filter(|top| *top < lowest).map(|(block, row)| {
+            (
+                block,
+                row.min(blocks.rows(block, self.width()).len().saturating_sub(1)),
+            )
+        });
         self.top.unwrap_or(lowest)
     }
 
@@ -99,14 +104,17 @@ impl Viewport {
         self.shown.clear();
         let mut lines = area.rows();
         for block in first..blocks.count() {
-            for (index, row) in blocks.rows(block, self.width()).iter().enumerate().skip(if block == first {
-                skipped
-            } else {
-                0
-            }) {
+            for (index, row) in blocks
+                .rows(block, self.width())
+                .iter()
+                .enumerate()
+                .skip(if block == first { skipped } else { 0 })
+            {
                 let Some(line) = lines.next() else { return };
                 row.draw(buffer, line);
-                for (column, grapheme) in self.selected(row, (block, index)).chain(self.matched(row)) {
+                for (column, grapheme) in
+                    self.selected(row, (block, index)).chain(self.matched(row))
+                {
                     buffer.set_style(
                         Rect {
                             x: line.x.saturating_add(column as u16),
@@ -123,38 +131,58 @@ impl Viewport {
     }
 
     fn matched<'r>(&self, row: &'r Row) -> Vec<(usize, &'r str)> {
-        let graphemes: Vec<_> = row.graphemes().filter(|_| !self.needle.is_empty()).collect();
+        let graphemes: Vec<_> = row
+            .graphemes()
+            .filter(|_| !self.needle.is_empty())
+            .collect();
         let length_at = |start: usize| {
             let mut text = String::new();
             let grows = |(_, grapheme): &&(usize, &str)| {
-                text != self.needle && (text += &grapheme.to_lowercase(), self.needle.starts_with(&text)).1
+                text != self.needle
+                    && (
+                        text += &grapheme.to_lowercase(),
+                        self.needle.starts_with(&text),
+                    )
+                        .1
             };
             let length = graphemes[start..].iter().take_while(grows).count();
             if text == self.needle { length } else { 0 }
         };
-        (0..graphemes.len()).flat_map(|start| &graphemes[start..start + length_at(start)]).copied().collect()
+        (0..graphemes.len())
+            .flat_map(|start| &graphemes[start..start + length_at(start)])
+            .copied()
+            .collect()
     }
 
     /// Goes to the next match, from the last one or from the window. Tells whether there is one.
     pub fn search(&mut self, blocks: &mut dyn Blocks, needle: &str, direction: Direction) -> bool {
         let is_new = self.needle != needle.to_lowercase();
         self.needle = needle.to_lowercase();
-        let edge = if direction == Direction::Earlier { self.shown.last() } else { self.shown.first() };
+        let edge = if direction == Direction::Earlier {
+            self.shown.last()
+        } else {
+            self.shown.first()
+        };
         let Some(from) = self.found.or(edge.copied()).filter(|_| !needle.is_empty()) else {
             return needle.is_empty();
         };
-        let count @ 1.. = blocks.count() else { return false };
+        let count @ 1.. = blocks.count() else {
+            return false;
+        };
         // All the way round, and so the first block twice.
         for step in 0..=count {
-            let block =
-                if direction == Direction::Earlier { from.0 + count * 2 - step } else { from.0 + step }
-                    % count;
+            let block = if direction == Direction::Earlier {
+                from.0 + count * 2 - step
+            } else {
+                from.0 + step
+            } % count;
             if !blocks.reveal(block, &self.needle) {
                 continue;
             }
             let rows = blocks.rows(block, self.width());
-            let mut hits: Vec<usize> =
-                (0..rows.len()).filter(|row| !self.matched(&rows[*row]).is_empty()).collect();
+            let mut hits: Vec<usize> = (0..rows.len())
+                .filter(|row| !self.matched(&rows[*row]).is_empty())
+                .collect();
             if hits.is_empty() {
                 hits.push(0);
             } else if direction == Direction::Earlier {
@@ -179,18 +207,27 @@ impl Viewport {
     }
 
     fn locate(&self, at: Position) -> Option<(Place, usize)> {
-        let place = self.shown.get(usize::from(at.y.saturating_sub(self.area.y))).or(self.shown.last())?;
+        let place = self
+            .shown
+            .get(usize::from(at.y.saturating_sub(self.area.y)))
+            .or(self.shown.last())?;
         Some((*place, at.x.saturating_sub(self.area.x).into()))
     }
 
     pub fn press(&mut self, at: Position) {
-        self.selection = self.locate(at).filter(|_| self.area.contains(at)).map(|point| [point; 2]);
+        self.selection = self
+            .locate(at)
+            .filter(|_| self.area.contains(at))
+            .map(|point| [point; 2]);
     }
 
     pub fn drag(&mut self, blocks: &mut dyn Blocks, at: Position) {
         if let Some(([start, _], end)) = self.selection.zip(self.locate(at)) {
             self.selection = Some([start, end]);
-            self.scroll(blocks, isize::from(at.y >= self.area.bottom()) - isize::from(at.y <= self.area.y));
+            self.scroll(
+                blocks,
+                isize::from(at.y >= self.area.bottom()) - isize::from(at.y <= self.area.y),
+            );
         }
     }
 
@@ -199,28 +236,46 @@ impl Viewport {
         let [start, end] = self.selection?;
         let mut text = String::new();
         for block in start.min(end).0.0..=start.max(end).0.0.min(blocks.count().checked_sub(1)?) {
-            for (index, row) in blocks
-                .rows(block, self.width())
-                .iter()
-                .enumerate()
-                .filter(|(index, _)| (start.min(end).0..=start.max(end).0).contains(&(block, *index)))
+            for (index, row) in
+                blocks
+                    .rows(block, self.width())
+                    .iter()
+                    .enumerate()
+                    .filter(|(index, _)| {
+                        (start.min(end).0..=start.max(end).0).contains(&(block, *index))
+                    })
             {
-                text.extend(self.selected(row, (block, index)).map(|(_, grapheme)| grapheme));
+                text.extend(
+                    self.selected(row, (block, index))
+                        .map(|(_, grapheme)| grapheme),
+                );
                 text.extend((!row.is_wrapped && (block, index) < start.max(end).0).then_some('\n'));
             }
         }
         self.selection = None;
-        Some(if start == end { Released::Click { block: start.0.0 } } else { Released::Selected(text) })
+        Some(if start == end {
+            Released::Click { block: start.0.0 }
+        } else {
+            Released::Selected(text)
+        })
     }
 
-    fn selected<'r>(&self, row: &'r Row, place: Place) -> impl Iterator<Item = (usize, &'r str)> + use<'r> {
+    fn selected<'r>(
+        &self,
+        row: &'r Row,
+        place: Place,
+    ) -> impl Iterator<Item = (usize, &'r str)> + use<'r> {
         let range = self
             .selection
             .filter(|[start, end]| start != end)
             .map(|[start, end]| start.min(end)..=start.max(end));
         row.graphemes()
             .take(if range.is_some() { usize::MAX } else { 0 })
-            .filter(move |(column, _)| range.as_ref().is_some_and(|range| range.contains(&(place, *column))))
+            .filter(move |(column, _)| {
+                range
+                    .as_ref()
+                    .is_some_and(|range| range.contains(&(place, *column)))
+            })
     }
 }
 

@@ -32,7 +32,11 @@ pub struct Watcher {
 
 impl Wish {
     pub fn of(app: &App) -> Option<Self> {
-        app.watched().map(|(session, size)| Self { session, size, is_for_pager: app.pager.is_some() })
+        app.watched().map(|(session, size)| Self {
+            session,
+            size,
+            is_for_pager: app.pager.is_some(),
+        })
     }
 }
 
@@ -44,22 +48,31 @@ impl Watcher {
             folder: paths.session(wish.session),
             offset: 0,
         };
-        let has_screen =
-            app.sessions.iter().any(|session| session.info.id == wish.session && session.info.tty)
-                && !wish.is_for_pager;
+        let has_screen = app
+            .sessions
+            .iter()
+            .any(|session| session.info.id == wish.session && session.info.tty)
+            && !wish.is_for_pager;
         app.peek = Default::default();
         match (&mut watcher.keeper, wish.size) {
-            (Some(keeper), Some(size)) => keeper.post(&ToKeeper::Attach { version: VERSION, size }),
-            (Some(keeper), None) => {
-                keeper.post(&if has_screen { ToKeeper::Observe } else { ToKeeper::Watch { on: true } })
-            }
+            (Some(keeper), Some(size)) => keeper.post(&ToKeeper::Attach {
+                version: VERSION,
+                size,
+            }),
+            (Some(keeper), None) => keeper.post(&if has_screen {
+                ToKeeper::Observe
+            } else {
+                ToKeeper::Watch { on: true }
+            }),
             (None, _) => watcher.show_output(&Status::default(), app),
         }
         watcher
     }
 
     pub fn on_keeper(&mut self, app: &mut App) {
-        let (Some(keeper), mut latest) = (&mut self.keeper, None) else { return };
+        let (Some(keeper), mut latest) = (&mut self.keeper, None) else {
+            return;
+        };
         keeper.flush();
         keeper.fill();
         while let Some(message) = keeper.pop() {
@@ -70,7 +83,9 @@ impl Watcher {
             }
         }
         self.keeper.take_if(|keeper| !keeper.is_open());
-        latest.into_iter().for_each(|status| self.show_output(&status, app));
+        latest
+            .into_iter()
+            .for_each(|status| self.show_output(&status, app));
     }
 
     fn show_output(&mut self, status: &Status, app: &mut App) {
@@ -86,10 +101,16 @@ impl Watcher {
         {
             Some(pager) => {
                 let mut finished = Vec::new();
-                let offset =
-                    keepers::copy_output(&self.folder, self.offset, self.keeper.is_none(), &mut finished)
-                        .unwrap_or(self.offset);
-                pager.pages.extend(&String::from_utf8_lossy(&finished), &end(offset));
+                let offset = keepers::copy_output(
+                    &self.folder,
+                    self.offset,
+                    self.keeper.is_none(),
+                    &mut finished,
+                )
+                .unwrap_or(self.offset);
+                pager
+                    .pages
+                    .extend(&String::from_utf8_lossy(&finished), &end(offset));
                 self.offset = offset;
             }
             None => app.peek.tail = end(0),

@@ -7,23 +7,34 @@ use crate::support::*;
 
 /// Moving the marks for the cache changes nothing for the server.
 fn bytes(request: &Request) -> String {
-    request.text().replace(r#","cache_control":{"type":"ephemeral"}}"#, "}")
+    request
+        .text()
+        .replace(r#","cache_control":{"type":"ephemeral"}}"#, "}")
 }
 
 #[test]
 fn each_request_begins_with_the_bytes_of_the_one_before_it() {
     for server in Server::PRESETS {
         let world = World::with_server(server);
-        world.set(&format!("models.\"{}\".context_window = 100000", server.models()[0]));
+        world.set(&format!(
+            "models.\"{}\".context_window = 100000",
+            server.models()[0]
+        ));
         world.draw("picture.png", 8, 8);
         let (model, mut last) = (&world.model, String::new());
         let mut check = || {
             let next = model.peek(bytes);
-            assert!(next.starts_with(last.trim_end_matches(['"', ']', '}'])), "{server:?}:\n{last}\n{next}");
+            assert!(
+                next.starts_with(last.trim_end_matches(['"', ']', '}'])),
+                "{server:?}:\n{last}\n{next}"
+            );
             last = next;
         };
         let turn = world.turn();
-        for call in [("apply_patch", patch("new")), ("read_file", json!({"path": "picture.png"}))] {
+        for call in [
+            ("apply_patch", patch("new")),
+            ("read_file", json!({"path": "picture.png"})),
+        ] {
             check();
             model.start_calls(&[call]);
         }

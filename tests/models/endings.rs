@@ -10,7 +10,11 @@ const ONE_OF_EACH_API: [Server; 3] = [Server::DeepSeek, Server::OpenAi, Server::
 fn end_with_whole_call(world: &World, ending: Ending) {
     world.model.request().reply_and_end(
         "Let me",
-        &[("c".into(), "exec_command", json!({"cmd": "touch ran"}).to_string())],
+        &[(
+            "c".into(),
+            "exec_command",
+            json!({"cmd": "touch ran"}).to_string(),
+        )],
         ending,
     );
 }
@@ -22,11 +26,18 @@ fn no_call_of_a_reply_that_was_cut_off_is_run_and_the_model_is_told() {
         let turn = world.turn();
         for _ in 0..2 {
             end_with_whole_call(&world, Ending::CutOff);
-            has!(world.model.peek(Request::last_message), "cut off", "no call in it was run");
+            has!(
+                world.model.peek(Request::last_message),
+                "cut off",
+                "no call in it was run"
+            );
         }
         end_with_whole_call(&world, Ending::CutOff);
         let ran = turn.finish();
-        assert_eq!((ran.code, &ran.events("turn_ended")[0]["outcome"]["cause"]), (1, &json!("output_limit")));
+        assert_eq!(
+            (ran.code, &ran.events("turn_ended")[0]["outcome"]["cause"]),
+            (1, &json!("output_limit"))
+        );
         assert!(world.sessions().is_empty() && world.model.refusals().is_empty());
     }
 }
@@ -47,7 +58,11 @@ fn a_refusal_runs_nothing_exits_1_and_does_not_follow_the_conversation() {
         let _turn = world.go_on(&["third"]);
         assert_eq!(
             world.model.request().items,
-            [Item::User("first".into()), Item::Assistant("Fine.".into()), Item::User("third".into())]
+            [
+                Item::User("first".into()),
+                Item::Assistant("Fine.".into()),
+                Item::User("third".into())
+            ]
         );
     }
 }
@@ -57,10 +72,10 @@ fn what_was_refused_can_be_tried_again_with_another_model() {
     let world = World::unconfined();
     let tty = world.chat();
     world.model.exec("echo THE OUTPUT");
-    world
-        .model
-        .request()
-        .begin(&[delta(json!({"refusal": "I can't help with that."})), model::finish("stop")]);
+    world.model.request().begin(&[
+        delta(json!({"refusal": "I can't help with that."})),
+        model::finish("stop"),
+    ]);
     has!(tty.wait_for("/retry"), "I can't help with that.");
     tty.enter("/model another");
     tty.enter("/retry");
@@ -76,7 +91,10 @@ fn a_permanent_error_in_a_stream_is_not_retried_and_the_text_before_it_is_kept()
         json!({"error": {"code": 402, "message": "No credit"}}),
     ]);
     has!(tty.wait_for("/retry"), "Half an answer", "No credit"; not "Trying again");
-    has!(world.run(&["export", &world.conversation()]).stdout, "Half an answer");
+    has!(
+        world.run(&["export", &world.conversation()]).stdout,
+        "Half an answer"
+    );
     tty.enter("/retry");
     has!(world.model.request().text(), "Half an answer", "broke off");
 }
@@ -88,15 +106,24 @@ fn a_wait_that_the_server_asks_for_is_counted_down_and_can_be_interrupted() {
     let limit = |delay: &str| json!([{"error": {"code": 429, "message": "Quota", "details": [{"@type": "RetryInfo", "retryDelay": delay}]}}]);
     world.model.request().refuse(429, "", &limit("0.25s"));
     world.model.request().refuse(429, "", &limit("590s"));
-    has!(tty.wait_for("(2 of 4)"), "Trying again in 250ms", "Trying again in 9m");
+    has!(
+        tty.wait_for("(2 of 4)"),
+        "Trying again in 250ms",
+        "Trying again in 9m"
+    );
     let countdown = regex::Regex::new(r"Trying again in (\d+)s ·").unwrap();
     let seconds = |screen: &str| countdown.captures(screen).map(|found| found[1].to_owned());
     let first = seconds(&tty.wait_until("a countdown", |seen| seconds(&seen.text()).is_some()));
-    tty.wait_until("a lower count", |seen| seconds(&seen.text()).is_some_and(|left| Some(left) < first));
+    tty.wait_until("a lower count", |seen| {
+        seconds(&seen.text()).is_some_and(|left| Some(left) < first)
+    });
     tty.send(tty::ESC);
     tty.wait_for("Interrupted");
     tty.enter("/retry");
-    world.model.request().refuse(429, "retry-after: 7200\r\n", &json!({"error": "Later"}));
+    world
+        .model
+        .request()
+        .refuse(429, "retry-after: 7200\r\n", &json!({"error": "Later"}));
     tty.wait_for("it asks for a wait of 2h");
     assert!(!world.model.has_request());
 }
@@ -110,7 +137,10 @@ fn keep_alives_do_not_hold_a_stream_open_for_ever() {
     request.begin(&[]);
     until("the turn's end", || {
         let _ = std::io::Write::write_all(&mut request.stream, b": keep-alive\n\n");
-        request.go_on(&[json!({"type": "ping"}), delta(json!({"role": "assistant", "content": ""}))]);
+        request.go_on(&[
+            json!({"type": "ping"}),
+            delta(json!({"role": "assistant", "content": ""})),
+        ]);
         turn.child.try_wait().unwrap().is_some()
     });
     has!(turn.finish().stderr, "the server was silent");

@@ -16,7 +16,11 @@ fn shows_window(tty: &Tty, tokens: u64) -> String {
 fn each_model_has_its_own_window_and_one_that_is_too_small_is_said_at_once() {
     let world = World::with_server(Server::Ollama);
     let tty = world.terminal(&[]);
-    has!(unwrapped(&tty.wait_for("thinker:8b ·")), "window of 8192 tokens", "OLLAMA_CONTEXT_LENGTH");
+    has!(
+        unwrapped(&tty.wait_for("thinker:8b ·")),
+        "window of 8192 tokens",
+        "OLLAMA_CONTEXT_LENGTH"
+    );
     tty.enter("/model");
     has!(tty.wait_for("seer:12b"); not "minilm", "chatter");
     tty.send("seer\r");
@@ -35,12 +39,24 @@ fn each_model_has_its_own_window_and_one_that_is_too_small_is_said_at_once() {
             3_000_000,
             "writes up to 20000 tokens; sees images; reasons; price not known",
         ),
-        ("/provider deepseek", 1_048_576, "deepseek-flash: writes up to 393216"),
+        (
+            "/provider deepseek",
+            1_048_576,
+            "deepseek-flash: writes up to 393216",
+        ),
         ("/provider openai", 922_000, "gpt-6.2-sol: "),
-        ("/set models.\"gpt-6.2-sol\".context_window=272000", 272_000, "7 tools of perch"),
+        (
+            "/set models.\"gpt-6.2-sol\".context_window=272000",
+            272_000,
+            "7 tools of perch",
+        ),
         ("/provider lmstudio", 24_000, "loaded-model: sees no images"),
         ("/provider llamacpp", 20_480, "model.gguf: sees no images"),
-        ("/provider openrouter", 2_000_000, "openrouter/auto: does not reason; price not known"),
+        (
+            "/provider openrouter",
+            2_000_000,
+            "openrouter/auto: does not reason; price not known",
+        ),
     ];
     for (command, window, facts) in table {
         tty.enter(command);
@@ -68,14 +84,22 @@ fn thinking_shows_on_every_server_and_stays_out_of_the_answer() {
         let turn = world.start(&["exec", "hello"]);
         world.model.say("Four.");
         assert_eq!(turn.finish().stdout, "Four.\n", "{server:?}");
-        assert_eq!(world.events("assistant")[0]["reasoning"], THOUGHT, "{server:?}");
+        assert_eq!(
+            world.events("assistant")[0]["reasoning"],
+            THOUGHT,
+            "{server:?}"
+        );
     }
 }
 
 #[test]
 fn no_part_of_a_chat_reply_is_misread_or_dropped_in_silence() {
-    let words =
-        |pieces: &[&str]| pieces.iter().map(|piece| delta(json!({"content": piece}))).collect::<Vec<_>>();
+    let words = |pieces: &[&str]| {
+        pieces
+            .iter()
+            .map(|piece| delta(json!({"content": piece})))
+            .collect::<Vec<_>>()
+    };
     let chunks = json!([{"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}, {"type": "text", "text": "Four."}, {"type": "audio"}]);
     let table = [
         (words(&["<thi", "nk>hm</think>", "Four."]), "Four."),
@@ -95,10 +119,16 @@ fn no_part_of_a_chat_reply_is_misread_or_dropped_in_silence() {
         let world = World::unconfined();
         let turn = world.start(&["exec", "hello"]);
         let usage = json!({"x_groq": {"usage": {"prompt_tokens": 2000, "completion_tokens": 5, "total_tokens": 2030}}});
-        world.model.request().begin(&[events, vec![finish("stop"), usage]].concat());
+        world
+            .model
+            .request()
+            .begin(&[events, vec![finish("stop"), usage]].concat());
         assert_eq!(turn.finish().stdout.trim_end(), answer);
         assert_eq!(
-            (&world.events("assistant")[0]["reasoning"], &world.events("usage")[0]["output_tokens"]),
+            (
+                &world.events("assistant")[0]["reasoning"],
+                &world.events("usage")[0]["output_tokens"]
+            ),
             (&json!("hm"), &json!(30))
         );
     }
@@ -109,13 +139,26 @@ fn a_patch_is_plain_text_for_the_models_that_learned_it_so() {
     let world = World::with_server(Server::OpenAi);
     let form = || {
         world.model.peek(|request| {
-            tools(&request.body).iter().find(|tool| tool["name"] == "apply_patch").unwrap().clone()
+            tools(&request.body)
+                .iter()
+                .find(|tool| tool["name"] == "apply_patch")
+                .unwrap()
+                .clone()
         })
     };
     let turn = world.turn();
-    assert_eq!((&form()["type"], &form()["format"]["syntax"]), (&json!("custom"), &json!("lark")));
-    has!(world.model.call("apply_patch", patch("first")), "Created first");
-    has!(world.model.peek(|request| request.text()), "custom_tool_call_output");
+    assert_eq!(
+        (&form()["type"], &form()["format"]["syntax"]),
+        (&json!("custom"), &json!("lark"))
+    );
+    has!(
+        world.model.call("apply_patch", patch("first")),
+        "Created first"
+    );
+    has!(
+        world.model.peek(|request| request.text()),
+        "custom_tool_call_output"
+    );
     world.model.say("done");
     let arguments = turn.finish().events("assistant")[0]["calls"][0]["arguments"].clone();
     assert_eq!(arguments, patch("first").to_string());
@@ -137,7 +180,11 @@ fn cost_shows_where_the_price_is_known() {
     tty.wait_for("· $0.0130");
     let counted = &world.events("usage")[0];
     assert_eq!(
-        [&counted["cost_usd"], &counted["cache_write_tokens"], &counted["input_tokens"]],
+        [
+            &counted["cost_usd"],
+            &counted["cache_write_tokens"],
+            &counted["input_tokens"]
+        ],
         [&json!(0.013), &json!(2000), &json!(13_000)]
     );
 
@@ -145,7 +192,11 @@ fn cost_shows_where_the_price_is_known() {
     for (setting, told, cost) in [
         ("", json!(null), json!(null)),
         ("", json!(0.25), json!(0.25)),
-        ("price = { input = 1, output = 2 }", json!(0.25), json!(0.004)),
+        (
+            "price = { input = 1, output = 2 }",
+            json!(0.25),
+            json!(0.004),
+        ),
     ] {
         let world = World::unconfined();
         world.set(&format!("[models.mock-model]\n{setting}"));
@@ -164,7 +215,10 @@ fn a_large_image_is_scaled_and_a_model_with_no_vision_gets_a_line_of_text() {
     world.draw("wide.png", 9000, 90);
     let turn = world.start(&["exec", "see @wide.png"]);
     world.model.call("read_file", json!({"path": "wide.png"}));
-    assert_eq!(world.model.peek(|request| images(&request.body)), [Some((2000, 20)); 2]);
+    assert_eq!(
+        world.model.peek(|request| images(&request.body)),
+        [Some((2000, 20)); 2]
+    );
     world.model.say("done");
     turn.finish().passed();
     let turn = world.go_on(&["-c", "provider=deepseek", "-m", "deepseek-v4-pro", "again"]);

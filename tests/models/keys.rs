@@ -7,7 +7,12 @@ const COUNTING: &str = "echo run >> runs; echo dummy-key-$(wc -l < runs); echo '
 
 fn key_sent(world: &World) -> String {
     world.model.peek(|request| {
-        request.head.lines().find(|line| line.contains("dummy-key")).unwrap_or_default().to_owned()
+        request
+            .head
+            .lines()
+            .find(|line| line.contains("dummy-key"))
+            .unwrap_or_default()
+            .to_owned()
     })
 }
 
@@ -19,7 +24,11 @@ fn key_command_is_run_once_and_again_after_a_401() {
     has!(world.model.exec("env"); not "dummy-key");
     assert_eq!(key_sent(&world), "authorization: Bearer dummy-key-1");
     let expired = |key: &str| {
-        world.model.request().refuse(401, "", &json!({"error": {"message": format!("{key} has expired")}}))
+        world.model.request().refuse(
+            401,
+            "",
+            &json!({"error": {"message": format!("{key} has expired")}}),
+        )
     };
     expired("dummy-key-1");
     assert_eq!(key_sent(&world), "authorization: Bearer dummy-key-2");
@@ -27,14 +36,21 @@ fn key_command_is_run_once_and_again_after_a_401() {
     ["dummy-key-2", "dummy-key-3"].into_iter().for_each(expired);
     let ran = turn.finish();
     has!(ran.stderr, "check key_command in [providers.mock]"; not "dummy-key");
-    assert_eq!((ran.code, world.read("../home/runs").lines().count()), (1, 3));
+    assert_eq!(
+        (ran.code, world.read("../home/runs").lines().count()),
+        (1, 3)
+    );
     has!(world.all_state(); not "dummy-key");
 }
 
 #[test]
 fn the_key_goes_in_the_header_that_the_server_wants() {
     for (api, header, sent) in [
-        ("messages", "Authorization", "authorization: Bearer dummy-key"),
+        (
+            "messages",
+            "Authorization",
+            "authorization: Bearer dummy-key",
+        ),
         ("responses", "api-key", "api-key: dummy-key"),
     ] {
         let world = World::unconfined();
@@ -47,7 +63,10 @@ fn the_key_goes_in_the_header_that_the_server_wants() {
 #[test]
 fn a_command_that_gives_no_key_says_why_and_nothing_is_sent() {
     let table = [
-        ("echo 'the vault is locked' >&2; exit 3", "exit status: 3: the vault is locked"),
+        (
+            "echo 'the vault is locked' >&2; exit 3",
+            "exit status: 3: the vault is locked",
+        ),
         ("true", "it printed nothing"),
         ("echo sk-ant-oat01-dummy", "Claude subscription"),
     ];

@@ -52,7 +52,8 @@ impl Mix {
             }
             7 => self.tty.enter(&format!(
                 "/set {}",
-                self.world.mcp_server(&format!("late{}", number % 2), &awkward_tools())
+                self.world
+                    .mcp_server(&format!("late{}", number % 2), &awkward_tools())
             )),
             8 => {
                 let effort = self.one_of(&["high", "default"]);
@@ -75,13 +76,19 @@ impl Mix {
         let mut unanswered = None;
         loop {
             let has_ended = || self.world.read("../turns").len() == self.turns;
-            until("a request, or the turn's end", || self.world.model.has_request() || has_ended());
+            until("a request, or the turn's end", || {
+                self.world.model.has_request() || has_ended()
+            });
             assert_eq!(self.world.model.refusals(), [""; 0]);
             if !self.world.model.has_request() {
                 return drop(unanswered);
             }
             let request = self.world.model.request();
-            self.reached.extend(request.server.filter(|server| !self.reached.contains(server)));
+            self.reached.extend(
+                request
+                    .server
+                    .filter(|server| !self.reached.contains(server)),
+            );
             unanswered = self.answer(request);
         }
     }
@@ -96,14 +103,18 @@ impl Mix {
             0 => request.reply("", &[]),
             1 => request.reply(" \n", &[]),
             2 => {
-                let mut events = replies::events(&request, "Interrupted words", &[], Ending::Complete);
+                let mut events =
+                    replies::events(&request, "Interrupted words", &[], Ending::Complete);
                 events.truncate(self.below(events.len() - 1));
                 request.begin(&events);
                 self.tty.send(tty::ESC);
                 return Some(request);
             }
             3 => {
-                let (calls, ending) = (self.calls(), self.one_of(&[Ending::CutOff, Ending::Refused]));
+                let (calls, ending) = (
+                    self.calls(),
+                    self.one_of(&[Ending::CutOff, Ending::Refused]),
+                );
                 request.reply_and_end("Words", &calls, ending);
             }
             4..=9 => {
@@ -135,7 +146,11 @@ impl Mix {
             ]);
             (id, name, arguments)
         };
-        [(); 2].map(call).into_iter().take(1 + self.calls % 3).collect()
+        [(); 2]
+            .map(call)
+            .into_iter()
+            .take(1 + self.calls % 3)
+            .collect()
     }
 }
 
@@ -152,7 +167,14 @@ fn every_request_of_a_mixed_conversation_is_accepted() {
         let tty = world.terminal(&[]);
         tty.wait_for("claude-sonnet-5-6 ·");
         let random = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]);
-        let mut mix = Mix { world, tty, random, turns: 0, calls: 0, reached };
+        let mut mix = Mix {
+            world,
+            tty,
+            random,
+            turns: 0,
+            calls: 0,
+            reached,
+        };
         (0..ACTS).for_each(|number| mix.act(number));
         reached = mix.reached;
     }

@@ -14,12 +14,16 @@ use crate::support::*;
 impl World {
     /// Another headless turn of the latest conversation, under a new host.
     fn go_on(&self, arguments: &[&str]) -> Running {
-        until("the host's exit", || self.processes("perch-host").is_empty());
+        until("the host's exit", || {
+            self.processes("perch-host").is_empty()
+        });
         self.start(&[&["exec", "--resume", &self.conversation()], arguments].concat())
     }
 
     fn draw(&self, name: &str, width: u32, height: u32) {
-        image::GrayImage::new(width, height).save(self.path(name)).unwrap();
+        image::GrayImage::new(width, height)
+            .save(self.path(name))
+            .unwrap();
     }
 
     /// Gives the command of an MCP server that lists a tool for each name and schema.
@@ -33,10 +37,15 @@ impl World {
             esac
             printf '{"jsonrpc":"2.0","id":%s,"result":%s}\n' "${id%%[,\}]*}" "$result"
         done"#;
-        let tools: Vec<Value> =
-            tools.iter().map(|(name, schema)| json!({"name": name, "inputSchema": schema})).collect();
+        let tools: Vec<Value> = tools
+            .iter()
+            .map(|(name, schema)| json!({"name": name, "inputSchema": schema}))
+            .collect();
         self.write("../server.sh", SCRIPT);
-        self.write(&format!("../{name}.json"), json!({"tools": tools}).to_string());
+        self.write(
+            &format!("../{name}.json"),
+            json!({"tools": tools}).to_string(),
+        );
         format!("mcp_servers.{name}={{command=\"sh\",args=[\"../server.sh\",\"../{name}.json\"]}}")
     }
 }
@@ -46,8 +55,14 @@ fn awkward_tools() -> [(&'static str, Value); 4] {
     let variant = |field: &str| json!({"type": "object", "properties": {field: {"type": "string"}}, "required": [field]});
     [
         ("bare", json!({})),
-        ("either", json!({"oneOf": [variant("url"), variant("path")]})),
-        ("list.of/things", json!({"properties": {"things": {"type": "array"}}})),
+        (
+            "either",
+            json!({"oneOf": [variant("url"), variant("path")]}),
+        ),
+        (
+            "list.of/things",
+            json!({"properties": {"things": {"type": "array"}}}),
+        ),
         ("word", json!({"type": "string"})),
     ]
 }

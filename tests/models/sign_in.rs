@@ -23,7 +23,9 @@ struct Issuer {
 }
 
 fn fields(query: &str) -> Fields {
-    url::form_urlencoded::parse(query.as_bytes()).into_owned().collect()
+    url::form_urlencoded::parse(query.as_bytes())
+        .into_owned()
+        .collect()
 }
 
 impl Issuer {
@@ -33,8 +35,13 @@ impl Issuer {
             listener: TcpListener::bind("127.0.0.1:0").unwrap(),
         };
         issuer.listener.set_nonblocking(true).unwrap();
-        issuer.world.set(&format!("providers.chatgpt.auth_url = \"{}\"", issuer.url()));
-        issuer.world.shell("rm $PERCH_HOME/state/keys/chatgpt.json; openssl genrsa -out ../key.pem 2048");
+        issuer.world.set(&format!(
+            "providers.chatgpt.auth_url = \"{}\"",
+            issuer.url()
+        ));
+        issuer
+            .world
+            .shell("rm $PERCH_HOME/state/keys/chatgpt.json; openssl genrsa -out ../key.pem 2048");
         issuer
     }
 
@@ -48,10 +55,16 @@ impl Issuer {
         let (stream, _) = eventually(path, || self.listener.accept().ok());
         stream.set_nonblocking(false).unwrap();
         let mut reader = BufReader::new(&stream);
-        let head: Vec<String> =
-            reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let head: Vec<String> = reader
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
         has!(head[0], path);
-        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let length = head
+            .iter()
+            .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         let form = std::io::read_to_string(reader.take(length.unwrap_or(0))).unwrap();
         respond(&stream, status, "", &answer);
         fields(&form)
@@ -59,7 +72,10 @@ impl Issuer {
 
     /// Where the browser is sent back to.
     fn callback(&self, asked: &Fields) -> String {
-        format!("{}?code=the-code&client_id={CLIENT}&state={}", asked["redirect_uri"], asked["state"])
+        format!(
+            "{}?code=the-code&client_id={CLIENT}&state={}",
+            asked["redirect_uri"], asked["state"]
+        )
     }
 
     /// Serves the exchange of the code, with the ID token's claims as `alter` leaves them.
@@ -72,7 +88,8 @@ impl Issuer {
         };
         alter(&mut claims);
         self.world.write("../signed", encode(&claims));
-        self.world.shell("openssl dgst -sha256 -sign ../key.pem -out ../signature ../signed");
+        self.world
+            .shell("openssl dgst -sha256 -sign ../key.pem -out ../signature ../signed");
         // The one claim that is changed after the signing.
         claims.as_object_mut().unwrap().shift_remove("forged");
         let token = format!(
@@ -82,13 +99,27 @@ impl Issuer {
         );
         let granted = json!({"access_token": "dummy-access-1", "refresh_token": "dummy-refresh-1", "id_token": token, "expires_in": 3600, "scope": scope});
         let form = self.serve("/api/accounts/oauth/token", 200, granted);
-        let challenge = URL_SAFE_NO_PAD
-            .encode(ring::digest::digest(&ring::digest::SHA256, form["code_verifier"].as_bytes()));
+        let challenge = URL_SAFE_NO_PAD.encode(ring::digest::digest(
+            &ring::digest::SHA256,
+            form["code_verifier"].as_bytes(),
+        ));
         assert_eq!(
-            [&form["client_id"], &form["code"], &form["redirect_uri"], &challenge],
-            [CLIENT, "the-code", &asked["redirect_uri"], &asked["code_challenge"]]
+            [
+                &form["client_id"],
+                &form["code"],
+                &form["redirect_uri"],
+                &challenge
+            ],
+            [
+                CLIENT,
+                "the-code",
+                &asked["redirect_uri"],
+                &asked["code_challenge"]
+            ]
         );
-        let modulus = self.world.shell("openssl rsa -in ../key.pem -noout -modulus");
+        let modulus = self
+            .world
+            .shell("openssl rsa -in ../key.pem -noout -modulus");
         let digits = modulus.trim().trim_start_matches("Modulus=");
         let modulus: Vec<u8> = (0..digits.len())
             .step_by(2)
@@ -105,7 +136,10 @@ impl Issuer {
     fn sign_in(&self, scope: &str, alter: impl FnOnce(&mut Value)) -> (world::Ran, Fields) {
         let login = self.world.start(&["login"]);
         let asked = eventually("the address", || asked_in(&login.stdout()));
-        has!(visit(&format!("{}?code=x&state=another", asked["redirect_uri"])), "404");
+        has!(
+            visit(&format!("{}?code=x&state=another", asked["redirect_uri"])),
+            "404"
+        );
         has!(visit(&self.callback(&asked)), "200");
         self.grant(&asked, scope, alter);
         (login.finish(), asked)
@@ -113,13 +147,26 @@ impl Issuer {
 }
 
 fn asked_in(output: &str) -> Option<Fields> {
-    Some(fields(output.split_once("/api/accounts/authorize?")?.1.split_once('\n')?.0.trim()))
+    Some(fields(
+        output
+            .split_once("/api/accounts/authorize?")?
+            .1
+            .split_once('\n')?
+            .0
+            .trim(),
+    ))
 }
 
 fn visit(address: &str) -> String {
     let url = url::Url::parse(address).unwrap();
     let mut stream = TcpStream::connect(("127.0.0.1", url.port().unwrap())).unwrap();
-    write!(stream, "GET {}?{} HTTP/1.1\r\n\r\n", url.path(), url.query().unwrap()).unwrap();
+    write!(
+        stream,
+        "GET {}?{} HTTP/1.1\r\n\r\n",
+        url.path(),
+        url.query().unwrap()
+    )
+    .unwrap();
     std::io::read_to_string(stream).unwrap()
 }
 
@@ -131,26 +178,45 @@ fn a_plan_is_signed_in_to_renewed_and_signed_out_of() {
     has!(world.run(&["exec", "hello"]).stderr, "run `perch login`");
     let (ran, first) = issuer.sign_in(PLAN, |_| {});
     has!(ran.passed(), "Signed in as me@example.invalid"; not "dummy-access");
-    assert_eq!([&first["client_id"], &first["agent_name_hint"]], ["dynamic_agent_client", "perch"]);
+    assert_eq!(
+        [&first["client_id"], &first["agent_name_hint"]],
+        ["dynamic_agent_client", "perch"]
+    );
     assert!(
         first["ext_agent_host_id"].starts_with("urn:uuid:")
             && first["scope"].contains("chatgpt.tokens.use.direct")
     );
-    assert_eq!(world.shell("stat -c %a $PERCH_HOME/state/keys/chatgpt.json"), "600\n");
+    assert_eq!(
+        world.shell("stat -c %a $PERCH_HOME/state/keys/chatgpt.json"),
+        "600\n"
+    );
 
     let turn = world.start(&["exec", "hello"]);
-    has!(world.model.peek(|request| request.head.clone()), "Bearer dummy-access-1");
-    world.model.request().refuse(401, "", &json!({"detail": "Expired"}));
+    has!(
+        world.model.peek(|request| request.head.clone()),
+        "Bearer dummy-access-1"
+    );
+    world
+        .model
+        .request()
+        .refuse(401, "", &json!({"detail": "Expired"}));
     let form = issuer.serve(
         "/oauth/token",
         200,
         json!({"access_token": "dummy-access-2", "refresh_token": "dummy-refresh-2"}),
     );
     assert_eq!(
-        [&form["grant_type"], &form["refresh_token"], &form["client_id"]],
+        [
+            &form["grant_type"],
+            &form["refresh_token"],
+            &form["client_id"]
+        ],
         ["refresh_token", "dummy-refresh-1", CLIENT]
     );
-    has!(world.model.peek(|request| request.head.clone()), "Bearer dummy-access-2");
+    has!(
+        world.model.peek(|request| request.head.clone()),
+        "Bearer dummy-access-2"
+    );
     world.model.request().refuse(
         429,
         "",
@@ -159,15 +225,24 @@ fn a_plan_is_signed_in_to_renewed_and_signed_out_of() {
     has!(turn.finish().stderr, "manage usage at"; not "Trying again");
 
     let logout = world.start(&["logout"]);
-    assert_eq!(issuer.serve("/oauth/revoke", 200, Value::Null)["token"], "dummy-refresh-2");
+    assert_eq!(
+        issuer.serve("/oauth/revoke", 200, Value::Null)["token"],
+        "dummy-refresh-2"
+    );
     logout.finish().passed();
     has!(world.all_state(); not "dummy-refresh", "dummy-access");
     let (_, second) = issuer.sign_in(PLAN, |_| {});
-    assert_eq!((second["client_id"].as_str(), second.get("agent_name_hint")), (CLIENT, None));
+    assert_eq!(
+        (second["client_id"].as_str(), second.get("agent_name_hint")),
+        (CLIENT, None)
+    );
     assert_eq!(second["ext_agent_host_id"], first["ext_agent_host_id"]);
 
     let turn = world.start(&["exec", "hello"]);
-    world.model.request().refuse(401, "", &json!({"detail": "Revoked"}));
+    world
+        .model
+        .request()
+        .refuse(401, "", &json!({"detail": "Revoked"}));
     issuer.serve("/oauth/token", 400, json!({"error": "invalid_grant"}));
     has!(turn.finish().stderr, "has ended", "run `perch login`");
 }
@@ -185,9 +260,16 @@ fn a_token_that_is_not_right_signs_nobody_in() {
     ];
     for (claim, reason) in table {
         let (ran, _) = issuer.sign_in(PLAN, |claims| claims[claim] = json!(1));
-        assert!(ran.code == 1 && ran.stderr.contains(reason), "{}", ran.stderr);
+        assert!(
+            ran.code == 1 && ran.stderr.contains(reason),
+            "{}",
+            ran.stderr
+        );
     }
-    has!(issuer.sign_in("openid", |_| {}).0.stderr, "not allowed to use your plan");
+    has!(
+        issuer.sign_in("openid", |_| {}).0.stderr,
+        "not allowed to use your plan"
+    );
     let (ran, asked) = issuer.sign_in(PLAN, |claims| claims["sub"] = json!("someone else"));
     has!(ran.stderr, "--another-account");
     assert_eq!(asked["prompt"], "consent");
@@ -209,5 +291,9 @@ fn choosing_the_plan_in_the_interface_signs_in_and_takes_a_pasted_address() {
     issuer.grant(&asked, PLAN, |_| {});
     tty.wait_for("Using your ChatGPT plan");
     tty.enter("hello");
-    has!(world.model.request().head, "POST /chatgpt/v1/responses", "Bearer dummy-access-1");
+    has!(
+        world.model.request().head,
+        "POST /chatgpt/v1/responses",
+        "Bearer dummy-access-1"
+    );
 }

@@ -14,7 +14,12 @@ pub fn read(api: Api, body: &Value) -> Result<(String, Vec<Item>), String> {
 
 fn text_of(content: &Value) -> String {
     content.as_str().map(String::from).unwrap_or_else(|| {
-        content.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str()).collect()
+        content
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|part| part["text"].as_str())
+            .collect()
     })
 }
 
@@ -27,8 +32,16 @@ fn read_items(api: Api, body: &Value) -> Result<(String, Vec<Item>), String> {
             .ok_or("arguments are not a JSON object")
     };
     let parsed = |arguments: &Value| serde_json::from_str(&text_of(arguments)).ok();
-    let (mut messages, mut items) =
-        (list(&body[if api == Api::Responses { "input" } else { "messages" }]), Vec::new());
+    let (mut messages, mut items) = (
+        list(
+            &body[if api == Api::Responses {
+                "input"
+            } else {
+                "messages"
+            }],
+        ),
+        Vec::new(),
+    );
     let system = match api {
         Api::Chat if messages[0]["role"] != "system" => {
             return Err("the first message is not the system's".into());
@@ -36,14 +49,17 @@ fn read_items(api: Api, body: &Value) -> Result<(String, Vec<Item>), String> {
         Api::Chat => text_of(&messages.remove(0)["content"]),
         Api::Responses => text_of(&body["instructions"]),
         Api::Messages
-            if body["max_tokens"].is_null() || body.to_string().matches("\"cache_control\"").count() > 4 =>
+            if body["max_tokens"].is_null()
+                || body.to_string().matches("\"cache_control\"").count() > 4 =>
         {
             return Err("max_tokens or cache_control".into());
         }
         Api::Messages => text_of(&body["system"]),
     };
     if api != Api::Responses
-        && messages.windows(2).any(|pair| pair[0]["role"] == pair[1]["role"] && pair[0]["role"] != "tool")
+        && messages
+            .windows(2)
+            .any(|pair| pair[0]["role"] == pair[1]["role"] && pair[0]["role"] != "tool")
     {
         return Err("roles do not alternate".into());
     }
@@ -63,21 +79,31 @@ fn read_items(api: Api, body: &Value) -> Result<(String, Vec<Item>), String> {
                     block["type"].as_str().unwrap_or_default(),
                     message["role"].as_str().unwrap_or_default(),
                 ) {
-                    ("text", _) if text.trim().is_empty() => return Err("a text block is empty".into()),
+                    ("text", _) if text.trim().is_empty() => {
+                        return Err("a text block is empty".into());
+                    }
                     ("text" | "message", "user") | ("message", "developer") => {
                         Some(Item::User(text)).filter(|item| *item != Item::User(String::new()))
                     }
-                    ("text" | "message", "assistant") => (!text.is_empty()).then_some(Item::Assistant(text)),
-                    ("message", "tool") => Some(Item::Result(text_of(&message["tool_call_id"]), text)),
-                    ("function_call", _) => Some(call(&message["call_id"], parsed(&message["arguments"]))?),
+                    ("text" | "message", "assistant") => {
+                        (!text.is_empty()).then_some(Item::Assistant(text))
+                    }
+                    ("message", "tool") => {
+                        Some(Item::Result(text_of(&message["tool_call_id"]), text))
+                    }
+                    ("function_call", _) => {
+                        Some(call(&message["call_id"], parsed(&message["arguments"]))?)
+                    }
                     ("custom_tool_call", _) => Some(Item::Call(text_of(&message["call_id"]))),
-                    ("function_call_output" | "custom_tool_call_output", _) => {
-                        Some(Item::Result(text_of(&message["call_id"]), text_of(&message["output"])))
-                    }
+                    ("function_call_output" | "custom_tool_call_output", _) => Some(Item::Result(
+                        text_of(&message["call_id"]),
+                        text_of(&message["output"]),
+                    )),
                     ("tool_use", _) => Some(call(&block["id"], Some(block["input"].clone()))?),
-                    ("tool_result", _) => {
-                        Some(Item::Result(text_of(&block["tool_use_id"]), text_of(&block["content"])))
-                    }
+                    ("tool_result", _) => Some(Item::Result(
+                        text_of(&block["tool_use_id"]),
+                        text_of(&block["content"]),
+                    )),
                     ("reasoning" | "thinking" | "redacted_thinking" | "image", _) => None,
                     (kind, role) => return Err(format!("a {kind} of {role} is not allowed here")),
                 },

@@ -82,12 +82,21 @@ macro_rules! has {
 /// The id in a result that says that its process is still there.
 #[track_caller]
 pub fn session_id(result: &str) -> u32 {
-    let rest = result.split("session ID ").nth(1).unwrap_or_else(|| panic!("no session in:\n{result}"));
-    rest.chars().take_while(char::is_ascii_digit).collect::<String>().parse().unwrap()
+    let rest = result
+        .split("session ID ")
+        .nth(1)
+        .unwrap_or_else(|| panic!("no session in:\n{result}"));
+    rest.chars()
+        .take_while(char::is_ascii_digit)
+        .collect::<String>()
+        .parse()
+        .unwrap()
 }
 
 pub fn output_of(result: &str) -> &str {
-    result.split_once("Output:\n").map_or("", |(_, output)| output.trim_end())
+    result
+        .split_once("Output:\n")
+        .map_or("", |(_, output)| output.trim_end())
 }
 
 /// A web server on loopback that answers with the first line of each request. Gives its port.
@@ -98,11 +107,16 @@ pub fn mock_host() -> u16 {
         for mut stream in listener.incoming().flatten() {
             let mut request = Vec::new();
             while !request.ends_with(b"\r\n\r\n")
-                && Read::take(&stream, 1).read_to_end(&mut request).is_ok_and(|count| count > 0)
+                && Read::take(&stream, 1)
+                    .read_to_end(&mut request)
+                    .is_ok_and(|count| count > 0)
             {}
             let body = format!(
                 "mock saw {}\n",
-                String::from_utf8_lossy(&request).lines().next().unwrap_or_default()
+                String::from_utf8_lossy(&request)
+                    .lines()
+                    .next()
+                    .unwrap_or_default()
             );
             let _ = write!(
                 stream,
@@ -118,11 +132,18 @@ pub fn mock_host() -> u16 {
 pub fn free_port() -> u16 {
     static TRIED: AtomicU32 = AtomicU32::new(0);
     eventually("a free port", || {
-        let offset = std::process::id().wrapping_mul(16).wrapping_add(TRIED.fetch_add(1, Ordering::Relaxed));
-        Some(20_000 + (offset % 10_000) as u16).filter(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        let offset = std::process::id()
+            .wrapping_mul(16)
+            .wrapping_add(TRIED.fetch_add(1, Ordering::Relaxed));
+        Some(20_000 + (offset % 10_000) as u16)
+            .filter(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
     })
 }
 
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(work)
 }

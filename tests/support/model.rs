@@ -64,7 +64,13 @@ impl Model {
                 .filter_map(|stream| receive(stream, &made, &mut loaded))
                 .try_for_each(|request| sender.send(request).ok())
         });
-        Self { port, requests, peeked: RefCell::default(), next_call: Cell::new(1), refusals }
+        Self {
+            port,
+            requests,
+            peeked: RefCell::default(),
+            next_call: Cell::new(1),
+            refusals,
+        }
     }
 
     /// What a strict server has refused by itself so far.
@@ -74,7 +80,13 @@ impl Model {
 
     #[track_caller]
     pub fn request(&self) -> Request {
-        match self.peeked.take().map(Ok).ok_or(()).or_else(|()| self.requests.recv_timeout(PATIENCE)) {
+        match self
+            .peeked
+            .take()
+            .map(Ok)
+            .ok_or(())
+            .or_else(|()| self.requests.recv_timeout(PATIENCE))
+        {
             Ok(Ok(request)) => request,
             Ok(Err(fault)) => panic!("a real server would reject this request: {fault}"),
             Err(_) => panic!("no request came; refused: {:?}", self.refusals()),
@@ -100,7 +112,11 @@ impl Model {
 
     pub fn has_request(&self) -> bool {
         self.peeked.borrow().is_some()
-            || self.requests.try_recv().map(|request| self.peeked.replace(Some(request.unwrap()))).is_ok()
+            || self
+                .requests
+                .try_recv()
+                .map(|request| self.peeked.replace(Some(request.unwrap())))
+                .is_ok()
     }
 
     #[track_caller]
@@ -108,13 +124,19 @@ impl Model {
         let id = || format!("call_{}", self.next_call.replace(self.next_call.get() + 1));
         self.request().reply(
             "",
-            &calls.iter().map(|(name, arguments)| (id(), *name, arguments.to_string())).collect::<Vec<_>>(),
+            &calls
+                .iter()
+                .map(|(name, arguments)| (id(), *name, arguments.to_string()))
+                .collect::<Vec<_>>(),
         );
     }
 
     #[track_caller]
     pub fn start_exec(&self, command: &str) {
-        self.start_calls(&[("exec_command", json!({"cmd": command, "yield_time_ms": 200_000}))]);
+        self.start_calls(&[(
+            "exec_command",
+            json!({"cmd": command, "yield_time_ms": 200_000}),
+        )]);
     }
 
     /// The last result in the next request.
@@ -165,7 +187,11 @@ impl Model {
 
 /// Longer than the test waits, so a call that ends on its time limit fails the test.
 fn patiently(mut arguments: Value) -> Value {
-    arguments.as_object_mut().unwrap().entry("yield_time_ms").or_insert(200_000.into());
+    arguments
+        .as_object_mut()
+        .unwrap()
+        .entry("yield_time_ms")
+        .or_insert(200_000.into());
     arguments
 }
 
@@ -173,7 +199,13 @@ impl Request {
     pub fn results(&self) -> Vec<String> {
         self.items
             .iter()
-            .filter_map(|item| if let Item::Result(_, text) = item { Some(text.clone()) } else { None })
+            .filter_map(|item| {
+                if let Item::Result(_, text) = item {
+                    Some(text.clone())
+                } else {
+                    None
+                }
+            })
             .collect()
     }
 
@@ -182,7 +214,13 @@ impl Request {
         self.items
             .iter()
             .rev()
-            .find_map(|item| if let Item::User(text) = item { Some(text.clone()) } else { None })
+            .find_map(|item| {
+                if let Item::User(text) = item {
+                    Some(text.clone())
+                } else {
+                    None
+                }
+            })
             .unwrap_or_default()
     }
 
@@ -202,15 +240,19 @@ impl Request {
 
     /// Starts the stream, which ends when the request is dropped.
     pub fn begin(&mut self, events: &[Value]) {
-        let _ = self
-            .stream
-            .write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n");
+        let _ = self.stream.write_all(
+            b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n",
+        );
         self.go_on(events);
     }
 
     pub fn go_on(&mut self, events: &[Value]) {
         let _ = self.stream.write_all(
-            events.iter().map(|event| format!("data: {event}\n\n")).collect::<String>().as_bytes(),
+            events
+                .iter()
+                .map(|event| format!("data: {event}\n\n"))
+                .collect::<String>()
+                .as_bytes(),
         );
     }
 
@@ -251,11 +293,16 @@ fn receive(
         .take_while(|line| !line.is_empty())
         .collect::<Vec<_>>()
         .join("\n");
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let length = head
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body).ok()?;
-    let (arrived, bytes, body) =
-        (Instant::now(), body.len(), serde_json::from_slice::<Value>(&body).unwrap_or_default());
+    let (arrived, bytes, body) = (
+        Instant::now(),
+        body.len(),
+        serde_json::from_slice::<Value>(&body).unwrap_or_default(),
+    );
     let path = head.split([' ', '?']).nth(1)?;
     let server = Server::at(path);
     let api = match path.rsplit('/').next()? {
@@ -264,7 +311,10 @@ fn receive(
         "messages" => Api::Messages,
         _ => {
             let plain = || json!({"data": [{"id": "listed-first"}, {"id": "listed-second"}]});
-            match server.map_or_else(|| Some(plain()), |server| server.describe(path, &body, loaded)) {
+            match server.map_or_else(
+                || Some(plain()),
+                |server| server.describe(path, &body, loaded),
+            ) {
                 Some(answer) => respond(&stream, 200, "", &answer),
                 None => respond(&stream, 404, "", &json!({"error": "not found"})),
             }

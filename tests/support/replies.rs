@@ -17,7 +17,10 @@ pub enum Ending {
 
 /// A strict server's model thinks first, if it is one that does.
 pub fn events(request: &Request, text: &str, calls: &[Call], ending: Ending) -> Vec<Value> {
-    let thought = request.server.map(|server| server.think(&request.body)).unwrap_or_default();
+    let thought = request
+        .server
+        .map(|server| server.think(&request.body))
+        .unwrap_or_default();
     let reply = match request.api {
         Api::Chat => chat(request, text, calls, ending),
         Api::Responses => responses(request, text, calls, ending),
@@ -27,23 +30,25 @@ pub fn events(request: &Request, text: &str, calls: &[Call], ending: Ending) -> 
 }
 
 fn halves(text: &str) -> [&str; 2] {
-    text.split_at(text.floor_char_boundary(text.len() / 2)).into()
+    text.split_at(text.floor_char_boundary(text.len() / 2))
+        .into()
 }
 
 fn chat(request: &Request, text: &str, calls: &[Call], ending: Ending) -> Vec<Value> {
-    let mut events = halves(text).map(|piece| delta(json!({"content": piece}))).to_vec();
+    let mut events = halves(text)
+        .map(|piece| delta(json!({"content": piece})))
+        .to_vec();
     for (index, (id, name, arguments)) in calls.iter().enumerate() {
-        let mut start = json!({"index": index, "id": id, "type": "function", "function": {"name": name}});
+        let mut start =
+            json!({"index": index, "id": id, "type": "function", "function": {"name": name}});
         if index == 0 && request.server == Some(Server::Gemini) {
             start["extra_content"] =
                 json!({"google": {"thought_signature": servers::digest(&request.body["model"])}});
         }
         events.push(delta(json!({"tool_calls": [start]})));
-        events.extend(
-            halves(arguments).map(|piece| {
-                delta(json!({"tool_calls": [{"index": index, "function": {"arguments": piece}}]}))
-            }),
-        );
+        events.extend(halves(arguments).map(|piece| {
+            delta(json!({"tool_calls": [{"index": index, "function": {"arguments": piece}}]}))
+        }));
     }
     events.push(finish(match ending {
         Ending::Complete if calls.is_empty() => "stop",
@@ -58,8 +63,9 @@ fn chat(request: &Request, text: &str, calls: &[Call], ending: Ending) -> Vec<Va
 
 fn responses(request: &Request, text: &str, calls: &[Call], ending: Ending) -> Vec<Value> {
     let done = |item: Value| json!({"type": "response.output_item.done", "item": item});
-    let mut events =
-        halves(text).map(|piece| json!({"type": "response.output_text.delta", "delta": piece})).to_vec();
+    let mut events = halves(text)
+        .map(|piece| json!({"type": "response.output_text.delta", "delta": piece}))
+        .to_vec();
     let message = json!({"type": "message", "id": "msg_1", "role": "assistant", "content": [{"type": "output_text", "text": text}]});
     events.extend((!text.is_empty()).then(|| done(message)));
     let namespace = &request.body["tools"][0];
@@ -71,7 +77,9 @@ fn responses(request: &Request, text: &str, calls: &[Call], ending: Ending) -> V
             Ok(arguments) if is_freeform => {
                 json!({"type": "custom_tool_call", "call_id": id, "name": name, "input": arguments["patch"]})
             }
-            _ => json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments}),
+            _ => {
+                json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments})
+            }
         };
         if namespace["type"] == "namespace" {
             item["namespace"] = namespace["name"].clone();
@@ -79,13 +87,20 @@ fn responses(request: &Request, text: &str, calls: &[Call], ending: Ending) -> V
         events.push(done(item));
     }
     let tokens = request.bytes / 4;
-    let mut response =
-        json!({"id": "r", "usage": {"input_tokens": tokens, "output_tokens": 5, "total_tokens": tokens + 5}});
+    let mut response = json!({"id": "r", "usage": {"input_tokens": tokens, "output_tokens": 5, "total_tokens": tokens + 5}});
     if ending != Ending::Complete {
-        response["incomplete_details"]["reason"] =
-            if ending == Ending::CutOff { "max_output_tokens" } else { "content_filter" }.into();
+        response["incomplete_details"]["reason"] = if ending == Ending::CutOff {
+            "max_output_tokens"
+        } else {
+            "content_filter"
+        }
+        .into();
     }
-    let kind = if ending == Ending::Complete { "response.completed" } else { "response.incomplete" };
+    let kind = if ending == Ending::Complete {
+        "response.completed"
+    } else {
+        "response.incomplete"
+    };
     events.push(json!({"type": kind, "response": response}));
     events
 }

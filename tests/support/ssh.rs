@@ -22,23 +22,33 @@ pub enum Link {
 pub struct Ssh(Arc<Mutex<(Link, Vec<TcpStream>)>>);
 
 fn server_program() -> Option<PathBuf> {
-    super::find_program("sshd").or(Some("/usr/sbin/sshd".into())).filter(|path| path.is_file())
+    super::find_program("sshd")
+        .or(Some("/usr/sbin/sshd".into()))
+        .filter(|path| path.is_file())
 }
 
 impl Ssh {
     /// Makes the environment `box`, whose home is `../far` and whose workspace is `../far/project`.
     pub fn start(world: &World) -> Option<Self> {
         let is_possible = server_program().is_some() && super::find_program("ssh").is_some();
-        let program = super::can_run(is_possible, "OpenSSH is not installed").then(server_program)??;
+        let program =
+            super::can_run(is_possible, "OpenSSH is not installed").then(server_program)??;
         world.shell("mkdir -p ../far/project ../keys; cd ../keys; for key in host user; do ssh-keygen -q -t ed25519 -N '' -f $key; done");
-        let (keys, far, outside) = (world.name("../keys"), world.name("../far"), world.name("../outside"));
+        let (keys, far, outside) = (
+            world.name("../keys"),
+            world.name("../far"),
+            world.name("../outside"),
+        );
         let settings = format!(
             "HostKey {keys}/host\nAuthorizedKeysFile {keys}/user.pub\nStrictModes no\nUsePAM no\nPermitUserRC no\nSetEnv HOME={far} OUTSIDE={outside} SIDE=far\n"
         );
         world.write("../keys/config", settings);
         let (listener, ssh) = (TcpListener::bind("127.0.0.1:0").unwrap(), Self::default());
         let port = listener.local_addr().unwrap().port();
-        world.write("../keys/known", format!("[127.0.0.1]:{port} {}", world.read("../keys/host.pub")));
+        world.write(
+            "../keys/known",
+            format!("[127.0.0.1]:{port} {}", world.read("../keys/host.pub")),
+        );
         let command = format!(
             "ssh -F none -o BatchMode=yes -o IdentitiesOnly=yes -o UserKnownHostsFile={keys}/known -i {keys}/user -p {port} 127.0.0.1"
         );
@@ -48,7 +58,11 @@ impl Ssh {
         ));
         let state = Arc::clone(&ssh.0);
         std::thread::spawn(move || {
-            for stream in listener.incoming().flatten().filter(|_| state.lock().unwrap().0 != Link::Down) {
+            for stream in listener
+                .incoming()
+                .flatten()
+                .filter(|_| state.lock().unwrap().0 != Link::Down)
+            {
                 let mut server = Command::new(&program);
                 let mut server = server
                     .args(["-i", "-e", "-f", &format!("{keys}/config")])
@@ -67,7 +81,9 @@ impl Ssh {
                 std::thread::spawn(move || copy(&mut incoming, &mut input, || true));
                 let state = Arc::clone(&state);
                 std::thread::spawn(move || {
-                    copy(&mut output, &mut &stream, || state.lock().unwrap().0 != Link::Deaf);
+                    copy(&mut output, &mut &stream, || {
+                        state.lock().unwrap().0 != Link::Deaf
+                    });
                     drop(output);
                     let _ = stream.shutdown(Shutdown::Both);
                     server.wait()
@@ -82,7 +98,10 @@ impl Ssh {
         let mut state = self.0.lock().unwrap();
         state.0 = link;
         if link != Link::Deaf {
-            state.1.drain(..).for_each(|stream| _ = stream.shutdown(Shutdown::Both));
+            state
+                .1
+                .drain(..)
+                .for_each(|stream| _ = stream.shutdown(Shutdown::Both));
         }
     }
 }

@@ -40,14 +40,25 @@ impl Tty {
 
     /// Each of `replies` is a query, and what this terminal says to it.
     #[allow(unsafe_code)]
-    pub fn answering(mut command: Command, rows: u16, cols: u16, replies: &'static [(&str, &str)]) -> Self {
+    pub fn answering(
+        mut command: Command,
+        rows: u16,
+        cols: u16,
+        replies: &'static [(&str, &str)],
+    ) -> Self {
         let master = File::from(
-            rustix::pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap(),
+            rustix::pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)
+                .unwrap(),
         );
         rustix::pty::unlockpt(&master).unwrap();
         rustix::termios::tcsetwinsize(
             &master,
-            Winsize { ws_row: rows, ws_col: cols, ws_xpixel: 0, ws_ypixel: 0 },
+            Winsize {
+                ws_row: rows,
+                ws_col: cols,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
         )
         .unwrap();
         // Otherwise a Ctrl+C just after a program's last write makes the kernel drop what it wrote.
@@ -57,11 +68,19 @@ impl Tty {
         let name = rustix::pty::ptsname(&master, Vec::new()).unwrap();
         let slave = || {
             File::from(
-                rustix::fs::open(&name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())
-                    .unwrap(),
+                rustix::fs::open(
+                    &name,
+                    OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
+                    Mode::empty(),
+                )
+                .unwrap(),
             )
         };
-        command.stdin(slave()).stdout(slave()).stderr(slave()).env("GPG_TTY", name.to_str().unwrap());
+        command
+            .stdin(slave())
+            .stdout(slave())
+            .stderr(slave())
+            .env("GPG_TTY", name.to_str().unwrap());
         // SAFETY: both calls are async-signal-safe and allocate nothing.
         unsafe {
             command.pre_exec(|| {
@@ -75,17 +94,19 @@ impl Tty {
             bytes: Vec::new(),
             is_hung_up: false,
         };
-        let (shared, mut reader) =
-            (Arc::new((Mutex::new(seen), Condvar::new())), master.try_clone().unwrap());
+        let (shared, mut reader) = (
+            Arc::new((Mutex::new(seen), Condvar::new())),
+            master.try_clone().unwrap(),
+        );
         let fed = Arc::clone(&shared);
         std::thread::spawn(move || {
             let mut chunk = [0; 65536];
             while !fed.0.lock().unwrap().is_hung_up
                 && let Ok(count @ 1..) = reader.read(&mut chunk)
             {
-                let asked = replies
-                    .iter()
-                    .filter(|(query, _)| memchr::memmem::find(&chunk[..count], query.as_bytes()).is_some());
+                let asked = replies.iter().filter(|(query, _)| {
+                    memchr::memmem::find(&chunk[..count], query.as_bytes()).is_some()
+                });
                 asked.for_each(|(_, reply)| _ = reader.write_all(reply.as_bytes()));
                 let mut seen = fed.0.lock().unwrap();
                 seen.parser.process(&chunk[..count]);
@@ -93,26 +114,42 @@ impl Tty {
                 fed.1.notify_all();
             }
         });
-        Self { child, master: Some(master), shared }
+        Self {
+            child,
+            master: Some(master),
+            shared,
+        }
     }
 
     pub fn send(&self, keys: impl AsRef<[u8]>) {
-        self.master.as_ref().unwrap().write_all(keys.as_ref()).unwrap();
+        self.master
+            .as_ref()
+            .unwrap()
+            .write_all(keys.as_ref())
+            .unwrap();
     }
 
     /// Types into the composer and presses Enter.
     #[track_caller]
     pub fn enter(&self, line: &str) {
         self.send(line);
-        let end: String = line.chars().skip(line.chars().count().saturating_sub(6)).collect();
+        let end: String = line
+            .chars()
+            .skip(line.chars().count().saturating_sub(6))
+            .collect();
         let is_in_composer = |seen: &Seen| {
-            let (screen, (row, column)) = (seen.parser.screen(), seen.parser.screen().cursor_position());
+            let (screen, (row, column)) =
+                (seen.parser.screen(), seen.parser.screen().cursor_position());
             let typed = screen.contents_between(row, 2, row, column);
-            !screen.hide_cursor() && !typed.is_empty() && (typed.ends_with(&end) || end.ends_with(&typed))
+            !screen.hide_cursor()
+                && !typed.is_empty()
+                && (typed.ends_with(&end) || end.ends_with(&typed))
         };
         self.wait_until("the line in the composer", is_in_composer);
         self.send("\r");
-        self.wait_until("the line to leave the composer", |seen| !is_in_composer(seen));
+        self.wait_until("the line to leave the composer", |seen| {
+            !is_in_composer(seen)
+        });
     }
 
     /// Waits for a card to be armed, gives its text, and answers it.
@@ -122,7 +159,12 @@ impl Tty {
         // Less the title, whose count changes as other cards come.
         let body = |screen: &str| {
             let (_, below_title) = screen.rsplit_once("╭ Approval")?.1.split_once('\n')?;
-            Some(below_title.split_once("ready for your answer")?.0.to_owned())
+            Some(
+                below_title
+                    .split_once("ready for your answer")?
+                    .0
+                    .to_owned(),
+            )
         };
         self.send(key);
         self.wait_until("the card to go", |seen| body(&seen.text()) != body(&card));
@@ -167,7 +209,9 @@ impl Tty {
 
     #[track_caller]
     pub fn wait_for_absence(&self, text: &str) -> String {
-        self.wait_until(&format!("the end of {text:?}"), |seen| !seen.text().contains(text))
+        self.wait_until(&format!("the end of {text:?}"), |seen| {
+            !seen.text().contains(text)
+        })
     }
 
     #[track_caller]
@@ -177,18 +221,37 @@ impl Tty {
 
     #[track_caller]
     pub fn wait_for_bytes_after(&self, start: usize, bytes: &str) {
-        let is_missing =
-            |seen: &mut Seen| memchr::memmem::find(&seen.bytes[start..], bytes.as_bytes()).is_none();
-        let waited =
-            self.shared.1.wait_timeout_while(self.shared.0.lock().unwrap(), PATIENCE, is_missing).unwrap().1;
-        assert!(!waited.timed_out(), "never got {bytes:?}, with:\n{}", self.screen());
+        let is_missing = |seen: &mut Seen| {
+            memchr::memmem::find(&seen.bytes[start..], bytes.as_bytes()).is_none()
+        };
+        let waited = self
+            .shared
+            .1
+            .wait_timeout_while(self.shared.0.lock().unwrap(), PATIENCE, is_missing)
+            .unwrap()
+            .1;
+        assert!(
+            !waited.timed_out(),
+            "never got {bytes:?}, with:\n{}",
+            self.screen()
+        );
     }
 
     pub fn resize(&self, rows: u16, cols: u16) {
-        self.shared.0.lock().unwrap().parser.set_size(positive(rows), positive(cols));
+        self.shared
+            .0
+            .lock()
+            .unwrap()
+            .parser
+            .set_size(positive(rows), positive(cols));
         rustix::termios::tcsetwinsize(
             self.master.as_ref().unwrap(),
-            Winsize { ws_row: rows, ws_col: cols, ws_xpixel: 0, ws_ypixel: 0 },
+            Winsize {
+                ws_row: rows,
+                ws_col: cols,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
         )
         .unwrap();
     }
@@ -212,8 +275,9 @@ impl Tty {
     #[track_caller]
     pub fn assert_restored(&self) {
         self.wait_until("the terminal as it was found", |seen| {
-            let (screen, count) =
-                (seen.parser.screen(), |code: &str| memchr::memmem::find_iter(&seen.bytes, code).count());
+            let (screen, count) = (seen.parser.screen(), |code: &str| {
+                memchr::memmem::find_iter(&seen.bytes, code).count()
+            });
             let has_mouse = screen.mouse_protocol_mode() != vt100::MouseProtocolMode::None;
             !(screen.alternate_screen()
                 || screen.hide_cursor()
@@ -257,7 +321,10 @@ impl Drop for Tty {
         if std::thread::panicking()
             && let Ok(seen) = self.shared.0.lock()
         {
-            eprintln!("A terminal of this test showed:\n{}", seen.text().trim_end());
+            eprintln!(
+                "A terminal of this test showed:\n{}",
+                seen.text().trim_end()
+            );
         }
         let _ = self.child.kill();
         let _ = self.child.wait();

@@ -55,7 +55,11 @@ impl Confinement {
 
     fn settings(self) -> String {
         let (confinement, witness) = (
-            if self.has_namespaces() { "namespaces" } else { "landlock" },
+            if self.has_namespaces() {
+                "namespaces"
+            } else {
+                "landlock"
+            },
             if self.is_witnessed() { "auto" } else { "off" },
         );
         format!("[sandbox]\nconfinement = \"{confinement}\"\nwitness = \"{witness}\"")
@@ -95,10 +99,18 @@ pub fn binary() -> PathBuf {
 impl World {
     pub fn unconfined() -> Self {
         // Not in /tmp, all of which a sandboxed command may write.
-        let folder = tempfile::Builder::new().prefix("pt").tempdir_in("/var/tmp").unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("pt")
+            .tempdir_in("/var/tmp")
+            .unwrap();
         let (root, model) = (folder.path().canonicalize().unwrap(), Model::start());
-        ["home", "work", "outside", "perch"].iter().for_each(|name| fs::create_dir(root.join(name)).unwrap());
-        let path = format!("/usr/bin:/bin:{}", std::env::var("PATH").unwrap_or_default());
+        ["home", "work", "outside", "perch"]
+            .iter()
+            .for_each(|name| fs::create_dir(root.join(name)).unwrap());
+        let path = format!(
+            "/usr/bin:/bin:{}",
+            std::env::var("PATH").unwrap_or_default()
+        );
         let env = [
             ("PATH", &*path),
             ("SHELL", "/bin/bash"),
@@ -106,13 +118,24 @@ impl World {
             ("LANG", "C.UTF-8"),
             ("MOCK_KEY", KEY),
         ];
-        let mut env: Vec<(String, String)> =
-            env.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        let mut env: Vec<(String, String)> = env
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .into();
         env.extend(
-            [("HOME", "home"), ("PERCH_HOME", "perch"), ("OUTSIDE", "outside")]
-                .map(|(name, folder)| (name.to_owned(), root.join(folder).display().to_string())),
+            [
+                ("HOME", "home"),
+                ("PERCH_HOME", "perch"),
+                ("OUTSIDE", "outside"),
+            ]
+            .map(|(name, folder)| (name.to_owned(), root.join(folder).display().to_string())),
         );
-        let world = Self { root, model, env: env.into(), settings: RefCell::default(), _folder: folder };
+        let world = Self {
+            root,
+            model,
+            env: env.into(),
+            settings: RefCell::default(),
+            _folder: folder,
+        };
         world.set(&format!(
             "provider = \"mock\"\nmodel = \"mock-model\"\nsandbox_mode = \"danger-full-access\"\n[providers.mock]\nbase_url = \"http://127.0.0.1:{}/v1\"\nenv_key = \"MOCK_KEY\"",
             world.model.port
@@ -127,7 +150,10 @@ impl World {
         )
         .then(|| {
             let world = Self::unconfined();
-            world.set(&format!("sandbox_mode = \"workspace-write\"\n{}", confinement.settings()));
+            world.set(&format!(
+                "sandbox_mode = \"workspace-write\"\n{}",
+                confinement.settings()
+            ));
             world
         })
     }
@@ -137,7 +163,9 @@ impl World {
         fn merge(into: &mut toml::Table, from: toml::Table) {
             for (key, value) in from {
                 match (into.get_mut(&key), value) {
-                    (Some(toml::Value::Table(inner)), toml::Value::Table(value)) => merge(inner, value),
+                    (Some(toml::Value::Table(inner)), toml::Value::Table(value)) => {
+                        merge(inner, value)
+                    }
                     (_, value) => _ = into.insert(key, value),
                 }
             }
@@ -147,12 +175,17 @@ impl World {
     }
 
     pub fn set_env(&self, name: &str, value: impl ToString) {
-        self.env.borrow_mut().push((name.to_owned(), value.to_string()));
+        self.env
+            .borrow_mut()
+            .push((name.to_owned(), value.to_string()));
     }
 
     /// Names start at the workspace.
     pub fn path(&self, name: &str) -> PathBuf {
-        name.strip_prefix("../").map_or(self.root.join("work").join(name), |rest| self.root.join(rest))
+        name.strip_prefix("../")
+            .map_or(self.root.join("work").join(name), |rest| {
+                self.root.join(rest)
+            })
     }
 
     pub fn name(&self, name: &str) -> String {
@@ -167,7 +200,9 @@ impl World {
     pub fn write_program(&self, name: &str, contents: &str) {
         // Through a child, so that no thread of this process can fork while the file is open for writing.
         self.write(&format!("{name}.source"), contents);
-        self.shell(&format!("cp '{name}.source' '{name}' && rm '{name}.source'"));
+        self.shell(&format!(
+            "cp '{name}.source' '{name}' && rm '{name}.source'"
+        ));
         fs::set_permissions(self.path(name), PermissionsExt::from_mode(0o755)).unwrap();
     }
 
@@ -178,7 +213,9 @@ impl World {
 
     #[track_caller]
     pub fn wait_for_file(&self, name: &str, part: &str) {
-        until(&format!("{part:?} in {name}"), || self.path(name).exists() && self.read(name).contains(part));
+        until(&format!("{part:?} in {name}"), || {
+            self.path(name).exists() && self.read(name).contains(part)
+        });
     }
 
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
@@ -257,7 +294,10 @@ impl World {
     }
 
     pub fn states(&self) -> Vec<String> {
-        self.sessions().iter().map(|session| session["state"].as_str().unwrap().to_owned()).collect()
+        self.sessions()
+            .iter()
+            .map(|session| session["state"].as_str().unwrap().to_owned())
+            .collect()
     }
 
     pub fn conversation(&self) -> String {
@@ -269,7 +309,8 @@ impl World {
 
     /// The latest conversation's stored events of one type.
     pub fn events(&self, kind: &str) -> Vec<Value> {
-        self.run(&["export", "--format", "jsonl", &self.conversation()]).events(kind)
+        self.run(&["export", "--format", "jsonl", &self.conversation()])
+            .events(kind)
     }
 
     /// This world's processes with that name, or `*`: those whose arguments, environment or files name its folder.
@@ -287,11 +328,19 @@ impl World {
             fs::read(folder.join("environ")).is_ok_and(|bytes| names_root(&bytes))
                 || files.any(|file| names_root(file.as_os_str().as_encoded_bytes()))
         };
-        let all = Path::new("/proc").read_dir().unwrap().flatten().filter_map(|entry| {
-            Some((Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?, entry.path()))
-        });
+        let all = Path::new("/proc")
+            .read_dir()
+            .unwrap()
+            .flatten()
+            .filter_map(|entry| {
+                Some((
+                    Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?,
+                    entry.path(),
+                ))
+            });
         all.filter(|(_, folder)| {
-            fs::read_to_string(folder.join("comm")).is_ok_and(|comm| comm.trim_end() == name || name == "*")
+            fs::read_to_string(folder.join("comm"))
+                .is_ok_and(|comm| comm.trim_end() == name || name == "*")
                 && is_ours(folder)
         })
         .map(|(pid, _)| pid)
@@ -300,15 +349,22 @@ impl World {
 
     #[track_caller]
     pub fn kill(&self, name: &str) {
-        let pids = eventually(name, || Some(self.processes(name)).filter(|pids| !pids.is_empty()));
-        pids.iter().for_each(|pid| _ = rustix::process::kill_process(*pid, Signal::KILL));
-        until("its end", || self.processes(name).iter().all(|pid| !pids.contains(pid)));
+        let pids = eventually(name, || {
+            Some(self.processes(name)).filter(|pids| !pids.is_empty())
+        });
+        pids.iter()
+            .for_each(|pid| _ = rustix::process::kill_process(*pid, Signal::KILL));
+        until("its end", || {
+            self.processes(name).iter().all(|pid| !pids.contains(pid))
+        });
     }
 
     /// All that perch has stored or logged, as text.
     pub fn all_state(&self) -> String {
-        let files =
-            ignore::WalkBuilder::new(self.path("../perch/state")).standard_filters(false).build().flatten();
+        let files = ignore::WalkBuilder::new(self.path("../perch/state"))
+            .standard_filters(false)
+            .build()
+            .flatten();
         files
             .filter_map(|entry| fs::read(entry.path()).ok())
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
@@ -323,7 +379,10 @@ impl Drop for World {
         let has_gone = || {
             let stopped = ["perch", "exe", "perch-host", "exe", "perch-keeper"].map(|name| {
                 let pids = self.processes(name);
-                for (pid, signal) in pids.iter().flat_map(|pid| [(pid, Signal::TERM), (pid, Signal::CONT)]) {
+                for (pid, signal) in pids
+                    .iter()
+                    .flat_map(|pid| [(pid, Signal::TERM), (pid, Signal::CONT)])
+                {
                     let _ = rustix::process::kill_process(*pid, signal);
                 }
                 pids.len()
@@ -333,7 +392,10 @@ impl Drop for World {
         let started = std::time::Instant::now();
         while !has_gone() {
             if started.elapsed() > super::PATIENCE {
-                assert!(std::thread::panicking(), "a process of perch was left behind");
+                assert!(
+                    std::thread::panicking(),
+                    "a process of perch was left behind"
+                );
                 break;
             }
             std::thread::sleep(std::time::Duration::from_millis(10));
@@ -378,7 +440,9 @@ impl Running {
 
     #[track_caller]
     pub fn finish(mut self) -> Ran {
-        let code = eventually("the command's exit", || self.child.try_wait().unwrap()).code().unwrap_or(-1);
+        let code = eventually("the command's exit", || self.child.try_wait().unwrap())
+            .code()
+            .unwrap_or(-1);
         Ran {
             code,
             stdout: self.stdout(),

@@ -22,18 +22,23 @@ impl Api for Chat {
     }
 
     fn body(&self, prompt: &Prompt, target: &Target) -> Value {
-        let mut body =
-            json!({"model": target.model.name, "stream": true, "stream_options": {"include_usage": true}});
+        let mut body = json!({"model": target.model.name, "stream": true, "stream_options": {"include_usage": true}});
         if let Some(limit) = target.output_limit {
-            body[if target.vendor == Vendor::OpenAi { "max_completion_tokens" } else { "max_tokens" }] =
-                limit.into();
+            body[if target.vendor == Vendor::OpenAi {
+                "max_completion_tokens"
+            } else {
+                "max_tokens"
+            }] = limit.into();
         }
         ask_for_thinking(&mut body, target);
         if target.vendor == Vendor::OpenRouter {
             // Keeps the conversation on the server that holds its cache.
             body["session_id"] = prompt.cache_key.into();
             // Claude caches only when asked, and a router may choose Claude.
-            if ["claude", "openrouter/"].iter().any(|part| target.model.name.contains(part)) {
+            if ["claude", "openrouter/"]
+                .iter()
+                .any(|part| target.model.name.contains(part))
+            {
                 body["cache_control"] = json!({"type": "ephemeral"});
             }
         }
@@ -42,8 +47,11 @@ impl Api for Chat {
                 json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
         }
         if !prompt.tools.is_empty() {
-            body["tools"] =
-                prompt.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
+            body["tools"] = prompt
+                .tools
+                .iter()
+                .map(|tool| json!({"type": "function", "function": tool}))
+                .collect();
         }
         body["messages"] = messages(prompt, target).into();
         body
@@ -73,7 +81,11 @@ fn ask_for_thinking(body: &mut Value, target: &Target) {
 }
 
 fn messages(prompt: &Prompt, target: &Target) -> Vec<Value> {
-    let ids = if target.has(Habit::ShortIds) { IdRule::NineCharacters } else { IdRule::Any };
+    let ids = if target.has(Habit::ShortIds) {
+        IdRule::NineCharacters
+    } else {
+        IdRule::Any
+    };
     let mut messages = vec![json!({"role": "system", "content": prompt.system})];
     // A tool's message can't hold an image, so those follow the results as the user's.
     let mut shown: Vec<Value> = Vec::new();
@@ -85,7 +97,12 @@ fn messages(prompt: &Prompt, target: &Target) -> Vec<Value> {
             }
             Item::Assistant(reply) => {
                 push_user(&mut messages, std::mem::take(&mut shown), target);
-                messages.push(assistant(reply, replay.unwrap_or(&Value::Null), ids, target));
+                messages.push(assistant(
+                    reply,
+                    replay.unwrap_or(&Value::Null),
+                    ids,
+                    target,
+                ));
             }
             Item::Result(result) => {
                 if result.image.is_some() && shown.is_empty() {
@@ -110,8 +127,12 @@ fn push_user(messages: &mut Vec<Value>, mut parts: Vec<Value>, target: &Target) 
         [only] => only["text"].take(),
         _ => parts.into(),
     };
-    if target.has(Habit::StrictTurns) && messages.last().is_some_and(|last| last["role"] == "tool") {
-        let bridge = Reply { text: "I have the results.".to_owned(), ..Reply::default() };
+    if target.has(Habit::StrictTurns) && messages.last().is_some_and(|last| last["role"] == "tool")
+    {
+        let bridge = Reply {
+            text: "I have the results.".to_owned(),
+            ..Reply::default()
+        };
         messages.push(assistant(&bridge, &Value::Null, IdRule::Any, target));
     }
     messages.push(json!({"role": "user", "content": content}));
@@ -127,13 +148,15 @@ fn assistant(reply: &Reply, replay: &Value, ids: IdRule, target: &Target) -> Val
     for (field, value) in replay["message"].as_object().into_iter().flatten() {
         message[field] = value.clone();
     }
-    let needs_signature = target.vendor == Vendor::Gemini || target.model.name.starts_with("gemini");
+    let needs_signature =
+        target.vendor == Vendor::Gemini || target.model.name.starts_with("gemini");
     let call = |(index, call): (usize, &ToolCall)| {
         let function = json!({"name": call.sound_name(), "arguments": call.sound_arguments()});
         let mut json = json!({"id": ids.apply(&call.id), "type": "function", "function": function});
         match &replay["calls"][index] {
             Value::Null if index == 0 && needs_signature => {
-                json["extra_content"] = json!({"google": {"thought_signature": FOREIGN_CALL_SIGNATURE}});
+                json["extra_content"] =
+                    json!({"google": {"thought_signature": FOREIGN_CALL_SIGNATURE}});
             }
             Value::Null => {}
             extra => json["extra_content"] = extra.clone(),

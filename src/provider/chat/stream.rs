@@ -9,7 +9,12 @@ use crate::provider::{
     Assembler, Completion, Ending, Failure, Progress, append, arguments, list, number, text,
 };
 
-const REASONING_FIELDS: [&str; 4] = ["reasoning_content", "reasoning", "reasoning_text", "thinking"];
+const REASONING_FIELDS: [&str; 4] = [
+    "reasoning_content",
+    "reasoning",
+    "reasoning_text",
+    "thinking",
+];
 
 #[derive(Default)]
 pub struct Stream {
@@ -50,8 +55,9 @@ impl Assembler for Stream {
         } else if !event["x_groq"]["error"].is_null() {
             return Err(Failure::in_stream(&event["x_groq"]));
         }
-        if let Some(usage) =
-            [&event["usage"], &event["x_groq"]["usage"]].into_iter().find(|usage| usage.is_object())
+        if let Some(usage) = [&event["usage"], &event["x_groq"]["usage"]]
+            .into_iter()
+            .find(|usage| usage.is_object())
         {
             self.completion.usage = Some(read_usage(usage));
         }
@@ -59,12 +65,17 @@ impl Assembler for Stream {
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
         self.take_reasoning(delta, progress);
         self.take_content(delta, progress);
-        list(&delta["tool_calls"]).iter().for_each(|fragment| self.take_call(fragment));
+        list(&delta["tool_calls"])
+            .iter()
+            .for_each(|fragment| self.take_call(fragment));
         if delta["function_call"].is_object() {
             self.take_call(&json!({"function": delta["function_call"]}));
         }
         // OpenRouter passes on the model's own reason beside its rendering of it.
-        for reason in [text(&choice["finish_reason"]), text(&choice["native_finish_reason"])] {
+        for reason in [
+            text(&choice["finish_reason"]),
+            text(&choice["native_finish_reason"]),
+        ] {
             self.is_finished |= !reason.is_empty();
             self.take_reason(reason, choice)?;
         }
@@ -84,16 +95,24 @@ impl Assembler for Stream {
         {
             (reply.reasoning, reply.text) = (thought.to_owned(), answer.to_owned());
         } else if self.shape == Shape::Chunks {
-            let thinking =
-                json!({"type": "thinking", "thinking": [{"type": "text", "text": reply.reasoning}]});
-            let answer = (!reply.text.is_empty()).then(|| json!({"type": "text", "text": reply.text}));
-            self.kept.insert("content".to_owned(), std::iter::once(thinking).chain(answer).collect());
+            let thinking = json!({"type": "thinking", "thinking": [{"type": "text", "text": reply.reasoning}]});
+            let answer =
+                (!reply.text.is_empty()).then(|| json!({"type": "text", "text": reply.text}));
+            self.kept.insert(
+                "content".to_owned(),
+                std::iter::once(thinking).chain(answer).collect(),
+            );
         } else if self.thoughts.were_in_think_tags() {
             let whole = format!("<think>{}</think>\n\n{}", reply.reasoning, reply.text);
             self.kept.insert("content".to_owned(), whole.into());
         }
-        self.calls.retain(|call| !call.name.is_empty() || !call.arguments.is_empty());
-        let extras: Vec<Value> = self.calls.iter_mut().map(|call| call.extra.take()).collect();
+        self.calls
+            .retain(|call| !call.name.is_empty() || !call.arguments.is_empty());
+        let extras: Vec<Value> = self
+            .calls
+            .iter_mut()
+            .map(|call| call.extra.take())
+            .collect();
         let has_replay = !self.kept.is_empty() || extras.iter().any(|extra| !extra.is_null());
         let calls = self.calls.into_iter().map(|call| ToolCall {
             id: CallId(call.id),
@@ -101,7 +120,10 @@ impl Assembler for Stream {
             arguments: call.arguments,
         });
         reply.calls = calls.collect();
-        (self.completion, has_replay.then(|| json!({"message": self.kept, "calls": extras})))
+        (
+            self.completion,
+            has_replay.then(|| json!({"message": self.kept, "calls": extras})),
+        )
     }
 }
 
@@ -112,7 +134,8 @@ fn read_usage(usage: &Value) -> Usage {
     let beyond_input = number(&usage["total_tokens"]).saturating_sub(input_tokens);
     Usage {
         input_tokens,
-        cached_tokens: number(&details["cached_tokens"]).max(number(&usage["prompt_cache_hit_tokens"])),
+        cached_tokens: number(&details["cached_tokens"])
+            .max(number(&usage["prompt_cache_hit_tokens"])),
         cache_write_tokens: number(&details["cache_write_tokens"])
             .max(number(&usage["cache_creation_input_tokens"])),
         output_tokens: number(&usage["completion_tokens"]).max(beyond_input),
@@ -142,14 +165,21 @@ impl Stream {
         let details = list(&delta["reasoning_details"]);
         details.iter().for_each(|detail| self.take_detail(detail));
         // Some servers send the same words in two of these places.
-        let words = match REASONING_FIELDS.into_iter().find(|field| !text(&delta[field]).is_empty()) {
+        let words = match REASONING_FIELDS
+            .into_iter()
+            .find(|field| !text(&delta[field]).is_empty())
+        {
             Some(field) => {
-                append(self.kept.entry(field).or_insert(Value::Null), text(&delta[field]));
+                append(
+                    self.kept.entry(field).or_insert(Value::Null),
+                    text(&delta[field]),
+                );
                 text(&delta[field]).to_owned()
             }
-            None => {
-                details.iter().flat_map(|detail| [text(&detail["text"]), text(&detail["summary"])]).collect()
-            }
+            None => details
+                .iter()
+                .flat_map(|detail| [text(&detail["text"]), text(&detail["summary"])])
+                .collect(),
         };
         self.emit([Part::Thought(words)], progress);
     }
@@ -159,13 +189,21 @@ impl Stream {
         let mut parts = Vec::new();
         if extra["google"]["thought"] == true {
             self.shape = Shape::Flagged;
-            parts.push(Part::Thought(text(content).replace("<thought>", "").replace("</thought>", "")));
+            parts.push(Part::Thought(
+                text(content)
+                    .replace("<thought>", "")
+                    .replace("</thought>", ""),
+            ));
         } else {
             if !extra.is_null() {
                 self.kept.insert("extra_content".to_owned(), extra.clone());
             }
-            let is_after_thought = self.shape == Shape::Flagged && self.completion.reply.text.is_empty();
-            let closed = text(content).trim_start().strip_prefix("</thought>").filter(|_| is_after_thought);
+            let is_after_thought =
+                self.shape == Shape::Flagged && self.completion.reply.text.is_empty();
+            let closed = text(content)
+                .trim_start()
+                .strip_prefix("</thought>")
+                .filter(|_| is_after_thought);
             parts = self.thoughts.push(closed.unwrap_or(text(content)));
         }
         for chunk in list(content) {
@@ -184,8 +222,12 @@ impl Stream {
             "text" => self.thoughts.push(text(&chunk["text"])),
             "thinking" => {
                 self.shape = Shape::Chunks;
-                let inner = list(&chunk["thinking"]).iter().map(|piece| text(&piece["text"]));
-                vec![Part::Thought(inner.chain([text(&chunk["thinking"])]).collect())]
+                let inner = list(&chunk["thinking"])
+                    .iter()
+                    .map(|piece| text(&piece["text"]));
+                vec![Part::Thought(
+                    inner.chain([text(&chunk["thinking"])]).collect(),
+                )]
             }
             kind => vec![not_shown(kind)],
         }
@@ -193,14 +235,22 @@ impl Stream {
 
     fn take_reason(&mut self, reason: &str, choice: &Value) -> Result<(), Failure> {
         // Gemini adds a detail after a colon.
-        match reason.split(':').next().unwrap_or_default().to_lowercase().as_str() {
+        match reason
+            .split(':')
+            .next()
+            .unwrap_or_default()
+            .to_lowercase()
+            .as_str()
+        {
             "error" => return Err(Failure::in_stream(choice)),
             "abort"
             | "aborted"
             | "insufficient_system_resource"
             | "function_call_filter"
             | "malformed_function_call" => {
-                return Err(Failure::passing(format!("the server gave up on the reply ({reason})")));
+                return Err(Failure::passing(format!(
+                    "the server gave up on the reply ({reason})"
+                )));
             }
             "content_filter" | "refusal" | "safety" | "recitation" | "prohibited_content" => {
                 self.completion.ending = Ending::Refused(reason.to_owned())
@@ -217,24 +267,39 @@ impl Stream {
 
     /// A new id always starts a new call, since not every server counts them.
     fn take_call(&mut self, fragment: &Value) {
-        let (index, id, name) =
-            (fragment["index"].as_u64(), text(&fragment["id"]), text(&fragment["function"]["name"]));
+        let (index, id, name) = (
+            fragment["index"].as_u64(),
+            text(&fragment["id"]),
+            text(&fragment["function"]["name"]),
+        );
         let more = arguments(&fragment["function"]["arguments"]);
         let continues = |call: &PartialCall| {
-            let is_whole = || serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok();
+            let is_whole =
+                || serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok();
             let starts_another =
                 !name.is_empty() && !call.name.is_empty() && more.starts_with('{') && is_whole();
             let has_same_index = index.is_none() || call.index.is_none() || call.index == index;
-            has_same_index && (id.is_empty() || call.id.is_empty() || call.id == id) && !starts_another
+            has_same_index
+                && (id.is_empty() || call.id.is_empty() || call.id == id)
+                && !starts_another
         };
-        let latest_at_index = self.calls.iter().rposition(|call| call.index == index || index.is_none());
-        let same_id = self.calls.iter().rposition(|call| !id.is_empty() && call.id == id);
+        let latest_at_index = self
+            .calls
+            .iter()
+            .rposition(|call| call.index == index || index.is_none());
+        let same_id = self
+            .calls
+            .iter()
+            .rposition(|call| !id.is_empty() && call.id == id);
         let position = [same_id, latest_at_index]
             .into_iter()
             .flatten()
             .find(|position| continues(&self.calls[*position]))
             .unwrap_or_else(|| {
-                self.calls.push(PartialCall { index, ..PartialCall::default() });
+                self.calls.push(PartialCall {
+                    index,
+                    ..PartialCall::default()
+                });
                 self.calls.len() - 1
             });
         let call = &mut self.calls[position];
@@ -251,16 +316,24 @@ impl Stream {
 
     /// OpenRouter streams each block of reasoning in pieces, and wants it back whole.
     fn take_detail(&mut self, detail: &Value) {
-        let (Value::Array(details), Some(fields)) =
-            (self.kept.entry("reasoning_details").or_insert(json!([])), detail.as_object())
-        else {
+        let (Value::Array(details), Some(fields)) = (
+            self.kept.entry("reasoning_details").or_insert(json!([])),
+            detail.as_object(),
+        ) else {
             return;
         };
         let is_piece = |last: &&mut Value| {
-            last["type"] == detail["type"] && last["index"] == detail["index"] && detail["data"].is_null()
+            last["type"] == detail["type"]
+                && last["index"] == detail["index"]
+                && detail["data"].is_null()
         };
-        let Some(last) = details.last_mut().filter(is_piece) else { return details.push(detail.clone()) };
-        for (field, value) in fields.iter().filter(|(_, value)| !value.is_null() && *value != "") {
+        let Some(last) = details.last_mut().filter(is_piece) else {
+            return details.push(detail.clone());
+        };
+        for (field, value) in fields
+            .iter()
+            .filter(|(_, value)| !value.is_null() && *value != "")
+        {
             if ["text", "summary"].contains(&field.as_str()) {
                 append(&mut last[field], text(value));
             } else {
@@ -271,7 +344,9 @@ impl Stream {
 }
 
 fn not_shown(kind: &str) -> Part {
-    Part::Answer(format!("[a part of the type {kind:?}, which perch can't show]"))
+    Part::Answer(format!(
+        "[a part of the type {kind:?}, which perch can't show]"
+    ))
 }
 
 #[cfg(test)]
@@ -281,7 +356,12 @@ mod tests {
     fn calls(fragments: Value) -> Vec<String> {
         let mut stream = Box::<Stream>::default();
         for fragment in list(&fragments) {
-            stream.take(&json!({"choices": [{"delta": {"tool_calls": [fragment]}}]}), &mut |_| {}).unwrap();
+            stream
+                .take(
+                    &json!({"choices": [{"delta": {"tool_calls": [fragment]}}]}),
+                    &mut |_| {},
+                )
+                .unwrap();
         }
         stream
             .finish()
@@ -315,6 +395,12 @@ mod tests {
             part(Some(1), "b", "g", "}")
         ]);
         assert_eq!(calls(interleaved), ["a f {\"x\":1}", "b g {}"]);
-        assert_eq!(calls(json!([part(None, "", "f", "{}"), part(None, "", "f", "{}")])), [" f {}", " f {}"]);
+        assert_eq!(
+            calls(json!([
+                part(None, "", "f", "{}"),
+                part(None, "", "f", "{}")
+            ])),
+            [" f {}", " f {}"]
+        );
     }
 }

@@ -3,8 +3,12 @@
 use std::mem::take;
 
 const THINK: (&str, &str) = ("<think>", "</think>");
-const TAGS: [(&str, &str); 4] =
-    [THINK, ("<thought>", "</thought>"), ("<thinking>", "</thinking>"), ("[THINK]", "[/THINK]")];
+const TAGS: [(&str, &str); 4] = [
+    THINK,
+    ("<thought>", "</thought>"),
+    ("<thinking>", "</thinking>"),
+    ("[THINK]", "[/THINK]"),
+];
 /// More blank space than this is an answer, whatever follows it.
 const MAX_HELD_BYTES: usize = 256;
 
@@ -47,8 +51,8 @@ impl Thoughts {
                         (self.held, self.place) = (rest.to_owned(), Place::BeforeAnswer);
                     }
                     None => {
-                        let begun =
-                            (1..closing.len()).rfind(|length| self.held.ends_with(&closing[..*length]));
+                        let begun = (1..closing.len())
+                            .rfind(|length| self.held.ends_with(&closing[..*length]));
                         let sure = self.held.len() - begun.unwrap_or(0);
                         break parts.push(Part::Thought(self.held.drain(..sure).collect()));
                     }
@@ -56,11 +60,13 @@ impl Thoughts {
                 Place::BeforeAnswer => {
                     let start = self.held.trim_start();
                     let may_be_tag = TAGS.iter().any(|(opening, _)| opening.starts_with(start));
-                    if let Some((opening, closing)) =
-                        TAGS.into_iter().find(|(opening, _)| start.starts_with(opening))
+                    if let Some((opening, closing)) = TAGS
+                        .into_iter()
+                        .find(|(opening, _)| start.starts_with(opening))
                     {
                         self.held = start[opening.len()..].to_owned();
-                        (self.place, self.tags) = (Place::Inside { closing }, Some((opening, closing)));
+                        (self.place, self.tags) =
+                            (Place::Inside { closing }, Some((opening, closing)));
                     } else if may_be_tag && self.held.len() < MAX_HELD_BYTES {
                         break;
                     } else {
@@ -108,7 +114,11 @@ mod tests {
     #[test]
     fn thought_and_answer_are_the_same_however_the_text_is_split() {
         let table = [
-            ("\n<think>hm < é</think>\n\nFour <think>", "hm < é", "Four <think>"),
+            (
+                "\n<think>hm < é</think>\n\nFour <think>",
+                "hm < é",
+                "Four <think>",
+            ),
             ("<thought>a</thought><thought>b</thought>c", "ab", "c"),
             ("  <thin is a tag", "", "  <thin is a tag"),
             ("<", "", "<"),
@@ -117,8 +127,10 @@ mod tests {
         for (text, thought, answer) in table {
             for size in 1..text.len() + 1 {
                 let (mut thoughts, chars) = (Thoughts::default(), text.chars().collect::<Vec<_>>());
-                let mut parts: Vec<Part> =
-                    chars.chunks(size).flat_map(|piece| thoughts.push(&String::from_iter(piece))).collect();
+                let mut parts: Vec<Part> = chars
+                    .chunks(size)
+                    .flat_map(|piece| thoughts.push(&String::from_iter(piece)))
+                    .collect();
                 parts.extend(thoughts.finish());
                 let mut seen = (String::new(), String::new());
                 for part in parts {
@@ -134,7 +146,10 @@ mod tests {
 
     #[test]
     fn a_closing_tag_alone_ends_a_thought_unless_the_answer_speaks_of_it() {
-        assert_eq!(after_unopened("Hm.\n</think>\n\nFour."), Some(("Hm.", "Four.")));
+        assert_eq!(
+            after_unopened("Hm.\n</think>\n\nFour."),
+            Some(("Hm.", "Four."))
+        );
         for text in [
             "Strip `</think>` first.",
             "It ends at </think> there.",

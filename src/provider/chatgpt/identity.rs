@@ -32,8 +32,17 @@ pub fn verify(token: &str, expected: &Expected) -> Result<Identity> {
         .iter()
         .find(|key| key["kid"] == header["kid"])
         .context("its key is not published")?;
-    let key = RsaPublicKeyComponents { n: decode(text(&key["n"]))?, e: decode(text(&key["e"]))? };
-    let is_signed = key.verify(&RSA_PKCS1_2048_8192_SHA256, signed.as_bytes(), &decode(signature)?).is_ok();
+    let key = RsaPublicKeyComponents {
+        n: decode(text(&key["n"]))?,
+        e: decode(text(&key["e"]))?,
+    };
+    let is_signed = key
+        .verify(
+            &RSA_PKCS1_2048_8192_SHA256,
+            signed.as_bytes(),
+            &decode(signature)?,
+        )
+        .is_ok();
     ensure!(is_signed, "its signature is wrong");
     let claims: Value = serde_json::from_slice(&decode(claims)?)?;
     ensure!(
@@ -41,11 +50,26 @@ pub fn verify(token: &str, expected: &Expected) -> Result<Identity> {
         "another server issued it"
     );
     ensure!(
-        list(&claims["aud"]).iter().chain([&claims["aud"]]).any(|client| client == expected.audience),
+        list(&claims["aud"])
+            .iter()
+            .chain([&claims["aud"]])
+            .any(|client| client == expected.audience),
         "it is for another client"
     );
-    ensure!(claims["nonce"] == expected.nonce, "it is of another sign-in");
-    ensure!(claims["exp"].as_u64() > Some(os::now_ms() / 1000), "it has expired; check this machine's clock");
-    let subject = claims["sub"].as_str().context("it names nobody")?.to_owned();
-    Ok(Identity { subject, email: claims["email"].as_str().map(String::from) })
+    ensure!(
+        claims["nonce"] == expected.nonce,
+        "it is of another sign-in"
+    );
+    ensure!(
+        claims["exp"].as_u64() > Some(os::now_ms() / 1000),
+        "it has expired; check this machine's clock"
+    );
+    let subject = claims["sub"]
+        .as_str()
+        .context("it names nobody")?
+        .to_owned();
+    Ok(Identity {
+        subject,
+        email: claims["email"].as_str().map(String::from),
+    })
 }

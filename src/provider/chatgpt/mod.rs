@@ -78,10 +78,20 @@ struct Denied {
 impl Account {
     pub fn of(endpoint: &Endpoint) -> Result<Self> {
         let KeySource::ChatGpt(file) = &endpoint.key else {
-            bail!("[providers.{}] has a key of its own, so it does not sign in", endpoint.name)
+            bail!(
+                "[providers.{}] has a key of its own, so it does not sign in",
+                endpoint.name
+            )
         };
-        let issuer = endpoint.settings.auth_url.clone().map_or_else(|| ISSUER.parse(), |url| Ok(url.0))?;
-        Ok(Self { file: file.clone(), issuer })
+        let issuer = endpoint
+            .settings
+            .auth_url
+            .clone()
+            .map_or_else(|| ISSUER.parse(), |url| Ok(url.0))?;
+        Ok(Self {
+            file: file.clone(),
+            issuer,
+        })
     }
 
     pub fn is_signed_in(&self) -> bool {
@@ -118,7 +128,10 @@ impl Account {
             Ok(answer) => {
                 let tokens = Tokens::of(&answer)?;
                 let access = tokens.access.clone();
-                self.save(&Saved { tokens: Some(tokens), ..saved })?;
+                self.save(&Saved {
+                    tokens: Some(tokens),
+                    ..saved
+                })?;
                 Ok(access)
             }
             Err(error)
@@ -137,7 +150,10 @@ impl Account {
     pub async fn sign_out(&self) -> Result<()> {
         let _alone = self.lock().await?;
         let mut saved = self.load()?;
-        let tokens = saved.tokens.take().context("you are not signed in to ChatGPT")?;
+        let tokens = saved
+            .tokens
+            .take()
+            .context("you are not signed in to ChatGPT")?;
         self.save(&saved)?;
         let client = saved.client_id.unwrap_or_default();
         let form = [
@@ -159,18 +175,33 @@ impl Account {
             _ => client
                 .post(url)
                 .header("content-type", "application/x-www-form-urlencoded")
-                .body(url::form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish()),
+                .body(
+                    url::form_urlencoded::Serializer::new(String::new())
+                        .extend_pairs(form)
+                        .finish(),
+                ),
         };
-        let unreachable = |error| anyhow::anyhow!("can't reach {}: {}", self.issuer, root_cause(&error));
-        let response = request.timeout(PATIENCE).send().await.map_err(unreachable)?;
+        let unreachable =
+            |error| anyhow::anyhow!("can't reach {}: {}", self.issuer, root_cause(&error));
+        let response = request
+            .timeout(PATIENCE)
+            .send()
+            .await
+            .map_err(unreachable)?;
         let status = response.status();
-        let answer: Value =
-            serde_json::from_slice(&response.bytes().await.map_err(unreachable)?).unwrap_or_default();
+        let answer: Value = serde_json::from_slice(&response.bytes().await.map_err(unreachable)?)
+            .unwrap_or_default();
         if status.is_success() {
             return Ok(answer);
         }
-        let code = answer["error"].as_str().unwrap_or(text(&answer["error"]["code"]));
-        Err(Denied { status: status.as_u16(), code: one_line(code, 100) }.into())
+        let code = answer["error"]
+            .as_str()
+            .unwrap_or(text(&answer["error"]["code"]));
+        Err(Denied {
+            status: status.as_u16(),
+            code: one_line(code, 100),
+        }
+        .into())
     }
 
     async fn lock(&self) -> Result<std::fs::File> {
@@ -189,7 +220,12 @@ impl Account {
     }
 
     fn load(&self) -> Result<Saved> {
-        let failed = || format!("can't read {}; remove it, and run `perch login`", self.file.display());
+        let failed = || {
+            format!(
+                "can't read {}; remove it, and run `perch login`",
+                self.file.display()
+            )
+        };
         match std::fs::read(&self.file) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Saved::default()),
             read => serde_json::from_slice(&read.with_context(failed)?).with_context(failed),
@@ -210,7 +246,10 @@ impl Tokens {
                 .map(String::from)
                 .with_context(|| format!("the sign-in server gave no {name}"))
         };
-        let lifetime_ms = answer["expires_in"].as_u64().unwrap_or(3600).saturating_mul(1000);
+        let lifetime_ms = answer["expires_in"]
+            .as_u64()
+            .unwrap_or(3600)
+            .saturating_mul(1000);
         Ok(Self {
             access: token("access_token")?,
             refresh: token("refresh_token")?,

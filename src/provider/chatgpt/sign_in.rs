@@ -45,17 +45,30 @@ impl Attempt {
         let host_id = saved.host_id.get_or_insert_with(new_host_id).clone();
         account.save(&saved)?;
         if who == Who::AnotherAccount {
-            saved = Saved { host_id: saved.host_id, ..Saved::default() };
+            saved = Saved {
+                host_id: saved.host_id,
+                ..Saved::default()
+            };
         }
         let [state, nonce, verifier] = [16, 16, 32].map(os::random_hex);
-        let challenge =
-            URL_SAFE_NO_PAD.encode(ring::digest::digest(&ring::digest::SHA256, verifier.as_bytes()));
+        let challenge = URL_SAFE_NO_PAD.encode(ring::digest::digest(
+            &ring::digest::SHA256,
+            verifier.as_bytes(),
+        ));
         let redirect = format!("http://127.0.0.1:{port}/auth/callback");
         let mut address = account.issuer.join("api/accounts/authorize")?;
         address
             .query_pairs_mut()
-            .append_pair("client_id", saved.client_id.as_deref().unwrap_or(NEW_CLIENT))
-            .extend_pairs(saved.client_id.is_none().then_some(("agent_name_hint", "perch")))
+            .append_pair(
+                "client_id",
+                saved.client_id.as_deref().unwrap_or(NEW_CLIENT),
+            )
+            .extend_pairs(
+                saved
+                    .client_id
+                    .is_none()
+                    .then_some(("agent_name_hint", "perch")),
+            )
             .extend_pairs(saved.email.iter().map(|email| ("login_hint", email)))
             .extend_pairs(saved.lacks_consent.then_some(("prompt", "consent")))
             .append_pair("ext_agent_host_id", &host_id)
@@ -67,7 +80,15 @@ impl Attempt {
             .append_pair("nonce", &nonce)
             .append_pair("code_challenge_method", "S256")
             .append_pair("code_challenge", &challenge);
-        Ok(Self { address, account, saved, redirect, state, nonce, verifier })
+        Ok(Self {
+            address,
+            account,
+            saved,
+            redirect,
+            state,
+            nonce,
+            verifier,
+        })
     }
 
     /// The fields of an address, or of its path and query, if it is the answer to this attempt.
@@ -80,9 +101,14 @@ impl Attempt {
     /// Gives the account's name.
     pub async fn finish(mut self, answer: HashMap<String, String>) -> Result<String> {
         if let Some(error) = answer.get("error") {
-            bail!("the sign-in was not completed ({}); nothing was changed", one_line(error, 100));
+            bail!(
+                "the sign-in was not completed ({}); nothing was changed",
+                one_line(error, 100)
+            );
         }
-        let issued = answer.get("client_id").filter(|client| *client != NEW_CLIENT);
+        let issued = answer
+            .get("client_id")
+            .filter(|client| *client != NEW_CLIENT);
         let client = self
             .saved
             .client_id
@@ -94,7 +120,9 @@ impl Attempt {
             issued.is_none_or(|issued| *issued == client),
             "the answer is for another client; nothing was changed"
         );
-        let code = answer.get("code").context("the answer has no code; try again")?;
+        let code = answer
+            .get("code")
+            .context("the answer has no code; try again")?;
         let form = [
             ("grant_type", "authorization_code"),
             ("client_id", &client),
@@ -111,13 +139,18 @@ impl Attempt {
             audience: &client,
             nonce: &self.nonce,
         };
-        let identity =
-            identity::verify(text(&granted["id_token"]), &expected).context("the ID token is not valid")?;
+        let identity = identity::verify(text(&granted["id_token"]), &expected)
+            .context("the ID token is not valid")?;
         ensure!(
-            self.saved.subject.as_ref().is_none_or(|subject| *subject == identity.subject),
+            self.saved
+                .subject
+                .as_ref()
+                .is_none_or(|subject| *subject == identity.subject),
             "that is not the account of the last sign-in; to change to it, run `perch login --another-account`"
         );
-        let has_consent = text(&granted["scope"]).split(' ').any(|scope| scope == PLAN_SCOPE);
+        let has_consent = text(&granted["scope"])
+            .split(' ')
+            .any(|scope| scope == PLAN_SCOPE);
         self.saved.tokens = has_consent.then(|| Tokens::of(&granted)).transpose()?;
         self.saved.lacks_consent = !has_consent;
         self.saved.client_id = Some(client);

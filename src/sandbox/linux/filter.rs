@@ -34,8 +34,16 @@ pub enum Watch {
 
 pub fn build(plan: Plan) -> Vec<sock_filter> {
     // Another ABI numbers its calls differently, and would pass every check below.
-    let mut program = vec![load(4), jump(BPF_JEQ, ARCHITECTURE, 1, 0), finish(fail(libc::ENOSYS)), load(0)];
-    program.extend([jump(BPF_JGE, FIRST_FOREIGN_CALL, 0, 1), finish(fail(libc::ENOSYS))]);
+    let mut program = vec![
+        load(4),
+        jump(BPF_JEQ, ARCHITECTURE, 1, 0),
+        finish(fail(libc::ENOSYS)),
+        load(0),
+    ];
+    program.extend([
+        jump(BPF_JGE, FIRST_FOREIGN_CALL, 0, 1),
+        finish(fail(libc::ENOSYS)),
+    ]);
     let mut on = |call: i64, body: Vec<sock_filter>| {
         program.push(jump(BPF_JEQ, call as u32, 0, body.len() as u8));
         program.extend(body);
@@ -51,18 +59,36 @@ pub fn build(plan: Plan) -> Vec<sock_filter> {
         }
     }
     // io_uring makes calls that no filter sees, and the kernel's keyrings hold the user's secrets.
-    for call in [libc::SYS_io_uring_setup, libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key] {
+    for call in [
+        libc::SYS_io_uring_setup,
+        libc::SYS_keyctl,
+        libc::SYS_add_key,
+        libc::SYS_request_key,
+    ] {
         on(call, vec![finish(fail(libc::ENOSYS))]);
     }
     // These two type into a terminal.
     let typing = [libc::TIOCSTI as u32, libc::TIOCLINUX as u32];
-    on(libc::SYS_ioctl, [vec![argument(1)], among(&typing, fail(libc::EPERM), ALLOW)].concat());
+    on(
+        libc::SYS_ioctl,
+        [vec![argument(1)], among(&typing, fail(libc::EPERM), ALLOW)].concat(),
+    );
     on(libc::SYS_socket, socket(plan));
-    on(libc::SYS_socketpair, of_type(&[libc::SOCK_STREAM, libc::SOCK_SEQPACKET]));
+    on(
+        libc::SYS_socketpair,
+        of_type(&[libc::SOCK_STREAM, libc::SOCK_SEQPACKET]),
+    );
     if plan.confinement == Confinement::Landlock {
         // TCP Fast Open connects without `connect`.
-        for (call, index) in [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)] {
-            on(call, if_any_bit(index, libc::MSG_FASTOPEN as u32, fail(libc::EOPNOTSUPP)));
+        for (call, index) in [
+            (libc::SYS_sendto, 3),
+            (libc::SYS_sendmsg, 2),
+            (libc::SYS_sendmmsg, 3),
+        ] {
+            on(
+                call,
+                if_any_bit(index, libc::MSG_FASTOPEN as u32, fail(libc::EOPNOTSUPP)),
+            );
         }
     }
     program.push(finish(ALLOW));
@@ -82,14 +108,22 @@ fn socket(plan: Plan) -> Vec<sock_filter> {
     let inet = match plan.confinement {
         Confinement::Namespaces => vec![finish(ALLOW)],
         Confinement::Landlock | Confinement::Seatbelt if is_watched => {
-            let tcp = [argument(2), jump(BPF_JEQ, 0, 2, 0), jump(BPF_JEQ, libc::IPPROTO_TCP as u32, 1, 0)];
+            let tcp = [
+                argument(2),
+                jump(BPF_JEQ, 0, 2, 0),
+                jump(BPF_JEQ, libc::IPPROTO_TCP as u32, 1, 0),
+            ];
             [tcp.to_vec(), refuse(), of_type(&[libc::SOCK_STREAM])].concat()
         }
         Confinement::Landlock | Confinement::Seatbelt => refuse(),
     };
     let netlink = [
         vec![argument(2)],
-        among(&[libc::NETLINK_ROUTE as u32, libc::NETLINK_SOCK_DIAG as u32], ALLOW, fail(libc::EPERM)),
+        among(
+            &[libc::NETLINK_ROUTE as u32, libc::NETLINK_SOCK_DIAG as u32],
+            ALLOW,
+            fail(libc::EPERM),
+        ),
     ]
     .concat();
     let mut body = vec![argument(0)];
@@ -107,9 +141,18 @@ fn socket(plan: Plan) -> Vec<sock_filter> {
 }
 
 fn of_type(types: &[i32]) -> Vec<sock_filter> {
-    let without_flags = sock_filter { code: (BPF_ALU | BPF_AND | BPF_K) as u16, jt: 0, jf: 0, k: 0xf };
+    let without_flags = sock_filter {
+        code: (BPF_ALU | BPF_AND | BPF_K) as u16,
+        jt: 0,
+        jf: 0,
+        k: 0xf,
+    };
     let types: Vec<u32> = types.iter().map(|kind| *kind as u32).collect();
-    [vec![argument(1), without_flags], among(&types, ALLOW, fail(libc::EPERM))].concat()
+    [
+        vec![argument(1), without_flags],
+        among(&types, ALLOW, fail(libc::EPERM)),
+    ]
+    .concat()
 }
 
 fn among(values: &[u32], then: u32, otherwise: u32) -> Vec<sock_filter> {
@@ -121,7 +164,12 @@ fn among(values: &[u32], then: u32, otherwise: u32) -> Vec<sock_filter> {
 }
 
 fn if_any_bit(index: u32, bits: u32, then: u32) -> Vec<sock_filter> {
-    vec![argument(index), jump(BPF_JSET, bits, 0, 1), finish(then), finish(ALLOW)]
+    vec![
+        argument(index),
+        jump(BPF_JSET, bits, 0, 1),
+        finish(then),
+        finish(ALLOW),
+    ]
 }
 
 fn unless_null(index: u32, then: u32) -> Vec<sock_filter> {
@@ -142,15 +190,30 @@ fn argument(index: u32) -> sock_filter {
 }
 
 fn load(offset: u32) -> sock_filter {
-    sock_filter { code: (BPF_LD | BPF_W | BPF_ABS) as u16, jt: 0, jf: 0, k: offset }
+    sock_filter {
+        code: (BPF_LD | BPF_W | BPF_ABS) as u16,
+        jt: 0,
+        jf: 0,
+        k: offset,
+    }
 }
 
 fn jump(test: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
-    sock_filter { code: (BPF_JMP | test | BPF_K) as u16, jt, jf, k }
+    sock_filter {
+        code: (BPF_JMP | test | BPF_K) as u16,
+        jt,
+        jf,
+        k,
+    }
 }
 
 fn finish(action: u32) -> sock_filter {
-    sock_filter { code: (BPF_RET | BPF_K) as u16, jt: 0, jf: 0, k: action }
+    sock_filter {
+        code: (BPF_RET | BPF_K) as u16,
+        jt: 0,
+        jf: 0,
+        k: action,
+    }
 }
 
 fn fail(errno: i32) -> u32 {

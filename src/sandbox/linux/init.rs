@@ -47,7 +47,10 @@ impl Init {
             process::close_fds_except(&[far.as_fd().as_raw_fd()]);
             let report = |far: &mut Channel, result: Result<()>| {
                 result.map_or_else(
-                    |error| far.send(&Message::Failed(format!("{error:#}"))).map_or(2, |()| 1),
+                    |error| {
+                        far.send(&Message::Failed(format!("{error:#}")))
+                            .map_or(2, |()| 1)
+                    },
                     |()| 0,
                 )
             };
@@ -62,23 +65,36 @@ impl Init {
         })?;
         rustix::process::waitpid(Some(between), WaitOptions::empty())?;
         let pid = match channel.recv() {
-            Some(Message::Ready { outer_pid }) => Pid::from_raw(outer_pid).context("no process id")?,
+            Some(Message::Ready { outer_pid }) => {
+                Pid::from_raw(outer_pid).context("no process id")?
+            }
             Some(Message::Failed(reason)) => bail!(reason),
             _ => bail!("setting them up was cut short"),
         };
-        let namespaces = NAMESPACES.iter().map(|_| channel.take_fd()).collect::<io::Result<_>>()?;
-        Ok(Self { pid, namespaces, channel: Mutex::new(channel) })
+        let namespaces = NAMESPACES
+            .iter()
+            .map(|_| channel.take_fd())
+            .collect::<io::Result<_>>()?;
+        Ok(Self {
+            pid,
+            namespaces,
+            channel: Mutex::new(channel),
+        })
     }
 
     pub fn tcp_listeners(&self) -> Vec<TcpListening> {
-        Proc::open().map(|proc| proc.tcp_listeners(self.pid)).unwrap_or_default()
+        Proc::open()
+            .map(|proc| proc.tcp_listeners(self.pid))
+            .unwrap_or_default()
     }
 
     /// Connects to an address inside the sandbox.
     pub fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
         let socket = {
             let mut channel = locked(&self.channel);
-            channel.send(&Message::WantSocket { v6: address.is_ipv6() })?;
+            channel.send(&Message::WantSocket {
+                v6: address.is_ipv6(),
+            })?;
             channel.recv::<Message>();
             channel.take_fd()?
         };
@@ -88,7 +104,10 @@ impl Init {
 }
 
 fn make_namespaces() -> Result<()> {
-    let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    let (user, group) = (
+        rustix::process::geteuid().as_raw(),
+        rustix::process::getegid().as_raw(),
+    );
     let all = UnshareFlags::NEWUSER
         | UnshareFlags::NEWNS
         | UnshareFlags::NEWPID
@@ -100,7 +119,8 @@ fn make_namespaces() -> Result<()> {
         ("uid_map", format!("{user} {user} 1")),
         ("gid_map", format!("{group} {group} 1")),
     ] {
-        std::fs::write(format!("/proc/self/{file}"), text).with_context(|| format!("writing {file}"))?;
+        std::fs::write(format!("/proc/self/{file}"), text)
+            .with_context(|| format!("writing {file}"))?;
     }
     Ok(())
 }
@@ -109,19 +129,31 @@ fn serve(warden: &mut Channel) -> Result<()> {
     process::set_name(c"perch-init");
     // The kernel then reaps the orphans that end up here.
     process::ignore_signals(&[Signal::CHILD]);
-    let outer_pid = std::fs::read_link("/proc/self")?.to_string_lossy().parse()?;
+    let outer_pid = std::fs::read_link("/proc/self")?
+        .to_string_lossy()
+        .parse()?;
     mounts::build_template()?;
     sys::bring_loopback_up().context("bringing loopback up")?;
     let namespaces: Vec<File> = NAMESPACES
         .iter()
         .map(|name| File::open(format!("/proc/self/ns/{name}")))
         .collect::<io::Result<_>>()?;
-    warden
-        .send_with(&Message::Ready { outer_pid }, &namespaces.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
+    warden.send_with(
+        &Message::Ready { outer_pid },
+        &namespaces.iter().map(AsFd::as_fd).collect::<Vec<_>>(),
+    )?;
     while let Some(Message::WantSocket { v6 }) = warden.recv() {
-        let family = if v6 { AddressFamily::INET6 } else { AddressFamily::INET };
-        let socket = rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None);
-        warden.send_with(&Message::Socket, &socket.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
+        let family = if v6 {
+            AddressFamily::INET6
+        } else {
+            AddressFamily::INET
+        };
+        let socket =
+            rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None);
+        warden.send_with(
+            &Message::Socket,
+            &socket.iter().map(AsFd::as_fd).collect::<Vec<_>>(),
+        )?;
     }
     Ok(())
 }

@@ -34,7 +34,11 @@ pub struct Restraints {
 
 /// Fails when the confinement can't enforce the profile.
 pub(super) fn fit(profile: &mut Profile, confinement: Confinement) -> Result<()> {
-    if confinement == Confinement::Landlock { ruleset::fit(profile) } else { Ok(()) }
+    if confinement == Confinement::Landlock {
+        ruleset::fit(profile)
+    } else {
+        Ok(())
+    }
 }
 
 /// Moves this process, which must have one thread, to where its children are confined.
@@ -44,8 +48,11 @@ pub(super) fn enter(
     welcome: &Welcome,
     profile: &Profile,
 ) -> Result<Option<Witness>> {
-    let witness =
-        welcome.abilities.witness.then(|| Witness::prepare(warden_folder, welcome, profile)).transpose()?;
+    let witness = welcome
+        .abilities
+        .witness
+        .then(|| Witness::prepare(warden_folder, welcome, profile))
+        .transpose()?;
     if welcome.abilities.confinement == Confinement::Namespaces {
         for _ in link::NAMESPACES {
             rustix::thread::move_into_link_name_space(warden.take_fd()?.as_fd(), None)
@@ -57,7 +64,10 @@ pub(super) fn enter(
         let effective = CapabilitySet::SYS_ADMIN | CapabilitySet::SYS_PTRACE;
         rustix::thread::set_capabilities(
             None,
-            CapabilitySets { effective, ..rustix::thread::capabilities(None)? },
+            CapabilitySets {
+                effective,
+                ..rustix::thread::capabilities(None)?
+            },
         )?;
     }
     Ok(witness)
@@ -73,7 +83,9 @@ impl Restraints {
         let (confinement, has_witness) = (welcome.abilities.confinement, welcome.abilities.witness);
         let ruleset = match confinement {
             Confinement::Namespaces => ruleset::beside_namespaces(has_witness)?,
-            Confinement::Landlock | Confinement::Seatbelt => Some(ruleset::alone(profile, terminal)?),
+            Confinement::Landlock | Confinement::Seatbelt => {
+                Some(ruleset::alone(profile, terminal)?)
+            }
         };
         let witness = match (has_witness, profile.has_deny_read()) {
             (false, _) => Watch::Nothing,
@@ -82,7 +94,11 @@ impl Restraints {
         };
         Ok(Self {
             ruleset,
-            plan: Plan { confinement, witness, landlock_guards_sockets: ruleset::guards_sockets() },
+            plan: Plan {
+                confinement,
+                witness,
+                landlock_guards_sockets: ruleset::guards_sockets(),
+            },
         })
     }
 
@@ -98,7 +114,11 @@ impl Restraints {
         let none = CapabilitySet::empty();
         rustix::thread::set_capabilities(
             None,
-            CapabilitySets { effective: none, permitted: none, inheritable: none },
+            CapabilitySets {
+                effective: none,
+                permitted: none,
+                inheritable: none,
+            },
         )?;
         if let Some(ruleset) = self.ruleset {
             ensure!(
@@ -109,7 +129,9 @@ impl Restraints {
         let program = filter::build(self.plan);
         match self.plan.witness {
             Watch::Nothing => sys::install_filter(&program).map(|()| None),
-            Watch::Writes | Watch::ReadsAndWrites => sys::install_watched_filter(&program).map(Some),
+            Watch::Writes | Watch::ReadsAndWrites => {
+                sys::install_watched_filter(&program).map(Some)
+            }
         }
         .context("installing the seccomp filter")
     }

@@ -16,7 +16,14 @@ use super::sys::{Depth, change_mount};
 use crate::policy::zones::is_kernel_folder;
 use crate::protocol::sandbox::{Access, Profile};
 
-const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+const DEVICES: [&str; 6] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/tty",
+];
 /// Unreadable stand-ins for hidden paths.
 const FOLDER_MASK: &str = "/dev/.perch-folder";
 const FILE_MASK: &str = "/dev/.perch-file";
@@ -27,9 +34,15 @@ pub fn build_template() -> Result<()> {
     let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
     rustix::mount::mount_change("/", private).context("making the mounts private")?;
     let mut devices = Vec::new();
-    for device in DEVICES.into_iter().filter(|device| Path::new(device).exists()) {
+    for device in DEVICES
+        .into_iter()
+        .filter(|device| Path::new(device).exists())
+    {
         // A device can still be written on a read-only mount, but root can't change its mode.
-        devices.push((device, read_only_copy(open(device)?).with_context(|| format!("binding {device}"))?));
+        devices.push((
+            device,
+            read_only_copy(open(device)?).with_context(|| format!("binding {device}"))?,
+        ));
     }
     let sealed = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID;
     change_mount(open("/")?, sealed, 0, Depth::Recursive).context("making the root read-only")?;
@@ -37,7 +50,17 @@ pub fn build_template() -> Result<()> {
     mount_new("proc", "/proc", c"").context("mounting /proc")?;
     if rustix::process::geteuid().is_root() {
         // The kernel lets user 0 write these without any capability.
-        for control in ["sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi", "asound", "driver"] {
+        for control in [
+            "sys",
+            "sysrq-trigger",
+            "irq",
+            "bus",
+            "fs",
+            "acpi",
+            "scsi",
+            "asound",
+            "driver",
+        ] {
             seal(&Path::new("/proc").join(control)).context("protecting the kernel's settings")?;
         }
     }
@@ -55,7 +78,12 @@ fn build_dev(devices: Vec<(&str, OwnedFd)>) -> io::Result<()> {
     std::fs::create_dir("/dev/shm")?;
     mount_new("tmpfs", "/dev/shm", c"mode=1777")?;
     symlink("pts/ptmx", "/dev/ptmx")?;
-    for (name, target) in [("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")] {
+    for (name, target) in [
+        ("fd", ""),
+        ("stdin", "/0"),
+        ("stdout", "/1"),
+        ("stderr", "/2"),
+    ] {
         symlink(format!("/proc/self/fd{target}"), format!("/dev/{name}"))?;
     }
     rustix::fs::mkdir(FOLDER_MASK, Mode::empty())?;
@@ -78,8 +106,17 @@ pub fn open_up(profile: &Profile, top: &Path, mount_points: &[PathBuf]) -> Resul
     // A mount inside a writable root was made read-only along with the rest.
     writable.extend(mount_points.iter().map(PathBuf::as_path));
     // Protected zones first, so that there is no moment at which they can be written.
-    for zone in profile.zones.iter().filter(|zone| profile.check_write(&zone.path).is_err()) {
-        let above: Vec<&Path> = zone.path.ancestors().skip(1).filter(|folder| is_open(folder)).collect();
+    for zone in profile
+        .zones
+        .iter()
+        .filter(|zone| profile.check_write(&zone.path).is_err())
+    {
+        let above: Vec<&Path> = zone
+            .path
+            .ancestors()
+            .skip(1)
+            .filter(|folder| is_open(folder))
+            .collect();
         if !above.is_empty() && !zone.access.is_hidden() {
             seal(&zone.path).with_context(|| format!("protecting {}", zone.path.display()))?;
         }
@@ -103,7 +140,10 @@ pub fn writable_mount_points() -> Vec<PathBuf> {
         let path = PathBuf::from(fields.next()?.replace("\\040", " "));
         (fields.next()?.starts_with("rw") && !is_kernel_folder(&path)).then_some(path)
     };
-    String::from_utf8_lossy(&table).lines().filter_map(point).collect()
+    String::from_utf8_lossy(&table)
+        .lines()
+        .filter_map(point)
+        .collect()
 }
 
 /// Zones are resolved paths, so a link on the way was planted since, and is not followed.
@@ -129,7 +169,9 @@ fn seal(path: &Path) -> io::Result<()> {
 }
 
 fn unseal(path: &Path) -> io::Result<()> {
-    let Ok(target) = open(path) else { return Ok(()) };
+    let Ok(target) = open(path) else {
+        return Ok(());
+    };
     // Changing a mount in place also reaches a process whose working folder is already inside.
     // Only the top mount changes, so the protected zones below it stay as they are.
     let unsealed = change_mount(&target, 0, MOUNT_ATTR_RDONLY, Depth::Top).or_else(|_| {
@@ -138,19 +180,35 @@ fn unseal(path: &Path) -> io::Result<()> {
         attach(copy, target)
     });
     // The kernel refuses when the folder is read-only outside too.
-    unsealed.or_else(|error| if error.raw_os_error() == Some(libc::EPERM) { Ok(()) } else { Err(error) })
+    unsealed.or_else(|error| {
+        if error.raw_os_error() == Some(libc::EPERM) {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 fn mask(path: &Path) -> io::Result<()> {
-    let Some(target) = open_if_present(path)? else { return Ok(()) };
+    let Some(target) = open_if_present(path)? else {
+        return Ok(());
+    };
     let is_folder = FileType::from_raw_mode(rustix::fs::fstat(&target)?.st_mode).is_dir();
-    attach(copy(open(if is_folder { FOLDER_MASK } else { FILE_MASK })?)?, target)
+    attach(
+        copy(open(if is_folder { FOLDER_MASK } else { FILE_MASK })?)?,
+        target,
+    )
 }
 
 fn copy(source: impl AsFd) -> io::Result<OwnedFd> {
-    let flags =
-        OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_EMPTY_PATH;
-    Ok(rustix::mount::open_tree(source, "", flags | OpenTreeFlags::AT_RECURSIVE)?)
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_EMPTY_PATH;
+    Ok(rustix::mount::open_tree(
+        source,
+        "",
+        flags | OpenTreeFlags::AT_RECURSIVE,
+    )?)
 }
 
 fn read_only_copy(source: impl AsFd) -> io::Result<OwnedFd> {
@@ -165,7 +223,16 @@ fn attach(mount: OwnedFd, target: OwnedFd) -> io::Result<()> {
 }
 
 fn mount_new(kind: &str, target: &str, options: &CStr) -> io::Result<()> {
-    let locked_down =
-        if kind == "proc" { MountFlags::NODEV | MountFlags::NOEXEC } else { MountFlags::empty() };
-    Ok(rustix::mount::mount(kind, target, kind, MountFlags::NOSUID | locked_down, options)?)
+    let locked_down = if kind == "proc" {
+        MountFlags::NODEV | MountFlags::NOEXEC
+    } else {
+        MountFlags::empty()
+    };
+    Ok(rustix::mount::mount(
+        kind,
+        target,
+        kind,
+        MountFlags::NOSUID | locked_down,
+        options,
+    )?)
 }

@@ -16,17 +16,23 @@ use crate::protocol::sandbox::{Access, Profile};
 const OLDEST_ABI: i32 = 3;
 const FIRST_ABI_WITH_SCOPES: i32 = 6;
 const FIRST_ABI_WITH_SOCKETS: i32 = 9;
-const WRITABLE_DEVICES: [&str; 6] =
-    ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/shm"];
+const WRITABLE_DEVICES: [&str; 6] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/tty",
+    "/dev/ptmx",
+    "/dev/shm",
+];
 
 /// Fails when Landlock can't confine here. Otherwise gives what it lacks.
 pub fn check_kernel() -> Result<Option<String>> {
     match sys::landlock_abi() {
         Err(error) => bail!("the kernel does not offer it ({error})"),
         Ok(..OLDEST_ABI) => bail!("it needs Linux 6.2 or later"),
-        Ok(..FIRST_ABI_WITH_SCOPES) => {
-            Ok(Some("Before Linux 6.12, Landlock lets a command signal your other programs.".to_owned()))
-        }
+        Ok(..FIRST_ABI_WITH_SCOPES) => Ok(Some(
+            "Before Linux 6.12, Landlock lets a command signal your other programs.".to_owned(),
+        )),
         Ok(_) => Ok(None),
     }
 }
@@ -46,7 +52,9 @@ pub fn beside_namespaces(has_witness: bool) -> Result<Option<RulesetCreated>> {
         return Ok(Some(ruleset.create()?));
     }
     // Handling any file right forbids moves between folders, unless they are allowed again.
-    let mut ruleset = ruleset.handle_access(AccessFs::ResolveUnix | AccessFs::Refer)?.create()?;
+    let mut ruleset = ruleset
+        .handle_access(AccessFs::ResolveUnix | AccessFs::Refer)?
+        .create()?;
     allow(&mut ruleset, Path::new("/"), AccessFs::Refer.into())?;
     Ok(Some(ruleset))
 }
@@ -54,8 +62,10 @@ pub fn beside_namespaces(has_witness: bool) -> Result<Option<RulesetCreated>> {
 /// Drops the one root that can be spared, and refuses a profile that still can't be enforced:
 /// Landlock only adds rights, so it can't close a path inside an open one.
 pub fn fit(profile: &mut Profile) -> Result<()> {
-    let closed =
-        profile.zones.iter().filter(|zone| zone.access.is_hidden() || zone.access == Access::Settings);
+    let closed = profile
+        .zones
+        .iter()
+        .filter(|zone| zone.access.is_hidden() || zone.access == Access::Settings);
     let closed: Vec<PathBuf> = closed.map(|zone| zone.path.clone()).collect();
     if closed.iter().any(|path| path.starts_with("/tmp")) {
         profile.zones.retain(|zone| zone.path != Path::new("/tmp"));
@@ -74,16 +84,28 @@ pub fn fit(profile: &mut Profile) -> Result<()> {
 
 pub fn alone(profile: &Profile, terminal: Option<&Path>) -> Result<RulesetCreated> {
     let all = AccessFs::from_all(ABI::V9) & !AccessFs::IoctlDev;
-    let mut ruleset = Ruleset::default().handle_access(all)?.scope(Scope::from_all(ABI::V6))?.create()?;
-    let mut hidden: Vec<&Path> =
-        profile.zones.iter().filter(|zone| zone.access.is_hidden()).map(|zone| zone.path.as_path()).collect();
+    let mut ruleset = Ruleset::default()
+        .handle_access(all)?
+        .scope(Scope::from_all(ABI::V6))?
+        .create()?;
+    let mut hidden: Vec<&Path> = profile
+        .zones
+        .iter()
+        .filter(|zone| zone.access.is_hidden())
+        .map(|zone| zone.path.as_path())
+        .collect();
     // Reading another terminal would steal what is typed in it.
     hidden.push(Path::new("/dev/pts"));
     allow(&mut ruleset, Path::new("/"), AccessFs::ReadDir.into())?;
     allow_reading_around(&mut ruleset, Path::new("/"), &hidden)?;
-    let granted = profile.paths(Access::Writable).chain(profile.paths(Access::WritableFile));
+    let granted = profile
+        .paths(Access::Writable)
+        .chain(profile.paths(Access::WritableFile));
     let writable = all & !(AccessFs::ResolveUnix | AccessFs::MakeChar | AccessFs::MakeBlock);
-    for path in granted.chain(WRITABLE_DEVICES.map(Path::new)).chain(terminal) {
+    for path in granted
+        .chain(WRITABLE_DEVICES.map(Path::new))
+        .chain(terminal)
+    {
         allow(&mut ruleset, path, writable)?;
     }
     Ok(ruleset)

@@ -38,19 +38,36 @@ pub fn choose(setup: &Setup) -> Result<(Abilities, Option<Init>)> {
                 ))
             })
             .is_ok();
-    let confinement = if init.is_some() { Confinement::Namespaces } else { Confinement::Landlock };
-    Ok((Abilities { confinement, witness, lacks }, init))
+    let confinement = if init.is_some() {
+        Confinement::Namespaces
+    } else {
+        Confinement::Landlock
+    };
+    Ok((
+        Abilities {
+            confinement,
+            witness,
+            lacks,
+        },
+        init,
+    ))
 }
 
 /// A filter can't be taken off, so a child tries it on.
 fn try_filter(witness: Watch) -> Result<()> {
-    let program =
-        filter::build(Plan { confinement: Confinement::Landlock, witness, landlock_guards_sockets: false });
+    let program = filter::build(Plan {
+        confinement: Confinement::Landlock,
+        witness,
+        landlock_guards_sockets: false,
+    });
     let child = process::fork(|| {
-        let installed =
-            rustix::thread::set_no_new_privs(true).map_err(Into::into).and_then(|()| match witness {
+        let installed = rustix::thread::set_no_new_privs(true)
+            .map_err(Into::into)
+            .and_then(|()| match witness {
                 Watch::Nothing => sys::install_filter(&program),
-                _ => can_borrow_descriptors().and_then(|()| sys::install_watched_filter(&program)).map(drop),
+                _ => can_borrow_descriptors()
+                    .and_then(|()| sys::install_watched_filter(&program))
+                    .map(drop),
             });
         installed.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EPERM), |()| 0)
     })?;
@@ -66,7 +83,11 @@ fn try_filter(witness: Watch) -> Result<()> {
 /// Containers often refuse the two calls with which the witness looks into a command.
 fn can_borrow_descriptors() -> std::io::Result<()> {
     use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
-    pidfd_getfd(pidfd_open(getpid(), PidfdFlags::empty())?, 0, PidfdGetfdFlags::empty())?;
+    pidfd_getfd(
+        pidfd_open(getpid(), PidfdFlags::empty())?,
+        0,
+        PidfdGetfdFlags::empty(),
+    )?;
     let probe = [1u8];
     process::read_memory(getpid(), probe.as_ptr() as u64, &mut [0]).map(drop)
 }

@@ -93,8 +93,11 @@ impl Membership {
             return Ok(Self { channel, welcome });
         }
         let (near, far) = UnixStream::pair()?;
-        let proxies = std::env::vars_os()
-            .filter(|(name, _)| PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy)));
+        let proxies = std::env::vars_os().filter(|(name, _)| {
+            PROXY_VARIABLES
+                .iter()
+                .any(|proxy| name.eq_ignore_ascii_case(proxy))
+        });
         let mut warden = process::role_command(role::WARDEN)
             .env_clear()
             .envs(proxies)
@@ -117,8 +120,9 @@ impl Membership {
 }
 
 pub fn join(folder: &Path) -> Result<(Channel, Welcome)> {
-    let mut channel =
-        Channel::new(socket::connect(&folder.join(SOCKET)).context("reaching the sandbox's warden")?);
+    let mut channel = Channel::new(
+        socket::connect(&folder.join(SOCKET)).context("reaching the sandbox's warden")?,
+    );
     let welcome = await_welcome(&mut channel)?;
     Ok((channel, welcome))
 }

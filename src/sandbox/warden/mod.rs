@@ -48,7 +48,11 @@ pub fn main() -> Result<()> {
     process::raise_file_limit();
     let (abilities, init) = match native::choose(&setup) {
         Ok(chosen) => chosen,
-        Err(error) => return Ok(host.send(&FromWarden::Failed { reason: format!("{error:#}") })?),
+        Err(error) => {
+            return Ok(host.send(&FromWarden::Failed {
+                reason: format!("{error:#}"),
+            })?);
+        }
     };
     clear(&setup.folder);
     os::create_private_dir(&setup.folder)?;
@@ -57,14 +61,32 @@ pub fn main() -> Result<()> {
         .prefix("perch-")
         .permissions(PermissionsExt::from_mode(0o700))
         .tempdir_in("/tmp");
-    let temp = temp.context("making a temporary folder in /tmp")?.keep().canonicalize()?;
+    let temp = temp
+        .context("making a temporary folder in /tmp")?
+        .keep()
+        .canonicalize()?;
     symlink(&temp, setup.folder.join(TEMP_LINK))?;
     let listener = socket::listen(&setup.folder.join(link::SOCKET))?;
     let init = init.map(Arc::new);
     let ports = Ports::start(init.clone(), File::open(&setup.folder)?, abilities.witness);
-    let (pid, mount_points) = (rustix::process::getpid().as_raw_pid(), native::writable_mount_points());
-    let welcome = Welcome { version: VERSION, abilities, pid, temp, mount_points };
-    let warden = Arc::new(Warden { folder: setup.folder, welcome, init, ports, members: Mutex::new(0) });
+    let (pid, mount_points) = (
+        rustix::process::getpid().as_raw_pid(),
+        native::writable_mount_points(),
+    );
+    let welcome = Welcome {
+        version: VERSION,
+        abilities,
+        pid,
+        temp,
+        mount_points,
+    };
+    let warden = Arc::new(Warden {
+        folder: setup.folder,
+        welcome,
+        init,
+        ports,
+        members: Mutex::new(0),
+    });
     warden.admit(host);
     for accepted in listener.incoming() {
         match accepted {
@@ -93,8 +115,12 @@ impl Warden {
     }
 
     fn serve(&self, mut member: Channel) -> Result<()> {
-        let namespaces: Vec<_> =
-            self.init.iter().flat_map(|init| &init.namespaces).map(AsFd::as_fd).collect();
+        let namespaces: Vec<_> = self
+            .init
+            .iter()
+            .flat_map(|init| &init.namespaces)
+            .map(AsFd::as_fd)
+            .collect();
         member.send_with(&FromWarden::Welcome(self.welcome.clone()), &namespaces)?;
         let keeper = Arc::new(Keeper::new(member.sender()?, Arc::clone(&self.ports)));
         // Each stops listening when it is dropped, with the session.
@@ -105,19 +131,24 @@ impl Warden {
                 ToWarden::Proxy => {
                     self.ports.report_to(&keeper);
                     services.push(
-                        self.ports.serve_inside(TcpListener::from(member.take_fd()?), move |client| {
-                            keeper.proxy(client)
-                        })?,
+                        self.ports
+                            .serve_inside(TcpListener::from(member.take_fd()?), move |client| {
+                                keeper.proxy(client)
+                            })?,
                     );
                 }
                 ToWarden::Forward => {
                     let listener = TcpListener::from(member.take_fd()?);
                     let port = listener.local_addr()?.port();
                     services.push(
-                        self.ports.serve_inside(listener, move |client| relay::to_loopback(client, port))?,
+                        self.ports.serve_inside(listener, move |client| {
+                            relay::to_loopback(client, port)
+                        })?,
                     );
                 }
-                ToWarden::Listened { port } => keeper.tell(&FromWarden::Port(self.ports.publish(port))),
+                ToWarden::Listened { port } => {
+                    keeper.tell(&FromWarden::Port(self.ports.publish(port)))
+                }
                 ToWarden::Verdict { request, allow } => keeper.on_verdict(request, allow),
             }
         }
@@ -146,9 +177,17 @@ fn clear(folder: &Path) {
 
 /// Some tools, such as Go, leave folders that their owner can't empty.
 fn open_folders(folder: &Path) {
-    if folder.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+    if folder
+        .symlink_metadata()
+        .is_ok_and(|metadata| metadata.is_dir())
+    {
         let _ = std::fs::set_permissions(folder, PermissionsExt::from_mode(0o700));
-        folder.read_dir().into_iter().flatten().flatten().for_each(|entry| open_folders(&entry.path()));
+        folder
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .for_each(|entry| open_folders(&entry.path()));
     }
 }
 

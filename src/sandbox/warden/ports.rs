@@ -49,7 +49,8 @@ impl Ports {
         let watching = Arc::clone(&ports);
         std::thread::spawn(move || {
             loop {
-                let is_idle = |table: &mut Table| table.published.is_empty() && table.keepers.is_empty();
+                let is_idle =
+                    |table: &mut Table| table.published.is_empty() && table.keepers.is_empty();
                 drop(
                     watching
                         .has_work
@@ -76,28 +77,43 @@ impl Ports {
         serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static,
     ) -> io::Result<Service> {
         if !self.has_witness {
-            locked(&self.table).own.insert(rustix::fs::fstat(&listener)?.st_ino);
+            locked(&self.table)
+                .own
+                .insert(rustix::fs::fstat(&listener)?.st_ino);
         }
         Service::start(listener, serve)
     }
 
     pub fn is_published(&self, port: u16) -> bool {
-        locked(&self.table).published.get(&port).is_some_and(|services| !services.is_empty())
+        locked(&self.table)
+            .published
+            .get(&port)
+            .is_some_and(|services| !services.is_empty())
     }
 
     pub fn publish(&self, port: u16) -> Port {
-        let Some(init) = &self.init else { return Port { number: port, published: true } };
+        let Some(init) = &self.init else {
+            return Port {
+                number: port,
+                published: true,
+            };
+        };
         let mut table = locked(&self.table);
         let services = table.published.entry(port).or_default();
         if services.is_empty() {
             // IPv6 is a courtesy; the port counts as taken if the IPv4 one is.
             *services = relay::loopback(port)
                 .into_iter()
-                .map_while(|address| self.lead_in(TcpListener::bind(address).ok()?, Arc::clone(init), port))
+                .map_while(|address| {
+                    self.lead_in(TcpListener::bind(address).ok()?, Arc::clone(init), port)
+                })
                 .collect();
         }
         self.has_work.notify_one();
-        Port { number: port, published: !services.is_empty() }
+        Port {
+            number: port,
+            published: !services.is_empty(),
+        }
     }
 
     pub fn refresh(&self) {
@@ -109,12 +125,16 @@ impl Ports {
         }
         let mut inside = init.tcp_listeners();
         inside.retain(|listener| !table.own.contains(&listener.inode));
-        table.published.retain(|port, _| inside.iter().any(|listener| listener.port == *port));
+        table
+            .published
+            .retain(|port, _| inside.iter().any(|listener| listener.port == *port));
         inside.retain(|listener| !table.published.contains_key(&listener.port));
         let newest = table.keepers.last().and_then(Weak::upgrade);
         drop(table);
         if let Some(keeper) = newest {
-            inside.iter().for_each(|listener| keeper.tell(&FromWarden::Port(self.publish(listener.port))));
+            inside
+                .iter()
+                .for_each(|listener| keeper.tell(&FromWarden::Port(self.publish(listener.port))));
         }
     }
 

@@ -49,7 +49,10 @@ impl Keeper {
     }
 
     pub fn on_verdict(&self, request: u64, allow: bool) {
-        if let Some(waiter) = locked(&self.waiting).as_mut().and_then(|waiting| waiting.remove(&request)) {
+        if let Some(waiter) = locked(&self.waiting)
+            .as_mut()
+            .and_then(|waiting| waiting.remove(&request))
+        {
             let _ = waiter.send(allow);
         }
     }
@@ -97,8 +100,10 @@ impl Keeper {
         let mut headers = [httparse::EMPTY_HEADER; 128];
         let mut request = httparse::Request::new(&mut headers);
         request.parse(&head).map_err(invalid)?;
-        let (method, target) =
-            request.method.zip(request.path).ok_or_else(|| invalid("an incomplete request"))?;
+        let (method, target) = request
+            .method
+            .zip(request.path)
+            .ok_or_else(|| invalid("an incomplete request"))?;
         let mut client = *reader.get_ref();
         if method == "CONNECT" {
             let (host, port) = split_port(target);
@@ -110,19 +115,34 @@ impl Keeper {
             .ok()
             .filter(|url| url.scheme() == "http")
             .ok_or_else(|| invalid("not a proxy request"))?;
-        let destination = destination(url.host_str().unwrap_or_default(), url.port().unwrap_or(80))?;
-        let header =
-            |name: &str| request.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
+        let destination =
+            destination(url.host_str().unwrap_or_default(), url.port().unwrap_or(80))?;
+        let header = |name: &str| {
+            request
+                .headers
+                .iter()
+                .find(|header| header.name.eq_ignore_ascii_case(name))
+        };
         let rewritten = |target: &str, extra: &str| {
             let host = &url[url::Position::BeforeHost..url::Position::AfterPort];
-            let mut head =
-                format!("{method} {target} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n{extra}")
-                    .into_bytes();
+            let mut head = format!(
+                "{method} {target} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n{extra}"
+            )
+            .into_bytes();
             let is_ours = |name: &str| {
-                ["host", "connection", "proxy-connection", "proxy-authorization"]
-                    .contains(&name.to_ascii_lowercase().as_str())
+                [
+                    "host",
+                    "connection",
+                    "proxy-connection",
+                    "proxy-authorization",
+                ]
+                .contains(&name.to_ascii_lowercase().as_str())
             };
-            for header in request.headers.iter().filter(|header| !is_ours(header.name)) {
+            for header in request
+                .headers
+                .iter()
+                .filter(|header| !is_ours(header.name))
+            {
                 head.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
             }
             [head, b"\r\n".to_vec()].concat()
@@ -136,10 +156,14 @@ impl Keeper {
                     .filter(|header| header.name.eq_ignore_ascii_case("content-length"))
                     .count();
                 if lengths > 1 || header("transfer-encoding").is_some() {
-                    return Err(invalid("a body needs one Content-Length to pass the upstream proxy"));
+                    return Err(invalid(
+                        "a body needs one Content-Length to pass the upstream proxy",
+                    ));
                 }
                 let length = header("content-length")
-                    .map_or(Ok(0), |header| String::from_utf8_lossy(header.value).parse())
+                    .map_or(Ok(0), |header| {
+                        String::from_utf8_lossy(header.value).parse()
+                    })
                     .map_err(invalid)?;
                 let mut server = upstream.connect()?;
                 server.write_all(&rewritten(url.as_str(), &upstream.authorization()))?;
@@ -149,8 +173,10 @@ impl Keeper {
             }
             route => {
                 let mut server = route.connect(&destination)?;
-                server
-                    .write_all(&rewritten(&url[url::Position::BeforePath..url::Position::AfterQuery], ""))?;
+                server.write_all(&rewritten(
+                    &url[url::Position::BeforePath..url::Position::AfterQuery],
+                    "",
+                ))?;
                 Ok(Some(server))
             }
         }
@@ -189,15 +215,17 @@ impl Keeper {
         if !(destination.is_localhost() && self.ports.is_published(*port)) {
             self.ask(destination.clone(), None)?;
         }
-        let addresses: Vec<SocketAddr> = if destination.is_localhost() || host.ends_with(".localhost") {
-            relay::loopback(*port).into()
-        } else if let Some(upstream) = Upstream::for_destination(destination, scheme)? {
-            return Ok(Route::Through(upstream));
-        } else {
-            (host.as_str(), *port).to_socket_addrs()?.collect()
-        };
-        let (private, public): (Vec<SocketAddr>, Vec<SocketAddr>) =
-            addresses.into_iter().partition(|address| is_private(address.ip()));
+        let addresses: Vec<SocketAddr> =
+            if destination.is_localhost() || host.ends_with(".localhost") {
+                relay::loopback(*port).into()
+            } else if let Some(upstream) = Upstream::for_destination(destination, scheme)? {
+                return Ok(Route::Through(upstream));
+            } else {
+                (host.as_str(), *port).to_socket_addrs()?.collect()
+            };
+        let (private, public): (Vec<SocketAddr>, Vec<SocketAddr>) = addresses
+            .into_iter()
+            .partition(|address| is_private(address.ip()));
         let Some(first) = private.first().filter(|_| public.is_empty()) else {
             return Ok(Route::Direct(public));
         };
@@ -206,16 +234,27 @@ impl Keeper {
             self.ask(resolved.clone(), Some(host.clone()))?;
         }
         Ok(Route::Direct(
-            private.into_iter().filter(|address| Destination::at(address.ip(), *port) == resolved).collect(),
+            private
+                .into_iter()
+                .filter(|address| Destination::at(address.ip(), *port) == resolved)
+                .collect(),
         ))
     }
 
     fn ask(&self, destination: Destination, name: Option<String>) -> io::Result<()> {
-        let (request, (sender, verdict)) =
-            (self.next_request.fetch_add(1, Ordering::Relaxed), mpsc::channel());
-        locked(&self.waiting).as_mut().map(move |waiting| waiting.insert(request, sender));
+        let (request, (sender, verdict)) = (
+            self.next_request.fetch_add(1, Ordering::Relaxed),
+            mpsc::channel(),
+        );
+        locked(&self.waiting)
+            .as_mut()
+            .map(move |waiting| waiting.insert(request, sender));
         let refusal = format!("{destination} is not allowed");
-        self.tell(&FromWarden::Ask { request, destination, name });
+        self.tell(&FromWarden::Ask {
+            request,
+            destination,
+            name,
+        });
         if verdict.recv() == Ok(true) {
             Ok(())
         } else {
@@ -231,7 +270,8 @@ impl Route {
             Self::Direct(addresses) => {
                 let mut connected = Err(io::Error::other("the name has no address"));
                 for address in &addresses {
-                    connected = connected.or_else(|_| TcpStream::connect_timeout(address, CONNECT_TIMEOUT));
+                    connected =
+                        connected.or_else(|_| TcpStream::connect_timeout(address, CONNECT_TIMEOUT));
                 }
                 connected
             }
@@ -289,7 +329,10 @@ pub fn fuzz(bytes: &[u8]) -> io::Result<()> {
     let folder = std::fs::File::open("/")?;
     // The fuzzer does not ignore SIGPIPE, so the far end stays open.
     let (near, _far) = Channel::pair()?;
-    let keeper = Keeper::new(near, Arc::clone(PORTS.get_or_init(|| Ports::start(None, folder, true))));
+    let keeper = Keeper::new(
+        near,
+        Arc::clone(PORTS.get_or_init(|| Ports::start(None, folder, true))),
+    );
     keeper.on_gone();
     let (mut client, served) = std::os::unix::net::UnixStream::pair()?;
     client.write_all(&bytes[..bytes.len().min(4096)])?;
@@ -297,6 +340,9 @@ pub fn fuzz(bytes: &[u8]) -> io::Result<()> {
     let _ = keeper.proxy(std::os::fd::OwnedFd::from(served).into());
     let mut answer = [0; 12];
     let count = client.read(&mut answer).unwrap_or(0);
-    assert!(!answer[..count].starts_with(b"HTTP/1.1 200") && !answer[..count].starts_with(&[5, 0, 5, 0]));
+    assert!(
+        !answer[..count].starts_with(b"HTTP/1.1 200")
+            && !answer[..count].starts_with(&[5, 0, 5, 0])
+    );
     Ok(())
 }

@@ -40,7 +40,11 @@ impl Drop for Service {
 }
 
 pub fn loopback(port: u16) -> [SocketAddr; 2] {
-    [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)].map(|ip| SocketAddr::new(ip, port))
+    [
+        IpAddr::V4(Ipv4Addr::LOCALHOST),
+        IpAddr::V6(Ipv6Addr::LOCALHOST),
+    ]
+    .map(|ip| SocketAddr::new(ip, port))
 }
 
 pub fn to_loopback(client: TcpStream, port: u16) -> io::Result<()> {
@@ -57,6 +61,10 @@ pub fn both_ways(client: TcpStream, server: TcpStream) -> io::Result<()> {
 
 pub fn one_way(mut from: &TcpStream, mut to: &TcpStream) {
     let _ = to.set_nodelay(true);
-    let how = if io::copy(&mut from, &mut to).is_ok() { Shutdown::Write } else { Shutdown::Both };
+    let how = if io::copy(&mut from, &mut to).is_ok() {
+        Shutdown::Write
+    } else {
+        Shutdown::Both
+    };
     let _ = to.shutdown(how);
 }

@@ -22,7 +22,12 @@ fn variable(name: &str) -> Option<String> {
 impl Upstream {
     pub fn for_destination(destination: &Destination, scheme: &str) -> io::Result<Option<Self>> {
         let is_exempt = |entry: &str| {
-            let (domain, port) = split_port(entry.trim().trim_start_matches("*.").trim_start_matches('.'));
+            let (domain, port) = split_port(
+                entry
+                    .trim()
+                    .trim_start_matches("*.")
+                    .trim_start_matches('.'),
+            );
             let (host, domain) = (&destination.host, domain.to_ascii_lowercase());
             port.is_none_or(|port| port == destination.port)
                 && (domain == "*" || *host == domain || host.ends_with(&format!(".{domain}")))
@@ -31,12 +36,17 @@ impl Upstream {
             .into_iter()
             .take(if scheme == "http" { 2 } else { 3 })
             .find_map(variable);
-        let Some(named) =
-            named.filter(|_| !variable("no_proxy").is_some_and(|list| list.split(',').any(is_exempt)))
+        let Some(named) = named
+            .filter(|_| !variable("no_proxy").is_some_and(|list| list.split(',').any(is_exempt)))
         else {
             return Ok(None);
         };
-        let url = Url::parse(&if named.contains("://") { named } else { format!("http://{named}") }).ok();
+        let url = Url::parse(&if named.contains("://") {
+            named
+        } else {
+            format!("http://{named}")
+        })
+        .ok();
         let url = url.filter(|url| ["http", "socks5", "socks5h"].contains(&url.scheme()));
         url.map(|url| Some(Self(url))).ok_or_else(|| {
             io::Error::other("the proxy in your environment is not an http:// or socks5:// URL")
@@ -53,11 +63,12 @@ impl Upstream {
 
     /// A header line, or nothing.
     pub fn authorization(&self) -> String {
-        self.credentials().map_or_else(String::new, |(user, password)| {
-            let encoded =
-                base64::engine::general_purpose::STANDARD.encode([user, b":".to_vec(), password].concat());
-            format!("Proxy-Authorization: Basic {encoded}\r\n")
-        })
+        self.credentials()
+            .map_or_else(String::new, |(user, password)| {
+                let encoded = base64::engine::general_purpose::STANDARD
+                    .encode([user, b":".to_vec(), password].concat());
+                format!("Proxy-Authorization: Basic {encoded}\r\n")
+            })
     }
 
     pub fn tunnel(&self, destination: &Destination) -> io::Result<TcpStream> {
@@ -77,11 +88,17 @@ impl Upstream {
         if is_open {
             Ok(stream)
         } else {
-            Err(io::Error::other(format!("the upstream proxy refused {destination}")))
+            Err(io::Error::other(format!(
+                "the upstream proxy refused {destination}"
+            )))
         }
     }
 
-    fn socks_handshake(&self, stream: &mut TcpStream, destination: &Destination) -> io::Result<bool> {
+    fn socks_handshake(
+        &self,
+        stream: &mut TcpStream,
+        destination: &Destination,
+    ) -> io::Result<bool> {
         let counted = |bytes: &[u8]| [&[bytes.len() as u8], bytes].concat();
         stream.write_all(&[5, 2, 0, 2])?;
         match (read_array(stream)?, self.credentials()) {
@@ -95,8 +112,12 @@ impl Upstream {
             _ => return Ok(false),
         }
         stream.write_all(
-            &[&[5, 1, 0, 3][..], &counted(destination.host.as_bytes()), &destination.port.to_be_bytes()]
-                .concat(),
+            &[
+                &[5, 1, 0, 3][..],
+                &counted(destination.host.as_bytes()),
+                &destination.port.to_be_bytes(),
+            ]
+            .concat(),
         )?;
         let [_, code, _, kind] = read_array(stream)?;
         Ok(code == 0 && read_socks_address(stream, kind).is_ok())
@@ -104,7 +125,11 @@ impl Upstream {
 
     fn credentials(&self) -> Option<(Vec<u8>, Vec<u8>)> {
         let decode = |text| percent_encoding::percent_decode_str(text).collect();
-        (!self.0.username().is_empty())
-            .then(|| (decode(self.0.username()), decode(self.0.password().unwrap_or_default())))
+        (!self.0.username().is_empty()).then(|| {
+            (
+                decode(self.0.username()),
+                decode(self.0.password().unwrap_or_default()),
+            )
+        })
     }
 }

@@ -33,7 +33,10 @@ impl Iterator for Blocks<'_> {
     type Item = Block;
 
     fn next(&mut self) -> Option<Block> {
-        self.next = self.log.start_after_gap(self.next.bytes).unwrap_or(self.next);
+        self.next = self
+            .log
+            .start_after_gap(self.next.bytes)
+            .unwrap_or(self.next);
         let Range { start, end } = self.log.kept_from(self.next.bytes);
         let end = end.min(self.end);
         if start >= end {
@@ -59,7 +62,10 @@ impl Block {
 pub fn numbered(text: &str, first: u64) -> Vec<Line> {
     (first..)
         .zip(text.split_inclusive('\n'))
-        .map(|(number, text)| Line { number, text: text.to_owned() })
+        .map(|(number, text)| Line {
+            number,
+            text: text.to_owned(),
+        })
         .collect()
 }
 

@@ -35,7 +35,8 @@ pub struct Cut {
 
 /// `lines` are in order, and their numbers can have gaps.
 pub fn cut(mut lines: Vec<Line>, budget: usize) -> Cut {
-    let max_line_bytes = (budget / lines.len().clamp(1, MIN_SHOWN_LINES)).saturating_sub(2 * REMARK_BYTES);
+    let max_line_bytes =
+        (budget / lines.len().clamp(1, MIN_SHOWN_LINES)).saturating_sub(2 * REMARK_BYTES);
     let first_clipped = clip(&mut lines, max_line_bytes.max(REMARK_BYTES));
     let mut fates = vec![Fate::LeftOut; lines.len()];
     let mut room = budget.saturating_sub(pick_errors(&lines, &mut fates, budget / 2));
@@ -51,14 +52,18 @@ pub fn cut(mut lines: Vec<Line>, budget: usize) -> Cut {
 /// What near-identical lines have in common: all but their spacing and the words that hold a digit.
 pub fn shape(line: &str) -> String {
     let words = line.split(|c: char| !c.is_alphanumeric() && c != '_');
-    let fixed = words.filter(|word| !word.is_empty() && !word.contains(|c: char| c.is_ascii_digit()));
+    let fixed =
+        words.filter(|word| !word.is_empty() && !word.contains(|c: char| c.is_ascii_digit()));
     fixed.collect::<Vec<_>>().join(" ")
 }
 
 /// Gives the number of the first line that was too long.
 fn clip(lines: &mut [Line], max_bytes: usize) -> Option<u64> {
     let mut first = None;
-    for line in lines.iter_mut().filter(|line| line.text.len() > max_bytes + REMARK_BYTES) {
+    for line in lines
+        .iter_mut()
+        .filter(|line| line.text.len() > max_bytes + REMARK_BYTES)
+    {
         let start = text::head(&line.text, max_bytes / 2);
         let end = text::tail(&line.text, max_bytes / 2);
         line.text = format!("{start}[… part of this line left out …]{end}");
@@ -70,13 +75,17 @@ fn clip(lines: &mut [Line], max_bytes: usize) -> Option<u64> {
 /// Gives how many bytes they take.
 fn pick_errors(lines: &[Line], fates: &mut [Fate], room: usize) -> usize {
     let mut ranking = Ranking::default();
-    let ranked = lines.iter().enumerate().filter_map(|(index, line)| Some((ranking.rank(line)?, index)));
+    let ranked = lines
+        .iter()
+        .enumerate()
+        .filter_map(|(index, line)| Some((ranking.rank(line)?, index)));
     let mut ranked: Vec<(Rank, usize)> = ranked.collect();
     ranked.sort_unstable();
     let mut used = 0;
     for (rank, index) in ranked {
         let follows_error = index > 0 && fates[index - 1] == Fate::Error;
-        let cost = lines[index].text.len() + NUMBER_BYTES + if follows_error { 0 } else { REMARK_BYTES };
+        let cost =
+            lines[index].text.len() + NUMBER_BYTES + if follows_error { 0 } else { REMARK_BYTES };
         if used + cost <= room && (follows_error || rank != Rank::BelowFirst) {
             fates[index] = Fate::Error;
             used += cost;
@@ -88,7 +97,9 @@ fn pick_errors(lines: &[Line], fates: &mut [Fate], room: usize) -> usize {
 fn fold(lines: &[Line], fates: &mut [Fate]) {
     let shapes: Vec<String> = lines.iter().map(|line| shape(&line.text)).collect();
     let mut counts: HashMap<&str, usize> = HashMap::new();
-    shapes.iter().for_each(|shape| *counts.entry(shape).or_default() += 1);
+    shapes
+        .iter()
+        .for_each(|shape| *counts.entry(shape).or_default() += 1);
     let is_repeat = |index: &usize| {
         let shape = shapes[*index].as_str();
         // A line with nothing but numbers is data.
@@ -96,13 +107,23 @@ fn fold(lines: &[Line], fates: &mut [Fate]) {
         fates[*index] != Fate::Error && !is_data && counts[shape] >= MIN_REPEATS
     };
     let repeats: Vec<usize> = (0..lines.len()).filter(is_repeat).collect();
-    for run in repeats.chunk_by(|above, below| above + 1 == *below).filter(|run| run.len() >= MIN_REPEATS) {
-        run[SAMPLE_LINES..run.len() - SAMPLE_LINES].iter().for_each(|index| fates[*index] = Fate::Folded);
+    for run in repeats
+        .chunk_by(|above, below| above + 1 == *below)
+        .filter(|run| run.len() >= MIN_REPEATS)
+    {
+        run[SAMPLE_LINES..run.len() - SAMPLE_LINES]
+            .iter()
+            .for_each(|index| fates[*index] = Fate::Folded);
     }
 }
 
 /// Shows lines in that order until one does not fit. Gives how many bytes they take.
-fn show(lines: &[Line], fates: &mut [Fate], order: impl Iterator<Item = usize>, room: usize) -> usize {
+fn show(
+    lines: &[Line],
+    fates: &mut [Fate],
+    order: impl Iterator<Item = usize>,
+    room: usize,
+) -> usize {
     let mut used = 0;
     for index in order {
         if fates[index] == Fate::LeftOut {
@@ -119,7 +140,11 @@ fn show(lines: &[Line], fates: &mut [Fate], order: impl Iterator<Item = usize>, 
 }
 
 fn render(lines: &[Line], fates: &[Fate]) -> Cut {
-    let mut cut = Cut { text: String::new(), lines_left_out: 0, first_missing: None };
+    let mut cut = Cut {
+        text: String::new(),
+        lines_left_out: 0,
+        first_missing: None,
+    };
     let mut next = lines.first().map_or(0, |line| line.number);
     let mut folded = 0;
     for (line, fate) in lines.iter().zip(fates) {
@@ -150,8 +175,19 @@ impl Cut {
             return;
         }
         let count = numbers.end - numbers.start;
-        let amount = text::count(count as usize, if folded == count { "similar line" } else { "line" });
-        let _ = writeln!(self.text, "[… {amount} left out, from line {} …]", numbers.start);
+        let amount = text::count(
+            count as usize,
+            if folded == count {
+                "similar line"
+            } else {
+                "line"
+            },
+        );
+        let _ = writeln!(
+            self.text,
+            "[… {amount} left out, from line {} …]",
+            numbers.start
+        );
         self.lines_left_out += count;
         self.first_missing.get_or_insert(numbers.start);
     }

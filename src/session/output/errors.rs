@@ -13,12 +13,14 @@ use crate::screen::plain;
 /// A word of its own, or the end of a name such as `ValueError`. Not a part of a path or a flag.
 static ERROR: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let words = "errors?|fail(s|ed|ures?)?|fatal|panic(ked)?|exception|traceback|undefined reference|segmentation fault|not ok|ERR!";
-    Regex::new(&format!(r"(?-u)((^|[^\w/.-])(?i:{words})|[a-z](Error|Exception))($|[^\w/.-]|\.\s|\.$)")).ok()
+    Regex::new(&format!(
+        r"(?-u)((^|[^\w/.-])(?i:{words})|[a-z](Error|Exception))($|[^\w/.-]|\.\s|\.$)"
+    ))
+    .ok()
 });
 /// Parts of those words as programs spell them. They are quick to find, also between colour codes.
 static HINTS: LazyLock<Vec<Finder>> = LazyLock::new(|| {
-    let parts =
-        "rror|ERR|fail|Fail|FAIL|atal|FATAL|anic|PANIC|xception|raceback|undefined ref|n fault|not ok";
+    let parts = "rror|ERR|fail|Fail|FAIL|atal|FATAL|anic|PANIC|xception|raceback|undefined ref|n fault|not ok";
     parts.split('|').map(Finder::new).collect()
 });
 
@@ -71,12 +73,17 @@ pub fn gather(blocks: impl Iterator<Item = Block>) -> Vec<Line> {
             continue;
         }
         let mut above: &[u8] = &[];
-        for (number, raw) in (block.first_line..).zip(block.bytes.split_inclusive(|byte| *byte == b'\n')) {
+        for (number, raw) in
+            (block.first_line..).zip(block.bytes.split_inclusive(|byte| *byte == b'\n'))
+        {
             let is_copy = std::mem::replace(&mut above, raw) == raw;
             if number > ranking.below_until && (is_copy || !has_hint(raw)) {
                 continue;
             }
-            let line = Line { number, text: plain::clean(raw) };
+            let line = Line {
+                number,
+                text: plain::clean(raw),
+            };
             if ranking.rank(&line).is_some() {
                 gathered_bytes += line.text.len();
                 gathered.push(line);

@@ -44,19 +44,36 @@ pub struct Excerpt {
 
 impl Mark {
     pub fn end_of(status: &Status) -> Self {
-        Self { at: status.logged, seen: status.unlogged.clone(), was_painted: status.painted.is_some() }
+        Self {
+            at: status.logged,
+            seen: status.unlogged.clone(),
+            was_painted: status.painted.is_some(),
+        }
     }
 
     /// All that came after this mark, or what matters most of it. Also gives the mark to go on from.
-    pub fn read(&self, folder: &Path, status: &Status, id: SessionId, budget: Budget) -> (Excerpt, Self) {
+    pub fn read(
+        &self,
+        folder: &Path,
+        status: &Status,
+        id: SessionId,
+        budget: Budget,
+    ) -> (Excerpt, Self) {
         let mut next = Self::end_of(status);
         let end = status.logged.bytes.max(self.at.bytes);
         let log = (end > self.at.bytes).then(|| Log::open(folder));
         // Escape codes and redrawn lines shrink when they are cleaned, so more is read than will be shown.
         let window = BLOCK_BYTES.max(budget.0 as u64 * 2);
         let is_whole = end - self.at.bytes <= window * 2;
-        let tail_start = if is_whole { self.at.bytes } else { end - window };
-        let mut tail = log.as_ref().map(|log| log.read(tail_start..end)).unwrap_or_default();
+        let tail_start = if is_whole {
+            self.at.bytes
+        } else {
+            end - window
+        };
+        let mut tail = log
+            .as_ref()
+            .map(|log| log.read(tail_start..end))
+            .unwrap_or_default();
         if !status.has_ended() {
             next.at.bytes -= drop_unfinished_character(&mut tail);
         }
@@ -66,15 +83,32 @@ impl Mark {
             status.logged.lines.saturating_sub(blocks::newlines(&tail))
         };
         // A painted screen is told by itself.
-        let on_screen = if status.painted.is_some() { "" } else { &status.unlogged };
+        let on_screen = if status.painted.is_some() {
+            ""
+        } else {
+            &status.unlogged
+        };
         let mut lines = blocks::numbered(&(plain::clean(&tail) + on_screen), lines_before_tail + 1);
         if let Some(log) = log.as_ref().filter(|_| !is_whole) {
-            lines =
-                with_start_and_errors(Blocks { log, next: self.at, end: tail_start, size: window }, lines);
+            lines = with_start_and_errors(
+                Blocks {
+                    log,
+                    next: self.at,
+                    end: tail_start,
+                    size: window,
+                },
+                lines,
+            );
         }
         let lines = self.unseen(lines);
         if is_whole && lines.iter().map(|line| line.text.len()).sum::<usize>() <= budget.0 {
-            return (Excerpt { text: lines.into_iter().map(|line| line.text).collect(), cut: None }, next);
+            return (
+                Excerpt {
+                    text: lines.into_iter().map(|line| line.text).collect(),
+                    cut: None,
+                },
+                next,
+            );
         }
         let cut = cut::cut(lines, budget.0);
         let amount = match cut.lines_left_out {
@@ -85,7 +119,13 @@ impl Mark {
             "Output cut: {amount} left out. For the rest, call write_stdin with session_id={id} and search=REGEX or from_line={}",
             cut.first_missing.unwrap_or(self.at.lines + 1)
         );
-        (Excerpt { text: cut.text, cut: Some(notice) }, next)
+        (
+            Excerpt {
+                text: cut.text,
+                cut: Some(notice),
+            },
+            next,
+        )
     }
 
     /// The text after this mark, for a pattern or a glance. Of a flood, only the two ends.
@@ -94,7 +134,11 @@ impl Mark {
         if self.at.bytes < status.logged.bytes {
             let log = Log::open(folder);
             let head_end = status.logged.bytes.min(self.at.bytes + SCANNED_BYTES);
-            let tail_start = status.logged.bytes.saturating_sub(SCANNED_BYTES).max(head_end);
+            let tail_start = status
+                .logged
+                .bytes
+                .saturating_sub(SCANNED_BYTES)
+                .max(head_end);
             bytes = log.read(self.at.bytes..head_end);
             bytes.extend((tail_start > head_end).then_some(b'\n'));
             bytes.extend(log.read(tail_start..status.logged.bytes));
@@ -104,7 +148,9 @@ impl Mark {
         }
         let text = plain::clean(&bytes) + &status.unlogged;
         let mut is_new = self.news_filter();
-        text.split_inclusive('\n').filter(|line| is_new(line)).collect()
+        text.split_inclusive('\n')
+            .filter(|line| is_new(line))
+            .collect()
     }
 
     fn unseen(&self, mut lines: Vec<Line>) -> Vec<Line> {
@@ -118,10 +164,16 @@ impl Mark {
         let mut seen = self.seen.lines();
         let mut has_news = false;
         move |line| {
-            let is_same = seen.next().is_some_and(|seen| seen.trim_end() == line.trim_end());
+            let is_same = seen
+                .next()
+                .is_some_and(|seen| seen.trim_end() == line.trim_end());
             // A program that has painted leaves the cursor at the bottom, below its padding.
             let is_padding = self.was_painted && !has_news && line.trim().is_empty();
-            let is_new = if self.was_painted { !is_same && !is_padding } else { has_news || !is_same };
+            let is_new = if self.was_painted {
+                !is_same && !is_padding
+            } else {
+                has_news || !is_same
+            };
             has_news |= is_new;
             is_new
         }
@@ -130,7 +182,10 @@ impl Mark {
 
 /// Puts the first of the `earlier` lines, and the errors among the others, before `tail`.
 fn with_start_and_errors(mut earlier: Blocks, mut tail: Vec<Line>) -> Vec<Line> {
-    let mut lines = earlier.next().map(|block| block.lines()).unwrap_or_default();
+    let mut lines = earlier
+        .next()
+        .map(|block| block.lines())
+        .unwrap_or_default();
     // The tail starts in the middle of a line, which is then read with the earlier ones.
     if tail.len() > 1 {
         let rest = earlier.log.read(earlier.end..earlier.end + earlier.size);
@@ -147,8 +202,13 @@ fn with_start_and_errors(mut earlier: Blocks, mut tail: Vec<Line>) -> Vec<Line> 
 /// A character can arrive in two writes. Gives how many bytes were dropped.
 fn drop_unfinished_character(bytes: &mut Vec<u8>) -> u64 {
     let is_unfinished = |count: &usize| {
-        let end = bytes.len().checked_sub(*count).map(|start| std::str::from_utf8(&bytes[start..]));
-        end.is_some_and(|end| end.is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none()))
+        let end = bytes
+            .len()
+            .checked_sub(*count)
+            .map(|start| std::str::from_utf8(&bytes[start..]));
+        end.is_some_and(|end| {
+            end.is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
+        })
     };
     let count = (1..=3).find(is_unfinished).unwrap_or(0);
     bytes.truncate(bytes.len() - count);

@@ -44,26 +44,54 @@ pub(super) async fn maintain(relay: Rc<Relay>, route: Route) {
             Ok(child) => converse(&relay, &route, child, &mut was_up).await,
             Err(error) => error,
         };
-        relay.on_link_lost((!was_up).then(|| format!("can't reach the environment {name}: {failure:#}")));
-        pause = if was_up { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+        relay.on_link_lost(
+            (!was_up).then(|| format!("can't reach the environment {name}: {failure:#}")),
+        );
+        pause = if was_up {
+            FIRST_PAUSE
+        } else {
+            LONGEST_PAUSE.min(pause * 2)
+        };
         let _ = timeout(pause, relay.until_asked()).await;
     }
 }
 
-fn spawn(Route { environment, key_variables, .. }: &Route) -> Result<Child> {
-    let (program, arguments) = environment.command.0.split_first().context("its command is empty")?;
+fn spawn(
+    Route {
+        environment,
+        key_variables,
+        ..
+    }: &Route,
+) -> Result<Child> {
+    let (program, arguments) = environment
+        .command
+        .0
+        .split_first()
+        .context("its command is empty")?;
     let mut command = std::process::Command::new(program);
-    command.args(arguments).args([environment.binary.as_deref().unwrap_or("perch"), "exec-server"]);
-    key_variables.iter().for_each(|name| _ = command.env_remove(name));
+    command.args(arguments).args([
+        environment.binary.as_deref().unwrap_or("perch"),
+        "exec-server",
+    ]);
+    key_variables
+        .iter()
+        .for_each(|name| _ = command.env_remove(name));
     process::without_terminal(&mut command)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
-    tokio::process::Command::from(command).spawn().with_context(|| format!("can't run {program}"))
+    tokio::process::Command::from(command)
+        .spawn()
+        .with_context(|| format!("can't run {program}"))
 }
 
 /// Gives the reason why it ended.
-async fn converse(relay: &Relay, route: &Route, mut child: Child, was_up: &mut bool) -> anyhow::Error {
+async fn converse(
+    relay: &Relay,
+    route: &Route,
+    mut child: Child,
+    was_up: &mut bool,
+) -> anyhow::Error {
     let (Some(stdin), Some(stdout), Some(mut stderr)) =
         (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
@@ -78,7 +106,11 @@ async fn converse(relay: &Relay, route: &Route, mut child: Child, was_up: &mut b
         settings,
     });
     let keep_errors = async {
-        while stderr.read_buf(&mut said).await.is_ok_and(|count| count > 0) {
+        while stderr
+            .read_buf(&mut said)
+            .await
+            .is_ok_and(|count| count > 0)
+        {
             said.drain(..said.len().saturating_sub(KEPT_ERROR_BYTES));
         }
         std::future::pending().await
@@ -89,7 +121,11 @@ async fn converse(relay: &Relay, route: &Route, mut child: Child, was_up: &mut b
         never = speak(stdin, queue) => never,
     };
     if heard.is_ok() {
-        let _ = timeout(HEARTBEAT, stderr.take(KEPT_ERROR_BYTES as u64).read_to_end(&mut said)).await;
+        let _ = timeout(
+            HEARTBEAT,
+            stderr.take(KEPT_ERROR_BYTES as u64).read_to_end(&mut said),
+        )
+        .await;
     }
     let _ = child.kill().await;
     heard.err().unwrap_or_else(|| {
@@ -106,7 +142,10 @@ async fn listen(
     was_up: &mut bool,
 ) -> Result<()> {
     let mut inbox = Inbox::default();
-    match timeout(CONNECT_LIMIT, inbox.read(&mut stdout)).await.context("it did not answer in time")? {
+    match timeout(CONNECT_LIMIT, inbox.read(&mut stdout))
+        .await
+        .context("it did not answer in time")?
+    {
         Some(FromServer::Hello { version, release }) => {
             let own = env!("CARGO_PKG_VERSION");
             ensure!(
@@ -134,7 +173,11 @@ async fn speak(mut stdin: ChildStdin, mut queue: UnboundedReceiver<ToServer>) ->
             Some(message) = queue.recv() => message,
             _ = beats.tick() => ToServer::Ping,
         };
-        if stdin.write_all(&wire::encode(&message).unwrap_or_default()).await.is_err() {
+        if stdin
+            .write_all(&wire::encode(&message).unwrap_or_default())
+            .await
+            .is_err()
+        {
             sleep(HEARTBEAT).await;
         }
     }

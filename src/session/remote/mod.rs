@@ -52,7 +52,10 @@ impl Remote {
     pub fn new(route: Route, conversation: &ConversationId) -> Self {
         let relay = Rc::<Relay>::default();
         tokio::task::spawn_local(link::maintain(Rc::clone(&relay), route));
-        Self { relay, conversation: conversation.clone() }
+        Self {
+            relay,
+            conversation: conversation.clone(),
+        }
     }
 
     fn connect(&self, folder: &Path, name: String, spec: Option<Spec>) -> Result<Handle> {
@@ -75,13 +78,17 @@ impl Backend for Remote {
     }
 
     fn execute(&self, spec: Spec, folder: &Path) -> Result<Handle> {
-        let marker = Marker { conversation: self.conversation.clone(), name: os::random_hex(12) };
+        let marker = Marker {
+            conversation: self.conversation.clone(),
+            name: os::random_hex(12),
+        };
         os::write_private_file(&folder.join(files::REMOTE), &serde_json::to_vec(&marker)?)?;
         self.connect(folder, marker.name, Some(spec))
     }
 
     fn adopt(&self, folder: &Path) -> Handle {
-        let adopted = Marker::of_live(folder).and_then(|marker| self.connect(folder, marker.name, None).ok());
+        let adopted =
+            Marker::of_live(folder).and_then(|marker| self.connect(folder, marker.name, None).ok());
         adopted.unwrap_or_else(|| Handle::new(folder, None, None))
     }
 }

@@ -76,9 +76,17 @@ struct Peer {
 
 impl Relay {
     pub async fn ask(&self, query: Query) -> Result<Value> {
-        let (id, (asker, answer)) = (self.next_id.replace(self.next_id.get() + 1), oneshot::channel());
-        self.send(ToServer::Ask { id, query: query.clone() });
-        self.questions.borrow_mut().insert(id, Question { query, asker });
+        let (id, (asker, answer)) = (
+            self.next_id.replace(self.next_id.get() + 1),
+            oneshot::channel(),
+        );
+        self.send(ToServer::Ask {
+            id,
+            query: query.clone(),
+        });
+        self.questions
+            .borrow_mut()
+            .insert(id, Question { query, asker });
         self.wanted.notify_one();
         answer.await?.map_err(|reason| anyhow!(reason))
     }
@@ -86,30 +94,54 @@ impl Relay {
     pub fn mirror(self: &Rc<Self>, folder: &Path, session: &str) -> Result<()> {
         let listener = socket::listen(&folder.join(files::SOCKET))?;
         listener.set_nonblocking(true)?;
-        let (listener, relay, name) =
-            (tokio::net::UnixListener::from_std(listener)?, Rc::clone(self), session.to_owned());
-        let (log, _alive) = (log::Writer::reopen(folder)?, lock::create_held(&folder.join(files::LOCK))?);
+        let (listener, relay, name) = (
+            tokio::net::UnixListener::from_std(listener)?,
+            Rc::clone(self),
+            session.to_owned(),
+        );
+        let (log, _alive) = (
+            log::Writer::reopen(folder)?,
+            lock::create_held(&folder.join(files::LOCK))?,
+        );
         let accepting = tokio::task::spawn_local(async move {
-            while let Ok(Ok(stream)) = listener.accept().await.map(|(stream, _)| stream.into_std()) {
+            while let Ok(Ok(stream)) = listener.accept().await.map(|(stream, _)| stream.into_std())
+            {
                 if socket::peer_is_user(&stream) {
                     let _ = relay.admit(stream, name.clone(), None);
                 }
             }
         });
-        let latest = Status { logged: log.position, ..Status::default() };
+        let latest = Status {
+            logged: log.position,
+            ..Status::default()
+        };
         self.mirrors.borrow_mut().insert(
             session.to_owned(),
-            Mirror { folder: folder.to_owned(), log, latest, listener: accepting.abort_handle(), _alive },
+            Mirror {
+                folder: folder.to_owned(),
+                log,
+                latest,
+                listener: accepting.abort_handle(),
+                _alive,
+            },
         );
         Ok(())
     }
 
-    pub fn admit(self: &Rc<Self>, stream: UnixStream, session: String, spec: Option<Spec>) -> Result<()> {
+    pub fn admit(
+        self: &Rc<Self>,
+        stream: UnixStream,
+        session: String,
+        spec: Option<Spec>,
+    ) -> Result<()> {
         stream.set_nonblocking(true)?;
-        let (mut reader, mut writer) =
-            tokio::net::UnixStream::from_std(stream).context("relaying a session")?.into_split();
-        let (channel, (outbox, mut queue)) =
-            (self.next_id.replace(self.next_id.get() + 1), mpsc::channel::<Vec<u8>>(MAX_BACKLOG));
+        let (mut reader, mut writer) = tokio::net::UnixStream::from_std(stream)
+            .context("relaying a session")?
+            .into_split();
+        let (channel, (outbox, mut queue)) = (
+            self.next_id.replace(self.next_id.get() + 1),
+            mpsc::channel::<Vec<u8>>(MAX_BACKLOG),
+        );
         let peer = Peer {
             session,
             spec,
@@ -149,7 +181,11 @@ impl Relay {
     }
 
     fn join(&self, channel: u64, peer: &Peer) {
-        let mirrored = self.mirrors.borrow().get(&peer.session).map_or(0, |mirror| mirror.log.position.bytes);
+        let mirrored = self
+            .mirrors
+            .borrow()
+            .get(&peer.session)
+            .map_or(0, |mirror| mirror.log.position.bytes);
         self.send(ToServer::Join {
             channel,
             session: peer.session.clone(),
@@ -164,18 +200,36 @@ impl Relay {
             .into_iter()
             .chain(&peer.standing)
             .chain(&peer.unhandled)
-            .for_each(|message| self.send(ToServer::Send { channel, message: message.clone() }));
+            .for_each(|message| {
+                self.send(ToServer::Send {
+                    channel,
+                    message: message.clone(),
+                })
+            });
     }
 
     fn on_request(&self, channel: u64, message: ToKeeper) {
         let mut peers = self.peers.borrow_mut();
-        let Some(peer) = peers.get_mut(&channel) else { return };
+        let Some(peer) = peers.get_mut(&channel) else {
+            return;
+        };
         if matches!(message, ToKeeper::Abandon) {
             let session = peer.session.clone();
             drop(peers);
-            let logged =
-                self.mirrors.borrow().get(&session).map(|mirror| mirror.log.position).unwrap_or_default();
-            return self.on_ended(&session, &Status { state: State::Lost, logged, ..Status::default() });
+            let logged = self
+                .mirrors
+                .borrow()
+                .get(&session)
+                .map(|mirror| mirror.log.position)
+                .unwrap_or_default();
+            return self.on_ended(
+                &session,
+                &Status {
+                    state: State::Lost,
+                    logged,
+                    ..Status::default()
+                },
+            );
         }
         peer.unhandled.push_back(message.clone());
         self.send(ToServer::Send { channel, message });
@@ -187,8 +241,11 @@ impl Relay {
     /// It answers for all that was sent, so that nothing waits on a keeper that can't be heard.
     fn say_unreachable(&self, peer: &Peer) {
         if let Some(mirror) = self.mirrors.borrow().get(&peer.session) {
-            let status =
-                Box::new(Status { is_unreachable: true, input: Default::default(), ..mirror.latest.clone() });
+            let status = Box::new(Status {
+                is_unreachable: true,
+                input: Default::default(),
+                ..mirror.latest.clone()
+            });
             peer.pass_on(&FromKeeper::Status {
                 version: VERSION,
                 handled: peer.handled + peer.unhandled.len() as u64,
@@ -199,17 +256,25 @@ impl Relay {
 
     pub(super) fn on_link_up(&self, outbox: mpsc::UnboundedSender<ToServer>) {
         self.link.replace(Link::Up(outbox));
-        self.questions
+        self.questions.borrow().iter().for_each(|(id, question)| {
+            self.send(ToServer::Ask {
+                id: *id,
+                query: question.query.clone(),
+            })
+        });
+        self.peers
             .borrow()
             .iter()
-            .for_each(|(id, question)| self.send(ToServer::Ask { id: *id, query: question.query.clone() }));
-        self.peers.borrow().iter().for_each(|(channel, peer)| self.join(*channel, peer));
+            .for_each(|(channel, peer)| self.join(*channel, peer));
     }
 
     /// With a reason, the link could not be made at all, and nobody should go on waiting for it.
     pub(super) fn on_link_lost(&self, reason: Option<String>) {
         self.link.replace(Link::Down);
-        self.peers.borrow().values().for_each(|peer| self.say_unreachable(peer));
+        self.peers
+            .borrow()
+            .values()
+            .for_each(|peer| self.say_unreachable(peer));
         if let Some(reason) = reason {
             self.questions
                 .take()
@@ -221,12 +286,22 @@ impl Relay {
     pub(super) fn on_message(&self, message: FromServer) {
         match message {
             FromServer::Answer { id, answer } => {
-                _ = self.questions.borrow_mut().remove(&id).map(|question| question.asker.send(answer))
+                _ = self
+                    .questions
+                    .borrow_mut()
+                    .remove(&id)
+                    .map(|question| question.asker.send(answer))
             }
             FromServer::Message { channel, message } => self.on_keeper(channel, &message),
-            FromServer::Output { session, after_gap, bytes } => {
+            FromServer::Output {
+                session,
+                after_gap,
+                bytes,
+            } => {
                 if let Some(Mirror { log, .. }) = self.mirrors.borrow_mut().get_mut(&session) {
-                    after_gap.into_iter().for_each(|position| log.skip_to(position));
+                    after_gap
+                        .into_iter()
+                        .for_each(|position| log.skip_to(position));
                     let _ = log.append(&bytes).inspect_err(|error| {
                         tracing::warn!("could not save a far session's output: {error}")
                     });
@@ -239,15 +314,22 @@ impl Relay {
 
     fn on_keeper(&self, channel: u64, message: &FromKeeper) {
         let mut peers = self.peers.borrow_mut();
-        let Some(peer) = peers.get_mut(&channel) else { return };
-        if let FromKeeper::Status { handled, status, .. } = message {
+        let Some(peer) = peers.get_mut(&channel) else {
+            return;
+        };
+        if let FromKeeper::Status {
+            handled, status, ..
+        } = message
+        {
             peer.spec = None;
             while peer.handled < *handled
                 && let Some(request) = peer.unhandled.pop_front()
             {
                 peer.handled += 1;
-                peer.standing.retain(|earlier| discriminant(earlier) != discriminant(&request));
-                peer.standing.extend(request.holds_for_connection().then_some(request));
+                peer.standing
+                    .retain(|earlier| discriminant(earlier) != discriminant(&request));
+                peer.standing
+                    .extend(request.holds_for_connection().then_some(request));
             }
             self.mirrors
                 .borrow_mut()
@@ -261,7 +343,9 @@ impl Relay {
     }
 
     fn on_ended(&self, session: &str, status: &Status) {
-        let Some(mirror) = self.mirrors.borrow_mut().remove(session) else { return };
+        let Some(mirror) = self.mirrors.borrow_mut().remove(session) else {
+            return;
+        };
         mirror.listener.abort();
         let _ = std::fs::remove_file(mirror.folder.join(files::SOCKET));
         // A session that could not start has no folder any more, and gets none.
@@ -271,8 +355,12 @@ impl Relay {
                 &serde_json::to_vec(status).unwrap_or_default(),
             );
         }
-        self.peers.borrow_mut().retain(|_, peer| peer.session != session);
-        self.send(ToServer::Forget { session: session.to_owned() });
+        self.peers
+            .borrow_mut()
+            .retain(|_, peer| peer.session != session);
+        self.send(ToServer::Forget {
+            session: session.to_owned(),
+        });
     }
 
     pub(super) fn retire(&self) {
@@ -286,7 +374,10 @@ impl Relay {
 
     /// False when it never will be.
     pub(super) async fn until_needed(&self) -> bool {
-        while self.peers.borrow().is_empty() && self.questions.borrow().is_empty() && !self.is_retired() {
+        while self.peers.borrow().is_empty()
+            && self.questions.borrow().is_empty()
+            && !self.is_retired()
+        {
             self.wanted.notified().await;
         }
         !self.is_retired()
@@ -302,6 +393,8 @@ impl Relay {
 impl Peer {
     /// Tells whether there was room for it.
     fn pass_on(&self, message: &FromKeeper) -> bool {
-        self.outbox.try_send(wire::encode(message).unwrap_or_default()).is_ok()
+        self.outbox
+            .try_send(wire::encode(message).unwrap_or_default())
+            .is_ok()
     }
 }

@@ -43,15 +43,23 @@ struct Server {
 
 /// Serves on standard input and output. Must run inside a `LocalSet`.
 pub async fn serve() -> Result<()> {
-    let (mut stdin, mut stdout, mut inbox) = (tokio::io::stdin(), tokio::io::stdout(), Inbox::default());
-    let Some(opening) = inbox.read(&mut stdin).await else { return Ok(()) };
+    let (mut stdin, mut stdout, mut inbox) =
+        (tokio::io::stdin(), tokio::io::stdout(), Inbox::default());
+    let Some(opening) = inbox.read(&mut stdin).await else {
+        return Ok(());
+    };
     let (outbox, mut queue) = mpsc::channel(8);
     let server = Server::open(opening, outbox.clone()).map(Rc::new);
     let release = env!("CARGO_PKG_VERSION").to_owned();
     outbox
         .send(server.as_ref().map_or_else(
-            |error| FromServer::Refused { reason: format!("{error:#}") },
-            |_| FromServer::Hello { version: VERSION, release },
+            |error| FromServer::Refused {
+                reason: format!("{error:#}"),
+            },
+            |_| FromServer::Hello {
+                version: VERSION,
+                release,
+            },
         ))
         .await?;
     let answers = async {
@@ -77,7 +85,13 @@ pub async fn serve() -> Result<()> {
 
 impl Server {
     fn open(opening: ToServer, outbox: mpsc::Sender<FromServer>) -> Result<Self> {
-        let ToServer::Open { version, owner, workspace, settings } = opening else {
+        let ToServer::Open {
+            version,
+            owner,
+            workspace,
+            settings,
+        } = opening
+        else {
             bail!("the first message was not the opening")
         };
         ensure!(
@@ -85,13 +99,24 @@ impl Server {
             "it has perch {}, which is too old; install the same release on both",
             env!("CARGO_PKG_VERSION")
         );
-        ensure!(is_plain_name(&owner), "the conversation's name is not valid");
+        ensure!(
+            is_plain_name(&owner),
+            "the conversation's name is not valid"
+        );
         let paths = Paths::prepare()?;
         let wanted = paths.expand(&workspace, &paths.home);
-        let workspace =
-            wanted.canonicalize().with_context(|| format!("can't work in {}", wanted.display()))?;
-        let (local, folder) =
-            (Local::new(&paths, &owner, &workspace, &serde_json::from_value(settings)?)?, paths.served());
+        let workspace = wanted
+            .canonicalize()
+            .with_context(|| format!("can't work in {}", wanted.display()))?;
+        let (local, folder) = (
+            Local::new(
+                &paths,
+                &owner,
+                &workspace,
+                &serde_json::from_value(settings)?,
+            )?,
+            paths.served(),
+        );
         os::create_private_dir(&folder)?;
         for session in folder.read_dir()?.flatten().map(|entry| entry.path()) {
             let age = session
@@ -103,7 +128,13 @@ impl Server {
                 let _ = std::fs::remove_dir_all(session);
             }
         }
-        Ok(Self { local, folder, outbox, channels: RefCell::default(), mirrored: RefCell::default() })
+        Ok(Self {
+            local,
+            folder,
+            outbox,
+            channels: RefCell::default(),
+            mirrored: RefCell::default(),
+        })
     }
 
     fn take(self: &Rc<Self>, request: ToServer) {
@@ -114,22 +145,42 @@ impl Server {
                     server
                         .send(FromServer::Answer {
                             id,
-                            answer: server.local.answer(query).await.map_err(|error| format!("{error:#}")),
+                            answer: server
+                                .local
+                                .answer(query)
+                                .await
+                                .map_err(|error| format!("{error:#}")),
                         })
                         .await
                 });
             }
-            ToServer::Join { channel, session, spec, mirrored } if is_plain_name(&session) => {
+            ToServer::Join {
+                channel,
+                session,
+                spec,
+                mirrored,
+            } if is_plain_name(&session) => {
                 let (sender, queue) = mpsc::unbounded_channel();
                 self.channels.borrow_mut().insert(channel, sender);
-                self.mirrored.borrow_mut().entry(session.clone()).or_insert_with(|| Rc::new(mirrored.into()));
-                let started = spec.map(|spec| self.start(*spec, &self.folder.join(&session))).transpose();
+                self.mirrored
+                    .borrow_mut()
+                    .entry(session.clone())
+                    .or_insert_with(|| Rc::new(mirrored.into()));
+                let started = spec
+                    .map(|spec| self.start(*spec, &self.folder.join(&session)))
+                    .transpose();
                 tokio::task::spawn_local(async move {
-                    server.relay(channel, &session, started.map(Option::flatten), queue).await
+                    server
+                        .relay(channel, &session, started.map(Option::flatten), queue)
+                        .await
                 });
             }
             ToServer::Send { channel, message } => {
-                _ = self.channels.borrow().get(&channel).map(|sender| sender.send(message))
+                _ = self
+                    .channels
+                    .borrow()
+                    .get(&channel)
+                    .map(|sender| sender.send(message))
             }
             ToServer::Close { channel } => _ = self.channels.borrow_mut().remove(&channel),
             ToServer::Forget { session }
@@ -151,9 +202,14 @@ impl Server {
             made => made?,
         }
         // This may be a later server than the one that made the sandbox ready.
-        spec.sandbox.as_ref().map(|_| self.local.abilities()).transpose()?;
+        spec.sandbox
+            .as_ref()
+            .map(|_| self.local.abilities())
+            .transpose()?;
         let (command, stream, launch) = self.local.keeper(spec, folder)?;
-        tokio::process::Command::from(command).spawn().context("starting a keeper")?;
+        tokio::process::Command::from(command)
+            .spawn()
+            .context("starting a keeper")?;
         Ok(Some((stream, launch)))
     }
 
@@ -173,14 +229,17 @@ impl Server {
             Err(error) => {
                 self.send(FromServer::Message {
                     channel,
-                    message: FromKeeper::CouldNotStart { reason: format!("{error:#}") },
+                    message: FromKeeper::CouldNotStart {
+                        reason: format!("{error:#}"),
+                    },
                 })
                 .await;
                 (None, None)
             }
         };
-        if let Some(Ok(stream)) =
-            stream.filter(|stream| stream.set_nonblocking(true).is_ok()).map(tokio::net::UnixStream::from_std)
+        if let Some(Ok(stream)) = stream
+            .filter(|stream| stream.set_nonblocking(true).is_ok())
+            .map(tokio::net::UnixStream::from_std)
         {
             let ((mut reader, writer), mut inbox) = (stream.into_split(), Inbox::default());
             // Left to end by itself, since a task that is dropped could cut a piece of output in two.
@@ -212,9 +271,13 @@ impl Server {
     }
 
     async fn mirror(&self, session: &str, up_to: u64) {
-        let Some(mirrored) = self.mirrored.borrow().get(session).cloned() else { return };
+        let Some(mirrored) = self.mirrored.borrow().get(session).cloned() else {
+            return;
+        };
         let mut offset = mirrored.lock().await;
-        let Some(log) = (*offset < up_to).then(|| Log::open(&self.folder.join(session))) else { return };
+        let Some(log) = (*offset < up_to).then(|| Log::open(&self.folder.join(session))) else {
+            return;
+        };
         while *offset < up_to.min(log.end()) {
             let (after_gap, kept) = (log.start_after_gap(*offset), log.kept_from(*offset));
             *offset = kept.end.min(kept.start + PIECE_BYTES);

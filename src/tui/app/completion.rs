@@ -25,8 +25,11 @@ impl App {
 
     pub(super) fn update_completion(&mut self) {
         let typed = self.draft.before_cursor();
-        let word =
-            typed.rsplit(char::is_whitespace).next().filter(|_| self.recalled.is_none()).unwrap_or_default();
+        let word = typed
+            .rsplit(char::is_whitespace)
+            .next()
+            .filter(|_| self.recalled.is_none())
+            .unwrap_or_default();
         let (start, completion) = (typed.len() - word.len(), &mut self.completion);
         // Files come and go, so each mention lists them afresh.
         if !std::mem::replace(&mut completion.is_in_mention, word.starts_with('@'))
@@ -36,7 +39,9 @@ impl App {
         }
         let items: Vec<Item<String>> = match word.split_at_checked(1) {
             Some(("/", name)) if word == self.draft.text() => {
-                let matching = commands::TABLE.iter().filter(|entry| entry.name.starts_with(name));
+                let matching = commands::TABLE
+                    .iter()
+                    .filter(|entry| entry.name.starts_with(name));
                 matching
                     .map(|entry| {
                         Item::new(
@@ -52,7 +57,8 @@ impl App {
                     .into_iter()
                     .take(MAX_SUGGESTIONS)
                     .map(|index| &completion.files[index]);
-                best.map(|path| Item::new(path, "", mentions::mention(path))).collect()
+                best.map(|path| Item::new(path, "", mentions::mention(path)))
+                    .collect()
             }
             _ => Vec::new(),
         };
@@ -60,11 +66,14 @@ impl App {
     }
 
     pub(super) fn completion_takes(&mut self, stroke: &Stroke) -> bool {
-        let (Some((start, picker)), Stroke::Action(action)) = (&mut self.completion.offer, stroke) else {
+        let (Some((start, picker)), Stroke::Action(action)) = (&mut self.completion.offer, stroke)
+        else {
             return false;
         };
-        let (range, chosen) =
-            (*start..self.draft.before_cursor().len(), picker.selected().cloned().unwrap_or_default());
+        let (range, chosen) = (
+            *start..self.draft.before_cursor().len(),
+            picker.selected().cloned().unwrap_or_default(),
+        );
         match action {
             Action::Up | Action::Down => return picker.apply(*action),
             Action::Interrupt => self.completion.offer = None,

@@ -77,7 +77,12 @@ impl App {
     }
 
     fn open_menu(&mut self, title: impl Into<String>, items: Vec<Item<Pick>>) {
-        self.open(title, "type to search · Enter chooses · Esc closes", Purpose::Menu, items);
+        self.open(
+            title,
+            "type to search · Enter chooses · Esc closes",
+            Purpose::Menu,
+            items,
+        );
     }
 
     pub(super) fn open_search(&mut self, needle: &str) {
@@ -100,7 +105,9 @@ impl App {
     }
 
     pub(super) fn choose_model(&mut self, names: Vec<String>) {
-        let models = names.into_iter().map(|name| Item::new(name.clone(), "", Pick::Model(name)));
+        let models = names
+            .into_iter()
+            .map(|name| Item::new(name.clone(), "", Pick::Model(name)));
         self.open_menu("Model (/provider goes to another server)", models.collect());
     }
 
@@ -120,22 +127,43 @@ impl App {
                 format!("on this machine, at {}", preset.base_url)
             }
         };
-        let known = PRESETS
-            .iter()
-            .map(|preset| Item::new(preset.title, detail(preset), Pick::Provider(preset.name.to_owned())));
+        let known = PRESETS.iter().map(|preset| {
+            Item::new(
+                preset.title,
+                detail(preset),
+                Pick::Provider(preset.name.to_owned()),
+            )
+        });
         let others = [
-            Item::new("Another server", "any that speaks Chat Completions", Pick::OtherServer),
-            Item::new("Take the tour", "two minutes, with no key and no network", Pick::Tour),
-            Item::new("No model for now", "!commands, sessions and the sandbox still work", Pick::Nothing),
+            Item::new(
+                "Another server",
+                "any that speaks Chat Completions",
+                Pick::OtherServer,
+            ),
+            Item::new(
+                "Take the tour",
+                "two minutes, with no key and no network",
+                Pick::Tour,
+            ),
+            Item::new(
+                "No model for now",
+                "!commands, sessions and the sandbox still work",
+                Pick::Nothing,
+            ),
         ];
         let items = own.chain(known).chain(others).collect();
-        self.open_menu("Choose a model server. Nothing is contacted until you do.", items);
+        self.open_menu(
+            "Choose a model server. Nothing is contacted until you do.",
+            items,
+        );
     }
 
     pub fn ask_for_key(&mut self, provider: String, base_url: Option<String>) {
         let title = format!(
             "The key for {}",
-            base_url.as_ref().map_or(provider.clone(), |url| format!("{url}, if it wants one"))
+            base_url
+                .as_ref()
+                .map_or(provider.clone(), |url| format!("{url}, if it wants one"))
         );
         self.open(
             title,
@@ -145,12 +173,25 @@ impl App {
         );
     }
 
-    pub fn choose_conversation(&mut self, menu: ConversationMenu, mut conversations: Vec<Conversation>) {
-        let (own, workspace) =
-            self.overview.as_ref().map(|overview| (&overview.conversation, &overview.workspace)).unzip();
+    pub fn choose_conversation(
+        &mut self,
+        menu: ConversationMenu,
+        mut conversations: Vec<Conversation>,
+    ) {
+        let (own, workspace) = self
+            .overview
+            .as_ref()
+            .map(|overview| (&overview.conversation, &overview.workspace))
+            .unzip();
         conversations.retain(|conversation| Some(&conversation.id) != own);
         conversations.sort_by_key(|conversation| Some(&conversation.workspace) != workspace);
-        let item = |Conversation { id, workspace, title, updated_ms, .. }| {
+        let item = |Conversation {
+                        id,
+                        workspace,
+                        title,
+                        updated_ms,
+                        ..
+                    }| {
             let detail = format!(
                 "{} ago · {} · {id}",
                 text::age(updated_ms, self.now_ms),
@@ -166,8 +207,13 @@ impl App {
                 },
             )
         };
-        match (conversations.into_iter().map(item).collect::<Vec<_>>(), menu) {
-            (items, _) if items.is_empty() => self.say(Level::Info, "There is no other conversation."),
+        match (
+            conversations.into_iter().map(item).collect::<Vec<_>>(),
+            menu,
+        ) {
+            (items, _) if items.is_empty() => {
+                self.say(Level::Info, "There is no other conversation.")
+            }
             (items, ConversationMenu::Resume) => self.open_menu("Resume a conversation", items),
             (items, ConversationMenu::Delete) => self.open_menu("Delete a conversation", items),
         }
@@ -183,7 +229,9 @@ impl App {
         });
         self.open_menu(
             "Fork. Files are not changed.",
-            std::iter::once(Item::new("All of it", "", Pick::Fork(None))).chain(earlier).collect(),
+            std::iter::once(Item::new("All of it", "", Pick::Fork(None)))
+                .chain(earlier)
+                .collect(),
         );
     }
 
@@ -199,18 +247,29 @@ impl App {
 
     pub(super) fn refresh_session_menu(&mut self) {
         let item = |session: &LiveSession| {
-            let (info, ports) = (&session.info, session.ports.iter().map(|port| format!(":{}", port.number)));
+            let (info, ports) = (
+                &session.info,
+                session.ports.iter().map(|port| format!(":{}", port.number)),
+            );
             let age = text::age(info.started_ms, self.now_ms);
             let doing = if session.needs_person() {
                 format!("NEEDS YOU: {}", session.doing())
             } else {
                 session.doing().to_owned()
             };
-            let facts: Vec<String> =
-                [doing, age, if info.sandboxed { "sandboxed" } else { "no sandbox" }.to_owned()]
-                    .into_iter()
-                    .chain(ports)
-                    .collect();
+            let facts: Vec<String> = [
+                doing,
+                age,
+                if info.sandboxed {
+                    "sandboxed"
+                } else {
+                    "no sandbox"
+                }
+                .to_owned(),
+            ]
+            .into_iter()
+            .chain(ports)
+            .collect();
             Item::new(
                 format!("{}  {}", info.id, text::head(&info.command, 400)),
                 facts.join(" · "),
@@ -219,29 +278,45 @@ impl App {
         };
         let items: Vec<_> = self.sessions.iter().map(item).collect();
         match &mut self.dialog {
-            Some(Dialog { purpose: Purpose::Sessions, .. }) if items.is_empty() => self.dialog = None,
-            Some(Dialog { purpose: Purpose::Sessions, picker, .. }) => picker.refill(items),
+            Some(Dialog {
+                purpose: Purpose::Sessions,
+                ..
+            }) if items.is_empty() => self.dialog = None,
+            Some(Dialog {
+                purpose: Purpose::Sessions,
+                picker,
+                ..
+            }) => picker.refill(items),
             _ => {}
         }
     }
 
     pub(super) fn previewed_session(&self) -> Option<SessionId> {
-        if let Pick::Session(id) = self.dialog.as_ref()?.picker.selected()? { Some(*id) } else { None }
+        if let Pick::Session(id) = self.dialog.as_ref()?.picker.selected()? {
+            Some(*id)
+        } else {
+            None
+        }
     }
 
     pub(super) fn on_dialog_stroke(&mut self, stroke: Stroke) {
         let session = self.previewed_session();
-        let Some(mut dialog) = self.dialog.take() else { return };
+        let Some(mut dialog) = self.dialog.take() else {
+            return;
+        };
         let is_list = matches!(dialog.purpose, Purpose::Menu | Purpose::Sessions);
         match (&stroke, session) {
-            (Stroke::Action(Action::Interrupt | Action::Cancel), _) | (Stroke::Char('q'), Some(_)) => {
+            (Stroke::Action(Action::Interrupt | Action::Cancel), _)
+            | (Stroke::Char('q'), Some(_)) => {
                 return self.searched().0.end_search();
             }
             (Stroke::Char('/' | '!'), _) if is_list && dialog.line.text().is_empty() => {
                 return self.on_composer_stroke(stroke, &[]);
             }
             (Stroke::Action(action), _) if is_list && dialog.picker.apply(*action) => {}
-            (Stroke::Action(Action::Submit), _) if !matches!(dialog.purpose, Purpose::Search { .. }) => {
+            (Stroke::Action(Action::Submit), _)
+                if !matches!(dialog.purpose, Purpose::Search { .. }) =>
+            {
                 return self.conclude(dialog);
             }
             (Stroke::Char('l'), Some(id)) => return self.effects.push(Effect::OpenLog(id)),
@@ -249,7 +324,9 @@ impl App {
                 return (self.pane.is_wanted, self.pane.chosen) = (Some(true), Some(id));
             }
             (Stroke::Char('i'), Some(id)) => self.effects.push(Effect::InterruptSession(id)),
-            (Stroke::Char('x'), Some(session)) => self.effects.push(Effect::Send(Op::Kill { session })),
+            (Stroke::Char('x'), Some(session)) => {
+                self.effects.push(Effect::Send(Op::Kill { session }))
+            }
             (_, Some(_)) => {}
             _ => {
                 stroke.edit(&mut dialog.line, true);
@@ -293,9 +370,9 @@ impl App {
                 key: Some(line).filter(|key| !key.is_empty()),
             }),
             (_, Some(Pick::Session(id))) => Effect::Attach(id),
-            (_, Some(Pick::Model(name))) => {
-                Effect::Send(Op::Configure { overrides: vec![string_override("model", &name)] })
-            }
+            (_, Some(Pick::Model(name))) => Effect::Send(Op::Configure {
+                overrides: vec![string_override("model", &name)],
+            }),
             (_, Some(Pick::Provider(name))) => Effect::UseProvider(name),
             (_, Some(Pick::Tour)) => Effect::Tour,
             (_, Some(Pick::Resume(id))) => Effect::Open(Some(id)),
@@ -318,7 +395,8 @@ impl App {
                         Pick::Delete(id),
                     ),
                 ];
-                return self.open_menu(format!("Delete \"{}\"?", text::one_line(&title, 40)), items);
+                return self
+                    .open_menu(format!("Delete \"{}\"?", text::one_line(&title, 40)), items);
             }
             (_, Some(Pick::Draft(text))) => return self.set_draft(&text),
             // What matches nothing was probably meant for the composer.

@@ -25,14 +25,21 @@ const MAX_QUEUED_ROWS: usize = 3;
 fn take_bottom(area: &mut Rect, rows: usize) -> Rect {
     let height = area.height.min(rows.try_into().unwrap_or(u16::MAX));
     area.height -= height;
-    Rect { y: area.bottom(), height, ..*area }
+    Rect {
+        y: area.bottom(),
+        height,
+        ..*area
+    }
 }
 
 impl App {
     /// Gives the place of the cursor.
     pub fn draw(&mut self, buffer: &mut Buffer) -> Option<Position> {
         let mut area = buffer.area;
-        self.size = Size { rows: area.height, cols: area.width };
+        self.size = Size {
+            rows: area.height,
+            cols: area.width,
+        };
         let status = take_bottom(&mut area, usize::from(buffer.area.height > 2));
         let mut cursor = match (&self.dialog, &self.pager) {
             (Some(_), _) => self.draw_dialog(buffer, &mut area),
@@ -41,15 +48,23 @@ impl App {
         };
         if let Some(pager) = &mut self.pager {
             pager.view.draw(&mut pager.pages, buffer, area);
-            let waiting =
-                self.card.as_ref().map(|_| span(" A card is waiting. ", self.transcript.theme.warning));
+            let waiting = self
+                .card
+                .as_ref()
+                .map(|_| span(" A card is waiting. ", self.transcript.theme.warning));
             let title = span(format!(" {} ", one_line(&pager.title, 50)), REVERSED);
-            let rest = text::draw(buffer, status, &[title].into_iter().chain(waiting).collect::<Spans>());
+            let rest = text::draw(
+                buffer,
+                status,
+                &[title].into_iter().chain(waiting).collect::<Spans>(),
+            );
             text::draw_right(
                 buffer,
                 rest,
                 &[span(
-                    self.flash.as_ref().map_or("↑↓ scroll · / search · q close", |(text, _)| text),
+                    self.flash
+                        .as_ref()
+                        .map_or("↑↓ scroll · / search · q close", |(text, _)| text),
                     self.transcript.theme.faint,
                 )],
             );
@@ -57,10 +72,18 @@ impl App {
         }
         self.draw_status(buffer, status);
         if let Some((view, card)) = self.card.as_mut().zip(self.transcript.cards.first()) {
-            let (theme, height) =
-                (&self.transcript.theme, view.height(card, area.width, &self.home, &self.transcript.theme));
+            let (theme, height) = (
+                &self.transcript.theme,
+                view.height(card, area.width, &self.home, &self.transcript.theme),
+            );
             cursor = view
-                .draw(card, self.transcript.cards.len(), buffer, take_bottom(&mut area, height.into()), theme)
+                .draw(
+                    card,
+                    self.transcript.cards.len(),
+                    buffer,
+                    take_bottom(&mut area, height.into()),
+                    theme,
+                )
                 .or(cursor);
         }
         self.draw_strip(buffer, &mut area);
@@ -70,7 +93,10 @@ impl App {
         if self.transcript.count() == 0 {
             self.draw_welcome(buffer, area);
         } else if !self.view.is_at_end() {
-            let hint = format!(" ↓ {} goes to the end ", self.config.keys.name(Action::Bottom));
+            let hint = format!(
+                " ↓ {} goes to the end ",
+                self.config.keys.name(Action::Bottom)
+            );
             text::draw_right(buffer, take_bottom(&mut area, 1), &[span(hint, REVERSED)]);
         }
         if self.pane.has_keyboard {
@@ -85,15 +111,22 @@ impl App {
         sheet.blank();
         sheet.indent(plain("  "));
         sheet.write(
-            vec![span("perch ", theme.accent.patch(BOLD)), span(env!("CARGO_PKG_VERSION"), theme.faint)],
+            vec![
+                span("perch ", theme.accent.patch(BOLD)),
+                span(env!("CARGO_PKG_VERSION"), theme.faint),
+            ],
             text::Break::AtWords,
         );
-        self.overview
-            .iter()
-            .for_each(|overview| sheet.say(short_path(&overview.workspace, &self.home), theme.faint));
+        self.overview.iter().for_each(|overview| {
+            sheet.say(short_path(&overview.workspace, &self.home), theme.faint)
+        });
         sheet.blank();
         sheet.say("Describe a task, or run a command with !. What is started keeps running after Esc, and after you quit.", Style::new());
-        sheet.rows.iter().zip(area.rows()).for_each(|(row, line)| row.draw(buffer, line));
+        sheet
+            .rows
+            .iter()
+            .zip(area.rows())
+            .for_each(|(row, line)| row.draw(buffer, line));
     }
 
     /// Draws a rule with a title over `rows` rows, and gives those.
@@ -101,10 +134,17 @@ impl App {
         let has_rule = usize::from(area.height) > rows;
         let frame = take_bottom(area, rows + 1);
         let block = Block::new()
-            .borders(if has_rule { Borders::TOP } else { Borders::NONE })
+            .borders(if has_rule {
+                Borders::TOP
+            } else {
+                Borders::NONE
+            })
             .border_style(self.transcript.theme.faint);
-        let block =
-            if title.is_empty() || !has_rule { block } else { block.title(span(format!("{title} "), BOLD)) };
+        let block = if title.is_empty() || !has_rule {
+            block
+        } else {
+            block.title(span(format!("{title} "), BOLD))
+        };
         let inner = block.inner(frame);
         block.render(frame, buffer);
         inner
@@ -115,22 +155,42 @@ impl App {
         if let Some((_, picker)) = &self.completion.offer {
             picker.draw(
                 buffer,
-                take_bottom(area, picker.count().min(MAX_SUGGESTION_ROWS).min(usize::from(area.height) / 2)),
+                take_bottom(
+                    area,
+                    picker
+                        .count()
+                        .min(MAX_SUGGESTION_ROWS)
+                        .min(usize::from(area.height) / 2),
+                ),
                 &theme,
             );
         }
         let rows = self.draft.rows(area.width.saturating_sub(2).into()).len();
-        let shown = rows.min(MAX_COMPOSER_ROWS).min(usize::from(area.height) / 3).max(1);
+        let shown = rows
+            .min(MAX_COMPOSER_ROWS)
+            .min(usize::from(area.height) / 3)
+            .max(1);
         let inner = self.framed(
             buffer,
             area,
             shown,
-            &if rows > shown { count(self.draft.text().lines().count(), "line") } else { String::new() },
+            &if rows > shown {
+                count(self.draft.text().lines().count(), "line")
+            } else {
+                String::new()
+            },
         );
         let field = text::draw(
             buffer,
             inner,
-            &[span("› ", if self.pane.has_keyboard { theme.faint } else { theme.accent.patch(BOLD) })],
+            &[span(
+                "› ",
+                if self.pane.has_keyboard {
+                    theme.faint
+                } else {
+                    theme.accent.patch(BOLD)
+                },
+            )],
         );
         if self.draft.text().is_empty() {
             let keys = self.config.keys.of(Action::Newline);
@@ -140,12 +200,19 @@ impl App {
                 .find(|key| (key.1 == KeyModifiers::SHIFT) == self.has_rich_keys)
                 .or(keys.first())
                 .map(|key| format!(" · {key} new line"));
-            let long = format!("Message, !command, @file or /help{}", newline.unwrap_or_default());
+            let long = format!(
+                "Message, !command, @file or /help{}",
+                newline.unwrap_or_default()
+            );
             text::draw(
                 buffer,
                 field,
                 &[span(
-                    if long.chars().count() <= field.width.into() { &long } else { "Message, or /help" },
+                    if long.chars().count() <= field.width.into() {
+                        &long
+                    } else {
+                        "Message, or /help"
+                    },
                     theme.faint,
                 )],
             );
@@ -166,15 +233,23 @@ impl App {
             }],
         );
         let has_line = dialog.purpose != Purpose::Sessions;
-        let items = dialog.picker.count().min(MAX_MENU_ROWS).min(usize::from(area.height.saturating_sub(2)));
+        let items = dialog
+            .picker
+            .count()
+            .min(MAX_MENU_ROWS)
+            .min(usize::from(area.height.saturating_sub(2)));
         let mut inner = self.framed(buffer, area, items + usize::from(has_line), &dialog.title);
-        dialog.picker.draw(buffer, take_bottom(&mut inner, items), &theme);
+        dialog
+            .picker
+            .draw(buffer, take_bottom(&mut inner, items), &theme);
         let field = text::draw(buffer, inner, &[span("› ", theme.accent.patch(BOLD))]);
         let cursor = match dialog.purpose {
-            Purpose::Key { .. } => {
-                text::draw(buffer, field, &[plain("•".repeat(dialog.line.text().chars().count()))])
-                    .as_position()
-            }
+            Purpose::Key { .. } => text::draw(
+                buffer,
+                field,
+                &[plain("•".repeat(dialog.line.text().chars().count()))],
+            )
+            .as_position(),
             _ => dialog.line.draw(buffer, field),
         };
         self.dialog = Some(dialog);
@@ -182,7 +257,9 @@ impl App {
     }
 
     fn draw_status(&self, buffer: &mut Buffer, line: Rect) {
-        let (theme, Some(overview)) = (&self.transcript.theme, &self.overview) else { return };
+        let (theme, Some(overview)) = (&self.transcript.theme, &self.overview) else {
+            return;
+        };
         let is_open = overview.sandbox_mode == "danger-full-access";
         let used = self
             .transcript
@@ -192,18 +269,36 @@ impl App {
             .filter(|_| self.transcript.context_tokens > 0);
         let parts = [
             Some(span(
-                one_line(overview.model.as_deref().unwrap_or("no model"), usize::from(line.width).min(40)),
+                one_line(
+                    overview.model.as_deref().unwrap_or("no model"),
+                    usize::from(line.width).min(40),
+                ),
                 theme.accent,
             )),
             Some(span(&overview.approval_policy, theme.faint)),
-            Some(span(&overview.sandbox_mode, if is_open { theme.warning } else { theme.faint })),
+            Some(span(
+                &overview.sandbox_mode,
+                if is_open { theme.warning } else { theme.faint },
+            )),
             used.map(|used| {
-                span(format!("{used}% context"), if used > 70 { theme.warning } else { theme.faint })
+                span(
+                    format!("{used}% context"),
+                    if used > 70 {
+                        theme.warning
+                    } else {
+                        theme.faint
+                    },
+                )
             }),
-            (self.transcript.cost_usd > 0.0).then(|| span(dollars(self.transcript.cost_usd), theme.faint)),
-            (!self.sessions.is_empty()).then(|| span(count(self.sessions.len(), "session"), theme.faint)),
+            (self.transcript.cost_usd > 0.0)
+                .then(|| span(dollars(self.transcript.cost_usd), theme.faint)),
+            (!self.sessions.is_empty())
+                .then(|| span(count(self.sessions.len(), "session"), theme.faint)),
         ];
-        let flash = self.flash.as_ref().map(|(text, _)| span(format!(" {text} "), REVERSED));
+        let flash = self
+            .flash
+            .as_ref()
+            .map(|(text, _)| span(format!(" {text} "), REVERSED));
         let mut rest = line;
         for (index, part) in parts.into_iter().flatten().enumerate() {
             let piece = [span(if index == 0 { "" } else { " · " }, theme.faint), part];
@@ -216,14 +311,20 @@ impl App {
             None => text::draw_right(
                 buffer,
                 rest,
-                &[span(format!("  {}", short_path(&overview.workspace, &self.home)), theme.faint)],
+                &[span(
+                    format!("  {}", short_path(&overview.workspace, &self.home)),
+                    theme.faint,
+                )],
             ),
         }
     }
 
     /// The live sessions; those that need the person come first.
     fn draw_strip(&self, buffer: &mut Buffer, area: &mut Rect) {
-        let (theme, mut sessions) = (&self.transcript.theme, self.sessions.iter().collect::<Vec<_>>());
+        let (theme, mut sessions) = (
+            &self.transcript.theme,
+            self.sessions.iter().collect::<Vec<_>>(),
+        );
         sessions.sort_by_key(|session| !session.needs_person());
         let mut rest = take_bottom(area, usize::from(!sessions.is_empty() && area.height > 2));
         for (index, session) in sessions.iter().enumerate() {
@@ -246,15 +347,23 @@ impl App {
                     }
                 )
             });
-            let ports: String =
-                session.ports.iter().take(2).map(|port| format!(" :{}", port.number)).collect();
+            let ports: String = session
+                .ports
+                .iter()
+                .take(2)
+                .map(|port| format!(" :{}", port.number))
+                .collect();
             let piece = [
                 span(format!("● {id} "), style),
                 span(one_line(&session.info.command, 22) + &ports, theme.faint),
                 span(need.unwrap_or_default() + "  ", style),
             ];
             if index > 0 && text::width(&piece) + 4 > rest.width.into() {
-                text::draw(buffer, rest, &[span(format!("+{}", sessions.len() - index), theme.faint)]);
+                text::draw(
+                    buffer,
+                    rest,
+                    &[span(format!("+{}", sessions.len() - index), theme.faint)],
+                );
                 return;
             }
             rest = text::draw(buffer, rest, &piece);
@@ -262,15 +371,23 @@ impl App {
         text::draw_right(
             buffer,
             rest,
-            &[span(format!("/ps · {} attach", self.config.keys.name(Action::FullScreen)), theme.faint)],
+            &[span(
+                format!("/ps · {} attach", self.config.keys.name(Action::FullScreen)),
+                theme.faint,
+            )],
         );
     }
 
     fn draw_activity(&self, buffer: &mut Buffer, area: &mut Rect) {
         let (theme, keys) = (&self.transcript.theme, &self.config.keys);
         for message in self.transcript.queued.iter().rev().take(MAX_QUEUED_ROWS) {
-            let (line, hint) =
-                (take_bottom(area, 1), span(format!("  {} edits", keys.name(Action::Unqueue)), theme.faint));
+            let (line, hint) = (
+                take_bottom(area, 1),
+                span(
+                    format!("  {} edits", keys.name(Action::Unqueue)),
+                    theme.faint,
+                ),
+            );
             text::draw(
                 buffer,
                 line,
@@ -278,17 +395,22 @@ impl App {
                     span("↳ queued: ", theme.faint),
                     plain(one_line(
                         &message.text,
-                        usize::from(line.width).saturating_sub(12 + hint.width()).max(10),
+                        usize::from(line.width)
+                            .saturating_sub(12 + hint.width())
+                            .max(10),
                     )),
                     hint,
                 ],
             );
         }
-        if let Some(started) =
-            self.transcript.turn_started_ms.filter(|_| self.card.is_none() && area.height > 2)
+        if let Some(started) = self
+            .transcript
+            .turn_started_ms
+            .filter(|_| self.card.is_none() && area.height > 2)
         {
             let elapsed = self.now_ms.saturating_sub(started);
-            let frame = SPINNER[(elapsed / SPINNER_STEP.as_millis() as u64) as usize % SPINNER.len()];
+            let frame =
+                SPINNER[(elapsed / SPINNER_STEP.as_millis() as u64) as usize % SPINNER.len()];
             let (doing, time) = match self.retry_at_ms.saturating_sub(self.now_ms) {
                 0 if elapsed < 1000 => ("Working", String::new()),
                 0 => ("Working", duration(elapsed) + " "),
@@ -298,7 +420,10 @@ impl App {
             text::draw(
                 buffer,
                 take_bottom(area, 1),
-                &[span(format!("{frame} {doing} "), theme.accent), span(facts, theme.faint)],
+                &[
+                    span(format!("{frame} {doing} "), theme.accent),
+                    span(facts, theme.faint),
+                ],
             );
         }
         take_bottom(area, usize::from(area.height > 8));
@@ -310,17 +435,23 @@ impl App {
         let Some(session) = self.session(self.watched().map(|(id, _)| id)) else {
             return self.pane.size.take().and(None);
         };
-        let (theme, name) = (self.transcript.theme, |action| self.config.keys.name(action));
+        let (theme, name) = (self.transcript.theme, |action| {
+            self.config.keys.name(action)
+        });
         let halves = [Constraint::Fill(1); 2];
         let pane;
         if area.width >= WIDE_COLUMNS {
             [*area, pane] = Layout::horizontal(halves).spacing(1).areas(*area);
         } else {
-            [*area, pane] = Layout::vertical([Constraint::Fill(1), Constraint::Fill(2)]).areas(*area);
+            [*area, pane] =
+                Layout::vertical([Constraint::Fill(1), Constraint::Fill(2)]).areas(*area);
         }
         let (style, hint) = match (is_preview, self.pane.has_keyboard) {
             (true, _) => (theme.faint, String::new()),
-            (_, true) => (theme.accent, format!(" typing here · {} leaves ", name(Action::Detach))),
+            (_, true) => (
+                theme.accent,
+                format!(" typing here · {} leaves ", name(Action::Detach)),
+            ),
             _ => (
                 theme.faint,
                 format!(
@@ -335,7 +466,10 @@ impl App {
             format!(
                 " {} · {} ",
                 session.info.id,
-                one_line(&session.info.command, usize::from(pane.width).saturating_sub(12))
+                one_line(
+                    &session.info.command,
+                    usize::from(pane.width).saturating_sub(12)
+                )
             ),
             BOLD,
         );
@@ -346,7 +480,12 @@ impl App {
             .title_bottom(span(hint, style));
         let inner = frame.inner(pane);
         frame.render(pane, buffer);
-        self.pane.size = (!is_preview).then_some(Size { rows: inner.height, cols: inner.width });
-        self.peek.draw(buffer, inner, &theme).filter(|cursor| inner.contains(*cursor))
+        self.pane.size = (!is_preview).then_some(Size {
+            rows: inner.height,
+            cols: inner.width,
+        });
+        self.peek
+            .draw(buffer, inner, &theme)
+            .filter(|cursor| inner.contains(*cursor))
     }
 }

@@ -45,7 +45,9 @@ impl App {
             Input::Focus(has_focus) => return self.has_focus = Some(has_focus),
             Input::HasRichKeys => return self.has_rich_keys = true,
             Input::IsLight(is_light) => {
-                return self.transcript.set_theme(Theme::choose(self.config.tui.theme, Some(is_light)));
+                return self
+                    .transcript
+                    .set_theme(Theme::choose(self.config.tui.theme, Some(is_light)));
             }
             Input::Paste(text) if self.pane.has_keyboard => {
                 return self.effects.push(Effect::Keys(self.peek.paste(&text)));
@@ -61,12 +63,15 @@ impl App {
             self.note_session_keys(&bytes);
             self.pane.has_keyboard = stroke != Some(Stroke::Action(Action::Detach));
             self.peek.adapt_keys(&mut bytes);
-            return self.effects.extend(self.pane.has_keyboard.then_some(Effect::Keys(bytes)));
+            return self
+                .effects
+                .extend(self.pane.has_keyboard.then_some(Effect::Keys(bytes)));
         }
         if self.deaf_until.take().is_some_and(|until| self.now < until) {
             self.deaf_until =
                 (stroke != Some(Stroke::Action(Action::Submit))).then_some(self.now + TYPING_PAUSE);
-            return self.flash("The session let go of the keyboard; keys are dropped until you pause");
+            return self
+                .flash("The session let go of the keyboard; keys are dropped until you pause");
         }
         match stroke {
             None => self.disarm_card(),
@@ -88,13 +93,17 @@ impl App {
     fn stroke_of(&self, key: Key) -> Option<Stroke> {
         match (self.keymap.iter().find(|(bound, _)| *bound == key), key) {
             (Some((_, action)), _) => Some(Stroke::Action(*action)),
-            (None, Key(KeyCode::Char(c), KeyModifiers::NONE | KeyModifiers::SHIFT)) => Some(Stroke::Char(c)),
+            (None, Key(KeyCode::Char(c), KeyModifiers::NONE | KeyModifiers::SHIFT)) => {
+                Some(Stroke::Char(c))
+            }
             _ => None,
         }
     }
 
     fn card_takes(&mut self, stroke: &Stroke) -> bool {
-        let (Some(view), Some(card)) = (&mut self.card, self.transcript.cards.first()) else { return false };
+        let (Some(view), Some(card)) = (&mut self.card, self.transcript.cards.first()) else {
+            return false;
+        };
         let is_long = view.rows.len() > view.view.area.height.into();
         if let (None, Stroke::Char(key)) = (&view.message, stroke)
             && view.press(card, *key, self.now)
@@ -112,16 +121,21 @@ impl App {
                 self.answer(Answer::No, message);
             }
             (Some(message), _) => _ = stroke.edit(message, true),
-            (None, Stroke::Action(Action::Interrupt)) if self.transcript.turn_started_ms.is_none() => {
+            (None, Stroke::Action(Action::Interrupt))
+                if self.transcript.turn_started_ms.is_none() =>
+            {
                 self.answer(Answer::No, None)
             }
-            (None, Stroke::Action(Action::Submit)) if is_pressed && self.draft.text().is_empty() => {
+            (None, Stroke::Action(Action::Submit))
+                if is_pressed && self.draft.text().is_empty() =>
+            {
                 view.confirm(self.now)
             }
             (None, _) => {
                 self.disarm_card();
                 // The draft stays as it is until the card is settled; a command still runs.
-                return *stroke == Stroke::Action(Action::Submit) && !self.draft.text().starts_with('/');
+                return *stroke == Stroke::Action(Action::Submit)
+                    && !self.draft.text().starts_with('/');
             }
         }
         true
@@ -154,17 +168,24 @@ impl App {
         if self.completion_takes(&stroke) {
             return;
         }
-        let (is_empty, is_working) =
-            (self.draft.text().is_empty(), self.transcript.turn_started_ms.is_some());
-        let session = self.current_session().map(|session| (session.info.id, session.info.tty));
-        self.recalled.take_if(|_| matches!(stroke, Stroke::Char(_) | Stroke::Paste(_)));
+        let (is_empty, is_working) = (
+            self.draft.text().is_empty(),
+            self.transcript.turn_started_ms.is_some(),
+        );
+        let session = self
+            .current_session()
+            .map(|session| (session.info.id, session.info.tty));
+        self.recalled
+            .take_if(|_| matches!(stroke, Stroke::Char(_) | Stroke::Paste(_)));
         match stroke {
             Stroke::Action(Action::Delete) if is_empty && !bytes.ends_with(b"~") => {
                 self.effects.push(Effect::Quit)
             }
             Stroke::Paste(text) => self.draft.insert(&as_mention(&text).unwrap_or(text)),
             _ if stroke.edit(&mut self.draft, false) => {}
-            Stroke::Action(Action::Yank) => self.flash("That would take the draft past the limit of 2 MiB"),
+            Stroke::Action(Action::Yank) => {
+                self.flash("That would take the draft past the limit of 2 MiB")
+            }
             Stroke::Char(_) => {}
             Stroke::Action(action) => match (action, session) {
                 (Action::Submit, _) => self.submit(),
@@ -178,24 +199,37 @@ impl App {
                     self.effects.push(Effect::Send(Op::Interrupt));
                     self.view.go_to_end();
                 }
-                (Action::Cancel, _) if self.flash.as_ref().is_some_and(|(text, _)| text == PRESS_AGAIN) => {
+                (Action::Cancel, _)
+                    if self
+                        .flash
+                        .as_ref()
+                        .is_some_and(|(text, _)| text == PRESS_AGAIN) =>
+                {
                     self.effects.push(Effect::Quit)
                 }
                 (Action::Cancel, _) => self.flash(PRESS_AGAIN),
-                (Action::Up | Action::Unqueue, _) if !self.transcript.queued.is_empty() => self.unqueue(),
+                (Action::Up | Action::Unqueue, _) if !self.transcript.queued.is_empty() => {
+                    self.unqueue()
+                }
                 (Action::Up | Action::Down, _) => self.recall(action == Action::Up),
                 (Action::History, _) => self.open_history(),
                 (Action::Editor, _) => self.effects.push(Effect::EditDraft),
                 (Action::Search, _) => self.open_search(""),
                 (Action::Expand, _) => self.transcript.toggle_all(),
-                (Action::Pane | Action::TakeKeyboard | Action::FullScreen | Action::Scrollback, None) => {
-                    self.flash("No session is running")
-                }
+                (
+                    Action::Pane | Action::TakeKeyboard | Action::FullScreen | Action::Scrollback,
+                    None,
+                ) => self.flash("No session is running"),
                 (Action::Pane, _) => self.pane.is_wanted = Some(self.pane_session().is_none()),
-                (Action::TakeKeyboard, Some((_, false))) => self.flash("That session has no terminal"),
+                (Action::TakeKeyboard, Some((_, false))) => {
+                    self.flash("That session has no terminal")
+                }
                 (Action::TakeKeyboard, Some((id, true))) => {
-                    (self.pane.is_wanted, self.pane.chosen, self.pane.has_keyboard) =
-                        (Some(true), Some(id), true)
+                    (
+                        self.pane.is_wanted,
+                        self.pane.chosen,
+                        self.pane.has_keyboard,
+                    ) = (Some(true), Some(id), true)
                 }
                 (Action::FullScreen, Some((id, _))) => self.effects.push(Effect::Attach(id)),
                 (Action::Scrollback, Some((id, _))) => self.effects.push(Effect::OpenLog(id)),
@@ -219,18 +253,26 @@ impl App {
     }
 
     fn recall(&mut self, is_back: bool) {
-        let (steps, draft) = self.recalled.take().unwrap_or_else(|| (0, self.draft.text().to_owned()));
-        let steps = if is_back { (steps + 1).min(self.history().len()) } else { steps.saturating_sub(1) };
-        let text = steps.checked_sub(1).map_or(draft.clone(), |index| self.history()[index].to_owned());
+        let (steps, draft) = self
+            .recalled
+            .take()
+            .unwrap_or_else(|| (0, self.draft.text().to_owned()));
+        let steps = if is_back {
+            (steps + 1).min(self.history().len())
+        } else {
+            steps.saturating_sub(1)
+        };
+        let text = steps
+            .checked_sub(1)
+            .map_or(draft.clone(), |index| self.history()[index].to_owned());
         self.set_draft(&text);
         self.recalled = (steps > 0).then_some((steps, draft));
     }
 
     fn on_mouse(&mut self, mouse: Mouse, at: Position) {
-        let card = self
-            .card
-            .as_mut()
-            .filter(|card| card.view.area.contains(at) && matches!(mouse, Mouse::WheelUp | Mouse::WheelDown));
+        let card = self.card.as_mut().filter(|card| {
+            card.view.area.contains(at) && matches!(mouse, Mouse::WheelUp | Mouse::WheelDown)
+        });
         let (view, blocks): (&mut Viewport, &mut dyn Blocks) = match (&mut self.pager, card) {
             (Some(pager), _) => (&mut pager.view, &mut pager.pages),
             (None, Some(card)) => (&mut card.view, &mut card.rows),
@@ -243,14 +285,19 @@ impl App {
             Mouse::Drag => view.drag(blocks, at),
             Mouse::Release => match view.release(blocks) {
                 Some(Released::Selected(text)) => self.copy(text),
-                Some(Released::Click { block }) if self.pager.is_none() => self.transcript.toggle(block),
+                Some(Released::Click { block }) if self.pager.is_none() => {
+                    self.transcript.toggle(block)
+                }
                 _ => {}
             },
         }
     }
 
     pub(super) fn copy(&mut self, text: String) {
-        self.flash(format!("Copied {}", text::count(text.chars().count(), "character")));
+        self.flash(format!(
+            "Copied {}",
+            text::count(text.chars().count(), "character")
+        ));
         // A control code could end the paste early, and run the rest in the shell that it is pasted into.
         self.effects.push(Effect::Copy(text::visible(&text)));
     }
@@ -273,7 +320,8 @@ fn scroll(view: &mut Viewport, blocks: &mut dyn Blocks, action: Action) -> bool 
 /// Dropping a picture on a terminal pastes its path.
 fn as_mention(pasted: &str) -> Option<String> {
     let [path] =
-        <[String; 1]>::try_from(shlex::split(pasted.trim()).filter(|_| pasted.len() < 4096)?).ok()?;
+        <[String; 1]>::try_from(shlex::split(pasted.trim()).filter(|_| pasted.len() < 4096)?)
+            .ok()?;
     (path.starts_with('/') && crate::client::mentions::is_image_name(&path))
         .then(|| crate::client::mentions::mention(&path))
 }

@@ -122,7 +122,13 @@ impl App {
     pub fn new(config: Config, theme: Theme, home: PathBuf, size: Size) -> Self {
         let keymap = Action::TABLE
             .iter()
-            .flat_map(|(action, ..)| config.keys.of(*action).into_iter().map(|key| (key, *action)))
+            .flat_map(|(action, ..)| {
+                config
+                    .keys
+                    .of(*action)
+                    .into_iter()
+                    .map(|key| (key, *action))
+            })
             .collect();
         Self {
             transcript: Transcript::new(theme),
@@ -158,7 +164,14 @@ impl App {
     /// Forgets one conversation, to show another.
     pub fn reset(&mut self) {
         self.transcript = Transcript::new(self.transcript.theme);
-        (self.overview, self.sessions, self.view, self.pane, self.card, self.pager) = Default::default();
+        (
+            self.overview,
+            self.sessions,
+            self.view,
+            self.pane,
+            self.card,
+            self.pager,
+        ) = Default::default();
         self.retry_at_ms = 0;
     }
 
@@ -177,10 +190,16 @@ impl App {
             Live::Sessions { sessions } => self.on_sessions(sessions),
             Live::Reply { level, text } => self.transcript.notice(level, text),
             Live::Models { names } => self.choose_model(names),
-            Live::Diff { text } if text.is_empty() => self.say(Level::Info, "The agent has changed no file."),
+            Live::Diff { text } if text.is_empty() => {
+                self.say(Level::Info, "The agent has changed no file.")
+            }
             Live::Diff { text } => {
-                self.pager =
-                    Some(Pager::of_text("What the agent changed", Format::Diff, text, self.transcript.theme))
+                self.pager = Some(Pager::of_text(
+                    "What the agent changed",
+                    Format::Diff,
+                    text,
+                    self.transcript.theme,
+                ))
             }
             Live::Welcome { .. } | Live::Refused { .. } => {}
         }
@@ -198,9 +217,13 @@ impl App {
             {
                 self.effects.push(Effect::Notify("the turn has ended"))
             }
-            (Event::SessionStarted { session, call_id: None }, Some(AutoAttach::Command(command)))
-                if *command == session.command =>
-            {
+            (
+                Event::SessionStarted {
+                    session,
+                    call_id: None,
+                },
+                Some(AutoAttach::Command(command)),
+            ) if *command == session.command => {
                 self.auto_attach = Some(AutoAttach::Session(session.id))
             }
             _ => {}
@@ -213,15 +236,20 @@ impl App {
 
     fn on_sessions(&mut self, sessions: Vec<LiveSession>) {
         let asks_for_password = |sessions: &[LiveSession]| {
-            sessions.iter().filter(|session| session.input == Input::Password).count()
+            sessions
+                .iter()
+                .filter(|session| session.input == Input::Password)
+                .count()
         };
         if asks_for_password(&sessions) > asks_for_password(&self.sessions) {
-            self.effects.push(Effect::Notify("a session needs a password"));
+            self.effects
+                .push(Effect::Notify("a session needs a password"));
         }
         let pane = self.pane_session();
         self.sessions = sessions;
         if self.pane.has_keyboard
-            && (self.pane_session() != pane || self.session(pane).is_none_or(|session| session.is_held))
+            && (self.pane_session() != pane
+                || self.session(pane).is_none_or(|session| session.is_held))
         {
             self.pane.has_keyboard = false;
             self.on_keyboard_lost();
@@ -236,7 +264,8 @@ impl App {
         let first = self.transcript.cards.first().map(|card| card.id);
         if self.card.as_ref().map(|card| card.id) != first {
             self.card = first.map(|id| CardView::new(id, now, !self.draft.text().is_empty()));
-            self.effects.extend(first.map(|_| Effect::Notify("a card is waiting")));
+            self.effects
+                .extend(first.map(|_| Effect::Notify("a card is waiting")));
         }
         self.card.iter_mut().for_each(|card| card.tick(now));
         let own = match self.auto_attach {
@@ -245,12 +274,17 @@ impl App {
         };
         let wanting = own.filter(|session| {
             !session.is_held
-                && (session.is_full_screen || matches!(session.input, Input::Blocked | Input::Password))
+                && (session.is_full_screen
+                    || matches!(session.input, Input::Blocked | Input::Password))
         });
-        if let Some(id) = wanting.map(|session| session.info.id).filter(|_| self.card.is_none()) {
+        if let Some(id) = wanting
+            .map(|session| session.info.id)
+            .filter(|_| self.card.is_none())
+        {
             self.auto_attach = None;
             self.effects.extend(
-                (self.draft.text().is_empty() && self.dialog.is_none()).then_some(Effect::Attach(id)),
+                (self.draft.text().is_empty() && self.dialog.is_none())
+                    .then_some(Effect::Attach(id)),
             );
         }
     }
@@ -259,18 +293,29 @@ impl App {
     /// may have been the one that paused.
     pub fn on_silence(&mut self, until: Instant) {
         match self.card.as_mut().and_then(|card| card.on_silence(until)) {
-            Some(MESSAGE_KEY) => self.card.iter_mut().for_each(|card| card.message = Some(Editor::default())),
-            Some(key) => [Answer::Once, Answer::Conversation, Answer::Project, Answer::No]
-                .into_iter()
-                .filter(|answer| answer.key() == key)
-                .for_each(|answer| self.answer(answer, None)),
+            Some(MESSAGE_KEY) => self
+                .card
+                .iter_mut()
+                .for_each(|card| card.message = Some(Editor::default())),
+            Some(key) => [
+                Answer::Once,
+                Answer::Conversation,
+                Answer::Project,
+                Answer::No,
+            ]
+            .into_iter()
+            .filter(|answer| answer.key() == key)
+            .for_each(|answer| self.answer(answer, None)),
             None => {}
         }
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        let spinner =
-            self.transcript.turn_started_ms.filter(|_| self.card.is_none()).map(|_| self.now + SPINNER_STEP);
+        let spinner = self
+            .transcript
+            .turn_started_ms
+            .filter(|_| self.card.is_none())
+            .map(|_| self.now + SPINNER_STEP);
         [
             spinner,
             self.flash.as_ref().map(|(_, until)| *until),
@@ -282,7 +327,10 @@ impl App {
     }
 
     pub fn note_session_keys(&mut self, bytes: &[u8]) {
-        self.last_session_key = bytes.last().filter(|byte| !byte.is_ascii_control()).map(|_| self.now);
+        self.last_session_key = bytes
+            .last()
+            .filter(|byte| !byte.is_ascii_control())
+            .map(|_| self.now);
     }
 
     /// The person had to leave a session to answer for it, and goes back once that is done.
@@ -298,15 +346,23 @@ impl App {
 
     pub fn disarm_card(&mut self) {
         let is_drafting = !self.draft.text().is_empty();
-        if let Some(key) = self.card.as_mut().and_then(|card| card.disarm(self.now, is_drafting)) {
+        if let Some(key) = self
+            .card
+            .as_mut()
+            .and_then(|card| card.disarm(self.now, is_drafting))
+        {
             self.draft.insert(&key.to_string());
         }
     }
 
     fn answer(&mut self, answer: Answer, message: Option<String>) {
-        self.effects.extend(
-            self.card.as_ref().map(|card| Effect::Send(Op::Answer { card: card.id, answer, message })),
-        );
+        self.effects.extend(self.card.as_ref().map(|card| {
+            Effect::Send(Op::Answer {
+                card: card.id,
+                answer,
+                message,
+            })
+        }));
     }
 
     /// The session that is to be followed, and the size to give it while it has the keyboard.
@@ -314,7 +370,10 @@ impl App {
         match (&self.pager, self.previewed_session()) {
             (Some(pager), _) => Some((pager.session?, None)),
             (None, Some(id)) => Some((id, None)),
-            (None, None) => Some((self.pane_session()?, self.pane.size.filter(|_| self.pane.has_keyboard))),
+            (None, None) => Some((
+                self.pane_session()?,
+                self.pane.size.filter(|_| self.pane.has_keyboard),
+            )),
         }
     }
 
@@ -323,15 +382,26 @@ impl App {
     }
 
     fn session(&self, id: Option<SessionId>) -> Option<&LiveSession> {
-        self.sessions.iter().find(|session| Some(session.info.id) == id)
+        self.sessions
+            .iter()
+            .find(|session| Some(session.info.id) == id)
     }
 
     /// The one that the person chose, else the one that needs them, else the one that was used last.
     fn current_session(&self) -> Option<&LiveSession> {
-        let latest = self.session(self.transcript.latest_session).filter(|session| session.info.tty);
-        let any = || self.sessions.iter().max_by_key(|session| (session.info.tty, session.info.id));
+        let latest = self
+            .session(self.transcript.latest_session)
+            .filter(|session| session.info.tty);
+        let any = || {
+            self.sessions
+                .iter()
+                .max_by_key(|session| (session.info.tty, session.info.id))
+        };
         self.session(self.pane.chosen)
-            .or(self.sessions.iter().find(|session| session.input == Input::Password))
+            .or(self
+                .sessions
+                .iter()
+                .find(|session| session.input == Input::Password))
             .or(latest)
             .or_else(any)
     }
@@ -343,7 +413,10 @@ impl App {
         let opens_by_itself = self.size.cols >= WIDE_COLUMNS
             && session.info.tty
             && (is_interactive || self.pane.size.is_some());
-        self.pane.is_wanted.unwrap_or(opens_by_itself).then_some(session.info.id)
+        self.pane
+            .is_wanted
+            .unwrap_or(opens_by_itself)
+            .then_some(session.info.id)
     }
 
     pub fn say(&mut self, level: Level, text: impl Into<String>) {

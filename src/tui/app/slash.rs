@@ -18,9 +18,14 @@ impl App {
     pub(super) fn submit(&mut self) {
         let typed = self.draft.take();
         self.recalled = None;
-        let (first, arguments) = typed.trim().split_once(char::is_whitespace).unwrap_or((typed.trim(), ""));
+        let (first, arguments) = typed
+            .trim()
+            .split_once(char::is_whitespace)
+            .unwrap_or((typed.trim(), ""));
         // A path, such as /etc/hosts, starts a message.
-        let name = first.strip_prefix('/').filter(|name| name.chars().all(|c| c.is_ascii_alphabetic()));
+        let name = first
+            .strip_prefix('/')
+            .filter(|name| name.chars().all(|c| c.is_ascii_alphabetic()));
         if let Some(name) = name {
             let name = if name == "exit" { "quit" } else { name };
             let entry = commands::TABLE
@@ -41,7 +46,8 @@ impl App {
             self.auto_attach = Some(AutoAttach::Command(command.clone()));
             self.effects.push(Effect::Send(Op::Shell { command, size }));
         } else if !first.is_empty() {
-            self.effects.push(Effect::Submit(typed.trim_end().to_owned()));
+            self.effects
+                .push(Effect::Submit(typed.trim_end().to_owned()));
         }
         if name != Some("search") {
             self.view.go_to_end();
@@ -50,7 +56,13 @@ impl App {
 
     fn run(&mut self, entry: &Entry, arguments: &str) -> Result<()> {
         let usage = || format!("use it as /{} {}", entry.name, entry.arguments);
-        let given = || arguments.trim_start_matches('#').parse().map(SessionId).with_context(usage);
+        let given = || {
+            arguments
+                .trim_start_matches('#')
+                .parse()
+                .map(SessionId)
+                .with_context(usage)
+        };
         let session = || {
             if arguments.is_empty() {
                 self.current_session()
@@ -62,7 +74,9 @@ impl App {
             }
         };
         let set = |key: &str, value: &str| {
-            Effect::Send(Op::Configure { overrides: vec![string_override(key, value)] })
+            Effect::Send(Op::Configure {
+                overrides: vec![string_override(key, value)],
+            })
         };
         let words: Vec<&str> = arguments.split_whitespace().collect();
         let effect = match (entry.command, &words[..]) {
@@ -71,24 +85,33 @@ impl App {
             (Command::Kill, _) => Effect::Send(Op::Kill { session: given()? }),
             (Command::Clean, []) => Effect::Send(Op::CleanBackgroundTerminals),
             (Command::Permissions, []) => Effect::Send(Op::ListPermissions),
-            (Command::Permissions, ["revoke", number]) => {
-                Effect::Send(Op::Revoke { number: number.parse().with_context(usage)? })
-            }
+            (Command::Permissions, ["revoke", number]) => Effect::Send(Op::Revoke {
+                number: number.parse().with_context(usage)?,
+            }),
             (Command::Model, [])
-                if self.overview.as_ref().is_some_and(|overview| overview.model.is_some()) =>
+                if self
+                    .overview
+                    .as_ref()
+                    .is_some_and(|overview| overview.model.is_some()) =>
             {
                 Effect::Send(Op::ListModels)
             }
             (Command::Model, [name]) => set("model", name),
             (Command::Provider, [name]) => Effect::UseProvider((*name).to_owned()),
-            (Command::Effort, [level]) => {
-                set("reasoning_effort", if *level == "default" { "" } else { level })
-            }
+            (Command::Effort, [level]) => set(
+                "reasoning_effort",
+                if *level == "default" { "" } else { level },
+            ),
             (Command::Set, [_, ..]) => {
                 if arguments.starts_with("tui.") || arguments.starts_with("keys.") {
-                    self.say(Level::Info, "Keys and looks change when this conversation is next resumed.");
+                    self.say(
+                        Level::Info,
+                        "Keys and looks change when this conversation is next resumed.",
+                    );
                 }
-                Effect::Send(Op::Configure { overrides: vec![arguments.to_owned()] })
+                Effect::Send(Op::Configure {
+                    overrides: vec![arguments.to_owned()],
+                })
             }
             (Command::Trust, []) => Effect::Send(Op::Trust),
             (Command::Retry, []) => Effect::Send(Op::Retry),
@@ -101,7 +124,9 @@ impl App {
             (Command::Delete, []) => Effect::ListConversations(ConversationMenu::Delete),
             (Command::Fork, []) => Effect::ListTurns,
             (Command::Fork, [turn]) => Effect::Fork(Some(turn.parse().with_context(usage)?)),
-            (Command::Export, _) => Effect::Export((!arguments.is_empty()).then(|| arguments.into())),
+            (Command::Export, _) => {
+                Effect::Export((!arguments.is_empty()).then(|| arguments.into()))
+            }
             (Command::Quit, _) => Effect::Quit,
             (command, words) => return self.run_here(command, words).with_context(usage)?,
         };
@@ -127,7 +152,9 @@ impl App {
             (Command::Model | Command::Provider, []) => self.choose_provider(),
             (Command::Search, _) => self.open_search(&words.join(" ")),
             (Command::Receipts, []) => self.list_receipts(),
-            (Command::Copy, _) => return Some(self.text_to_copy(words).map(|text| self.copy(text))),
+            (Command::Copy, _) => {
+                return Some(self.text_to_copy(words).map(|text| self.copy(text)));
+            }
             _ => return None,
         }
         Some(Ok(()))
@@ -141,22 +168,33 @@ impl App {
             .transcript
             .receipts
             .iter()
-            .map(|((session, _), receipt)| format!("{}: {}", whose(session), receipt.lines().join("\n  ")))
+            .map(|((session, _), receipt)| {
+                format!("{}: {}", whose(session), receipt.lines().join("\n  "))
+            })
             .collect();
         self.say(
             Level::Info,
-            if lines.is_empty() { "The sandbox has refused nothing.".to_owned() } else { lines.join("\n") },
+            if lines.is_empty() {
+                "The sandbox has refused nothing.".to_owned()
+            } else {
+                lines.join("\n")
+            },
         );
     }
 
     fn text_to_copy(&self, words: &[&str]) -> Result<String> {
         match words {
-            [] => {
-                self.transcript.answers().next_back().map(String::from).context("there is no answer to copy")
-            }
-            ["command"] => {
-                self.transcript.last_command().map(String::from).context("no command has been run")
-            }
+            [] => self
+                .transcript
+                .answers()
+                .next_back()
+                .map(String::from)
+                .context("there is no answer to copy"),
+            ["command"] => self
+                .transcript
+                .last_command()
+                .map(String::from)
+                .context("no command has been run"),
             ["code", number @ ..] => {
                 let mut blocks = self
                     .transcript
@@ -165,7 +203,10 @@ impl App {
                     .map(markdown::code_blocks)
                     .find(|blocks| !blocks.is_empty())
                     .context("no answer has a code block")?;
-                let number = number.first().map_or(Ok(blocks.len()), |number| number.parse()).unwrap_or(0);
+                let number = number
+                    .first()
+                    .map_or(Ok(blocks.len()), |number| number.parse())
+                    .unwrap_or(0);
                 ensure!(
                     (1..=blocks.len()).contains(&number),
                     "the last answer with code has {}",

@@ -20,8 +20,11 @@ fn live(app: &mut App, live: Value) {
 }
 
 fn record(app: &mut App, kind: &str, mut event: Value) {
-    (event["type"], event["seq"], event["time_ms"]) =
-        (kind.into(), (app.transcript.last_seq + 1).into(), (NOW_MS - 12_000).into());
+    (event["type"], event["seq"], event["time_ms"]) = (
+        kind.into(),
+        (app.transcript.last_seq + 1).into(),
+        (NOW_MS - 12_000).into(),
+    );
     app.on_host(FromHost::Record(serde_json::from_value(event).unwrap()));
 }
 
@@ -54,18 +57,40 @@ fn working() -> App {
     record(&mut app, "user_message", json!({"text": "Fix the total"}));
     record(&mut app, "turn_started", json!({}));
     let call = json!({"id": "a", "name": "exec_command", "arguments": r#"{"cmd": "make test"}"#});
-    record(&mut app, "assistant", json!({"reasoning": "First the tests.", "calls": [call]}));
-    record(&mut app, "session_started", json!({"session": session(1, "make test"), "call_id": "a"}));
-    let output: String = (1..=12).map(|number| format!("test {number} ok\n")).collect();
+    record(
+        &mut app,
+        "assistant",
+        json!({"reasoning": "First the tests.", "calls": [call]}),
+    );
+    record(
+        &mut app,
+        "session_started",
+        json!({"session": session(1, "make test"), "call_id": "a"}),
+    );
+    let output: String = (1..=12)
+        .map(|number| format!("test {number} ok\n"))
+        .collect();
     record(
         &mut app,
         "session_report",
         json!({"session": 1, "report": {"call_id": "a", "state": "exited", "exit": {"code": 2}, "timed_out": false, "run_ms": 3400, "output": output}}),
     );
     let receipt = json!({"operation": "write", "target": "/srv/report", "program": "tee", "rule": "outside_writable_roots", "grant": {"folder": "/srv"}, "certainty": "confirmed", "outcome": "refused", "count": 3});
-    record(&mut app, "receipt", json!({"session": 1, "index": 0, "receipt": receipt}));
-    record(&mut app, "tool_result", json!({"call_id": "a", "text": "told"}));
-    record(&mut app, "usage", json!({"input_tokens": 400, "cached_tokens": 0, "output_tokens": 20}));
+    record(
+        &mut app,
+        "receipt",
+        json!({"session": 1, "index": 0, "receipt": receipt}),
+    );
+    record(
+        &mut app,
+        "tool_result",
+        json!({"call_id": "a", "text": "told"}),
+    );
+    record(
+        &mut app,
+        "usage",
+        json!({"input_tokens": 400, "cached_tokens": 0, "output_tokens": 20}),
+    );
     app
 }
 
@@ -73,19 +98,33 @@ fn with_sessions() -> App {
     let mut app = working();
     let listed = |id, command, input, ports| json!({"info": session(id, command), "input": input, "is_held": false, "is_full_screen": false, "ports": ports});
     let sessions = [
-        listed(2, "npm run dev", "not_wanted", json!([{"number": 5173, "published": true}])),
+        listed(
+            2,
+            "npm run dev",
+            "not_wanted",
+            json!([{"number": 5173, "published": true}]),
+        ),
         listed(3, "sudo make install", "password", json!([])),
     ];
     live(&mut app, json!({"type": "sessions", "sessions": sessions}));
-    app.peek.take_frame("Building…\r\nPassword: ", Size { rows: 40, cols: 120 });
+    app.peek.take_frame(
+        "Building…\r\nPassword: ",
+        Size {
+            rows: 40,
+            cols: 120,
+        },
+    );
     app
 }
 
 fn with_card(kind: &str, subject: &str) -> App {
     let mut app = working();
-    let choices =
-        [("once", "do it once"), ("conversation", "allow it in this conversation"), ("no", "don't")]
-            .map(|(answer, effect)| json!({"answer": answer, "effect": effect}));
+    let choices = [
+        ("once", "do it once"),
+        ("conversation", "allow it in this conversation"),
+        ("no", "don't"),
+    ]
+    .map(|(answer, effect)| json!({"answer": answer, "effect": effect}));
     for id in [1, 2] {
         let card = json!({"id": id, "kind": kind, "title": "Do this?", "subject": subject, "cwd": "/home/me/shop", "reason": "The task needs it.", "warnings": ["Mind this."], "choices": choices});
         record(&mut app, "approval_requested", json!({"card": card}));
@@ -100,11 +139,13 @@ fn screen(app: &mut App, cols: u16, rows: u16) -> String {
     app.draw(&mut buffer);
     let row = |cells: &[ratatui::buffer::Cell]| {
         let shown = cells.iter().scan(0, |covered: &mut usize, cell| {
-            Some(if std::mem::replace(covered, cell.symbol().width().saturating_sub(1)) > 0 {
-                ""
-            } else {
-                cell.symbol()
-            })
+            Some(
+                if std::mem::replace(covered, cell.symbol().width().saturating_sub(1)) > 0 {
+                    ""
+                } else {
+                    cell.symbol()
+                },
+            )
         });
         format!("{}\n", shown.collect::<String>().trim_end())
     };
@@ -128,9 +169,16 @@ fn views() -> Vec<(&'static str, App)> {
         ("first_run", after(started(), &App::choose_provider)),
         (
             "command_and_receipt",
-            after(working(), &|app| record(app, "queued", json!({"text": "and the docs"}))),
+            after(working(), &|app| {
+                record(app, "queued", json!({"text": "and the docs"}))
+            }),
         ),
-        ("markdown", after(started(), &|app| record(app, "assistant", json!({"text": ANSWER})))),
+        (
+            "markdown",
+            after(started(), &|app| {
+                record(app, "assistant", json!({"text": ANSWER}))
+            }),
+        ),
         (
             "change_and_plan",
             after(started(), &|app| {
@@ -139,23 +187,36 @@ fn views() -> Vec<(&'static str, App)> {
                     "plan",
                     json!({"steps": [{"step": "Find it", "status": "completed"}, {"step": "Fix it", "status": "in_progress"}, {"step": "Test", "status": "pending"}]}),
                 );
-                record(app, "file_changed", json!({"path": "src/cart.py", "diff": DIFF}));
+                record(
+                    app,
+                    "file_changed",
+                    json!({"path": "src/cart.py", "diff": DIFF}),
+                );
             }),
         ),
         (
             "draft",
             after(started(), &|app| {
-                press(app, "漢字 and a line that is long enough to be wrapped\n\tsecond")
+                press(
+                    app,
+                    "漢字 and a line that is long enough to be wrapped\n\tsecond",
+                )
             }),
         ),
         ("completion", after(started(), &|app| press(app, "/c"))),
         (
             "long_card",
-            with_card("escalation", &format!("echo \u{1b}[2J\u{200b}{}", " &&\n  make".repeat(30))),
+            with_card(
+                "escalation",
+                &format!("echo \u{1b}[2J\u{200b}{}", " &&\n  make".repeat(30)),
+            ),
         ),
         ("edit_card", with_card("edit", DIFF)),
         ("pane", after(with_sessions(), &|app| press(app, "\x13"))),
-        ("sessions", after(with_sessions(), &|app| press(app, "/ps\r"))),
+        (
+            "sessions",
+            after(with_sessions(), &|app| press(app, "/ps\r")),
+        ),
         (
             "search",
             after(working(), &|app| {
@@ -168,11 +229,19 @@ fn views() -> Vec<(&'static str, App)> {
             after(started(), &|app| {
                 app.choose_conversation(
                     ConversationMenu::Resume,
-                    vec![conversation("c2", "Fix the total"), conversation("c3", "Add a basket")],
+                    vec![
+                        conversation("c2", "Fix the total"),
+                        conversation("c3", "Add a basket"),
+                    ],
                 )
             }),
         ),
-        ("diff", after(started(), &|app| live(app, json!({"type": "diff", "text": DIFF})))),
+        (
+            "diff",
+            after(started(), &|app| {
+                live(app, json!({"type": "diff", "text": DIFF}))
+            }),
+        ),
         ("help", after(started(), &|app| press(app, "/help\r"))),
     ]
 }
@@ -191,7 +260,11 @@ fn each_view_at_two_sizes() {
 fn each_view_draws_in_any_tiny_window() {
     for (name, mut app) in views() {
         for (cols, rows) in (1..14).flat_map(|cols| (1..9).map(move |rows| (cols, rows))) {
-            assert_eq!(screen(&mut app, cols, rows).lines().count(), usize::from(rows), "{name}");
+            assert_eq!(
+                screen(&mut app, cols, rows).lines().count(),
+                usize::from(rows),
+                "{name}"
+            );
         }
     }
 }
@@ -199,8 +272,13 @@ fn each_view_draws_in_any_tiny_window() {
 #[test]
 fn a_frame_lays_out_only_what_it_shows_and_an_idle_one_sets_no_clock() {
     let mut app = started();
-    (0..10_000)
-        .for_each(|number| record(&mut app, "user_message", json!({"text": format!("message {number}")})));
+    (0..10_000).for_each(|number| {
+        record(
+            &mut app,
+            "user_message",
+            json!({"text": format!("message {number}")}),
+        )
+    });
     assert!(screen(&mut app, 80, 24).contains("message 9999"));
     press(&mut app, "\x1b[1;5H");
     assert!(screen(&mut app, 80, 24).contains("message 0"));
@@ -215,12 +293,18 @@ fn the_rest_of_a_password_does_not_reach_the_draft_when_its_session_ends() {
     press(&mut app, "rest\r");
     press(&mut app, "next");
     assert!(
-        app.draft.text() == "next" && !app.effects.iter().any(|effect| matches!(effect, Effect::Submit(_)))
+        app.draft.text() == "next"
+            && !app
+                .effects
+                .iter()
+                .any(|effect| matches!(effect, Effect::Submit(_)))
     );
 }
 
 fn has_answered(app: &App) -> bool {
-    app.effects.iter().any(|effect| matches!(effect, Effect::Send(Op::Answer { .. })))
+    app.effects
+        .iter()
+        .any(|effect| matches!(effect, Effect::Send(Op::Answer { .. })))
 }
 
 #[test]
@@ -270,7 +354,11 @@ fn a_command_that_only_mentions_a_patch_stays_in_the_transcript() {
         "assistant",
         json!({"calls": [{"id": "a", "name": "exec_command", "arguments": arguments}]}),
     );
-    record(&mut app, "tool_result", json!({"call_id": "a", "text": "told"}));
+    record(
+        &mut app,
+        "tool_result",
+        json!({"call_id": "a", "text": "told"}),
+    );
     assert!(screen(&mut app, 80, 24).contains("$ rm f"));
 }
 
@@ -291,5 +379,8 @@ fn cutting_and_yanking_stops_at_the_drafts_limit() {
     app.set_draft(&"word ".repeat(100_000));
     press(&mut app, "\x15\x19\x19\x19\x19\x19\x19");
     assert_eq!(app.draft.text().len(), 2_000_000);
-    assert!(app.flash.is_some_and(|(text, _)| text.contains("limit of 2 MiB")));
+    assert!(
+        app.flash
+            .is_some_and(|(text, _)| text.contains("limit of 2 MiB"))
+    );
 }

@@ -23,21 +23,29 @@ fn syntax(language: &str) -> Option<Syntax> {
         "sh" | "bash" | "zsh" | "shell" | "console" | "dockerfile" | "make" | "makefile" => {
             ("#", "\"'", SHELL_WORDS)
         }
-        "py" | "python" | "rb" | "ruby" | "pl" | "perl" | "r" | "ex" | "elixir" => ("#", "\"'", WORDS),
+        "py" | "python" | "rb" | "ruby" | "pl" | "perl" | "r" | "ex" | "elixir" => {
+            ("#", "\"'", WORDS)
+        }
         "toml" | "yaml" | "yml" | "ini" | "json" | "jsonc" => ("#", "\"", "true false null"),
         // A single quote also starts a lifetime.
         "rs" | "rust" => ("//", "\"", WORDS),
-        "c" | "h" | "cc" | "cpp" | "c++" | "hpp" | "cs" | "csharp" | "go" | "java" | "kt" | "kotlin"
-        | "swift" | "zig" | "php" | "scala" | "dart" | "js" | "jsx" | "mjs" | "javascript" | "ts" | "tsx"
-        | "typescript" => ("//", "\"'`", WORDS),
+        "c" | "h" | "cc" | "cpp" | "c++" | "hpp" | "cs" | "csharp" | "go" | "java" | "kt"
+        | "kotlin" | "swift" | "zig" | "php" | "scala" | "dart" | "js" | "jsx" | "mjs"
+        | "javascript" | "ts" | "tsx" | "typescript" => ("//", "\"'`", WORDS),
         "sql" | "lua" | "hs" | "haskell" => ("--", "\"'", WORDS),
         _ => return None,
     };
-    Some(Syntax { comment, quotes, words })
+    Some(Syntax {
+        comment,
+        quotes,
+        words,
+    })
 }
 
 pub fn highlight(mut code: &str, language: &str, theme: &Theme) -> Spans {
-    let Some(syntax) = syntax(language) else { return vec![span(code, Style::new())] };
+    let Some(syntax) = syntax(language) else {
+        return vec![span(code, Style::new())];
+    };
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let (mut spans, mut follows_space) = (Spans::new(), true);
     while let Some(first) = code.chars().next() {
@@ -46,9 +54,13 @@ pub fn highlight(mut code: &str, language: &str, theme: &Theme) -> Spans {
             (line_end(), theme.faint)
         } else if syntax.quotes.contains(first) {
             let mut is_escaped = false;
-            let closes =
-                |c: char| !std::mem::replace(&mut is_escaped, c == '\\') && (c == first || c == '\n');
-            (code[1..].find(closes).map_or(code.len(), |index| index + 2), theme.good)
+            let closes = |c: char| {
+                !std::mem::replace(&mut is_escaped, c == '\\') && (c == first || c == '\n')
+            };
+            (
+                code[1..].find(closes).map_or(code.len(), |index| index + 2),
+                theme.good,
+            )
         } else if is_word(first) {
             let word = &code[..code.find(|c| !is_word(c)).unwrap_or(code.len())];
             let is_keyword = syntax.words.split(' ').any(|known| known == word);
@@ -71,7 +83,10 @@ pub fn highlight(mut code: &str, language: &str, theme: &Theme) -> Spans {
             Some(last) => last.content.to_mut().push_str(&piece.content),
             None => spans.push(piece),
         }
-        (follows_space, code) = (code[..length].ends_with(char::is_whitespace), &code[length..]);
+        (follows_space, code) = (
+            code[..length].ends_with(char::is_whitespace),
+            &code[length..],
+        );
     }
     spans
 }

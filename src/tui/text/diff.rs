@@ -7,7 +7,12 @@ use crate::tui::theme::{BOLD, Theme};
 
 /// Lines added and removed.
 pub fn counts(diff: &str) -> (usize, usize) {
-    let count = |sign| diff.lines().skip(2).filter(|line| line.starts_with(sign)).count();
+    let count = |sign| {
+        diff.lines()
+            .skip(2)
+            .filter(|line| line.starts_with(sign))
+            .count()
+    };
     (count('+'), count('-'))
 }
 
@@ -32,12 +37,20 @@ pub fn render(sheet: &mut Sheet, diff: &str, shows_names: bool, theme: &Theme) {
                 let is_inked = sheet.ground.fg.is_some();
                 sheet.indent(span(
                     format!("{number:>4} {sign} "),
-                    if sign == " " { theme.faint } else { Style::new() },
+                    if sign == " " {
+                        theme.faint
+                    } else {
+                        Style::new()
+                    },
                 ));
                 sheet.write(
                     code::highlight(
                         text,
-                        if is_inked { "" } else { name.rsplit('.').next().unwrap_or_default() },
+                        if is_inked {
+                            ""
+                        } else {
+                            name.rsplit('.').next().unwrap_or_default()
+                        },
                         theme,
                     ),
                     Break::Anywhere,
@@ -54,12 +67,18 @@ pub fn render(sheet: &mut Sheet, diff: &str, shows_names: bool, theme: &Theme) {
                 };
                 (name, is_first_hunk) = (after, true);
                 if shows_names {
-                    sheet.write(vec![span(name, BOLD), span(label, theme.faint)], Break::Anywhere);
+                    sheet.write(
+                        vec![span(name, BOLD), span(label, theme.faint)],
+                        Break::Anywhere,
+                    );
                 }
             }
             _ if line.starts_with("@@ ") => {
                 let mut ranges = line.split(' ').skip(1).map(range);
-                (old, new) = (ranges.next().unwrap_or_default(), ranges.next().unwrap_or_default());
+                (old, new) = (
+                    ranges.next().unwrap_or_default(),
+                    ranges.next().unwrap_or_default(),
+                );
                 if !std::mem::take(&mut is_first_hunk) {
                     sheet.say("   ⋮", theme.faint);
                 }

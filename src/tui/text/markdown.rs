@@ -45,11 +45,17 @@ pub fn code_blocks(source: &str) -> Vec<String> {
         match event {
             Event::Start(Tag::CodeBlock(_)) => (is_inside, ()) = (true, blocks.push(String::new())),
             Event::End(TagEnd::CodeBlock) => is_inside = false,
-            Event::Text(text) if is_inside => blocks.last_mut().into_iter().for_each(|block| *block += &text),
+            Event::Text(text) if is_inside => blocks
+                .last_mut()
+                .into_iter()
+                .for_each(|block| *block += &text),
             _ => {}
         }
     }
-    blocks.into_iter().map(|block| block.strip_suffix('\n').unwrap_or(&block).to_owned()).collect()
+    blocks
+        .into_iter()
+        .map(|block| block.strip_suffix('\n').unwrap_or(&block).to_owned())
+        .collect()
 }
 
 fn parser(source: &str) -> Parser<'_> {
@@ -65,17 +71,21 @@ impl Writer<'_> {
         match event {
             Event::Start(tag) => self.open(tag, style),
             Event::End(tag) => self.close(tag),
-            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => match &mut self.code {
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => match &mut self.code
+            {
                 Some((_, code)) => *code += &text,
                 None => self.line.push(span(text, style)),
             },
             Event::Code(text) => self.line.push(span(text, style.patch(self.theme.accent))),
             // Models break a line when they mean to.
             Event::SoftBreak | Event::HardBreak => self.line.push(plain("\n")),
-            Event::TaskListMarker(is_done) => self.line.push(plain(if is_done { "[x] " } else { "[ ] " })),
+            Event::TaskListMarker(is_done) => {
+                self.line.push(plain(if is_done { "[x] " } else { "[ ] " }))
+            }
             Event::Rule => {
                 self.start_block();
-                self.sheet.say("─".repeat(self.sheet.room().min(40)), self.theme.faint);
+                self.sheet
+                    .say("─".repeat(self.sheet.room().min(40)), self.theme.faint);
                 self.needs_gap = true;
             }
             _ => {}
@@ -108,8 +118,10 @@ impl Writer<'_> {
         match tag {
             Tag::BlockQuote(_) => self.sheet.rule(span("▎ ", self.theme.faint)),
             Tag::CodeBlock(CodeBlockKind::Fenced(info)) => {
-                self.code =
-                    Some((info.split([' ', ',']).next().unwrap_or_default().to_owned(), String::new()))
+                self.code = Some((
+                    info.split([' ', ',']).next().unwrap_or_default().to_owned(),
+                    String::new(),
+                ))
             }
             Tag::CodeBlock(CodeBlockKind::Indented) => self.code = Some(Default::default()),
             Tag::List(first) => self.lists.push(first),
@@ -153,7 +165,11 @@ impl Writer<'_> {
                     diff::render(self.sheet, &code, true, self.theme);
                 } else {
                     self.sheet.write(
-                        code::highlight(code.strip_suffix('\n').unwrap_or(&code), &language, self.theme),
+                        code::highlight(
+                            code.strip_suffix('\n').unwrap_or(&code),
+                            &language,
+                            self.theme,
+                        ),
                         Break::Anywhere,
                     );
                 }
@@ -173,9 +189,9 @@ impl Writer<'_> {
                     .link
                     .take()
                     .filter(|address| self.line.last().is_none_or(|text| text.content != *address));
-                return self
-                    .line
-                    .extend(address.map(|address| span(format!(" ({address})"), self.theme.faint)));
+                return self.line.extend(
+                    address.map(|address| span(format!(" ({address})"), self.theme.faint)),
+                );
             }
             _ => return,
         }
@@ -191,14 +207,18 @@ impl Writer<'_> {
 
     fn flush(&mut self) {
         if !self.line.is_empty() {
-            self.sheet.write(std::mem::take(&mut self.line), Break::AtWords);
+            self.sheet
+                .write(std::mem::take(&mut self.line), Break::AtWords);
         }
     }
 
     fn write_table(&mut self) {
         let table = std::mem::take(&mut self.table);
         let columns = table.first().map_or(0, Vec::len);
-        let room = self.sheet.room().saturating_sub(columns.saturating_sub(1) * 3);
+        let room = self
+            .sheet
+            .room()
+            .saturating_sub(columns.saturating_sub(1) * 3);
         let natural: Vec<usize> = (0..columns)
             .map(|column| {
                 table
@@ -211,7 +231,9 @@ impl Writer<'_> {
             })
             .collect();
         let fits = |cap: &usize| natural.iter().map(|width| *width.min(cap)).sum::<usize>() <= room;
-        let Some(cap) = (MIN_COLUMN_WIDTH..=room).rev().find(fits) else { return self.write_records(&table) };
+        let Some(cap) = (MIN_COLUMN_WIDTH..=room).rev().find(fits) else {
+            return self.write_records(&table);
+        };
         let widths: Vec<usize> = natural.iter().map(|width| cap.min(*width)).collect();
         for (index, row) in table.into_iter().enumerate() {
             let wrap = |(cell, width): (Spans, &usize)| {
@@ -223,20 +245,31 @@ impl Writer<'_> {
             for line in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {
                 let mut spans = Spans::new();
                 for (cell, column_width) in cells.iter().zip(&widths) {
-                    let mut piece = cell.get(line).map(|row| row.spans.clone()).unwrap_or_default();
+                    let mut piece = cell
+                        .get(line)
+                        .map(|row| row.spans.clone())
+                        .unwrap_or_default();
                     piece
                         .last_mut()
                         .into_iter()
                         .for_each(|last| last.content = last.content.trim_end().to_owned().into());
                     let padding = plain(" ".repeat(column_width.saturating_sub(width(&piece))));
-                    spans.extend(piece.into_iter().chain([padding, span(COLUMN_GAP, self.theme.faint)]));
+                    spans.extend(
+                        piece
+                            .into_iter()
+                            .chain([padding, span(COLUMN_GAP, self.theme.faint)]),
+                    );
                 }
                 spans.truncate(spans.len().saturating_sub(2));
                 self.sheet.write(spans, Break::Anywhere);
             }
             if index == 0 {
                 self.sheet.say(
-                    widths.iter().map(|width| "─".repeat(*width)).collect::<Vec<_>>().join("─┼─"),
+                    widths
+                        .iter()
+                        .map(|width| "─".repeat(*width))
+                        .collect::<Vec<_>>()
+                        .join("─┼─"),
                     self.theme.faint,
                 );
             }
@@ -250,7 +283,8 @@ impl Writer<'_> {
                 self.sheet.blank();
             }
             for (title, cell) in table[0].iter().zip(row) {
-                self.sheet.write([&title[..], &[plain(": ")], cell].concat(), Break::AtWords);
+                self.sheet
+                    .write([&title[..], &[plain(": ")], cell].concat(), Break::AtWords);
             }
         }
     }

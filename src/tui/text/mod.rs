@@ -55,24 +55,40 @@ pub fn plain(text: impl AsRef<str>) -> Span<'static> {
 /// With `~` for the home folder.
 pub fn short_path(path: &Path, home: &Path) -> String {
     match path.strip_prefix(home) {
-        Ok(rest) if home.parent().is_some() => {
-            Path::new("~").iter().chain(rest).collect::<PathBuf>().display().to_string()
-        }
+        Ok(rest) if home.parent().is_some() => Path::new("~")
+            .iter()
+            .chain(rest)
+            .collect::<PathBuf>()
+            .display()
+            .to_string(),
         _ => path.display().to_string(),
     }
 }
 
 pub fn cells(grapheme: &str) -> usize {
-    if grapheme == "\t" { TAB_WIDTH } else { grapheme.width() }
+    if grapheme == "\t" {
+        TAB_WIDTH
+    } else {
+        grapheme.width()
+    }
 }
 
 pub fn width(spans: &[Span]) -> usize {
-    spans.iter().flat_map(|span| span.content.graphemes(true)).map(cells).sum()
+    spans
+        .iter()
+        .flat_map(|span| span.content.graphemes(true))
+        .map(cells)
+        .sum()
 }
 
 impl Sheet {
     pub fn new(width: usize) -> Self {
-        Self { width, rows: Vec::new(), margins: Vec::new(), ground: Style::new() }
+        Self {
+            width,
+            rows: Vec::new(),
+            margins: Vec::new(),
+            ground: Style::new(),
+        }
     }
 
     /// `first` marks the next row, and spaces line up the rest.
@@ -118,9 +134,11 @@ impl Sheet {
     pub fn write(&mut self, spans: Spans, breaking: Break) {
         let room = self.room();
         let (mut row, mut used): (Vec<(&str, Style)>, usize) = (Vec::new(), 0);
-        for (grapheme, style) in
-            spans.iter().flat_map(|span| span.content.graphemes(true).map(|grapheme| (grapheme, span.style)))
-        {
+        for (grapheme, style) in spans.iter().flat_map(|span| {
+            span.content
+                .graphemes(true)
+                .map(|grapheme| (grapheme, span.style))
+        }) {
             // A space may hang over the edge, so that no row starts with one.
             let hangs = breaking == Break::AtWords && grapheme == " " && used <= room;
             if grapheme == "\n" {
@@ -132,7 +150,10 @@ impl Sheet {
                     .iter()
                     .rposition(|(grapheme, _)| *grapheme == " " || cells(grapheme) > 1)
                     .filter(|_| breaking == Break::AtWords);
-                self.push(joined(row.drain(..after_word.map_or(row.len(), |index| index + 1))), true);
+                self.push(
+                    joined(row.drain(..after_word.map_or(row.len(), |index| index + 1))),
+                    true,
+                );
                 used = row.iter().map(|(grapheme, _)| cells(grapheme)).sum();
             }
             row.push((grapheme, style));
@@ -147,7 +168,12 @@ impl Sheet {
             .iter_mut()
             .map(|(next, rest)| std::mem::replace(next, rest.clone()))
             .collect();
-        self.rows.push(Row { margin, spans, is_wrapped, ground: self.ground });
+        self.rows.push(Row {
+            margin,
+            spans,
+            is_wrapped,
+            ground: self.ground,
+        });
     }
 }
 
@@ -171,20 +197,24 @@ impl Row {
 
     /// Each grapheme of the text, with the column at which it starts.
     pub fn graphemes(&self) -> impl Iterator<Item = (usize, &str)> {
-        self.spans.iter().flat_map(|span| span.content.graphemes(true)).scan(
-            width(&self.margin),
-            |column, grapheme| {
+        self.spans
+            .iter()
+            .flat_map(|span| span.content.graphemes(true))
+            .scan(width(&self.margin), |column, grapheme| {
                 *column += cells(grapheme);
                 Some((*column - cells(grapheme), grapheme))
-            },
-        )
+            })
     }
 }
 
 /// Draws on one line as much as fits, and gives what is left of the line.
 pub fn draw(buffer: &mut Buffer, mut line: Rect, spans: &[Span]) -> Rect {
     line = line.intersection(buffer.area);
-    for span in spans.iter().filter(|_| !line.is_empty()).collect::<Vec<_>>() {
+    for span in spans
+        .iter()
+        .filter(|_| !line.is_empty())
+        .collect::<Vec<_>>()
+    {
         let text = span.content.replace('\t', &" ".repeat(TAB_WIDTH));
         let (end, _) = buffer.set_stringn(line.x, line.y, text, line.width.into(), span.style);
         (line.width, line.x) = (line.right().saturating_sub(end), end);
@@ -194,7 +224,18 @@ pub fn draw(buffer: &mut Buffer, mut line: Rect, spans: &[Span]) -> Rect {
 
 /// Draws at the right end of the line, if all of it fits.
 pub fn draw_right(buffer: &mut Buffer, line: Rect, spans: &[Span]) {
-    if let Some(gap) = u16::try_from(width(spans)).ok().and_then(|needed| line.width.checked_sub(needed)) {
-        draw(buffer, Rect { x: line.x + gap, width: line.width - gap, ..line }, spans);
+    if let Some(gap) = u16::try_from(width(spans))
+        .ok()
+        .and_then(|needed| line.width.checked_sub(needed))
+    {
+        draw(
+            buffer,
+            Rect {
+                x: line.x + gap,
+                width: line.width - gap,
+                ..line
+            },
+            spans,
+        );
     }
 }

@@ -54,22 +54,39 @@ impl Activity {
     }
 
     pub fn of_call(call: &ToolCall) -> Self {
-        let (name, arguments) = tools::understand(call).unwrap_or((&call.name, Arguments::default()));
+        let (name, arguments) =
+            tools::understand(call).unwrap_or((&call.name, Arguments::default()));
         let field = |name| arguments.text(name).ok().flatten();
         let or_empty = |name| field(name).unwrap_or_default();
-        let id = arguments.number("session_id").ok().flatten().filter(|_| name == "write_stdin");
+        let id = arguments
+            .number("session_id")
+            .ok()
+            .flatten()
+            .filter(|_| name == "write_stdin");
         let session = id.and_then(|id| id.try_into().ok()).map(SessionId);
         let (verb, subject) = match name {
-            "exec_command" => (Verb::Run, field("cmd").unwrap_or_else(|| call.arguments.clone())),
-            "write_stdin" if session.is_none() => (Verb::Other("List sessions".to_owned()), String::new()),
+            "exec_command" => (
+                Verb::Run,
+                field("cmd").unwrap_or_else(|| call.arguments.clone()),
+            ),
+            "write_stdin" if session.is_none() => {
+                (Verb::Other("List sessions".to_owned()), String::new())
+            }
             "write_stdin" => match (field("chars"), field("signal")) {
-                (Some(chars), _) => (Verb::OnSession("Type"), text::visible(&chars).replace('\n', "⏎")),
+                (Some(chars), _) => (
+                    Verb::OnSession("Type"),
+                    text::visible(&chars).replace('\n', "⏎"),
+                ),
                 (None, Some(signal)) => (Verb::OnSession("Signal"), signal),
                 (None, None) if field("search").is_some() => {
                     (Verb::OnSession("Search output"), or_empty("search"))
                 }
                 (None, None) => (
-                    Verb::OnSession(if field("from_line").is_some() { "Read output" } else { "Wait" }),
+                    Verb::OnSession(if field("from_line").is_some() {
+                        "Read output"
+                    } else {
+                        "Wait"
+                    }),
                     or_empty("wait_for"),
                 ),
             },
@@ -77,10 +94,19 @@ impl Activity {
             "edit_file" => (Verb::Quiet("Edit"), or_empty("path")),
             "apply_patch" => (Verb::Quiet("Patch"), String::new()),
             "update_plan" => (Verb::Quiet("Plan"), String::new()),
-            "spawn_agent" => (Verb::Other("Sub-agent".to_owned()), text::one_line(&or_empty("task"), 200)),
-            name => (Verb::Other(name.to_owned()), text::one_line(&call.arguments, 200)),
+            "spawn_agent" => (
+                Verb::Other("Sub-agent".to_owned()),
+                text::one_line(&or_empty("task"), 200),
+            ),
+            name => (
+                Verb::Other(name.to_owned()),
+                text::one_line(&call.arguments, 200),
+            ),
         };
-        Self { session, ..Self::new(verb, subject) }
+        Self {
+            session,
+            ..Self::new(verb, subject)
+        }
     }
 
     pub fn start(&mut self, info: &SessionInfo) {
@@ -100,8 +126,12 @@ impl Activity {
         self.is_open = false;
         if result.failed {
             // Its receipts have entries of their own.
-            self.error =
-                result.text.trim_start_matches("Error: ").split("\nSandbox ").next().map(text::capitalized);
+            self.error = result
+                .text
+                .trim_start_matches("Error: ")
+                .split("\nSandbox ")
+                .next()
+                .map(text::capitalized);
         } else if matches!(self.verb, Verb::Other(_)) {
             self.output.clone_from(&result.text);
         }
@@ -124,7 +154,9 @@ impl Activity {
 
     /// For an end that nothing was waiting on, and that the person did not ask for.
     pub fn ending_notice(&self, session: SessionId) -> Option<String> {
-        self.report.as_ref().filter(|report| report.timed_out || report.state != State::Killed)?;
+        self.report
+            .as_ref()
+            .filter(|report| report.timed_out || report.state != State::Killed)?;
         Some(format!(
             "Session {session} ({}) has ended: {}.",
             text::one_line(&self.subject, 40),

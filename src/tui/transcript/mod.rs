@@ -92,7 +92,15 @@ impl Transcript {
         }
     }
 
-    pub fn apply(&mut self, Record { seq, time_ms, agent, event }: Record) {
+    pub fn apply(
+        &mut self,
+        Record {
+            seq,
+            time_ms,
+            agent,
+            event,
+        }: Record,
+    ) {
         self.last_seq = seq;
         match event {
             Event::UserMessage(message) if agent.is_none() => {
@@ -104,7 +112,10 @@ impl Transcript {
             Event::TurnStarted => self.turn_started_ms = Some(time_ms),
             Event::Assistant(reply) => {
                 if agent.is_none() {
-                    for (stream, text) in [(Stream::Reasoning, reply.reasoning), (Stream::Text, reply.text)] {
+                    for (stream, text) in [
+                        (Stream::Reasoning, reply.reasoning),
+                        (Stream::Text, reply.text),
+                    ] {
                         *self.streamed(stream) = text;
                     }
                     self.streaming = [None; 2];
@@ -121,23 +132,39 @@ impl Transcript {
             }
             Event::ToolResult(result) => {
                 let index = self.open_calls.remove(&(agent, result.call_id.clone()));
-                self.activity(index).into_iter().for_each(|activity| activity.finish(&result));
+                self.activity(index)
+                    .into_iter()
+                    .for_each(|activity| activity.finish(&result));
             }
             Event::SessionStarted { session, call_id } => {
                 let key = call_id.map(|id| (agent, id));
-                let open = key.as_ref().and_then(|key| self.open_calls.get(key)).copied();
+                let open = key
+                    .as_ref()
+                    .and_then(|key| self.open_calls.get(key))
+                    .copied();
                 let first_run = open.filter(|index| {
-                    self.activity(Some(*index)).is_some_and(|activity| activity.session.is_none())
+                    self.activity(Some(*index))
+                        .is_some_and(|activity| activity.session.is_none())
                 });
                 self.activity(open.filter(|_| first_run.is_none()))
                     .into_iter()
                     .for_each(|earlier| earlier.is_open = false);
-                let verb = if key.is_some() { Verb::RunAgain } else { Verb::RunByPerson };
-                self.typed.extend(key.is_none().then(|| format!("!{}", session.command)));
+                let verb = if key.is_some() {
+                    Verb::RunAgain
+                } else {
+                    Verb::RunByPerson
+                };
+                self.typed
+                    .extend(key.is_none().then(|| format!("!{}", session.command)));
                 let index = first_run.unwrap_or_else(|| {
-                    self.push(agent, Kind::Activity(Box::new(Activity::new(verb, session.command.clone()))))
+                    self.push(
+                        agent,
+                        Kind::Activity(Box::new(Activity::new(verb, session.command.clone()))),
+                    )
                 });
-                self.activity(Some(index)).into_iter().for_each(|activity| activity.start(&session));
+                self.activity(Some(index))
+                    .into_iter()
+                    .for_each(|activity| activity.start(&session));
                 self.open_calls.extend(key.map(|key| (key, index)));
                 self.sessions.insert(session.id, (index, index));
                 self.latest_session = Some(session.id);
@@ -145,23 +172,34 @@ impl Transcript {
             Event::SessionReport { session, report } => {
                 let (started, waiting) = (
                     self.sessions.get(&session).map(|(started, _)| *started),
-                    report.call_id.clone().and_then(|id| self.open_calls.get(&(agent, id)).copied()),
+                    report
+                        .call_id
+                        .clone()
+                        .and_then(|id| self.open_calls.get(&(agent, id)).copied()),
                 );
                 if let Some(activity) =
                     self.activity(started.filter(|_| started != waiting && waiting.is_some()))
                 {
-                    activity.update(&crate::protocol::event::Report { output: None, ..report.clone() });
+                    activity.update(&crate::protocol::event::Report {
+                        output: None,
+                        ..report.clone()
+                    });
                 }
                 let ended_unseen = self.activity(waiting.or(started)).map(|activity| {
                     let is_news = waiting.is_none() && !activity.is_open;
                     activity.update(&report);
                     is_news.then(|| activity.ending_notice(session)).flatten()
                 });
-                ended_unseen.flatten().into_iter().for_each(|text| self.notice(Level::Info, text));
+                ended_unseen
+                    .flatten()
+                    .into_iter()
+                    .for_each(|text| self.notice(Level::Info, text));
             }
-            Event::Receipt { session, index, receipt } => {
-                self.add_receipt(agent, session, index, receipt, seq)
-            }
+            Event::Receipt {
+                session,
+                index,
+                receipt,
+            } => self.add_receipt(agent, session, index, receipt, seq),
             Event::ApprovalRequested { card } => self.cards.push(card),
             Event::ApprovalSettled { card, verdict } => {
                 if let Some(position) = self.cards.iter().position(|known| known.id == card) {
@@ -170,7 +208,13 @@ impl Transcript {
                 }
             }
             Event::FileChanged { path, diff, .. } => {
-                _ = self.push(agent, Kind::Change { path: path.to_string_lossy().into_owned(), diff })
+                _ = self.push(
+                    agent,
+                    Kind::Change {
+                        path: path.to_string_lossy().into_owned(),
+                        diff,
+                    },
+                )
             }
             Event::Plan { steps } => _ = self.push(agent, Kind::Plan(steps)),
             Event::Usage(usage) => {
@@ -234,12 +278,21 @@ impl Transcript {
         receipt: Receipt,
         seq: u64,
     ) {
-        let is_recount =
-            self.receipts.insert((session, session.map_or(seq, |_| index as u64)), receipt.clone()).is_some();
-        let (started, shown) = session.and_then(|id| self.sessions.get(&id).copied()).unzip();
+        let is_recount = self
+            .receipts
+            .insert(
+                (session, session.map_or(seq, |_| index as u64)),
+                receipt.clone(),
+            )
+            .is_some();
+        let (started, shown) = session
+            .and_then(|id| self.sessions.get(&id).copied())
+            .unzip();
         let holds_it = |kind: &Kind| match kind {
             Kind::Receipt(known, known_index, _) => (*known, *known_index) == (session, index),
-            Kind::Activity(activity) => activity.session == session && activity.receipts.contains_key(&index),
+            Kind::Activity(activity) => {
+                activity.session == session && activity.receipts.contains_key(&index)
+            }
             _ => false,
         };
         let earlier = (started.unwrap_or(0)..self.entries.len())
@@ -249,7 +302,10 @@ impl Transcript {
             *shown + 1 == self.entries.len()
                 || matches!(&self.entries[*shown].kind, Kind::Activity(activity) if activity.is_open)
         };
-        match earlier.or(shown.filter(is_current)).map(|entry| self.changed(entry)) {
+        match earlier
+            .or(shown.filter(is_current))
+            .map(|entry| self.changed(entry))
+        {
             Some(Kind::Activity(activity)) => _ = activity.receipts.insert(index, receipt),
             Some(kind) => *kind = Kind::Receipt(session, index, receipt),
             None => _ = self.push(agent, Kind::Receipt(session, index, receipt)),
@@ -262,7 +318,10 @@ impl Transcript {
 
     pub fn streamed(&mut self, stream: Stream) -> &mut String {
         let index = self.streaming[stream as usize].unwrap_or_else(|| {
-            self.push(None, [Kind::Reasoning, Kind::Answer][stream as usize](String::new()))
+            self.push(
+                None,
+                [Kind::Reasoning, Kind::Answer][stream as usize](String::new()),
+            )
         });
         self.streaming[stream as usize] = Some(index);
         match self.changed(index) {
@@ -298,29 +357,44 @@ impl Transcript {
 
     pub fn last_command(&self) -> Option<&str> {
         self.entries.iter().rev().find_map(|entry| {
-            if let Kind::Activity(activity) = &entry.kind { activity.command() } else { None }
+            if let Kind::Activity(activity) = &entry.kind {
+                activity.command()
+            } else {
+                None
+            }
         })
     }
 
     pub fn toggle(&mut self, index: usize) {
         if let Some(entry) = self.entries.get_mut(index) {
-            (entry.is_unfolded, entry.layout) =
-                (Some(!entry.is_unfolded.unwrap_or(self.is_all_unfolded)), None);
+            (entry.is_unfolded, entry.layout) = (
+                Some(!entry.is_unfolded.unwrap_or(self.is_all_unfolded)),
+                None,
+            );
         }
     }
 
     pub fn toggle_all(&mut self) {
         self.is_all_unfolded = !self.is_all_unfolded;
-        self.entries.iter_mut().for_each(|entry| (entry.is_unfolded, entry.layout) = (None, None));
+        self.entries
+            .iter_mut()
+            .for_each(|entry| (entry.is_unfolded, entry.layout) = (None, None));
     }
 
     pub fn set_theme(&mut self, theme: Theme) {
         self.theme = theme;
-        self.entries.iter_mut().for_each(|entry| entry.layout = None);
+        self.entries
+            .iter_mut()
+            .for_each(|entry| entry.layout = None);
     }
 
     fn push(&mut self, agent: Option<AgentId>, kind: Kind) -> usize {
-        self.entries.push(Entry { kind, agent, is_unfolded: None, layout: None });
+        self.entries.push(Entry {
+            kind,
+            agent,
+            is_unfolded: None,
+            layout: None,
+        });
         self.entries.len() - 1
     }
 
@@ -330,7 +404,11 @@ impl Transcript {
     }
 
     fn activity(&mut self, index: Option<usize>) -> Option<&mut Activity> {
-        if let Kind::Activity(activity) = self.changed(index?) { Some(activity) } else { None }
+        if let Kind::Activity(activity) = self.changed(index?) {
+            Some(activity)
+        } else {
+            None
+        }
     }
 }
 
@@ -341,11 +419,20 @@ impl Blocks for Transcript {
 
     fn rows(&mut self, index: usize, width: usize) -> Rc<[Row]> {
         let entry = &mut self.entries[index];
-        let cached = entry.layout.take().filter(|(laid_out_for, _)| *laid_out_for == width);
+        let cached = entry
+            .layout
+            .take()
+            .filter(|(laid_out_for, _)| *laid_out_for == width);
         let layout = cached.unwrap_or_else(|| {
             (
                 width,
-                entry.render(width, entry.is_unfolded.unwrap_or(self.is_all_unfolded), &self.theme).into(),
+                entry
+                    .render(
+                        width,
+                        entry.is_unfolded.unwrap_or(self.is_all_unfolded),
+                        &self.theme,
+                    )
+                    .into(),
             )
         });
         Rc::clone(&entry.layout.insert(layout).1)
@@ -353,7 +440,11 @@ impl Blocks for Transcript {
 
     fn reveal(&mut self, index: usize, needle: &str) -> bool {
         let entry = &mut self.entries[index];
-        let holds_it = entry.kind.texts().iter().any(|text| text.to_lowercase().contains(needle));
+        let holds_it = entry
+            .kind
+            .texts()
+            .iter()
+            .any(|text| text.to_lowercase().contains(needle));
         if holds_it && entry.is_unfolded != Some(true) {
             (entry.is_unfolded, entry.layout) = (Some(true), None);
         }
@@ -364,6 +455,9 @@ impl Blocks for Transcript {
 #[cfg(test)]
 impl Transcript {
     pub fn laid_out_entries(&self) -> usize {
-        self.entries.iter().filter(|entry| entry.layout.is_some()).count()
+        self.entries
+            .iter()
+            .filter(|entry| entry.layout.is_some())
+            .count()
     }
 }

@@ -33,7 +33,11 @@ struct Painter<'a> {
 
 impl Entry {
     pub(super) fn render(&self, width: usize, is_unfolded: bool, theme: &Theme) -> Vec<Row> {
-        let mut painter = Painter { sheet: Sheet::new(width), is_unfolded, theme };
+        let mut painter = Painter {
+            sheet: Sheet::new(width),
+            is_unfolded,
+            theme,
+        };
         painter.sheet.blank();
         if self.agent.is_some() {
             painter.sheet.rule(span("  ┊ ", theme.keyword));
@@ -58,7 +62,8 @@ impl Kind {
                 let own = [activity.subject.clone(), activity.output.clone()]
                     .into_iter()
                     .chain(activity.error.clone());
-                own.chain(activity.receipts.values().flat_map(Receipt::lines)).collect()
+                own.chain(activity.receipts.values().flat_map(Receipt::lines))
+                    .collect()
             }
             Self::Receipt(_, _, receipt) => receipt.lines(),
             Self::Settled(card, verdict) => vec![card.question.title.clone(), verdict.to_string()],
@@ -76,18 +81,28 @@ impl Painter<'_> {
             Kind::Person(message) => {
                 sheet.ground = theme.own;
                 sheet.indent(span("› ", theme.accent.patch(BOLD)));
-                self.folded(Keep::First(FOLDED_MESSAGE_ROWS), |sheet| sheet.say(&message.text, Style::new()));
+                self.folded(Keep::First(FOLDED_MESSAGE_ROWS), |sheet| {
+                    sheet.say(&message.text, Style::new())
+                });
                 if !message.images.is_empty() {
-                    self.sheet
-                        .say(format!("with {}", text::count(message.images.len(), "image")), theme.faint);
+                    self.sheet.say(
+                        format!("with {}", text::count(message.images.len(), "image")),
+                        theme.faint,
+                    );
                 }
             }
             Kind::Reasoning(text) => {
-                sheet.indent(span(if self.is_unfolded { "▾ " } else { "▸ " }, theme.faint));
+                sheet.indent(span(
+                    if self.is_unfolded { "▾ " } else { "▸ " },
+                    theme.faint,
+                ));
                 let shown = if self.is_unfolded {
                     text.trim().to_owned()
                 } else {
-                    text::one_line(&format!("Thinking: {}", text::last_lines(text, 1)), sheet.room())
+                    text::one_line(
+                        &format!("Thinking: {}", text::last_lines(text, 1)),
+                        sheet.room(),
+                    )
                 };
                 sheet.say(shown, theme.faint.add_modifier(Modifier::ITALIC));
             }
@@ -119,7 +134,9 @@ impl Painter<'_> {
                     ],
                     Break::AtWords,
                 );
-                self.folded(Keep::First(FOLDED_DIFF_ROWS), |sheet| diff::render(sheet, diff, false, theme));
+                self.folded(Keep::First(FOLDED_DIFF_ROWS), |sheet| {
+                    diff::render(sheet, diff, false, theme)
+                });
             }
             // The call's own error, or the receipt, tells of these.
             Kind::Settled(_, verdict) if verdict.by == Decider::Withdrawn && !self.is_unfolded => {}
@@ -129,8 +146,11 @@ impl Painter<'_> {
                     && verdict.message.is_none()
                     && !self.is_unfolded => {}
             Kind::Settled(card, verdict) => {
-                let (mark, style) =
-                    if verdict.answer.allows() { ("✓ ", theme.good) } else { ("✗ ", theme.warning) };
+                let (mark, style) = if verdict.answer.allows() {
+                    ("✓ ", theme.good)
+                } else {
+                    ("✗ ", theme.warning)
+                };
                 sheet.indent(span(mark, style));
                 sheet.write(
                     vec![
@@ -199,21 +219,34 @@ impl Painter<'_> {
         let facts = [
             (activity.verb == Verb::RunAgain).then(|| "second attempt".to_owned()),
             activity.is_unsandboxed.then(|| "no sandbox".to_owned()),
-            activity.ending().filter(|ending| ending != "exit 0" || activity.command().is_none()),
+            activity
+                .ending()
+                .filter(|ending| ending != "exit 0" || activity.command().is_none()),
             report
                 .filter(|report| report.exit.is_some() && activity.command().is_some())
                 .map(|report| text::duration(report.run_ms)),
             activity.session.map(|id| {
                 format!(
                     "{} {id}",
-                    if is_running && activity.command().is_some() { "running as session" } else { "session" }
+                    if is_running && activity.command().is_some() {
+                        "running as session"
+                    } else {
+                        "session"
+                    }
                 )
             }),
         ];
-        let facts = span(facts.into_iter().flatten().collect::<Vec<_>>().join(" · "), theme.faint);
+        let facts = span(
+            facts.into_iter().flatten().collect::<Vec<_>>().join(" · "),
+            theme.faint,
+        );
         if activity.command().is_some() {
             self.sheet.indent(span(
-                if activity.verb == Verb::RunByPerson { "! " } else { "$ " },
+                if activity.verb == Verb::RunByPerson {
+                    "! "
+                } else {
+                    "$ "
+                },
                 theme.accent.patch(BOLD),
             ));
         } else {
@@ -221,8 +254,14 @@ impl Painter<'_> {
         }
         let fits = !activity.subject.trim_end().contains('\n')
             && crate::tui::text::width(&head) + 2 + facts.width() <= self.sheet.room();
-        head.extend(fits.then(|| [plain("  "), facts.clone()]).into_iter().flatten());
-        self.folded(Keep::First(FOLDED_COMMAND_ROWS), |sheet| sheet.write(head, Break::Anywhere));
+        head.extend(
+            fits.then(|| [plain("  "), facts.clone()])
+                .into_iter()
+                .flatten(),
+        );
+        self.folded(Keep::First(FOLDED_COMMAND_ROWS), |sheet| {
+            sheet.write(head, Break::Anywhere)
+        });
         if !fits && facts.width() > 0 {
             self.sheet.write(vec![facts], Break::AtWords);
         }
@@ -230,29 +269,50 @@ impl Painter<'_> {
         let output = activity.output.trim_end().trim_start_matches('\n');
         if !output.is_empty() && (self.is_unfolded || !matches!(activity.verb, Verb::Other(_))) {
             self.sheet.rule(span("│ ", theme.faint));
-            let rows = if activity.verb == Verb::RunByPerson { FOLDED_DIFF_ROWS } else { FOLDED_OUTPUT_ROWS };
+            let rows = if activity.verb == Verb::RunByPerson {
+                FOLDED_DIFF_ROWS
+            } else {
+                FOLDED_OUTPUT_ROWS
+            };
             let (keep, shown) = if activity.is_screen {
                 (Keep::First(rows), squeezed(output))
             } else {
                 (Keep::Last(rows), output.to_owned())
             };
-            self.folded(keep, |sheet| sheet.write(vec![span(shown, theme.faint)], Break::Anywhere));
+            self.folded(keep, |sheet| {
+                sheet.write(vec![span(shown, theme.faint)], Break::Anywhere)
+            });
             self.sheet.outdent();
         }
-        activity.receipts.values().for_each(|receipt| self.receipt(receipt, None));
+        activity
+            .receipts
+            .values()
+            .for_each(|receipt| self.receipt(receipt, None));
         if let Some(error) = &activity.error {
-            self.folded(Keep::First(FOLDED_OUTPUT_ROWS), |sheet| sheet.say(error, theme.bad));
+            self.folded(Keep::First(FOLDED_OUTPUT_ROWS), |sheet| {
+                sheet.say(error, theme.bad)
+            });
         }
     }
 
     fn receipt(&mut self, receipt: &Receipt, session: Option<SessionId>) {
-        let style = if receipt.is_denial() { self.theme.warning } else { self.theme.good };
+        let style = if receipt.is_denial() {
+            self.theme.warning
+        } else {
+            self.theme.good
+        };
         self.sheet.rule(span("▌ ", style));
         let (action, details) = receipt.headline();
         let whose = session.map(|id| span(format!(" · session {id}"), self.theme.faint));
-        let headline = [span(action, style.patch(BOLD)), plain(details)].into_iter().chain(whose);
+        let headline = [span(action, style.patch(BOLD)), plain(details)]
+            .into_iter()
+            .chain(whose);
         self.sheet.write(headline.collect(), Break::AtWords);
-        receipt.lines().iter().skip(1).for_each(|line| self.sheet.say(line, self.theme.faint));
+        receipt
+            .lines()
+            .iter()
+            .skip(1)
+            .for_each(|line| self.sheet.say(line, self.theme.faint));
         self.sheet.outdent();
     }
 
@@ -268,9 +328,14 @@ impl Painter<'_> {
             self.theme.faint.add_modifier(Modifier::ITALIC),
         );
         let remark = self.sheet.rows.split_off(end);
-        self.sheet
-            .rows
-            .splice(if let Keep::First(_) = keep { start + kept..end } else { start..end - kept }, remark);
+        self.sheet.rows.splice(
+            if let Keep::First(_) = keep {
+                start + kept..end
+            } else {
+                start..end - kept
+            },
+            remark,
+        );
     }
 }
 
@@ -278,7 +343,15 @@ impl Painter<'_> {
 fn squeezed(screen: &str) -> String {
     const WIDE_GAP: &str = "                ";
     let narrowed = |line: &str| {
-        line.split(WIDE_GAP).filter(|part| !part.trim().is_empty()).collect::<Vec<_>>().join("  ")
+        line.split(WIDE_GAP)
+            .filter(|part| !part.trim().is_empty())
+            .collect::<Vec<_>>()
+            .join("  ")
     };
-    screen.lines().filter(|line| !["", "~"].contains(line)).map(narrowed).collect::<Vec<_>>().join("\n")
+    screen
+        .lines()
+        .filter(|line| !["", "~"].contains(line))
+        .map(narrowed)
+        .collect::<Vec<_>>()
+        .join("\n")
 }

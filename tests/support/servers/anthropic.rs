@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Checked, THOUGHT, digest, images, is_one_object, is_plain_name, list, require, text, within};
+use super::{
+    Checked, THOUGHT, digest, images, is_one_object, is_plain_name, list, require, text, within,
+};
 
 /// https://github.com/anthropics/anthropic-sdk-python, in `types/model_info.py`. The last is newer than perch's table.
 pub fn models() -> Value {
@@ -20,18 +22,25 @@ pub fn check(head: &str, body: &Value) -> Checked {
         "a header is missing",
     )?;
     let models = models();
-    let model =
-        list(&models["data"]).iter().find(|model| model["id"] == body["model"]).unwrap_or(&Value::Null);
+    let model = list(&models["data"])
+        .iter()
+        .find(|model| model["id"] == body["model"])
+        .unwrap_or(&Value::Null);
     require(!model.is_null(), 404, format!("model: {}", body["model"]))?;
     // https://platform.claude.com/docs/en/models
     let (asked, most) = (&body["max_tokens"], &model["max_tokens"]);
     require(
         asked.as_u64() <= most.as_u64(),
         400,
-        format!("max_tokens: {asked} > {most}, which is the maximum allowed number of output tokens"),
+        format!(
+            "max_tokens: {asked} > {most}, which is the maximum allowed number of output tokens"
+        ),
     )?;
     // https://platform.claude.com/docs/en/build-with-claude/thinking/reference/configuration
-    let (kind, thinking) = (text(&body["thinking"]["type"]), &model["capabilities"]["thinking"]["types"]);
+    let (kind, thinking) = (
+        text(&body["thinking"]["type"]),
+        &model["capabilities"]["thinking"]["types"],
+    );
     require(
         kind.is_empty() || thinking[kind]["supported"] == true,
         400,
@@ -50,11 +59,20 @@ pub fn check(head: &str, body: &Value) -> Checked {
         "This model does not support the effort parameter.",
     )?;
     for (index, tool) in list(&body["tools"]).iter().enumerate() {
-        check_tool(&format!("tools.{index}.custom"), &tool["name"], &tool["input_schema"])?;
+        check_tool(
+            &format!("tools.{index}.custom"),
+            &tool["name"],
+            &tool["input_schema"],
+        )?;
     }
     // https://github.com/maximhq/bifrost/issues/5097
-    for call in within(&body["messages"]).into_iter().filter(|block| block["type"] == "tool_use") {
-        let is_plain = text(&call["id"]).chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    for call in within(&body["messages"])
+        .into_iter()
+        .filter(|block| block["type"] == "tool_use")
+    {
+        let is_plain = text(&call["id"])
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
         require(
             is_plain && is_plain_name(&call["name"]),
             400,
@@ -66,7 +84,9 @@ pub fn check(head: &str, body: &Value) -> Checked {
 }
 
 fn thinking_signature(message: &Value) -> Option<&str> {
-    list(&message["content"]).iter().find_map(|block| block["signature"].as_str())
+    list(&message["content"])
+        .iter()
+        .find_map(|block| block["signature"].as_str())
 }
 
 pub fn check_tool(place: &str, name: &Value, schema: &Value) -> Checked {
@@ -82,7 +102,9 @@ pub fn check_tool(place: &str, name: &Value, schema: &Value) -> Checked {
     require(
         jsonschema::meta::is_valid(schema),
         400,
-        format!("{place}.input_schema: JSON schema is invalid. It must match JSON Schema draft 2020-12"),
+        format!(
+            "{place}.input_schema: JSON schema is invalid. It must match JSON Schema draft 2020-12"
+        ),
     )
 }
 
@@ -107,10 +129,14 @@ pub fn check_images(body: &Value) -> Checked {
 pub fn check_binding(body: &Value, signature_of: fn(&Value) -> Option<&str>) -> Checked {
     let mut previous = None;
     for (index, message) in list(&body["messages"]).iter().enumerate() {
-        let Some(signature) = signature_of(message) else { continue };
+        let Some(signature) = signature_of(message) else {
+            continue;
+        };
         let (prefix, predecessor) = signature.split_once('/').unwrap_or_default();
         let is_bound = prefix == prefix_digest(body, index)
-            && previous.replace(prefix).is_none_or(|previous| previous == predecessor);
+            && previous
+                .replace(prefix)
+                .is_none_or(|previous| previous == predecessor);
         require(
             is_bound,
             400,
@@ -124,28 +150,43 @@ pub fn check_binding(body: &Value, signature_of: fn(&Value) -> Option<&str>) -> 
 
 pub fn signature(body: &Value, signature_of: fn(&Value) -> Option<&str>) -> String {
     let messages = list(&body["messages"]);
-    let predecessor =
-        messages.iter().rev().find_map(signature_of).and_then(|signature| signature.split('/').next());
-    format!("{}/{}", prefix_digest(body, messages.len()), predecessor.unwrap_or_default())
+    let predecessor = messages
+        .iter()
+        .rev()
+        .find_map(signature_of)
+        .and_then(|signature| signature.split('/').next());
+    format!(
+        "{}/{}",
+        prefix_digest(body, messages.len()),
+        predecessor.unwrap_or_default()
+    )
 }
 
 /// Neither thinking nor the marks for the cache count.
 fn prefix_digest(body: &Value, messages: usize) -> String {
     fn plain(value: &Value) -> Value {
         match value {
-            Value::Array(items) => {
-                items.iter().filter(|item| item["type"] != "thinking").map(plain).collect()
-            }
+            Value::Array(items) => items
+                .iter()
+                .filter(|item| item["type"] != "thinking")
+                .map(plain)
+                .collect(),
             Value::Object(fields) => {
                 let counted = fields
                     .iter()
                     .filter(|(name, _)| *name != "cache_control" && !name.starts_with("reasoning"));
-                counted.map(|(name, value)| (name.clone(), plain(value))).collect()
+                counted
+                    .map(|(name, value)| (name.clone(), plain(value)))
+                    .collect()
             }
             other => other.clone(),
         }
     }
-    digest(&plain(&json!([body["system"], body["tools"], list(&body["messages"])[..messages]])))
+    digest(&plain(&json!([
+        body["system"],
+        body["tools"],
+        list(&body["messages"])[..messages]
+    ])))
 }
 
 /// Newer models always think, and show it only when asked to.
@@ -153,7 +194,8 @@ pub fn think(body: &Value) -> Vec<Value> {
     if body["model"] == "claude-haiku-4-5" && body["thinking"].is_null() {
         return Vec::new();
     }
-    let is_shown = body["thinking"]["display"] == "summarized" || body["thinking"]["type"] == "enabled";
+    let is_shown =
+        body["thinking"]["display"] == "summarized" || body["thinking"]["type"] == "enabled";
     let signature = signature(body, thinking_signature);
     vec![
         json!({"type": "content_block_start", "index": 0, "content_block": {"type": "thinking", "thinking": ""}}),

@@ -26,7 +26,11 @@ pub fn models(server: Server) -> Value {
             {"id": "ocr", "capabilities": {"function_calling": false}},
             {"id": "devstral", "max_context_length": 262_144, "capabilities": {"function_calling": true}},
         ]),
-        _ => server.models().iter().map(|name| json!({"id": format!("models/{name}")})).collect(),
+        _ => server
+            .models()
+            .iter()
+            .map(|name| json!({"id": format!("models/{name}")}))
+            .collect(),
     };
     json!({"data": data})
 }
@@ -36,7 +40,9 @@ fn functions(body: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn replies(body: &Value) -> impl Iterator<Item = &Value> {
-    list(&body["messages"]).iter().filter(|message| message["role"] == "assistant")
+    list(&body["messages"])
+        .iter()
+        .filter(|message| message["role"] == "assistant")
 }
 
 /// The first field of the request or of a message that is not among these.
@@ -57,7 +63,9 @@ fn unknown_field<'a>(body: &'a Value, known: &[&str]) -> Option<&'a String> {
     let fields = std::iter::once(body)
         .chain(list(&body["messages"]))
         .flat_map(|part| part.as_object().unwrap().keys());
-    fields.into_iter().find(|field| !USUAL.contains(&field.as_str()) && !known.contains(&field.as_str()))
+    fields
+        .into_iter()
+        .find(|field| !USUAL.contains(&field.as_str()) && !known.contains(&field.as_str()))
 }
 
 pub fn check_gemini(body: &Value) -> Checked {
@@ -78,15 +86,23 @@ pub fn check_gemini(body: &Value) -> Checked {
         // https://github.com/pizza-bot-app/pizza-bot/issues/62
         for (index, function) in functions(body).enumerate() {
             let schema = &function["parameters"];
-            let is_known = within(schema).iter().all(|part| part["exclusiveMinimum"].is_null());
+            let is_known = within(schema)
+                .iter()
+                .all(|part| part["exclusiveMinimum"].is_null());
             let place = format!("tools[0].function_declarations[{index}].parameters");
             require(
                 is_known && is_one_object(schema) && !has_bare_array(schema),
                 400,
-                format!("Invalid JSON payload received. Unknown name at '{place}': Cannot find field."),
+                format!(
+                    "Invalid JSON payload received. Unknown name at '{place}': Cannot find field."
+                ),
             )?;
         }
-        require(images(body).iter().all(Option::is_some), 400, "Request contains an invalid argument.")?;
+        require(
+            images(body).iter().all(Option::is_some),
+            400,
+            "Request contains an invalid argument.",
+        )?;
         // https://ai.google.dev/gemini-api/docs/generate-content/thought-signatures
         for call in replies(body).filter_map(|reply| reply["tool_calls"].get(0)) {
             let signature = text(&call["extra_content"]["google"]["thought_signature"]);
@@ -103,13 +119,16 @@ pub fn check_gemini(body: &Value) -> Checked {
         }
         Ok(())
     };
-    checked().map_err(|Refusal { status, body }| Refusal { status, body: json!([body]) })
+    checked().map_err(|Refusal { status, body }| Refusal {
+        status,
+        body: json!([body]),
+    })
 }
 
 pub fn check_deepseek(body: &Value) -> Checked {
     // https://api-docs.deepseek.com/guides/thinking_mode.md, and for an empty one https://github.com/NousResearch/hermes-agent/pull/18263
-    let has_reasoning =
-        body["tools"].is_null() || replies(body).all(|reply| !text(&reply["reasoning_content"]).is_empty());
+    let has_reasoning = body["tools"].is_null()
+        || replies(body).all(|reply| !text(&reply["reasoning_content"]).is_empty());
     require(
         has_reasoning,
         400,
@@ -147,7 +166,11 @@ fn detail_signature(message: &Value) -> Option<&str> {
 pub fn check_openrouter(body: &Value) -> Checked {
     if !is_claude(body) {
         // https://github.com/github/app/issues/2163
-        return require(images(body).is_empty(), 404, "No endpoints found that support image input");
+        return require(
+            images(body).is_empty(),
+            404,
+            "No endpoints found that support image input",
+        );
     }
     let checked = || {
         for (index, function) in functions(body).enumerate() {
@@ -161,34 +184,44 @@ pub fn check_openrouter(body: &Value) -> Checked {
         anthropic::check_binding(body, detail_signature)
     };
     let passed_on = |status, raw: Value| json!({"error": {"code": status, "message": "Provider returned error", "metadata": {"raw": raw.to_string()}}});
-    checked().map_err(|Refusal { status, body }| Refusal { status, body: passed_on(status, body) })
+    checked().map_err(|Refusal { status, body }| Refusal {
+        status,
+        body: passed_on(status, body),
+    })
 }
 
 pub fn check_mistral(body: &Value) -> Checked {
     // https://github.com/editor-code-assistant/eca/issues/231, and https://github.com/charmbracelet/crush/issues/1590
     if let Some(field) = unknown_field(body, &[]) {
         let detail = json!([{"type": "extra_forbidden", "loc": ["body", field], "msg": "Extra inputs are not permitted"}]);
-        return Err(Refusal { status: 422, body: json!({"object": "error", "message": {"detail": detail}}) });
+        return Err(Refusal {
+            status: 422,
+            body: json!({"object": "error", "message": {"detail": detail}}),
+        });
     }
     // https://github.com/avante-corp/avante.nvim/pull/2695
-    let takes_turns =
-        list(&body["messages"]).windows(2).all(|pair| pair[0]["role"] != "tool" || pair[1]["role"] != "user");
+    let takes_turns = list(&body["messages"])
+        .windows(2)
+        .all(|pair| pair[0]["role"] != "tool" || pair[1]["role"] != "user");
     require(takes_turns, 400, "Unexpected role 'user' after role 'tool'")?;
-    replies(body).flat_map(|reply| list(&reply["tool_calls"])).map(|call| text(&call["id"])).try_for_each(
-        |id| {
+    replies(body)
+        .flat_map(|reply| list(&reply["tool_calls"]))
+        .map(|call| text(&call["id"]))
+        .try_for_each(|id| {
             let is_sound = id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric());
             require(
                 is_sound,
                 400,
                 format!("Tool call id was {id} but must be a-z, A-Z, 0-9, with a length of 9."),
             )
-        },
-    )
+        })
 }
 
 pub fn think(server: Server, body: &Value) -> Vec<Value> {
     let deltas = match server {
-        Server::Gemini if body["extra_body"]["google"]["thinking_config"]["include_thoughts"] == true => {
+        Server::Gemini
+            if body["extra_body"]["google"]["thinking_config"]["include_thoughts"] == true =>
+        {
             vec![
                 json!({"content": format!("<thought>{THOUGHT}"), "extra_content": {"google": {"thought": true}}}),
                 json!({"content": "</thought>"}),
@@ -206,7 +239,9 @@ pub fn think(server: Server, body: &Value) -> Vec<Value> {
         Server::Ollama if body["model"] == "thinker:8b" => vec![json!({"reasoning": THOUGHT})],
         Server::LmStudio => vec![json!({"content": format!("<think>{THOUGHT}</think>")})],
         Server::Mistral => {
-            vec![json!({"content": [{"type": "thinking", "thinking": [{"type": "text", "text": THOUGHT}]}]})]
+            vec![
+                json!({"content": [{"type": "thinking", "thinking": [{"type": "text", "text": THOUGHT}]}]}),
+            ]
         }
         _ => Vec::new(),
     };

@@ -13,10 +13,18 @@ const OLLAMA_MODELS: [(&str, &[&str]); 4] = [
 ];
 
 fn ollama_abilities(body: &Value) -> &'static [&'static str] {
-    OLLAMA_MODELS.iter().find(|(name, _)| body["model"] == *name).map_or(&[], |(_, abilities)| abilities)
+    OLLAMA_MODELS
+        .iter()
+        .find(|(name, _)| body["model"] == *name)
+        .map_or(&[], |(_, abilities)| abilities)
 }
 
-pub fn describe(server: Server, path: &str, body: &Value, loaded: &mut Vec<String>) -> Option<Value> {
+pub fn describe(
+    server: Server,
+    path: &str,
+    body: &Value,
+    loaded: &mut Vec<String>,
+) -> Option<Value> {
     Some(match (server, path) {
         // https://github.com/ollama/ollama, in `docs/openapi.yaml` and `docs/context-length.mdx`
         (Server::Ollama, "/v1/models") => {
@@ -82,9 +90,11 @@ pub fn check(server: Server, body: &Value) -> Checked {
             )
         }
         // https://github.com/lmstudio-ai/lmstudio-bug-tracker/issues/908
-        Server::LmStudio => {
-            require(!has_images, 400, "Model does not support images. Please use a model that does.")
-        }
+        Server::LmStudio => require(
+            !has_images,
+            400,
+            "Model does not support images. Please use a model that does.",
+        ),
         // https://github.com/ggml-org/llama.cpp/issues/15377
         _ => require(
             !has_images,

@@ -82,7 +82,12 @@ impl Server {
     }
 
     /// The answer to a request that is not for a reply. `loaded` are the models that Ollama runs.
-    pub(super) fn describe(self, path: &str, body: &Value, loaded: &mut Vec<String>) -> Option<Value> {
+    pub(super) fn describe(
+        self,
+        path: &str,
+        body: &Value,
+        loaded: &mut Vec<String>,
+    ) -> Option<Value> {
         match (self, path.strip_prefix(&format!("/{}", self.name()))?) {
             (Self::Ollama | Self::LmStudio | Self::LlamaCpp, path) => {
                 local::describe(self, path, body, loaded)
@@ -124,12 +129,15 @@ impl World {
         world.set(&format!("provider = \"{}\"\nmodel = \"\"", chosen.name()));
         for server in Server::all() {
             let (name, port) = (server.name(), world.model.port);
-            world.set(&format!("providers.{name}.base_url = \"http://127.0.0.1:{port}/{name}/v1\""));
+            world.set(&format!(
+                "providers.{name}.base_url = \"http://127.0.0.1:{port}/{name}/v1\""
+            ));
             if server != Server::ChatGpt {
                 world.set_env(&format!("{}_API_KEY", name.to_uppercase()), KEY);
             }
         }
-        let tokens = json!({"access": KEY, "refresh": "dummy-refresh-token", "expires_ms": u64::MAX});
+        let tokens =
+            json!({"access": KEY, "refresh": "dummy-refresh-token", "expires_ms": u64::MAX});
         world.write(
             "../perch/state/keys/chatgpt.json",
             json!({"client_id": "client", "tokens": tokens}).to_string(),
@@ -140,7 +148,11 @@ impl World {
 
 fn require(holds: bool, status: u16, message: impl Into<String>) -> Checked {
     let body = json!({"error": {"type": "invalid_request_error", "message": message.into()}});
-    if holds { Ok(()) } else { Err(Refusal { status, body }) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Refusal { status, body })
+    }
 }
 
 fn list(value: &Value) -> &[Value] {
@@ -165,37 +177,59 @@ pub fn tools(body: &Value) -> &[Value] {
 
 fn is_plain_name(name: &Value) -> bool {
     (1..=64).contains(&text(name).len())
-        && text(name).chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+        && text(name)
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
 }
 
 fn is_one_object(schema: &Value) -> bool {
     schema["type"] == "object"
-        && ["oneOf", "anyOf", "allOf", "enum", "not"].iter().all(|keyword| schema[keyword].is_null())
+        && ["oneOf", "anyOf", "allOf", "enum", "not"]
+            .iter()
+            .all(|keyword| schema[keyword].is_null())
 }
 
 /// It and all that is inside it.
 fn within(value: &Value) -> Vec<&Value> {
-    let inner = list(value).iter().chain(value.as_object().into_iter().flat_map(|fields| fields.values()));
-    std::iter::once(value).chain(inner.flat_map(within)).collect()
+    let inner = list(value).iter().chain(
+        value
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.values()),
+    );
+    std::iter::once(value)
+        .chain(inner.flat_map(within))
+        .collect()
 }
 
 fn has_bare_array(schema: &Value) -> bool {
-    within(schema).iter().any(|part| part["type"] == "array" && part["items"].is_null())
+    within(schema)
+        .iter()
+        .any(|part| part["type"] == "array" && part["items"].is_null())
 }
 
 /// The width and height of each image in a request; `None` for one that can't be read.
 pub fn images(body: &Value) -> Vec<Option<(u32, u32)>> {
     let size = |encoded: &str| {
-        let bytes = base64::engine::general_purpose::STANDARD.decode(encoded).ok()?;
+        let bytes = base64::engine::general_purpose::STANDARD
+            .decode(encoded)
+            .ok()?;
         image::ImageReader::new(std::io::Cursor::new(bytes))
             .with_guessed_format()
             .ok()?
             .into_dimensions()
             .ok()
     };
-    let encoded = within(body).into_iter().filter_map(|part| match part["type"] == "base64" {
-        true => part["data"].as_str(),
-        false => Some(part.as_str()?.strip_prefix("data:image/")?.split_once(',')?.1),
-    });
+    let encoded = within(body)
+        .into_iter()
+        .filter_map(|part| match part["type"] == "base64" {
+            true => part["data"].as_str(),
+            false => Some(
+                part.as_str()?
+                    .strip_prefix("data:image/")?
+                    .split_once(',')?
+                    .1,
+            ),
+        });
     encoded.map(size).collect()
 }

@@ -5,8 +5,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    Checked, Server, THOUGHT, digest, has_bare_array, images, is_one_object, is_plain_name, list, require,
-    text, tools,
+    Checked, Server, THOUGHT, digest, has_bare_array, images, is_one_object, is_plain_name, list,
+    require, text, tools,
 };
 
 /// A plan has its own form of the list: https://developers.openai.com/siwc/token-sharing-open-source
@@ -15,7 +15,9 @@ pub fn models(server: Server) -> Value {
         Server::ChatGpt => {
             json!({"models": [{"slug": "internal", "visibility": "hide"}, {"slug": "gpt-6.2-sol", "visibility": "list"}]})
         }
-        _ => json!({"data": [{"id": "text-embedding-3-small"}, {"id": "gpt-6.2-sol"}, {"id": "gpt-4.1"}]}),
+        _ => {
+            json!({"data": [{"id": "text-embedding-3-small"}, {"id": "gpt-6.2-sol"}, {"id": "gpt-4.1"}]})
+        }
     }
 }
 
@@ -36,7 +38,11 @@ pub fn check(body: &Value) -> Checked {
         "Encrypted content is not supported with this model.",
     )?;
     for tool in tools(body) {
-        require(reasons(body) || tool["type"] != "custom", 400, "Invalid value: 'custom'.")?;
+        require(
+            reasons(body) || tool["type"] != "custom",
+            400,
+            "Invalid value: 'custom'.",
+        )?;
         // https://github.com/nspady/google-calendar-mcp/issues/39
         let is_sound = tool["type"] == "custom"
             || (is_one_object(&tool["parameters"]) && !has_bare_array(&tool["parameters"]));
@@ -56,7 +62,10 @@ pub fn check(body: &Value) -> Checked {
         )?;
     }
     let input = list(&body["input"]);
-    input.iter().enumerate().try_for_each(|(index, item)| check_item(item, index, input, body))
+    input
+        .iter()
+        .enumerate()
+        .try_for_each(|(index, item)| check_item(item, index, input, body))
 }
 
 fn check_item(item: &Value, index: usize, input: &[Value], body: &Value) -> Checked {
@@ -76,9 +85,9 @@ fn check_item(item: &Value, index: usize, input: &[Value], body: &Value) -> Chec
                 400,
                 "The encrypted content for item rs_1 could not be verified.",
             )?;
-            let is_followed = input
-                .get(index + 1)
-                .is_some_and(|next| next["role"] == "assistant" || text(&next["type"]).ends_with("_call"));
+            let is_followed = input.get(index + 1).is_some_and(|next| {
+                next["role"] == "assistant" || text(&next["type"]).ends_with("_call")
+            });
             require(
                 is_followed,
                 400,
@@ -111,7 +120,11 @@ fn check_item(item: &Value, index: usize, input: &[Value], body: &Value) -> Chec
 
 /// https://developers.openai.com/siwc/token-sharing-open-source/preview-limitations.md
 pub fn check_plan(body: &Value) -> Checked {
-    require(body["store"] == false && body["stream"] == true, 400, "store must be false, and stream true")?;
+    require(
+        body["store"] == false && body["stream"] == true,
+        400,
+        "store must be false, and stream true",
+    )?;
     for field in [
         "max_output_tokens",
         "temperature",
@@ -121,14 +134,22 @@ pub fn check_plan(body: &Value) -> Checked {
         "user",
         "previous_response_id",
     ] {
-        require(body[field].is_null(), 400, format!("Unsupported parameter: {field}"))?;
+        require(
+            body[field].is_null(),
+            400,
+            format!("Unsupported parameter: {field}"),
+        )?;
     }
     require(
-        list(&body["tools"]).iter().all(|tool| tool["type"] == "namespace"),
+        list(&body["tools"])
+            .iter()
+            .all(|tool| tool["type"] == "namespace"),
         400,
         "Tools must be in a namespace.",
     )?;
-    let mut calls = list(&body["input"]).iter().filter(|item| text(&item["type"]).ends_with("_call"));
+    let mut calls = list(&body["input"])
+        .iter()
+        .filter(|item| text(&item["type"]).ends_with("_call"));
     require(
         calls.all(|call| call["namespace"] == body["tools"][0]["name"]),
         400,

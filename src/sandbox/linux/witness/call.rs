@@ -5,8 +5,8 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
 
 use libc::{
-    AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, O_CREAT, O_EXCL, O_NOFOLLOW, O_RDWR,
-    O_TRUNC, O_WRONLY,
+    AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, O_CREAT, O_EXCL, O_NOFOLLOW,
+    O_RDWR, O_TRUNC, O_WRONLY,
 };
 use rustix::fs::{Timespec, Timestamps, UTIME_NOW};
 use rustix::io::Errno;
@@ -126,7 +126,11 @@ pub fn watched_calls() -> Vec<(i64, Option<u32>)> {
     calls
 }
 
-const RENAMEAT: i64 = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
+const RENAMEAT: i64 = if cfg!(target_arch = "x86_64") {
+    264
+} else {
+    38
+};
 
 /// `Ok(None)` is a call that the kernel can be left to judge.
 pub fn read(trap: &Trap, proc: &Proc) -> Result<Option<Call>, Errno> {
@@ -142,7 +146,10 @@ pub fn read(trap: &Trap, proc: &Proc) -> Result<Option<Call>, Errno> {
                 address: reader.bytes(second, length).ok_or(Errno::FAULT)?,
             })
         }
-        libc::SYS_listen => Some(Call::Listen { socket: reader.descriptor(fd)?, backlog: second as i32 }),
+        libc::SYS_listen => Some(Call::Listen {
+            socket: reader.descriptor(fd)?,
+            backlog: second as i32,
+        }),
         _ => reader.file_call().map(Call::File),
     })
 }
@@ -155,10 +162,19 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn file_call(&self) -> Option<FileCall> {
         let (number, [a, b, c, d, e, _]) = modern_form(self.trap.number, self.trap.args);
-        let unless_nofollow =
-            |flags: u64| if flags as i32 & AT_SYMLINK_NOFOLLOW == 0 { Links::Follow } else { Links::Keep };
-        let call =
-            |folder, name, links, action| Some(FileCall { place: self.place(folder, name, links)?, action });
+        let unless_nofollow = |flags: u64| {
+            if flags as i32 & AT_SYMLINK_NOFOLLOW == 0 {
+                Links::Follow
+            } else {
+                Links::Keep
+            }
+        };
+        let call = |folder, name, links, action| {
+            Some(FileCall {
+                place: self.place(folder, name, links)?,
+                action,
+            })
+        };
         let cwd = AT_FDCWD as u64;
         match number {
             libc::SYS_openat => self.open(a, b, c as i32, d as u32),
@@ -171,27 +187,62 @@ impl Reader<'_> {
             },
             libc::SYS_mkdirat => call(a, b, Links::Keep, Action::MakeFolder { mode: c as u32 }),
             libc::SYS_mknodat => call(a, b, Links::Keep, Action::MakeNode { mode: c as u32 }),
-            libc::SYS_symlinkat => call(b, c, Links::Keep, Action::Symlink { target: self.string(a)? }),
+            libc::SYS_symlinkat => call(
+                b,
+                c,
+                Links::Keep,
+                Action::Symlink {
+                    target: self.string(a)?,
+                },
+            ),
             libc::SYS_linkat => {
-                let links = if e as i32 & AT_SYMLINK_FOLLOW == 0 { Links::Keep } else { Links::Follow };
-                call(c, d, Links::Keep, Action::Link { source: self.place(a, b, links)? })
+                let links = if e as i32 & AT_SYMLINK_FOLLOW == 0 {
+                    Links::Keep
+                } else {
+                    Links::Follow
+                };
+                call(
+                    c,
+                    d,
+                    Links::Keep,
+                    Action::Link {
+                        source: self.place(a, b, links)?,
+                    },
+                )
             }
-            libc::SYS_unlinkat => {
-                call(a, b, Links::Keep, Action::Remove { folder: c as i32 & AT_REMOVEDIR != 0 })
-            }
+            libc::SYS_unlinkat => call(
+                a,
+                b,
+                Links::Keep,
+                Action::Remove {
+                    folder: c as i32 & AT_REMOVEDIR != 0,
+                },
+            ),
             libc::SYS_renameat2 => call(
                 a,
                 b,
                 Links::Keep,
-                Action::Rename { to: self.place(c, d, Links::Keep)?, flags: e as u32 },
+                Action::Rename {
+                    to: self.place(c, d, Links::Keep)?,
+                    flags: e as u32,
+                },
             ),
             libc::SYS_truncate => call(cwd, a, Links::Follow, Action::Truncate { length: b }),
             SYS_FCHMODAT2 => call(a, b, unless_nofollow(d), Action::SetMode { mode: c as u32 }),
-            libc::SYS_fchownat => {
-                call(a, b, unless_nofollow(e), Action::SetOwner { user: c as u32, group: d as u32 })
-            }
+            libc::SYS_fchownat => call(
+                a,
+                b,
+                unless_nofollow(e),
+                Action::SetOwner {
+                    user: c as u32,
+                    group: d as u32,
+                },
+            ),
             libc::SYS_utimensat => call(a, b, unless_nofollow(d), Action::SetTimes(self.times(c)?)),
-            libc::SYS_setxattr | libc::SYS_lsetxattr | libc::SYS_removexattr | libc::SYS_lremovexattr => {
+            libc::SYS_setxattr
+            | libc::SYS_lsetxattr
+            | libc::SYS_removexattr
+            | libc::SYS_lremovexattr => {
                 let sets = matches!(number, libc::SYS_setxattr | libc::SYS_lsetxattr);
                 let value = if sets {
                     Some(self.bytes(c, Some(d).filter(|size| *size <= MAX_ATTRIBUTE_BYTES)?)?)
@@ -203,7 +254,15 @@ impl Reader<'_> {
                 } else {
                     Links::Keep
                 };
-                call(cwd, a, links, Action::SetAttribute { name: self.string(b)?, value })
+                call(
+                    cwd,
+                    a,
+                    links,
+                    Action::SetAttribute {
+                        name: self.string(b)?,
+                        value,
+                    },
+                )
             }
             _ => None,
         }
@@ -215,12 +274,25 @@ impl Reader<'_> {
             return None;
         }
         let keeps = flags & O_NOFOLLOW != 0 || flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL;
-        let place = self.place(folder, name, if keeps { Links::Keep } else { Links::Follow })?;
-        Some(FileCall { place, action: Action::Open { flags, mode } })
+        let place = self.place(
+            folder,
+            name,
+            if keeps { Links::Keep } else { Links::Follow },
+        )?;
+        Some(FileCall {
+            place,
+            action: Action::Open { flags, mode },
+        })
     }
 
     fn place(&self, folder: u64, name: u64, links: Links) -> Option<Place> {
-        Place::find(self.proc, self.trap.thread, folder as i32, self.string(name)?.as_ref(), links)
+        Place::find(
+            self.proc,
+            self.trap.thread,
+            folder as i32,
+            self.string(name)?.as_ref(),
+            links,
+        )
     }
 
     fn string(&self, address: u64) -> Option<OsString> {
@@ -240,14 +312,26 @@ impl Reader<'_> {
 
     fn numbers<const N: usize>(&self, address: u64) -> Option<[u64; N]> {
         let bytes = self.bytes(address, 8 * N as u64)?;
-        Some(std::array::from_fn(|index| u64::from_ne_bytes(bytes.as_chunks().0[index])))
+        Some(std::array::from_fn(|index| {
+            u64::from_ne_bytes(bytes.as_chunks().0[index])
+        }))
     }
 
     fn times(&self, address: u64) -> Option<Timestamps> {
         let now = UTIME_NOW as u64;
-        let numbers = if address == 0 { [0, now, 0, now] } else { self.numbers(address)? };
-        let time = |index: usize| Timespec { tv_sec: numbers[index] as _, tv_nsec: numbers[index + 1] as _ };
-        Some(Timestamps { last_access: time(0), last_modification: time(2) })
+        let numbers = if address == 0 {
+            [0, now, 0, now]
+        } else {
+            self.numbers(address)?
+        };
+        let time = |index: usize| Timespec {
+            tv_sec: numbers[index] as _,
+            tv_nsec: numbers[index + 1] as _,
+        };
+        Some(Timestamps {
+            last_access: time(0),
+            last_modification: time(2),
+        })
     }
 
     fn descriptor(&self, number: u64) -> Result<OwnedFd, Errno> {
@@ -270,9 +354,10 @@ fn modern_form(number: i64, args: [u64; 6]) -> (i64, [u64; 6]) {
             let cwd = AT_FDCWD as u64;
             match number {
                 libc::SYS_open => (libc::SYS_openat, [cwd, a, b, c, 0, 0]),
-                libc::SYS_creat => {
-                    (libc::SYS_openat, [cwd, a, (O_WRONLY | O_CREAT | O_TRUNC) as u64, b, 0, 0])
-                }
+                libc::SYS_creat => (
+                    libc::SYS_openat,
+                    [cwd, a, (O_WRONLY | O_CREAT | O_TRUNC) as u64, b, 0, 0],
+                ),
                 libc::SYS_mkdir => (libc::SYS_mkdirat, [cwd, a, b, 0, 0, 0]),
                 libc::SYS_mknod => (libc::SYS_mknodat, [cwd, a, b, c, 0, 0]),
                 libc::SYS_symlink => (libc::SYS_symlinkat, [a, cwd, b, 0, 0, 0]),
@@ -282,7 +367,10 @@ fn modern_form(number: i64, args: [u64; 6]) -> (i64, [u64; 6]) {
                 libc::SYS_rename => (libc::SYS_renameat2, [cwd, a, cwd, b, 0, 0]),
                 libc::SYS_chmod => (SYS_FCHMODAT2, [cwd, a, b, 0, 0, 0]),
                 libc::SYS_chown => (libc::SYS_fchownat, [cwd, a, b, c, 0, 0]),
-                libc::SYS_lchown => (libc::SYS_fchownat, [cwd, a, b, c, AT_SYMLINK_NOFOLLOW as u64, 0]),
+                libc::SYS_lchown => (
+                    libc::SYS_fchownat,
+                    [cwd, a, b, c, AT_SYMLINK_NOFOLLOW as u64, 0],
+                ),
                 _ => (number, args),
             }
         }

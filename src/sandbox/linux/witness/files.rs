@@ -20,13 +20,19 @@ use crate::sandbox::linux::mounts;
 const MAX_LISTED_CHANGES: usize = 12;
 
 impl Witness {
-    pub(super) fn judge_file(&mut self, paused: &Paused, call: &FileCall, scene: &mut Scene) -> Judgement {
+    pub(super) fn judge_file(
+        &mut self,
+        paused: &Paused,
+        call: &FileCall,
+        scene: &mut Scene,
+    ) -> Judgement {
         let places = call.written_places();
         if call.all_places().any(|place| is_kernel_folder(&place.path)) {
             return Judgement::CONTINUE;
         }
-        if let Some((place, rule)) =
-            call.all_places().find_map(|place| Some((place, scene.profile.check_read(&place.path).err()?)))
+        if let Some((place, rule)) = call
+            .all_places()
+            .find_map(|place| Some((place, scene.profile.check_read(&place.path).err()?)))
         {
             return match Outside(&self.outside).reaches(&place.path, call.may_create()) {
                 Ok(()) if self.shares_our_view(paused) => {
@@ -41,14 +47,20 @@ impl Witness {
         {
             return Judgement::CONTINUE;
         }
-        let refusal = places.iter().find_map(|place| Some((*place, call.refusal(scene.profile, place)?)));
+        let refusal = places
+            .iter()
+            .find_map(|place| Some((*place, call.refusal(scene.profile, place)?)));
         let is_native = || {
-            places.iter().all(|place| self.kernel_allows(call, place, scene.profile))
+            places
+                .iter()
+                .all(|place| self.kernel_allows(call, place, scene.profile))
                 && call.stays_on_one_mount()
         };
         let links_out = matches!(&call.action, Action::Link { source } if scene.profile.check_write(&source.path).is_err());
         if refusal.is_none() && !links_out && is_native() {
-            places.iter().for_each(|place| self.note_change(&place.path, scene));
+            places
+                .iter()
+                .for_each(|place| self.note_change(&place.path, scene));
             return Judgement::CONTINUE;
         }
         if !self.shares_our_view(paused) {
@@ -90,7 +102,10 @@ impl Witness {
         for place in call.written_places() {
             self.note_change(&place.path, scene);
             if has_mounts && call.replaces_entry() && is_root(scene.profile, &place.path) {
-                let _ = rustix::mount::unmount(&place.path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
+                let _ = rustix::mount::unmount(
+                    &place.path,
+                    UnmountFlags::DETACH | UnmountFlags::NOFOLLOW,
+                );
                 self.opened.remove(&place.path);
             }
         }
@@ -111,9 +126,11 @@ impl Witness {
             if !self.opened.contains(folder) && folder.is_dir() {
                 self.opened.insert(folder.to_owned());
                 let opened = mounts::open_up(scene.profile, folder, &scene.welcome.mount_points);
-                scene
-                    .problems
-                    .extend(opened.err().map(|error| format!("A grant is only partly in force: {error:#}")));
+                scene.problems.extend(
+                    opened
+                        .err()
+                        .map(|error| format!("A grant is only partly in force: {error:#}")),
+                );
             }
         }
     }
@@ -121,19 +138,23 @@ impl Witness {
     fn kernel_allows(&self, call: &FileCall, place: &Place, profile: &Profile) -> bool {
         match self.confinement {
             Confinement::Namespaces => {
-                !(place.is_on_read_only_mount() || call.replaces_entry() && is_root(profile, &place.path))
+                !(place.is_on_read_only_mount()
+                    || call.replaces_entry() && is_root(profile, &place.path))
             }
-            Confinement::Landlock | Confinement::Seatbelt => {
-                place.path.ancestors().skip(1).any(|folder| self.opened.contains(folder))
-            }
+            Confinement::Landlock | Confinement::Seatbelt => place
+                .path
+                .ancestors()
+                .skip(1)
+                .any(|folder| self.opened.contains(folder)),
         }
     }
 
     /// False inside a sandbox of the command's own making, where paths mean something else.
     fn shares_our_view(&self, paused: &Paused) -> bool {
         let identity = |path: String| self.proc.stat(&path).map(|stat| (stat.st_dev, stat.st_ino));
-        let is_same =
-            |name| identity(format!("{}/{name}", paused.trap.thread)) == identity(format!("self/{name}"));
+        let is_same = |name| {
+            identity(format!("{}/{name}", paused.trap.thread)) == identity(format!("self/{name}"))
+        };
         is_same("ns/mnt") && is_same("root") && self.is_waiting(paused)
     }
 
@@ -146,7 +167,11 @@ impl Witness {
         };
         if !path.starts_with(&scene.welcome.temp) {
             add(&mut self.changes.paths);
-            if grants::controls_git(path) && scene.profile.paths(Access::Git).any(|git| path.starts_with(git))
+            if grants::controls_git(path)
+                && scene
+                    .profile
+                    .paths(Access::Git)
+                    .any(|git| path.starts_with(git))
             {
                 add(&mut self.changes.git_controls);
             }
@@ -204,14 +229,21 @@ impl FileCall {
     }
 
     fn stays_on_one_mount(&self) -> bool {
-        self.other_place().is_none_or(|other| other.mount_id() == self.place.mount_id())
+        self.other_place()
+            .is_none_or(|other| other.mount_id() == self.place.mount_id())
     }
 
     /// The call will fail, or touches no file, whatever the sandbox says.
     fn changes_nothing(&self) -> bool {
         match (&self.action, self.place.existing) {
-            (Action::Open { flags, .. }, Some(_)) if flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL => true,
-            (Action::Open { .. }, Some(kind)) => !matches!(kind, FileType::RegularFile | FileType::Fifo),
+            (Action::Open { flags, .. }, Some(_))
+                if flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL =>
+            {
+                true
+            }
+            (Action::Open { .. }, Some(kind)) => {
+                !matches!(kind, FileType::RegularFile | FileType::Fifo)
+            }
             (Action::Rename { to, flags }, Some(_)) => {
                 flags & RENAME_NOREPLACE != 0 && to.existing.is_some() && self.stays_on_one_mount()
             }
@@ -222,10 +254,15 @@ impl FileCall {
 
     fn refusal(&self, profile: &Profile, place: &Place) -> Option<(Rule, Option<Grant>)> {
         let path = place.path.as_path();
-        let is_folder_call =
-            matches!(self.action, Action::MakeFolder { .. } | Action::Remove { folder: true });
-        let target =
-            if matches!(self.action, Action::MakeFolder { .. }) { Target::NewFolder } else { Target::Entry };
+        let is_folder_call = matches!(
+            self.action,
+            Action::MakeFolder { .. } | Action::Remove { folder: true }
+        );
+        let target = if matches!(self.action, Action::MakeFolder { .. }) {
+            Target::NewFolder
+        } else {
+            Target::Entry
+        };
         if let Err(rule) = profile.check_write(path) {
             return Some((rule, grants::narrowest(profile, path, target)));
         }
@@ -235,8 +272,9 @@ impl FileCall {
             return Some((rule, None));
         }
         // A root may be made and removed. Putting something else under its name is the parent's affair.
-        let changes_root =
-            is_root(profile, path) && !is_folder_call && (self.replaces_entry() || self.may_create());
+        let changes_root = is_root(profile, path)
+            && !is_folder_call
+            && (self.replaces_entry() || self.may_create());
         let parent = path.parent().filter(|_| changes_root)?;
         let rule = profile.check_write(parent).err()?;
         Some((

@@ -32,7 +32,10 @@ pub enum Side {
 
 impl Listeners {
     pub fn new(warden_folder: &Path) -> io::Result<Self> {
-        Ok(Self { warden_folder: File::open(warden_folder)?, outside: diagnostics() })
+        Ok(Self {
+            warden_folder: File::open(warden_folder)?,
+            outside: diagnostics(),
+        })
     }
 
     pub fn claim(&self, socket: BorrowedFd) {
@@ -45,7 +48,10 @@ impl Listeners {
 
     /// The inode of the socket that listens at `file`, in the network namespace of one side.
     pub fn unix(&self, side: Side, proc: &Proc, file: BorrowedFd) -> Option<u64> {
-        let wanted = (rustix::fs::fstat(file).ok()?.st_ino as u32, device(proc, file)?);
+        let wanted = (
+            rustix::fs::fstat(file).ok()?.st_ino as u32,
+            device(proc, file)?,
+        );
         match side {
             Side::Inside => find(&diagnostics()?, wanted),
             Side::Outside => find(self.outside.as_ref()?, wanted),
@@ -68,23 +74,43 @@ fn diagnostics() -> Option<OwnedFd> {
 fn device(proc: &Proc, file: BorrowedFd) -> Option<u32> {
     let start = format!("{} ", mount_id(file)?);
     let table = proc.read("self/mountinfo")?;
-    let (major, minor) =
-        table.lines().find(|line| line.starts_with(&start))?.split(' ').nth(2)?.split_once(':')?;
+    let (major, minor) = table
+        .lines()
+        .find(|line| line.starts_with(&start))?
+        .split(' ')
+        .nth(2)?
+        .split_once(':')?;
     Some(major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?)
 }
 
 fn find(diagnostics: &OwnedFd, wanted: (u32, u32)) -> Option<u64> {
-    let kind_and_flags =
-        [SOCK_DIAG_BY_FAMILY.to_ne_bytes(), ((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes()]
-            .concat();
-    let body =
-        [libc::AF_UNIX as u32, 1 << STATE_LISTEN, 0, UDIAG_SHOW_VFS, 0, 0].map(u32::to_ne_bytes).concat();
-    let request =
-        [&((HEADER_BYTES + body.len()) as u32).to_ne_bytes()[..], &kind_and_flags, &[0; 8], &body].concat();
+    let kind_and_flags = [
+        SOCK_DIAG_BY_FAMILY.to_ne_bytes(),
+        ((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes(),
+    ]
+    .concat();
+    let body = [
+        libc::AF_UNIX as u32,
+        1 << STATE_LISTEN,
+        0,
+        UDIAG_SHOW_VFS,
+        0,
+        0,
+    ]
+    .map(u32::to_ne_bytes)
+    .concat();
+    let request = [
+        &((HEADER_BYTES + body.len()) as u32).to_ne_bytes()[..],
+        &kind_and_flags,
+        &[0; 8],
+        &body,
+    ]
+    .concat();
     rustix::net::send(diagnostics, &request, SendFlags::empty()).ok()?;
     let (mut found, mut buffer) = (None, vec![0; 32 << 10]);
     loop {
-        let (length, _) = rustix::net::recv(diagnostics, &mut buffer[..], RecvFlags::DONTWAIT).ok()?;
+        let (length, _) =
+            rustix::net::recv(diagnostics, &mut buffer[..], RecvFlags::DONTWAIT).ok()?;
         let mut rest = &buffer[..length];
         while !rest.is_empty() {
             let message = rest.get(..(word(rest, 0)? as usize).max(HEADER_BYTES))?;
@@ -93,12 +119,16 @@ fn find(diagnostics: &OwnedFd, wanted: (u32, u32)) -> Option<u64> {
             }
             // The file is the first attribute, when the socket has one.
             let attribute = HEADER_BYTES + UNIX_DIAG_MSG_BYTES;
-            let has_file =
-                word(message, attribute).is_some_and(|header| (header >> 16) as u16 == UNIX_DIAG_VFS);
-            if has_file && word(message, attribute + 4).zip(word(message, attribute + 8)) == Some(wanted) {
+            let has_file = word(message, attribute)
+                .is_some_and(|header| (header >> 16) as u16 == UNIX_DIAG_VFS);
+            if has_file
+                && word(message, attribute + 4).zip(word(message, attribute + 8)) == Some(wanted)
+            {
                 found = word(message, HEADER_BYTES + 4).map(u64::from);
             }
-            rest = rest.get(message.len().next_multiple_of(4)..).unwrap_or_default();
+            rest = rest
+                .get(message.len().next_multiple_of(4)..)
+                .unwrap_or_default();
         }
     }
 }

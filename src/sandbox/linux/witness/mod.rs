@@ -81,8 +81,14 @@ impl Witness {
             proc: Proc::open()?,
             outside: File::open("/")?.into(),
             listeners: Listeners::new(warden_folder)?,
-            opened: profile.paths(Access::Writable).map(Path::to_owned).collect(),
-            changes: Changes { witnessed: true, ..Changes::default() },
+            opened: profile
+                .paths(Access::Writable)
+                .map(Path::to_owned)
+                .collect(),
+            changes: Changes {
+                witnessed: true,
+                ..Changes::default()
+            },
             proxy_port: 0,
             last_proxy_user: None,
             connecting: Vec::new(),
@@ -124,14 +130,27 @@ impl Witness {
     }
 
     pub fn is_waiting(&self, paused: &Paused) -> bool {
-        self.listener.as_ref().is_some_and(|listener| listener.is_waiting(&paused.trap))
+        self.listener
+            .as_ref()
+            .is_some_and(|listener| listener.is_waiting(&paused.trap))
     }
 
     /// Tells whether there is anything new to report.
     pub(in crate::sandbox) fn judge_next(&mut self, scene: &mut Scene) -> bool {
-        let Some(trap) = self.listener.as_ref().and_then(Listener::next) else { return false };
+        let Some(trap) = self.listener.as_ref().and_then(Listener::next) else {
+            return false;
+        };
         match call::read(&trap, &self.proc) {
-            Ok(Some(call)) => return self.resume(Paused { trap, call, errno: Errno::ACCESS }, scene),
+            Ok(Some(call)) => {
+                return self.resume(
+                    Paused {
+                        trap,
+                        call,
+                        errno: Errno::ACCESS,
+                    },
+                    scene,
+                );
+            }
             Ok(None) => self.respond(&trap, Response::Continue),
             Err(errno) => self.respond(&trap, Response::Return(Err(errno))),
         }
@@ -156,9 +175,13 @@ impl Witness {
             Judgement::TryAgainSoon => self.connecting.push(paused),
             Judgement::AwaitPublishing(port) => self.publishing.push((paused.trap, port)),
             Judgement::Deny(denial, errno) => {
-                let denial = Denial { program: self.program(paused.trap.thread), ..denial };
-                if let Some(Waiter::Call(paused)) =
-                    scene.docket.deny(denial, Waiter::Call(Paused { errno, ..paused }))
+                let denial = Denial {
+                    program: self.program(paused.trap.thread),
+                    ..denial
+                };
+                if let Some(Waiter::Call(paused)) = scene
+                    .docket
+                    .deny(denial, Waiter::Call(Paused { errno, ..paused }))
                 {
                     self.fail(paused);
                 }
@@ -179,8 +202,13 @@ impl Witness {
     }
 
     pub fn on_published(&mut self, number: u16) {
-        let ready: Vec<_> = self.publishing.extract_if(.., |(_, port)| *port == number).collect();
-        ready.iter().for_each(|(trap, _)| self.respond(trap, Response::Return(Ok(()))));
+        let ready: Vec<_> = self
+            .publishing
+            .extract_if(.., |(_, port)| *port == number)
+            .collect();
+        ready
+            .iter()
+            .for_each(|(trap, _)| self.respond(trap, Response::Return(Ok(()))));
     }
 
     fn respond(&self, trap: &Trap, response: Response) {

@@ -19,17 +19,24 @@ impl Outside<'_> {
     /// Whether there is something at `path`, or somewhere to make it.
     pub fn reaches(&self, path: &Path, may_create: bool) -> Result<()> {
         let (parent, name) = self.locate(path)?;
-        if may_create { Ok(()) } else { fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW).map(drop) }
+        if may_create {
+            Ok(())
+        } else {
+            fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW).map(drop)
+        }
     }
 
     /// The error that the call would have met with no sandbox at all.
     pub fn would_allow(&self, call: &FileCall) -> Result<()> {
         for place in call.written_places() {
             let (parent, name) = self.locate(&place.path)?;
-            let writable = |name: &OsStr| fs::accessat(&parent, name, Access::WRITE_OK, AtFlags::EACCESS);
+            let writable =
+                |name: &OsStr| fs::accessat(&parent, name, Access::WRITE_OK, AtFlags::EACCESS);
             let is_folder = place.existing == Some(FileType::Directory);
             match call.action {
-                Action::Open { .. } | Action::Truncate { .. } if place.existing.is_some() => writable(name)?,
+                Action::Open { .. } | Action::Truncate { .. } if place.existing.is_some() => {
+                    writable(name)?
+                }
                 Action::SetMode { .. }
                 | Action::SetOwner { .. }
                 | Action::SetTimes(_)
@@ -43,7 +50,10 @@ impl Outside<'_> {
                 Action::Remove { folder: false } if is_folder => return Err(Errno::ISDIR),
                 Action::Remove { folder: true } if !is_folder => return Err(Errno::NOTDIR),
                 Action::Remove { folder: true }
-                    if place.path.read_dir().is_ok_and(|mut entries| entries.next().is_some()) =>
+                    if place
+                        .path
+                        .read_dir()
+                        .is_ok_and(|mut entries| entries.next().is_some()) =>
                 {
                     return Err(Errno::NOTEMPTY);
                 }
@@ -54,14 +64,25 @@ impl Outside<'_> {
     }
 
     pub fn perform(&self, call: &FileCall, umask: u32) -> Response {
-        let result = self.locate(&call.place.path).and_then(|(parent, name)| match call.action {
-            Action::Open { flags, mode } => {
-                let file =
-                    open_regular(&parent, name, OFlags::from_bits_retain(flags as u32), mode & !umask)?;
-                Ok(Response::Opened { file, close_on_exec: flags & libc::O_CLOEXEC != 0 })
-            }
-            _ => self.change(&parent, name, &call.action, umask).map(|()| Response::Return(Ok(()))),
-        });
+        let result = self
+            .locate(&call.place.path)
+            .and_then(|(parent, name)| match call.action {
+                Action::Open { flags, mode } => {
+                    let file = open_regular(
+                        &parent,
+                        name,
+                        OFlags::from_bits_retain(flags as u32),
+                        mode & !umask,
+                    )?;
+                    Ok(Response::Opened {
+                        file,
+                        close_on_exec: flags & libc::O_CLOEXEC != 0,
+                    })
+                }
+                _ => self
+                    .change(&parent, name, &call.action, umask)
+                    .map(|()| Response::Return(Ok(()))),
+            });
         result.unwrap_or_else(|errno| Response::Return(Err(errno)))
     }
 
@@ -69,7 +90,9 @@ impl Outside<'_> {
         let keep_link = AtFlags::SYMLINK_NOFOLLOW;
         match action {
             Action::Open { .. } => Err(Errno::INVAL),
-            Action::MakeFolder { mode } => fs::mkdirat(parent, name, Mode::from_raw_mode(mode & !umask)),
+            Action::MakeFolder { mode } => {
+                fs::mkdirat(parent, name, Mode::from_raw_mode(mode & !umask))
+            }
             Action::MakeNode { mode } => match FileType::from_raw_mode(*mode) {
                 kind @ (FileType::Fifo | FileType::RegularFile) => {
                     fs::mknodat(parent, name, kind, Mode::from_raw_mode(mode & !umask), 0)
@@ -81,9 +104,15 @@ impl Outside<'_> {
                 let (source_parent, source_name) = self.locate(&source.path)?;
                 fs::linkat(source_parent, source_name, parent, name, AtFlags::empty())
             }
-            Action::Remove { folder } => {
-                fs::unlinkat(parent, name, if *folder { AtFlags::REMOVEDIR } else { AtFlags::empty() })
-            }
+            Action::Remove { folder } => fs::unlinkat(
+                parent,
+                name,
+                if *folder {
+                    AtFlags::REMOVEDIR
+                } else {
+                    AtFlags::empty()
+                },
+            ),
             Action::Rename { to, flags } => {
                 let (to_parent, to_name) = self.locate(&to.path)?;
                 fs::renameat_with(
@@ -97,16 +126,19 @@ impl Outside<'_> {
             Action::Truncate { length } => {
                 fs::ftruncate(open_regular(parent, name, OFlags::WRONLY, 0)?, *length)
             }
-            Action::SetMode { mode } => {
-                through_proc(parent, name, |path| fs::chmod(path, Mode::from_raw_mode(*mode)))
-            }
+            Action::SetMode { mode } => through_proc(parent, name, |path| {
+                fs::chmod(path, Mode::from_raw_mode(*mode))
+            }),
             Action::SetOwner { user, group } => {
                 // A keeper that runs as root could give a file away, where the command could not.
                 let own = [
                     (*user, rustix::process::geteuid().as_raw()),
                     (*group, rustix::process::getegid().as_raw()),
                 ];
-                if own.iter().any(|(asked, own)| *asked != u32::MAX && asked != own) {
+                if own
+                    .iter()
+                    .any(|(asked, own)| *asked != u32::MAX && asked != own)
+                {
                     return Err(Errno::PERM);
                 }
                 fs::chownat(
@@ -125,10 +157,12 @@ impl Outside<'_> {
             {
                 Err(Errno::PERM)
             }
-            Action::SetAttribute { name: key, value } => through_proc(parent, name, |path| match value {
-                Some(value) => fs::setxattr(path, key, value, XattrFlags::empty()),
-                None => fs::removexattr(path, key),
-            }),
+            Action::SetAttribute { name: key, value } => {
+                through_proc(parent, name, |path| match value {
+                    Some(value) => fs::setxattr(path, key, value, XattrFlags::empty()),
+                    None => fs::removexattr(path, key),
+                })
+            }
         }
     }
 
@@ -153,7 +187,10 @@ impl Outside<'_> {
 fn open_regular(parent: &OwnedFd, name: &OsStr, flags: OFlags, mode: u32) -> Result<OwnedFd> {
     let careful = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = fs::openat(parent, name, flags | careful, Mode::from_raw_mode(mode))?;
-    if !matches!(FileType::from_raw_mode(fs::fstat(&file)?.st_mode), FileType::RegularFile | FileType::Fifo) {
+    if !matches!(
+        FileType::from_raw_mode(fs::fstat(&file)?.st_mode),
+        FileType::RegularFile | FileType::Fifo
+    ) {
         return Err(Errno::ACCESS);
     }
     fs::fcntl_setfl(&file, flags)?;
@@ -161,8 +198,17 @@ fn open_regular(parent: &OwnedFd, name: &OsStr, flags: OFlags, mode: u32) -> Res
 }
 
 /// For the calls that always follow a link. The keeper's working folder is `/proc`.
-fn through_proc(parent: &OwnedFd, name: &OsStr, act: impl FnOnce(String) -> Result<()>) -> Result<()> {
-    let entry = fs::openat(parent, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+fn through_proc(
+    parent: &OwnedFd,
+    name: &OsStr,
+    act: impl FnOnce(String) -> Result<()>,
+) -> Result<()> {
+    let entry = fs::openat(
+        parent,
+        name,
+        OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?;
     if FileType::from_raw_mode(fs::fstat(&entry)?.st_mode) == FileType::Symlink {
         return Err(Errno::OPNOTSUPP);
     }

@@ -5,7 +5,9 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatVfsMountFlags, StatxFlags};
+use rustix::fs::{
+    AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatVfsMountFlags, StatxFlags,
+};
 use rustix::io::Errno;
 use rustix::process::Pid;
 
@@ -36,8 +38,14 @@ impl Place {
         let mut start = match folder {
             _ if name.as_os_str().is_empty() => return None,
             _ if name.is_absolute() => None,
-            libc::AT_FDCWD => Some(proc.open_path(&format!("{thread}/cwd"), OFlags::PATH).ok()?),
-            _ => Some(proc.open_path(&format!("{thread}/fd/{folder}"), OFlags::PATH).ok()?),
+            libc::AT_FDCWD => Some(
+                proc.open_path(&format!("{thread}/cwd"), OFlags::PATH)
+                    .ok()?,
+            ),
+            _ => Some(
+                proc.open_path(&format!("{thread}/fd/{folder}"), OFlags::PATH)
+                    .ok()?,
+            ),
         };
         let mut name = name.to_owned();
         for _ in 0..MAX_LINKS {
@@ -50,12 +58,13 @@ impl Place {
                     parent: Some(whole),
                 });
             };
-            let found = open_folder(base, name.parent()?).and_then(|parent| {
-                match rustix::fs::statat(&parent, last, AtFlags::SYMLINK_NOFOLLOW) {
-                    Err(Errno::NOENT) => Ok((parent, None)),
-                    stat => Ok((parent, Some(FileType::from_raw_mode(stat?.st_mode)))),
-                }
-            });
+            let found =
+                open_folder(base, name.parent()?).and_then(|parent| {
+                    match rustix::fs::statat(&parent, last, AtFlags::SYMLINK_NOFOLLOW) {
+                        Err(Errno::NOENT) => Ok((parent, None)),
+                        stat => Ok((parent, Some(FileType::from_raw_mode(stat?.st_mode)))),
+                    }
+                });
             match found {
                 Ok((parent, Some(FileType::Symlink))) if links == Links::Follow => {
                     let target = rustix::fs::readlinkat(&parent, last, Vec::new()).ok()?;
@@ -71,9 +80,14 @@ impl Place {
                 }
                 // Perhaps a mask, which deserves a receipt.
                 Err(Errno::ACCESS) => {
-                    let base =
-                        start.as_ref().map_or(Some(PathBuf::from("/")), |start| proc.path_of(start))?;
-                    return Some(Self { path: absolute(&base, &name), existing: None, parent: None });
+                    let base = start
+                        .as_ref()
+                        .map_or(Some(PathBuf::from("/")), |start| proc.path_of(start))?;
+                    return Some(Self {
+                        path: absolute(&base, &name),
+                        existing: None,
+                        parent: None,
+                    });
                 }
                 Err(_) => return None,
             }
@@ -82,7 +96,10 @@ impl Place {
     }
 
     pub fn is_on_read_only_mount(&self) -> bool {
-        let stat = self.parent.as_ref().and_then(|parent| rustix::fs::fstatvfs(parent).ok());
+        let stat = self
+            .parent
+            .as_ref()
+            .and_then(|parent| rustix::fs::fstatvfs(parent).ok());
         stat.is_none_or(|stat| stat.f_flag.contains(StatVfsMountFlags::RDONLY))
     }
 
@@ -92,12 +109,26 @@ impl Place {
 }
 
 pub fn mount_id(fd: BorrowedFd) -> Option<u64> {
-    Some(rustix::fs::statx(fd, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID).ok()?.stx_mnt_id)
+    Some(
+        rustix::fs::statx(fd, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID)
+            .ok()?
+            .stx_mnt_id,
+    )
 }
 
 /// A link in `/proc` would lead to this process's files, and not to the command's.
 fn open_folder(base: BorrowedFd, path: &Path) -> Result<OwnedFd, Errno> {
-    let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+    let path = if path.as_os_str().is_empty() {
+        Path::new(".")
+    } else {
+        path
+    };
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    rustix::fs::openat2(base, path, flags, Mode::empty(), ResolveFlags::NO_MAGICLINKS)
+    rustix::fs::openat2(
+        base,
+        path,
+        flags,
+        Mode::empty(),
+        ResolveFlags::NO_MAGICLINKS,
+    )
 }

@@ -32,7 +32,9 @@ impl Witness {
         address: &[u8],
         scene: &mut Scene,
     ) -> Judgement {
-        let Some((family, rest)) = address.split_first_chunk() else { return Judgement::fail(Errno::INVAL) };
+        let Some((family, rest)) = address.split_first_chunk() else {
+            return Judgement::fail(Errno::INVAL);
+        };
         match (i32::from(u16::from_ne_bytes(*family)), rest) {
             // Abstract names belong to the network namespace.
             (libc::AF_UNIX, [0, ..]) if self.confinement == Confinement::Namespaces => {
@@ -55,12 +57,19 @@ impl Witness {
         }
     }
 
-    pub(super) fn judge_listen(&mut self, socket: BorrowedFd, backlog: i32, scene: &mut Scene) -> Judgement {
+    pub(super) fn judge_listen(
+        &mut self,
+        socket: BorrowedFd,
+        backlog: i32,
+        scene: &mut Scene,
+    ) -> Judgement {
         if self.confinement == Confinement::Landlock {
             self.listeners.claim(socket);
         }
         let port = || {
-            SocketAddr::try_from(rustix::net::getsockname(socket).ok()?).ok().map(|address| address.port())
+            SocketAddr::try_from(rustix::net::getsockname(socket).ok()?)
+                .ok()
+                .map(|address| address.port())
         };
         if port().is_none() {
             return Judgement::CONTINUE;
@@ -73,15 +82,25 @@ impl Witness {
         Judgement::AwaitPublishing(port)
     }
 
-    fn connect_unix(&self, trap: &Trap, socket: BorrowedFd, path: &Path, scene: &Scene) -> Judgement {
-        let Some(place) = Place::find(&self.proc, trap.thread, libc::AT_FDCWD, path, Links::Follow) else {
+    fn connect_unix(
+        &self,
+        trap: &Trap,
+        socket: BorrowedFd,
+        path: &Path,
+        scene: &Scene,
+    ) -> Judgement {
+        let Some(place) = Place::find(&self.proc, trap.thread, libc::AT_FDCWD, path, Links::Follow)
+        else {
             return Judgement::fail(Errno::NOENT);
         };
         let refuse = |rule| {
             if is_harmless_socket(&place.path) {
                 return Judgement::fail(Errno::ACCESS);
             }
-            Judgement::Deny(denial(place.path.to_string_lossy().into_owned(), rule, None), Errno::ACCESS)
+            Judgement::Deny(
+                denial(place.path.to_string_lossy().into_owned(), rule, None),
+                Errno::ACCESS,
+            )
         };
         if let Err(rule) = scene.profile.check_read(&place.path) {
             return refuse(rule);
@@ -110,7 +129,10 @@ impl Witness {
             .concat();
             connect(socket, &address)
         } else if scene.profile.check_write(&place.path).is_err()
-            || self.listeners.unix(Side::Outside, &self.proc, file.as_fd()).is_some()
+            || self
+                .listeners
+                .unix(Side::Outside, &self.proc, file.as_fd())
+                .is_some()
         {
             refuse(Rule::OutsideSocket)
         } else {
@@ -132,8 +154,11 @@ impl Witness {
         if rustix::net::sockopt::socket_type(socket) != Ok(SocketType::STREAM) {
             if target.port() == DNS_PORT && scene.docket.suspected.is_none() {
                 let target = format!("{target} to look up a name");
-                scene.docket.suspected =
-                    Some(Denial { target, program: self.program(trap.thread), ..bypass });
+                scene.docket.suspected = Some(Denial {
+                    target,
+                    program: self.program(trap.thread),
+                    ..bypass
+                });
             }
             return if has_own_network {
                 connect(socket, address)
@@ -162,7 +187,10 @@ impl Witness {
                 .collect::<Vec<_>>()
         };
         let outside = listening(Pid::from_raw(scene.welcome.pid).unwrap_or_else(getpid));
-        if outside.iter().all(|listener| self.listeners.is_claimed(listener.inode)) {
+        if outside
+            .iter()
+            .all(|listener| self.listeners.is_claimed(listener.inode))
+        {
             return if has_own_network || outside.is_empty() {
                 Judgement::fail(Errno::CONNREFUSED)
             } else {
@@ -175,8 +203,11 @@ impl Witness {
         }
         let destination = Destination::at(target.ip(), target.port());
         if !destination.is_allowed_by(&scene.profile.allow_hosts) {
-            let refused =
-                denial(destination.to_string(), destination.rule(), Some(destination.narrowest_grant()));
+            let refused = denial(
+                destination.to_string(),
+                destination.rule(),
+                Some(destination.narrowest_grant()),
+            );
             return Judgement::Deny(refused, Errno::CONNREFUSED);
         }
         if has_own_network && link::forward(scene.warden, target).is_err() {
@@ -188,14 +219,23 @@ impl Witness {
 
 /// Connects without ever blocking the keeper.
 fn connect(socket: BorrowedFd, address: &[u8]) -> Judgement {
-    let Ok(flags) = rustix::fs::fcntl_getfl(socket) else { return Judgement::fail(Errno::BADF) };
+    let Ok(flags) = rustix::fs::fcntl_getfl(socket) else {
+        return Judgement::fail(Errno::BADF);
+    };
     let _ = rustix::fs::fcntl_setfl(socket, flags | OFlags::NONBLOCK);
     // On loopback the handshake is over by the second call, which gives its outcome.
-    let result = sys::connect(socket, address)
-        .or_else(|errno| if errno == Errno::INPROGRESS { sys::connect(socket, address) } else { Err(errno) });
+    let result = sys::connect(socket, address).or_else(|errno| {
+        if errno == Errno::INPROGRESS {
+            sys::connect(socket, address)
+        } else {
+            Err(errno)
+        }
+    });
     let _ = rustix::fs::fcntl_setfl(socket, flags);
     match result {
-        Err(Errno::ALREADY | Errno::AGAIN) if !flags.contains(OFlags::NONBLOCK) => Judgement::TryAgainSoon,
+        Err(Errno::ALREADY | Errno::AGAIN) if !flags.contains(OFlags::NONBLOCK) => {
+            Judgement::TryAgainSoon
+        }
         Err(Errno::ALREADY) => Judgement::fail(Errno::INPROGRESS),
         result => Judgement::Respond(Response::Return(result)),
     }
@@ -207,9 +247,18 @@ fn parse_inet(family: i32, after_family: &[u8]) -> Option<SocketAddr> {
         libc::AF_INET => IpAddr::from(*rest.first_chunk::<4>()?),
         _ => IpAddr::from(*rest.get(4..)?.first_chunk::<16>()?),
     };
-    Some(SocketAddr::new(ip.to_canonical(), u16::from_be_bytes(*port)))
+    Some(SocketAddr::new(
+        ip.to_canonical(),
+        u16::from_be_bytes(*port),
+    ))
 }
 
 fn denial(target: String, rule: Rule, grant: Option<Grant>) -> Denial {
-    Denial { operation: Operation::Connect, target, program: None, rule, grant }
+    Denial {
+        operation: Operation::Connect,
+        target,
+        program: None,
+        rule,
+        grant,
+    }
 }
