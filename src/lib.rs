@@ -34,7 +34,7 @@ pub fn main() -> std::process::ExitCode {
 /// Gives bytes to the parser that the first of them chooses, unless `only` names another. `fuzz/` calls it.
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(bytes: &[u8], only: Option<u8>) {
-    use protocol::{event, keeper, machine};
+    use protocol::{host, keeper, machine};
     const PARSERS: u8 = 7;
     let Some((choice, bytes)) = bytes.split_first() else {
         return;
@@ -52,8 +52,8 @@ pub fn fuzz(bytes: &[u8], only: Option<u8>) {
             for chunk in bytes.chunks(40) {
                 let _ = inbox.push(chunk);
                 match choice / PARSERS % 4 {
-                    0 => _ = inbox.pop::<event::Op>(),
-                    1 => _ = inbox.pop::<event::FromHost>(),
+                    0 => _ = inbox.pop::<host::Op>(),
+                    1 => _ = inbox.pop::<host::FromHost>(),
                     2 => _ = inbox.pop::<keeper::ToKeeper>(),
                     _ => _ = inbox.pop::<machine::FromServer>(),
                 }

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::client::export::fenced;
 use crate::protocol::approval::{Answer, Card};
-use crate::protocol::event::{Event, Live, Record};
+use crate::protocol::event::{Event, Record};
+use crate::protocol::host::Live;
 use crate::protocol::model::ToolCall;
 use crate::protocol::{AgentId, CallId, SessionId, text};
 use crate::tools::{self, Arguments};

@@ -9,8 +9,8 @@ use anyhow::Result;
 use crate::config::{BackendKind, SandboxMode, spelling};
 use crate::orchestrator::{Orchestrator, Settings};
 use crate::protocol::event::Level;
-use crate::protocol::machine::{Site, Skill};
-use crate::session::site::Reader;
+use crate::protocol::machine::{MachineInfo, Skill};
+use crate::session::machine_info::Reader;
 
 const BASE: &str = include_str!("../../assets/system-prompt.md");
 const DENIALS: &str = " A \"Sandbox denied\" line states what was refused and why. Don't work around a denial: \
@@ -26,20 +26,20 @@ pub struct Section {
 
 pub async fn sections(orchestrator: &Orchestrator) -> Result<Vec<Section>> {
     let settings = orchestrator.settings();
-    let site = settings.site().await?;
+    let machine_info = settings.machine_info().await?;
     let mut sections = vec![Section {
         name: "perch's instructions".to_owned(),
-        text: own_words(&settings, site),
+        text: own_words(&settings, machine_info),
     }];
     // The person's own file is on their own machine, where no command can have changed it.
     let mut reader = Reader {
         profile: None,
-        warnings: site.warnings.clone(),
+        warnings: machine_info.warnings.clone(),
     };
     for (file, text) in reader
         .instructions_in(&orchestrator.paths.config_dir)
         .iter()
-        .chain(&site.instructions)
+        .chain(&machine_info.instructions)
     {
         let name = file.display().to_string();
         sections.push(Section {
@@ -51,14 +51,14 @@ pub async fn sections(orchestrator: &Orchestrator) -> Result<Vec<Section>> {
         .warnings
         .into_iter()
         .for_each(|warning| orchestrator.say_once(Level::Warning, warning));
-    if !site.skills.is_empty() {
+    if !machine_info.skills.is_empty() {
         let mut text =
             "\nSkills. When one fits the task, read its file first and follow it:\n".to_owned();
         for Skill {
             name,
             description,
             file,
-        } in &site.skills
+        } in &machine_info.skills
         {
             writeln!(text, "- {name} ({}): {description}", file.display())?;
         }
@@ -72,12 +72,12 @@ pub async fn sections(orchestrator: &Orchestrator) -> Result<Vec<Section>> {
 
 fn own_words(
     settings: &Settings,
-    Site {
+    MachineInfo {
         workspace,
         shell,
         os,
         ..
-    }: &Site,
+    }: &MachineInfo,
 ) -> String {
     let config = &settings.config;
     let carries = match config.backend {

@@ -28,7 +28,8 @@ use crate::checkpoint::Checkpoints;
 use crate::config::Review;
 use crate::orchestrator::{Call, Orchestrator, Reviewer};
 use crate::protocol::AgentId;
-use crate::protocol::event::{Cause, Event, Level, Terms, TurnOutcome};
+use crate::protocol::event::{Cause, Event, Level, TurnOutcome};
+use crate::protocol::host::Terms;
 use crate::protocol::model::{Reply, ToolCall};
 use crate::provider::Item;
 use crate::session::{LocalFuture, Origin};
@@ -97,7 +98,7 @@ impl Agent {
                     Rc::clone(&self.journal),
                 )) as Rc<dyn Reviewer>
             });
-        self.orchestrator.desk.reviewer.replace(reviewer);
+        self.orchestrator.approvals.reviewer.replace(reviewer);
         // The same model keeps its key, and what has been learned of it.
         let brain = endpoint.map(|endpoint| match self.brain() {
             Ok(same) if *same.provider.endpoint() == endpoint => same,

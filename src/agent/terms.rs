@@ -4,7 +4,8 @@ use anyhow::{Result, anyhow};
 use serde_json::Value;
 
 use crate::config::Config;
-use crate::protocol::event::{Cause, Event, Record, Terms};
+use crate::protocol::event::{Cause, Event, Record};
+use crate::protocol::host::Terms;
 use crate::protocol::text::{self, dollars};
 
 const MAX_CORRECTIONS: u32 = 2;

@@ -19,7 +19,8 @@ use crate::client::{self, export, keepers, mentions};
 use crate::config::Dollars;
 use crate::os::channel::Channel;
 use crate::os::{self, process, text_file};
-use crate::protocol::event::{Event, FromHost, Live, Op, Record, Terms, TurnOutcome};
+use crate::protocol::event::{Event, Record, TurnOutcome};
+use crate::protocol::host::{FromHost, Live, Op, Terms};
 use crate::protocol::model::Message;
 use crate::protocol::{SessionId, text};
 

@@ -15,7 +15,7 @@ use super::{Setting, interactive, say};
 use crate::client::{self, keepers};
 use crate::config::Paths;
 use crate::os::lock;
-use crate::protocol::event::Op;
+use crate::protocol::host::Op;
 use crate::store::{Conversation, Filter, Store};
 use crate::tui::{self, Leaving, Opening};
 

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::config::Paths;
 use crate::os::channel::Channel;
 use crate::os::{process, socket};
-use crate::protocol::event::{FromHost, Live, Op};
+use crate::protocol::host::{FromHost, Live, Op};
 use crate::protocol::{ConversationId, VERSION, role};
 
 /// For a host that is just starting or just leaving.

@@ -7,7 +7,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use crate::config::Paths;
 use crate::os::wire;
 use crate::protocol::ConversationId;
-use crate::protocol::event::{FromHost, Op};
+use crate::protocol::host::{FromHost, Op};
 
 /// The receiver ends when the host has gone. Dropping the sender closes the connection.
 pub fn open(

@@ -8,7 +8,7 @@ use crate::config::Paths;
 use crate::os::channel::Channel;
 use crate::os::{self, socket};
 use crate::protocol::VERSION;
-use crate::protocol::event::{FromHost, Live, Op};
+use crate::protocol::host::{FromHost, Live, Op};
 use crate::store::{Conversation, Store};
 
 /// For a host that is stopped, or busy.

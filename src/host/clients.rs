@@ -10,7 +10,8 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 use super::Host;
 use crate::os::wire::Inbox;
 use crate::protocol::VERSION;
-use crate::protocol::event::{FromHost, Level, Live, Op};
+use crate::protocol::event::Level;
+use crate::protocol::host::{FromHost, Live, Op};
 use crate::store::{Journal, Listener};
 
 /// A client that falls this far behind its replay is dropped, and catches up when it connects again.

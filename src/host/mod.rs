@@ -21,7 +21,7 @@ use crate::config::{self, Paths, spelling};
 use crate::orchestrator::Orchestrator;
 use crate::os::channel::Channel;
 use crate::os::{self, lock, process, socket};
-use crate::protocol::event::{FromHost, Live, LiveSession, Overview};
+use crate::protocol::host::{FromHost, Live, LiveSession, Overview};
 use crate::protocol::{CallId, ConversationId};
 use crate::session::{Session, sweep};
 use crate::store::{Journal, Store};

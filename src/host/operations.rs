@@ -10,7 +10,8 @@ use super::turns::Work;
 use crate::config::{self, Project, override_key};
 use crate::orchestrator::{Call, cards};
 use crate::protocol::approval::Question;
-use crate::protocol::event::{Event, Level, Live, Op, Terms};
+use crate::protocol::event::{Event, Level};
+use crate::protocol::host::{Live, Op, Terms};
 use crate::protocol::{SessionId, text};
 use crate::session::{Origin, Request};
 
@@ -52,7 +53,7 @@ impl Host {
                 card,
                 answer,
                 message,
-            } => self.orchestrator.desk.answer(card, answer, message),
+            } => self.orchestrator.approvals.answer(card, answer, message),
             Op::ListPermissions => client.reply(Ok(self.orchestrator.list_permissions())),
             Op::Revoke { number } => client.reply(self.orchestrator.revoke(number)),
             Op::Compact | Op::Undo | Op::Retry if !is_idle => client.reply(Err(anyhow::anyhow!(
@@ -78,7 +79,10 @@ impl Host {
     async fn perform_slowly(&self, op: Op, client: &Client) -> Result<String> {
         match op {
             Op::Shell { command, size } => {
-                self.orchestrator.desk.is_attended.set(client.is_attended);
+                self.orchestrator
+                    .approvals
+                    .is_attended
+                    .set(client.is_attended);
                 self.orchestrator
                     .run_for_person(Request {
                         command,
@@ -207,9 +211,9 @@ impl Host {
     }
 
     async fn ask_person(&self, question: Question) -> bool {
-        self.orchestrator.desk.is_attended.set(true);
+        self.orchestrator.approvals.is_attended.set(true);
         self.orchestrator
-            .desk
+            .approvals
             .ask_person(
                 question,
                 &Call {

@@ -39,7 +39,7 @@ impl Host {
         if is_attended || self.turn.borrow().is_none() {
             self.wake_ups_left
                 .set(if is_attended { MAX_WAKE_UPS } else { 0 });
-            self.orchestrator.desk.is_attended.set(is_attended);
+            self.orchestrator.approvals.is_attended.set(is_attended);
         }
     }
 
@@ -87,7 +87,7 @@ impl Host {
             .collect();
         if outcome == TurnOutcome::Interrupted
             && !running.is_empty()
-            && self.orchestrator.desk.is_attended.get()
+            && self.orchestrator.approvals.is_attended.get()
         {
             self.journal.notice(
                 Level::Info,
@@ -107,7 +107,7 @@ impl Host {
     /// A card is put up only while a person has the conversation open.
     pub(super) fn lend(self: &Rc<Self>, call: ToolCall) {
         self.orchestrator
-            .desk
+            .approvals
             .is_attended
             .set(self.attended_clients.get() > 0);
         if self

@@ -57,7 +57,7 @@ impl Orchestrator {
 
     async fn look_around(&self) -> Result<String> {
         let settings = self.settings();
-        let site = settings.site().await?;
+        let machine_info = settings.machine_info().await?;
         let (sandbox, may_run_git) = match self.ready_sandbox(&settings, &[]).await? {
             Readiness::Ready(mut ready) => {
                 ready
@@ -76,7 +76,7 @@ impl Orchestrator {
         };
         // The login shell's PATH if it has been read by now, since that can take seconds.
         let login = settings.machine.login.get().and_then(Option::as_ref);
-        let env = login.map_or(&site.env, |login| &login.env).clone();
+        let env = login.map_or(&machine_info.env, |login| &login.env).clone();
         let script = format!("exec >/dev/fd/{CARRY_FD}\n{SCRIPT}");
         let argv = [
             "/bin/sh",
@@ -87,7 +87,13 @@ impl Orchestrator {
         ]
         .map(String::from)
         .into();
-        let plain = Resolver::plain(argv, &site.workspace, env, Io::Pipes, &settings.config);
+        let plain = Resolver::plain(
+            argv,
+            &machine_info.workspace,
+            env,
+            Io::Pipes,
+            &settings.config,
+        );
         let spec = Spec {
             carry: true,
             timeout_ms: Some(SCRIPT_TIME_MS),

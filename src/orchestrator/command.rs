@@ -260,7 +260,7 @@ impl Orchestrator {
                 Permission::Run,
             ),
         };
-        let verdict = self.desk.ask(question, call).await;
+        let verdict = self.approvals.ask(question, call).await;
         verdict.require()?;
         self.remember(&verdict, unknown.into_iter().map(permission));
         let is_strict = config.review == Review::Strict && verdict.by == Decider::Reviewer;
@@ -295,7 +295,7 @@ async fn planted_programs(source: &str, spec: &Spec, settings: &Settings) -> Res
             .backend()
             .look(folders.iter().cloned().chain(files).collect())
             .await?,
-        &settings.site().await?.workspace,
+        &settings.machine_info().await?.workspace,
     );
     let ready = settings.machine.ready.borrow();
     let is_writable = |path: &Path| {

@@ -31,13 +31,22 @@ impl Orchestrator {
             !call.cancel.is_cancelled(),
             "the turn was interrupted; nothing was done"
         );
-        let (cwd, site) = (settings.current_dir().await?, settings.site().await?);
-        let argv = vec![site.binary.clone(), role::FILES.to_owned()];
+        let (cwd, machine_info) = (
+            settings.current_dir().await?,
+            settings.machine_info().await?,
+        );
+        let argv = vec![machine_info.binary.clone(), role::FILES.to_owned()];
         let spec = Spec {
             prelude: Some(job),
             carry: true,
             sandbox: sandbox.clone(),
-            ..Resolver::plain(argv, &cwd, site.env.clone(), Io::Pipes, &settings.config)
+            ..Resolver::plain(
+                argv,
+                &cwd,
+                machine_info.env.clone(),
+                Io::Pipes,
+                &settings.config,
+            )
         };
         let folder = self
             .paths
@@ -143,7 +152,7 @@ impl Orchestrator {
 
     pub async fn approve_edit(&self, diff: &str, call: &Call) -> Result<()> {
         let verdict = self
-            .desk
+            .approvals
             .ask(cards::edit(diff, &self.workspace), call)
             .await;
         self.remember(&verdict, [Permission::Edits]);

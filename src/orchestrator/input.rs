@@ -162,7 +162,7 @@ impl Orchestrator {
             );
         }
         let verdict = self
-            .desk
+            .approvals
             .ask(cards::input(&session.info, chars), call)
             .await;
         self.remember(&verdict, [permission]);

@@ -1,9 +1,9 @@
 //! The one path that every command takes: approve, choose the sandbox, run, judge a denial, retry.
 
+mod approvals;
 mod briefing;
 pub mod cards;
 mod command;
-mod desk;
 mod helper;
 mod input;
 mod permissions;
@@ -19,14 +19,15 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+pub use approvals::{Approvals, Reviewer};
 pub use command::{Command, Escalation};
-pub use desk::{Desk, Reviewer};
 pub use input::Interaction;
 pub use settings::Settings;
 
 use crate::config::{ApprovalPolicy, Config, Paths};
 use crate::protocol::approval::{Decider, Permission};
-use crate::protocol::event::{Level, Live};
+use crate::protocol::event::Level;
+use crate::protocol::host::Live;
 use crate::protocol::machine::{Query, Readiness};
 use crate::protocol::receipt::Grant;
 use crate::protocol::sandbox::{OnDenial, Profile};
@@ -38,7 +39,7 @@ use crate::store::Journal;
 pub struct Orchestrator {
     pub journal: Rc<Journal>,
     pub sessions: Manager,
-    pub desk: Desk,
+    pub approvals: Approvals,
     pub paths: Paths,
     /// As it is stored, which for another environment starts with its name.
     pub workspace: PathBuf,
@@ -88,7 +89,7 @@ impl Orchestrator {
         )?);
         let this = Rc::new(Self {
             sessions: Manager::new(paths, Rc::clone(&journal)),
-            desk: Desk::new(Rc::clone(&journal)),
+            approvals: Approvals::new(Rc::clone(&journal)),
             paths: paths.clone(),
             workspace: workspace.to_owned(),
             changed: Notify::new(),
@@ -136,14 +137,14 @@ impl Orchestrator {
 
     /// Reads the login shell, the first time.
     async fn resolver<'a>(&self, settings: &'a Settings) -> Result<Resolver<'a>> {
-        let site = settings.site().await?;
+        let machine_info = settings.machine_info().await?;
         let read = async || {
             let warn = |error: &anyhow::Error| {
                 self.journal.notice(
                     Level::Warning,
                     format!(
                         "Commands run without your {} set-up: {error:#}.",
-                        site.shell
+                        machine_info.shell
                     ),
                 )
             };
@@ -155,7 +156,7 @@ impl Orchestrator {
                 .unwrap_or_default()
         };
         Ok(Resolver {
-            site,
+            machine_info,
             login: settings.machine.login.get_or_init(read).await.as_ref(),
             config: &settings.config,
         })
@@ -196,7 +197,7 @@ impl Orchestrator {
     }
 
     fn can_ask(&self, settings: &Settings) -> bool {
-        settings.config.approval_policy != ApprovalPolicy::Never && self.desk.is_staffed()
+        settings.config.approval_policy != ApprovalPolicy::Never && self.approvals.is_staffed()
     }
 
     /// The sandbox for the next command. `None` only by the settings, or by the person's explicit choice.
@@ -224,7 +225,7 @@ impl Orchestrator {
             && !self.no_sandbox_was_refused.get()
         {
             let verdict = self
-                .desk
+                .approvals
                 .ask_person(cards::no_sandbox(&unavailable, &self.workspace), call)
                 .await;
             self.remember(&verdict, [Permission::NoSandbox]);

@@ -72,7 +72,7 @@ impl Orchestrator {
             "nothing was done: the approval policy is never, and the server's `allow` does not list this tool"
         );
         let verdict = self
-            .desk
+            .approvals
             .ask(cards::tool(&permission, arguments, &self.workspace), call)
             .await;
         self.remember(&verdict, [permission]);

@@ -85,7 +85,7 @@ impl Orchestrator {
             .as_ref()
             .filter(|_| could_not_hold(receipt) && attempt.ending == Ending::FailedEarly)
         {
-            let verdict = self.desk.ask_person(card(Some(grant)), call).await;
+            let verdict = self.approvals.ask_person(card(Some(grant)), call).await;
             self.remember(&verdict, [Permission::Grant(grant.clone())]);
             if !verdict.answer.allows() {
                 return refused(verdict);
@@ -101,8 +101,8 @@ impl Orchestrator {
         let verdict = match gates::decide(attempt) {
             Decision::Stop(gate) => return Sequel::Stop(gate),
             Decision::Retry => return Sequel::Unsandboxed,
-            Decision::Review => self.desk.ask(card(None), call).await,
-            Decision::AskPerson => self.desk.ask_person(card(None), call).await,
+            Decision::Review => self.approvals.ask(card(None), call).await,
+            Decision::AskPerson => self.approvals.ask_person(card(None), call).await,
         };
         if verdict.answer.allows() {
             Sequel::Unsandboxed

@@ -9,14 +9,14 @@ use tokio::sync::OnceCell;
 
 use crate::config::{ApprovalPolicy, BackendKind, Config, Paths, SandboxMode, Workspace};
 use crate::protocol::ConversationId;
-use crate::protocol::machine::{Query, Ready, ShellState, Site};
+use crate::protocol::machine::{MachineInfo, Query, Ready, ShellState};
 use crate::session::remote::{Remote, Route};
 use crate::session::{Backend, Editor, Local, Persistent};
 
 pub struct Settings {
     pub config: Config,
     pub(super) machine: Rc<Machine>,
-    site: OnceCell<Site>,
+    machine_info: OnceCell<MachineInfo>,
 }
 
 /// What lasts through a change of settings that does not concern it.
@@ -66,7 +66,7 @@ impl Settings {
         Ok(Self {
             config,
             machine,
-            site: OnceCell::new(),
+            machine_info: OnceCell::new(),
         })
     }
 
@@ -74,9 +74,9 @@ impl Settings {
         &*self.machine.backend
     }
 
-    pub async fn site(&self) -> Result<&Site> {
-        self.site
-            .get_or_try_init(|| self.backend().ask(Query::Site))
+    pub async fn machine_info(&self) -> Result<&MachineInfo> {
+        self.machine_info
+            .get_or_try_init(|| self.backend().ask(Query::Info))
             .await
     }
 
@@ -85,7 +85,7 @@ impl Settings {
         Ok(self
             .backend()
             .current_dir()
-            .unwrap_or(self.site().await?.workspace.clone()))
+            .unwrap_or(self.machine_info().await?.workspace.clone()))
     }
 
     pub(super) fn wants_sandbox(&self) -> bool {

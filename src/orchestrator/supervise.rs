@@ -103,16 +103,16 @@ impl Orchestrator {
                 }
                 let home = self
                     .settings()
-                    .site()
+                    .machine_info()
                     .await
-                    .map(|site| site.home.clone())
+                    .map(|machine_info| machine_info.home.clone())
                     .unwrap_or_default();
                 let card = cards::hold(subject, denial, grant, &home);
                 // The person's own command is not the reviewer's to judge.
                 if call.origin == Origin::Person {
-                    self.desk.ask_person(card, call).await
+                    self.approvals.ask_person(card, call).await
                 } else {
-                    self.desk.ask(card, call).await
+                    self.approvals.ask(card, call).await
                 }
             };
             let granted_elsewhere = async {

@@ -15,8 +15,9 @@ use super::session::{Env, LogPosition, Spec, Status};
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Query {
-    /// Gives a [`Site`].
-    Site,
+    /// Gives a [`MachineInfo`].
+    #[serde(rename = "site")]
+    Info,
     /// Gives a [`Readiness`].
     Sandbox { grants: Vec<Grant> },
     /// Gives a [`ShellState`], or null for a shell that can't be read.
@@ -26,7 +27,7 @@ pub enum Query {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Site {
+pub struct MachineInfo {
     pub workspace: PathBuf,
     pub home: PathBuf,
     pub os: String,

@@ -4,6 +4,7 @@
 
 pub mod approval;
 pub mod event;
+pub mod host;
 mod image;
 pub mod keeper;
 pub mod machine;

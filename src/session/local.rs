@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result};
 use serde_json::{Value, to_value};
 
-use super::{Backend, Handle, LocalFuture, shell, site};
+use super::{Backend, Handle, LocalFuture, machine_info, shell};
 use crate::config::{MachineSettings, Paths, spelling};
 use crate::os::{self, lock, process, socket};
 use crate::protocol::keeper::{Launch, files};
@@ -126,7 +126,7 @@ impl Backend for Local {
         };
         Box::pin(async move {
             Ok(match query {
-                Query::Site => to_value(site::survey(
+                Query::Info => to_value(machine_info::survey(
                     &self.paths,
                     &self.workspace,
                     &self.shell,

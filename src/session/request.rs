@@ -11,7 +11,7 @@ use super::{Backend, Budget};
 use crate::config::{Config, spelling};
 use crate::os;
 use crate::policy::env;
-use crate::protocol::machine::{ShellState, Site};
+use crate::protocol::machine::{MachineInfo, ShellState};
 use crate::protocol::session::{Env, Io, PRELUDE_FD, Size, Spec};
 
 const DEFAULT_YIELD: Duration = Duration::from_secs(10);
@@ -77,7 +77,7 @@ impl Budget {
 }
 
 pub struct Resolver<'a> {
-    pub site: &'a Site,
+    pub machine_info: &'a MachineInfo,
     pub login: Option<&'a ShellState>,
     pub config: &'a Config,
 }
@@ -96,7 +96,7 @@ impl Resolver<'_> {
         request
             .shell
             .as_deref()
-            .is_none_or(|shell| shell == self.site.shell || is_system(shell))
+            .is_none_or(|shell| shell == self.machine_info.shell || is_system(shell))
     }
 
     /// The spec has no sandbox yet.
@@ -105,7 +105,7 @@ impl Resolver<'_> {
         request: &Request,
         backend: &(dyn Backend + 'static),
     ) -> Result<Spec> {
-        let (command, own_shell) = (&request.command, self.site.shell.as_str());
+        let (command, own_shell) = (&request.command, self.machine_info.shell.as_str());
         ensure!(!command.trim().is_empty(), "the command is empty");
         ensure!(!command.contains('\0'), "the command holds a NUL character");
         ensure!(
@@ -131,7 +131,9 @@ impl Resolver<'_> {
         let program = system_path.as_deref().unwrap_or(program);
         let login = self.login.filter(|_| request.login != Some(false));
         let mut env = environment(
-            login.map_or(&self.site.env, |login| &login.env).clone(),
+            login
+                .map_or(&self.machine_info.env, |login| &login.env)
+                .clone(),
             io,
             self.config,
         );
@@ -180,10 +182,10 @@ impl Resolver<'_> {
         request: &Request,
         backend: &(dyn Backend + 'static),
     ) -> Result<PathBuf> {
-        let (carried, workspace) = (backend.current_dir(), &self.site.workspace);
+        let (carried, workspace) = (backend.current_dir(), &self.machine_info.workspace);
         let wanted = os::expand(
             Path::new(request.workdir.as_deref().unwrap_or(".")),
-            &self.site.home,
+            &self.machine_info.home,
             carried.as_ref().unwrap_or(workspace),
         );
         // A folder that an earlier command moved to may have been removed since.

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Budget, Mark, Session, Yield};
 use crate::policy::gates::EARLY_WINDOW_MS;
-use crate::protocol::event::Live;
+use crate::protocol::host::Live;
 use crate::protocol::keeper::ToKeeper;
 use crate::protocol::session::{Input, Status};
 use crate::protocol::text;

@@ -8,7 +8,8 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::Store;
 use crate::os::{self, wire};
-use crate::protocol::event::{Event, FromHost, Level, Live, Record};
+use crate::protocol::event::{Event, Level, Record};
+use crate::protocol::host::{FromHost, Live};
 use crate::protocol::{AgentId, ConversationId};
 
 /// Takes encoded messages.

@@ -14,7 +14,7 @@ impl Toolbox {
     pub(super) async fn path(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
         Ok(os::expand(
             name.as_ref(),
-            &self.orchestrator.settings().site().await?.home,
+            &self.orchestrator.settings().machine_info().await?.home,
             Path::new(""),
         ))
     }
@@ -41,7 +41,12 @@ impl Toolbox {
 
     pub(super) async fn edit(&self, mut edits: Vec<Edit>, context: &Context<'_>) -> Result<String> {
         let (workspace, paths) = (
-            self.orchestrator.settings().site().await?.workspace.clone(),
+            self.orchestrator
+                .settings()
+                .machine_info()
+                .await?
+                .workspace
+                .clone(),
             edits
                 .iter_mut()
                 .flat_map(Edit::paths_mut)

@@ -4,7 +4,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{App, AutoAttach, ConversationMenu, Effect};
 use crate::config::string_override;
-use crate::protocol::event::{Level, Op};
+use crate::protocol::event::Level;
+use crate::protocol::host::Op;
 use crate::protocol::session::Size;
 use crate::protocol::{SessionId, text};
 use crate::tui::commands::{self, Command, Entry};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::Paths;
 use crate::os::{self, text_file};
-use crate::protocol::machine::{Site, Skill};
+use crate::protocol::machine::{MachineInfo, Skill};
 use crate::protocol::sandbox::Profile;
 use crate::protocol::text;
 
@@ -24,7 +24,7 @@ pub(super) fn survey(
     workspace: &Path,
     shell: &str,
     profile: Option<&Profile>,
-) -> Site {
+) -> MachineInfo {
     let root = workspace
         .ancestors()
         .position(|folder| folder.join(".git").exists())
@@ -52,7 +52,7 @@ pub(super) fn survey(
             files.len()
         ));
     }
-    Site {
+    MachineInfo {
         instructions: folders
             .iter()
             .filter_map(|folder| reader.instructions_in(folder))

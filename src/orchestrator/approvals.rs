@@ -19,7 +19,7 @@ pub trait Reviewer {
     fn review<'a>(&'a self, question: &'a Question) -> LocalFuture<'a, Result<Verdict>>;
 }
 
-pub struct Desk {
+pub struct Approvals {
     journal: Rc<Journal>,
     pending: RefCell<BTreeMap<CardId, Pending>>,
     /// Whether a person will see a card, now or when they come back.
@@ -34,7 +34,7 @@ struct Pending {
 }
 
 /// Takes a card down when its asker stops waiting, however that happens.
-struct Withdrawal<'a>(&'a Desk, CardId);
+struct Withdrawal<'a>(&'a Approvals, CardId);
 
 impl Drop for Withdrawal<'_> {
     fn drop(&mut self) {
@@ -43,7 +43,7 @@ impl Drop for Withdrawal<'_> {
     }
 }
 
-impl Desk {
+impl Approvals {
     pub fn new(journal: Rc<Journal>) -> Self {
         Self {
             journal,
