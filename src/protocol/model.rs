@@ -58,6 +58,27 @@ pub struct ToolResult {
     pub image: Option<Image>,
 }
 
+impl ToolCall {
+    pub fn new(id: CallId, name: impl Into<String>, arguments: impl Into<String>) -> Self {
+        Self {
+            id,
+            name: name.into(),
+            arguments: arguments.into(),
+        }
+    }
+}
+
+impl ToolResult {
+    pub fn new(call_id: CallId, text: impl Into<String>) -> Self {
+        Self {
+            call_id,
+            text: text.into(),
+            failed: false,
+            image: None,
+        }
+    }
+}
+
 impl From<String> for Message {
     fn from(text: String) -> Self {
         Self {
