@@ -260,11 +260,9 @@ impl Assembler for Stream {
                     } else {
                         input
                     };
-                    reply.calls.push(ToolCall {
-                        id: CallId(text(&block["id"]).to_owned()),
-                        name: text(&block["name"]).to_owned(),
-                        arguments,
-                    });
+                    let id = CallId(text(&block["id"]).to_owned());
+                    let name = text(&block["name"]);
+                    reply.calls.push(ToolCall::new(id, name, arguments));
                 }
                 _ => has_thinking = true,
             }

@@ -300,10 +300,7 @@ impl Stream {
             true => json!({parameter: item["input"]}).to_string(),
             false => arguments(&item["arguments"]).into_owned(),
         };
-        ToolCall {
-            id: CallId(text(&item["call_id"]).to_owned()),
-            name,
-            arguments,
-        }
+        let id = CallId(text(&item["call_id"]).to_owned());
+        ToolCall::new(id, name, arguments)
     }
 }

@@ -114,11 +114,10 @@ impl Assembler for Stream {
             .map(|call| call.extra.take())
             .collect();
         let has_replay = !self.kept.is_empty() || extras.iter().any(|extra| !extra.is_null());
-        let calls = self.calls.into_iter().map(|call| ToolCall {
-            id: CallId(call.id),
-            name: call.name,
-            arguments: call.arguments,
-        });
+        let calls = self
+            .calls
+            .into_iter()
+            .map(|call| ToolCall::new(CallId(call.id), call.name, call.arguments));
         reply.calls = calls.collect();
         (
             self.completion,
