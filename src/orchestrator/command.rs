@@ -19,7 +19,9 @@ use crate::policy::script;
 use crate::protocol::approval::{Decider, Permission};
 use crate::protocol::machine::Found;
 use crate::protocol::session::Spec;
-use crate::session::{Budget, Origin, Prompted, Request, Session, Stop, Syntax, Wait, Yield};
+use crate::session::{
+    Budget, Origin, Prompted, Request, Session, Stop, Syntax, Update, Wait, Yield,
+};
 
 pub struct Command {
     pub request: Request,
@@ -43,8 +45,11 @@ pub(super) struct Run {
 }
 
 impl Orchestrator {
-    /// Gives the text that the model reads.
-    pub async fn run_command(self: &Rc<Self>, command: Command, call: &Call) -> Result<String> {
+    pub(super) async fn command_update(
+        self: &Rc<Self>,
+        command: Command,
+        call: &Call,
+    ) -> Result<Update> {
         let (settings, preparing) = (self.settings(), Instant::now());
         let mut bare = self.resolve(&settings, &command.request, call).await?;
         let prepared_ms = preparing.elapsed().as_millis() as u64;
@@ -100,7 +105,8 @@ impl Orchestrator {
             receipts.into_iter().for_each(|fact| telling.add_fact(fact));
         }
         telling.explain(&wait, run.stop, &run.session.handle.status());
-        Ok(telling.as_result(started.elapsed()))
+        telling.set_wall_time(started.elapsed());
+        Ok(telling)
     }
 
     /// The person's `!` needs no approval, and meets the same sandbox.

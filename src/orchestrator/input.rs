@@ -13,7 +13,7 @@ use crate::protocol::keeper::ToKeeper;
 use crate::protocol::receipt::{Gate, Retry};
 use crate::protocol::session::Input;
 use crate::protocol::{SessionId, text};
-use crate::session::{Budget, Lookup, Prompted, Session, Stop, Wait, Yield};
+use crate::session::{Budget, Lookup, Prompted, Session, Stop, Update, Wait, Yield};
 
 const INTERRUPT: &str = "\u{3}";
 
@@ -29,8 +29,11 @@ pub struct Interaction {
 }
 
 impl Orchestrator {
-    /// Gives the text that the model reads.
-    pub async fn interact(&self, mut action: Interaction, call: &Call) -> Result<String> {
+    pub(super) async fn input_update(
+        &self,
+        mut action: Interaction,
+        call: &Call,
+    ) -> Result<Update> {
         let found = self
             .sessions
             .get(action.session, self.settings().backend())
@@ -85,7 +88,8 @@ impl Orchestrator {
         if had_ended && has_acted {
             telling.add_fact("It had already ended, so nothing was sent.");
         }
-        Ok(telling.as_result(started.elapsed()))
+        telling.set_wall_time(started.elapsed());
+        Ok(telling)
     }
 
     async fn send(&self, session: &Session, action: &Interaction, call: &Call) -> Result<()> {

@@ -6,6 +6,7 @@ pub mod cards;
 mod command;
 mod helper;
 mod input;
+mod parts;
 mod permissions;
 mod retry;
 mod settings;

@@ -12,7 +12,7 @@ use crate::protocol::keeper::ToKeeper;
 use crate::protocol::machine::Ready;
 use crate::protocol::receipt::{Gate, Receipt, Retry};
 use crate::protocol::session::{Exit, Hold, State};
-use crate::session::{Budget, Handle, Lookup, Mark, Origin, Session, Telling};
+use crate::session::{Budget, Handle, Lookup, Mark, Origin, Session, Update};
 
 const NEWS_BUDGET: Budget = Budget(3000);
 /// Between calls, a receipt's count is recorded again only once it has grown this many times.
@@ -230,9 +230,9 @@ impl Orchestrator {
         retry: Option<Retry>,
         budget: Budget,
         lookup: Option<&Lookup>,
-    ) -> Telling {
+    ) -> Update {
         let receipts = self.receipts_after(session, retry);
-        let telling = Telling::take(session, &receipts, budget, lookup);
+        let telling = Update::take(session, &receipts, budget, lookup);
         if call.id.is_some() {
             let report = Report {
                 call_id: call.id.clone(),

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::telling::Told;
+use super::update::Told;
 use super::{Backend, Handle, sweep};
 use crate::config::Paths;
 use crate::os;

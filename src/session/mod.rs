@@ -14,7 +14,7 @@ pub mod remote;
 mod request;
 mod shell;
 pub mod sweep;
-mod telling;
+mod update;
 mod wait;
 
 pub use backend::{Backend, LocalFuture};
@@ -26,5 +26,5 @@ pub use output::{Budget, Lookup, Mark};
 pub use persistent::Persistent;
 pub use request::{Request, Resolver, Yield};
 pub use shell::Syntax;
-pub use telling::Telling;
+pub use update::Update;
 pub use wait::{Prompted, Stop, Wait};

@@ -1,6 +1,5 @@
 //! What the model has been told of a session, and the words for what it has not.
 
-use std::fmt::Write;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +9,7 @@ use super::{Budget, Lookup, Mark, Origin, Session, Stop, Wait, picture};
 use crate::protocol::event::Report;
 use crate::protocol::receipt::{Receipt, Retry};
 use crate::protocol::session::{DroppedInput, Exit, FullScreen, Input, Port, State, Status};
-use crate::protocol::text;
+use crate::protocol::{SessionId, text};
 
 /// How much of a result's output the transcript keeps; the rest is in the session's log.
 const REPORTED_BYTES: usize = 4096;
@@ -45,14 +44,16 @@ pub struct Told {
 }
 
 /// One account of a session, from which both the model's text and the transcript's entry are drawn.
-pub struct Telling {
+pub struct Update {
     pub report: Report,
-    state: String,
+    session: SessionId,
+    /// The state line is the first.
     facts: Vec<String>,
-    output: Option<String>,
+    output: String,
+    wall_time: Duration,
 }
 
-impl Telling {
+impl Update {
     /// Takes all that is new, which then counts as told. `receipts` are all of the session's.
     pub fn take(
         session: &Session,
@@ -108,17 +109,19 @@ impl Telling {
                 output: Some(text::tail(&text, REPORTED_BYTES).to_owned()),
                 ..Report::of(&status)
             };
+            facts.insert(0, state);
             Self {
                 report,
-                state,
+                session: session.info.id,
                 facts,
-                output: Some(text).filter(|text| !text.is_empty()),
+                output: text,
+                wall_time: Duration::ZERO,
             }
         })
     }
 
-    pub fn into_facts(self) -> Vec<String> {
-        self.facts
+    pub fn into_facts(mut self) -> Vec<String> {
+        self.facts.split_off(1)
     }
 
     pub fn add_fact(&mut self, fact: impl Into<String>) {
@@ -147,44 +150,45 @@ impl Telling {
             _ if wait.pattern.is_some() => "wait_for has not matched yet.",
             _ => return,
         };
-        self.facts.insert(0, reason.to_owned());
+        self.facts.insert(1, reason.to_owned());
     }
 
-    pub fn as_result(&self, wall_time: Duration) -> String {
-        format!(
-            "Wall time: {:.3} seconds\n{}Output:\n{}",
-            wall_time.as_secs_f64(),
-            self.lines(),
-            self.output.as_deref().unwrap_or_default()
-        )
+    pub fn set_wall_time(&mut self, wall_time: Duration) {
+        self.wall_time = wall_time;
+    }
+
+    pub fn session(&self) -> SessionId {
+        self.session
+    }
+
+    /// The state of the session, then one line for each other thing worth knowing.
+    pub fn facts(&self) -> &[String] {
+        &self.facts
+    }
+
+    /// All that comes before the output in a tool's result.
+    pub fn header(&self) -> String {
+        let seconds = self.wall_time.as_secs_f64();
+        let facts = self.facts.join("\n");
+        format!("Wall time: {seconds:.3} seconds\n{facts}\nOutput:\n")
+    }
+
+    pub fn output(&self) -> &str {
+        &self.output
     }
 
     /// For news that no call asked for.
     pub fn as_note(&self, session: &Session) -> String {
-        let whose = if session.origin() == Origin::Person {
-            ", which the person ran"
-        } else {
-            ""
+        let whose = match session.origin() {
+            Origin::Person => ", which the person ran",
+            Origin::MainAgent | Origin::SubAgent(_) => "",
         };
-        let output = self
-            .output
-            .as_ref()
-            .map(|output| format!("Output:\n{}\n", output.trim_end()));
-        format!(
-            "Session {}{whose}:\n{}{}",
-            session.info.label(),
-            self.lines(),
-            output.unwrap_or_default()
-        )
-    }
-
-    fn lines(&self) -> String {
-        std::iter::once(&self.state)
-            .chain(&self.facts)
-            .fold(String::new(), |mut lines, line| {
-                let _ = writeln!(lines, "{line}");
-                lines
-            })
+        let label = session.info.label();
+        let mut note = format!("Session {label}{whose}:\n{}\n", self.facts.join("\n"));
+        if !self.output.is_empty() {
+            note += &format!("Output:\n{}\n", self.output.trim_end());
+        }
+        note
     }
 }
 
