@@ -15,6 +15,8 @@ use rustix::net::{
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::poll::Source;
+use super::socket::AsyncStream;
 use super::wire::{self, Inbox};
 
 const ANCILLARY_BYTES: usize = rustix::cmsg_space!(ScmRights(8));
@@ -43,7 +45,13 @@ impl Channel {
         UnixStream::pair().map(|(near, far)| (Self::new(near), Self::new(far)))
     }
 
-    /// For going on without it, with nothing left to send.
+    /// For going on in async code, with nothing left to send. Must be called inside a runtime.
+    pub fn into_async(self) -> io::Result<(AsyncStream, Inbox)> {
+        self.stream.set_nonblocking(true)?;
+        Ok((AsyncStream::from_std(self.stream)?, self.inbox))
+    }
+
+    // SWEEP: use into_async instead
     pub fn into_parts(self) -> (UnixStream, Inbox) {
         (self.stream, self.inbox)
     }
@@ -96,6 +104,11 @@ impl Channel {
 
     pub fn is_flushed(&self) -> bool {
         self.outbox.is_empty()
+    }
+
+    /// Ready when there is something to [`fill`](Self::fill) or to [`flush`](Self::flush). Do both.
+    pub fn source(&self) -> Source<'_> {
+        Source::new(self.stream.as_fd(), self.interest())
     }
 
     /// What to poll this channel for.

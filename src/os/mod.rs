@@ -1,12 +1,19 @@
 //! Thin wrappers over the operating system, with no knowledge of perch's own types.
 
+// SWEEP: remove once every caller has moved onto the wrappers
+#![allow(dead_code)]
+
 pub mod channel;
+pub mod file;
 pub mod lock;
 mod path;
+pub mod poll;
 pub mod process;
 #[cfg_attr(target_os = "macos", path = "libproc.rs")]
 pub mod procfs;
+pub mod signal;
 pub mod socket;
+pub mod terminal;
 pub mod text_file;
 pub mod wire;
 
@@ -15,12 +22,12 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::Pid;
 
 pub use path::{absolute, expand, open_folder_strictly, resolve};
+pub use poll::{has_lost_its_reader, is_readable, poll};
 
 /// One entry of the process table.
 #[derive(Debug, Clone)]
@@ -60,27 +67,6 @@ pub fn write_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     file.write_all(contents)?;
     file.persist(path)?;
     Ok(())
-}
-
-/// Waits until a descriptor is ready, the time is up or a signal arrives.
-pub fn poll(fds: &mut [PollFd<'_>], timeout: Option<Duration>) -> io::Result<()> {
-    let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-    match rustix::event::poll(fds, timeout.as_ref()) {
-        Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
-        Err(error) => Err(error.into()),
-    }
-}
-
-/// Whether a read would not block, now or within `limit`.
-pub fn is_readable(fd: impl AsFd, limit: Duration) -> io::Result<bool> {
-    let mut fds = [PollFd::new(&fd, PollFlags::IN)];
-    poll(&mut fds, Some(limit)).map(|()| !fds[0].revents().is_empty())
-}
-
-pub fn has_lost_its_reader(output: impl AsFd) -> bool {
-    let mut fds = [PollFd::new(&output, PollFlags::OUT)];
-    poll(&mut fds, Some(Duration::ZERO)).is_ok()
-        && fds[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
 /// Tells whether the pipe now holds that much. Only Linux can be asked.

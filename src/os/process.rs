@@ -11,6 +11,9 @@ use rustix::process::{Pid, Resource, Rlimit, Signal};
 #[cfg(target_os = "linux")]
 use rustix::thread::UnshareFlags;
 
+/// The shell that every machine has.
+pub const SYSTEM_SHELL: &str = "/bin/sh";
+
 /// For systems that can't close a range of descriptors at once.
 const LAST_LIKELY_FD: u32 = 4096;
 
@@ -65,10 +68,22 @@ pub fn peer_user(socket: BorrowedFd) -> Option<u32> {
     }
 }
 
+/// The path at which a child opens the descriptor that it inherited as `number`.
+pub fn inherited_path(number: i32) -> String {
+    format!("/dev/fd/{number}")
+}
+
 /// This binary in one of its internal roles.
 pub fn role_command(role: &str) -> Command {
     let mut command = Command::new(own_binary());
     command.arg0("perch").arg(role).current_dir("/");
+    command
+}
+
+/// Runs `line` in the system's own shell, whichever one the person prefers.
+pub fn shell_command(line: &str) -> Command {
+    let mut command = Command::new(SYSTEM_SHELL);
+    command.args(["-c", line]);
     command
 }
 

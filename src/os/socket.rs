@@ -1,10 +1,84 @@
-//! Unix sockets at paths of any length, open to the user alone.
+//! Local sockets at paths of any length, open to the user alone.
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
+use std::process::Stdio;
+
+/// A socket address holds 108 bytes, which a deep home folder exceeds.
+const MAX_ADDRESS_BYTES: usize = 100;
+
+/// A connection for async code. Use it through `AsyncRead`, `AsyncWrite` and `into_split` alone.
+pub type AsyncStream = tokio::net::UnixStream;
+pub type ReadHalf = tokio::net::unix::OwnedReadHalf;
+pub type WriteHalf = tokio::net::unix::OwnedWriteHalf;
+
+/// A connection, to be made into a [`Channel`](super::channel::Channel), an [`AsyncStream`], or
+/// the standard input of a child.
+#[derive(Debug)]
+pub struct Stream(UnixStream);
+
+impl Stream {
+    pub fn connect(path: &Path) -> io::Result<Self> {
+        connect(path).map(Self)
+    }
+
+    pub fn pair() -> io::Result<(Self, Self)> {
+        let (near, far) = UnixStream::pair()?;
+        Ok((Self(near), Self(far)))
+    }
+
+    /// The stream that the parent gave as standard input, which then reads as empty.
+    pub fn from_parent() -> io::Result<Self> {
+        super::process::take_parent_socket().map(Self)
+    }
+
+    pub fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
+    }
+
+    /// Must be called inside a runtime.
+    pub fn into_async(self) -> io::Result<AsyncStream> {
+        self.0.set_nonblocking(true)?;
+        AsyncStream::from_std(self.0)
+    }
+}
+
+impl From<Stream> for Stdio {
+    fn from(stream: Stream) -> Self {
+        OwnedFd::from(stream.0).into()
+    }
+}
+
+impl From<Stream> for UnixStream {
+    fn from(stream: Stream) -> Self {
+        stream.0
+    }
+}
+
+/// Takes connections from the user's own processes, and drops all others.
+pub struct AsyncListener(tokio::net::UnixListener);
+
+impl AsyncListener {
+    /// Replaces a socket that a dead process left at `path`. Must be called inside a runtime.
+    pub fn bind(path: &Path) -> io::Result<Self> {
+        let listener = listen(path)?;
+        listener.set_nonblocking(true)?;
+        tokio::net::UnixListener::from_std(listener).map(Self)
+    }
+
+    /// Safe to cancel.
+    pub async fn accept(&self) -> io::Result<AsyncStream> {
+        loop {
+            let (stream, _) = self.0.accept().await?;
+            if peer_is_user(&stream) {
+                return Ok(stream);
+            }
+        }
+    }
+}
 
 /// Listens at `path`, replacing a socket that a dead process left there.
 pub fn listen(path: &Path) -> io::Result<UnixListener> {
@@ -12,6 +86,7 @@ pub fn listen(path: &Path) -> io::Result<UnixListener> {
     by_short_path(path, |short| UnixListener::bind(short))
 }
 
+// SWEEP: use Stream::connect instead
 pub fn connect(path: &Path) -> io::Result<UnixStream> {
     by_short_path(path, |short| UnixStream::connect(short))
 }
@@ -20,12 +95,13 @@ pub fn peer_is_user(stream: impl AsFd) -> bool {
     super::process::peer_user(stream.as_fd()) == Some(rustix::process::geteuid().as_raw())
 }
 
-/// A socket address holds 108 bytes, which a deep home folder exceeds.
 fn by_short_path<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let needs_detour = cfg!(target_os = "linux") && path.as_os_str().len() > MAX_ADDRESS_BYTES;
     match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) if cfg!(target_os = "linux") && path.as_os_str().len() > 100 => {
+        (Some(parent), Some(name)) if needs_detour => {
             let folder = File::open(parent)?;
-            act(&Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name))
+            let short_folder = format!("/proc/self/fd/{}", folder.as_raw_fd());
+            act(&Path::new(&short_folder).join(name))
         }
         _ => act(path),
     }
