@@ -23,6 +23,7 @@ pub use paths::Paths;
 pub use project::Project;
 pub use save::{Choice, save_choice};
 
+pub use crate::protocol::host::{ApprovalPolicy, SandboxMode};
 use crate::protocol::sandbox::OnDenial;
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -55,24 +56,6 @@ pub struct Config {
     pub tui: Tui,
     pub keys: Keys,
     pub providers: BTreeMap<String, ProviderSettings>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ApprovalPolicy {
-    Untrusted,
-    #[default]
-    OnRequest,
-    Never,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum SandboxMode {
-    ReadOnly,
-    #[default]
-    WorkspaceWrite,
-    DangerFullAccess,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]

@@ -9,9 +9,10 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use super::Host;
 use crate::os::wire::Inbox;
-use crate::protocol::VERSION;
 use crate::protocol::event::Level;
-use crate::protocol::host::{FromHost, Live, Op};
+use crate::protocol::host::{
+    FromHost, Live, Op, OpId, Outcome, Request, Response, ToClient, VERSION,
+};
 use crate::store::{Journal, Listener};
 
 /// A client that falls this far behind its replay is dropped, and catches up when it connects again.
@@ -22,6 +23,7 @@ pub struct Client {
     outbox: Listener,
     /// Whether a person sits behind it.
     pub is_attended: bool,
+    op_id: Option<OpId>,
 }
 
 impl Client {
@@ -30,6 +32,22 @@ impl Client {
     }
 
     pub fn reply(&self, answer: anyhow::Result<String>) {
+        if let Some(op_id) = self.op_id {
+            let outcome = match answer {
+                Ok(text) => {
+                    Self {
+                        op_id: None,
+                        ..self.clone()
+                    }
+                    .reply(Ok(text));
+                    Outcome::Done
+                }
+                Err(error) => Outcome::refused(format!("{error:#}")),
+            };
+            let response = ToClient::Response(Response { op_id, outcome });
+            let _ = crate::os::wire::encode(&response).map(|line| self.outbox.send(line.into()));
+            return;
+        }
         match answer {
             Ok(text) if text.is_empty() => {}
             Ok(text) => self.tell(Live::Reply {
@@ -58,6 +76,7 @@ impl Host {
             let client = Client {
                 outbox,
                 is_attended: attended,
+                op_id: None,
             };
             client.tell(Live::Welcome {
                 version: VERSION,
@@ -79,8 +98,14 @@ impl Host {
                 // The client draws its first screen before the slower things are made ready.
                 tokio::task::yield_now().await;
                 host.warm_up(attended);
-                while let Some(op) = inbox.read(&mut reader).await {
-                    host.perform(op, &client);
+                while let Some(Request { op_id, op }) = inbox.read(&mut reader).await {
+                    host.perform(
+                        op,
+                        &Client {
+                            op_id,
+                            ..client.clone()
+                        },
+                    );
                 }
             };
             host.clients.update(|count| count + 1);

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::agent::{self, Agent};
 use crate::checkpoint::Checkpoints;
-use crate::config::{self, Paths, spelling};
+use crate::config::{self, Paths};
 use crate::orchestrator::Orchestrator;
 use crate::os::channel::Channel;
 use crate::os::{self, lock, process, socket};
@@ -211,8 +211,8 @@ impl Host {
             workspace: self.orchestrator.workspace.clone(),
             context_window: model.as_ref().map_or(0, |(_, window)| *window),
             model: model.map(|(name, _)| name),
-            approval_policy: spelling(config.approval_policy),
-            sandbox_mode: spelling(config.sandbox_mode),
+            approval_policy: config.approval_policy,
+            sandbox_mode: config.sandbox_mode,
         }
     }
 

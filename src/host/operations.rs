@@ -18,6 +18,22 @@ use crate::session::{Origin, Request};
 impl Host {
     pub(super) fn perform(self: &Rc<Self>, op: Op, client: &Client) {
         let is_idle = self.turn.borrow().is_none();
+        let is_never_refused = match &op {
+            Op::Hello { .. }
+            | Op::Call(_)
+            | Op::CancelCall { .. }
+            | Op::Unqueue
+            | Op::Interrupt
+            | Op::Answer { .. } => true,
+            Op::Terms(terms) => *terms == Terms::default(),
+            Op::Submit(message) => !message.text.trim().is_empty(),
+            Op::Compact => is_idle,
+            Op::Retry => is_idle && !self.agent.has_answered(),
+            _ => false,
+        };
+        if is_never_refused {
+            client.reply(Ok(String::new()));
+        }
         match op {
             Op::Hello { .. } => {}
             Op::Call(call) => self.lend(call),

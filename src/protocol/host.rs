@@ -1,14 +1,73 @@
 //! A conversation's socket: operations in, events and live state out.
 
+mod modes;
+
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+
+pub use modes::{ApprovalPolicy, SandboxMode};
 
 use super::approval::Answer;
 use super::event::{Level, Record};
 use super::model::{Message, ToolCall};
 use super::session::{Input, Port, SessionInfo, Size};
 use super::{CallId, CardId, ConversationId, SessionId};
+
+/// What a client and a host tell each other first. Keepers and far helpers count their own.
+///
+/// 1. Operations have no ids. A refusal is a [`Live::Reply`] like any other.
+/// 2. An operation with an id gets one [`Response`].
+pub const VERSION: u32 = 2;
+
+/// Unique on one connection.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct OpId(pub u64);
+
+/// An operation as it is sent. A host of version 1 reads the operation and passes over the id.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Request {
+    /// Without one there is no [`Response`], and a refusal comes as a [`Live::Reply`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub op_id: Option<OpId>,
+    #[serde(flatten)]
+    pub op: Op,
+}
+
+/// The one answer to a [`Request`]. It follows whatever the operation had to show.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Response {
+    pub op_id: OpId,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Outcome {
+    /// For an operation that starts a turn or a call, this says only that it has been taken.
+    Done,
+    Refused {
+        /// Worded as an error is: no capital, and no full stop.
+        reason: String,
+    },
+}
+
+impl Outcome {
+    pub fn refused(reason: impl Into<String>) -> Self {
+        Self::Refused {
+            reason: reason.into(),
+        }
+    }
+
+    pub fn into_result(self) -> anyhow::Result<()> {
+        match self {
+            Self::Done => Ok(()),
+            Self::Refused { reason } => Err(anyhow::Error::msg(reason)),
+        }
+    }
+}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -79,6 +138,15 @@ pub struct Terms {
     pub output_schema: Option<serde_json::Value>,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToClient {
+    Record(Record),
+    Live(Live),
+    Response(Response),
+}
+
+// SWEEP: use ToClient instead
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FromHost {
@@ -122,7 +190,7 @@ pub enum Live {
     Sessions {
         sessions: Vec<LiveSession>,
     },
-    /// An answer to one client's operation.
+    /// Something to show the person, such as what their operation found.
     Reply {
         level: Level,
         text: String,
@@ -140,8 +208,8 @@ pub struct Overview {
     pub conversation: ConversationId,
     pub workspace: PathBuf,
     pub model: Option<String>,
-    pub approval_policy: String,
-    pub sandbox_mode: String,
+    pub approval_policy: ApprovalPolicy,
+    pub sandbox_mode: SandboxMode,
     pub context_window: u64,
 }
 
@@ -170,5 +238,44 @@ impl LiveSession {
 
     pub fn needs_person(&self) -> bool {
         self.is_held || self.input == Input::Password
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_host_of_version_1_can_read_an_operation_that_has_an_id() {
+        let cancel = Op::CancelCall {
+            id: CallId("call".into()),
+        };
+        let cases = [
+            (Op::Interrupt, json!({"type": "interrupt"})),
+            (cancel, json!({"type": "cancel_call", "id": "call"})),
+        ];
+        for (op, expected) in cases {
+            let op_id = Some(OpId(7));
+            let sent = serde_json::to_value(Request { op_id, op }).unwrap();
+            assert_eq!(sent["op_id"], 7);
+
+            let read: Op = serde_json::from_value(sent).unwrap();
+            assert_eq!(serde_json::to_value(read).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn an_operation_from_a_client_of_version_1_has_no_id() {
+        let request: Request = serde_json::from_str(r#"{"type":"terms","max_cost":0.5}"#).unwrap();
+        assert_eq!(request.op_id, None);
+        assert!(matches!(request.op, Op::Terms(terms) if terms.max_cost == Some(0.5)));
+    }
+
+    #[test]
+    fn modes_are_sent_and_shown_as_the_settings_spell_them() {
+        assert_eq!(json!(ApprovalPolicy::OnRequest), "on-request");
+        assert_eq!(SandboxMode::ReadOnly.to_string(), "read-only");
     }
 }

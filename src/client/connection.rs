@@ -1,0 +1,102 @@
+//! A connection to a host, for a client with no async runtime.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::exchange::Exchange;
+use super::greeting::{self, Role, Welcomed};
+use crate::config::Paths;
+use crate::os::channel::Channel;
+use crate::protocol::ConversationId;
+use crate::protocol::host::{Op, OpId, ToClient};
+
+/// A host that owes a message and is silent for this long is stopped or stuck.
+const SILENCE_LIMIT: Duration = Duration::from_secs(30);
+
+/// Each operation that is sent gets exactly one [`ToClient::Response`], even if the host stops.
+pub struct Connection {
+    channel: Channel,
+    exchange: Exchange,
+}
+
+impl Connection {
+    /// Starts a host if there is none. It first sends the events after `after`, if that is given,
+    /// and then `Live::Overview`.
+    pub fn open(
+        paths: &Paths,
+        conversation: &ConversationId,
+        after: Option<u64>,
+        role: Role,
+    ) -> Result<Self> {
+        greeting::reach_host(paths, conversation, after, role).map(Self::from)
+    }
+
+    /// Never waits. What the socket does not take goes out with a later [`transfer`](Self::transfer).
+    pub fn send(&mut self, op: Op) -> OpId {
+        let (op_id, requests) = self.exchange.start(op);
+        for request in &requests {
+            self.channel.post(request);
+        }
+        op_id
+    }
+
+    /// What to poll.
+    pub fn channel(&self) -> &Channel {
+        &self.channel
+    }
+
+    /// Sends and takes in what it can without waiting.
+    pub fn transfer(&mut self) {
+        self.channel.flush();
+        self.channel.fill();
+    }
+
+    /// The next message that has been taken in.
+    pub fn pop(&mut self) -> Option<ToClient> {
+        while let Some(message) = self.channel.pop() {
+            if let Some(message) = self.exchange.receive(message) {
+                return Some(message);
+            }
+        }
+        if self.is_open() {
+            None
+        } else {
+            self.exchange.give_up_on_next()
+        }
+    }
+
+    /// Waits for a message that is due, such as the next of a replay. `None` once the host has gone.
+    pub fn recv(&mut self) -> Result<Option<ToClient>> {
+        let deadline = Instant::now() + SILENCE_LIMIT;
+        while let Some(message) = greeting::receive_by(&mut self.channel, deadline) {
+            if let Some(message) = self.exchange.receive(message) {
+                return Ok(Some(message));
+            }
+        }
+        ensure!(
+            !self.is_open(),
+            "the conversation's host does not answer; look for its perch-host process with ps"
+        );
+        Ok(self.exchange.give_up_on_next())
+    }
+
+    /// False once the host has gone. What it sent before can still be popped.
+    pub fn is_open(&self) -> bool {
+        self.channel.is_open()
+    }
+
+    /// Whether the host is of version 1, which lets any client's message join any turn.
+    pub fn has_old_host(&self) -> bool {
+        !self.exchange.host_responds()
+    }
+}
+
+impl From<Welcomed> for Connection {
+    fn from(welcomed: Welcomed) -> Self {
+        Self {
+            channel: welcomed.channel,
+            exchange: Exchange::new(welcomed.version),
+        }
+    }
+}
