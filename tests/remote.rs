@@ -25,10 +25,8 @@ fn commands_files_the_shell_and_receipts_are_those_of_the_far_machine() {
         "greet() { echo hello from $SIDE; }\n",
     );
     world.write("../far/project/AGENTS.md", "FAR RULES");
-    let (turn, model) = (
-        world.start(&["exec", "--env", "box", "do the task"]),
-        &world.model,
-    );
+    let turn = world.start(&["exec", "--env", "box", "do the task"]);
+    let model = &world.model;
     has!(
         model.peek(|request| request.system.clone()),
         "FAR RULES",
@@ -76,10 +74,8 @@ fn commands_files_the_shell_and_receipts_are_those_of_the_far_machine() {
 fn vim_esc_attach_and_a_hold_all_survive_a_cut_link() {
     needs!("vim");
     far!(world, ssh);
-    let (tty, model) = (
-        world.terminal_of_session_size(&["do the task"]),
-        &world.model,
-    );
+    let tty = world.terminal_of_session_size(&["do the task"]);
+    let model = &world.model;
     let vim = session_id(&model.open_tty("vim -u NONE -N notes.txt"));
     model.type_in(vim, "iby the model\x1b");
     model.start_exec("for i in $(seq 99999); do echo tick $i; echo $i > ticks; sleep 0.02; done");
@@ -156,7 +152,8 @@ fn vim_esc_attach_and_a_hold_all_survive_a_cut_link() {
 fn input_and_commands_whose_answers_were_lost_are_not_repeated() {
     far!(world, ssh);
     world.set("sandbox_mode = \"danger-full-access\"");
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     let cat = session_id(&model.exec_with("cat > lines", json!({"stdin": true})));
     ssh.set(Link::Deaf);
     model.start_calls(&[(
@@ -170,15 +167,28 @@ fn input_and_commands_whose_answers_were_lost_are_not_repeated() {
     model.write(cat, json!({"chars": "two\n", "close_stdin": true}));
     assert_eq!(world.read("../far/project/lines"), "one\ntwo\n");
 
-    for attempt in 1..=8 {
-        model.start_exec("echo ran >> runs");
-        std::thread::sleep(std::time::Duration::from_millis(attempt * 2));
+    // The command starts, and the news of that is lost, so the host must ask for it again. Its
+    // length lets the link tell it from the questions that the host asks first.
+    let runs = || world.read("../far/project/runs");
+    ssh.set(Link::DeafAfter(30_000));
+    model.start_exec(&format!("echo unheard >> runs #{}", "x".repeat(60_000)));
+    world.wait_for_file("../far/project/runs", "unheard");
+    ssh.set(Link::Up);
+    has!(model.result(), "exited with code 0");
+    assert_eq!(runs(), "unheard\n");
+
+    // These cuts race with the start, so a command may be refused. None may run twice.
+    let mut results = Vec::new();
+    for attempt in 0..4 {
+        model.start_exec(&format!("echo attempt-{attempt} >> runs"));
         ssh.set(Link::Up);
-        let result = model.result();
-        assert!(
-            world.read("../far/project/runs").lines().count() as u64 <= attempt,
-            "{result}"
-        );
+        results.push(model.result());
+    }
+    until("their ends", || !world.states().contains(&"running".into()));
+    for (attempt, result) in results.iter().enumerate() {
+        let count = runs().matches(&format!("attempt-{attempt}")).count();
+        let least = usize::from(result.contains("exited with code 0"));
+        assert!((least..=1).contains(&count), "{count} runs of:\n{result}");
     }
 }
 

@@ -22,10 +22,8 @@ fn assert_ticking(world: &World) {
 fn vim_survives_esc_and_quitting_and_the_person_takes_it_over() {
     needs!("vim");
     let world = world!();
-    let (mut tty, model) = (
-        world.terminal_of_session_size(&["do the task"]),
-        &world.model,
-    );
+    let mut tty = world.terminal_of_session_size(&["do the task"]);
+    let model = &world.model;
     let vim = session_id(&model.open_tty("vim -u NONE -N notes.txt"));
     model.type_in(vim, "iby the model\x1b");
     model.start_exec(TICKER);
@@ -47,8 +45,8 @@ fn vim_survives_esc_and_quitting_and_the_person_takes_it_over() {
     tty.send(DETACH);
     tty.wait_for("mock-model ·");
     tty.enter("go on");
-    let (interrupted, note) =
-        model.peek(|request| (request.results().pop().unwrap(), request.last_message()));
+    let interrupted = model.result();
+    let note = model.peek(|request| request.last_message());
     has!(
         interrupted,
         "Process running with session ID 2",
@@ -90,44 +88,53 @@ fn vim_survives_esc_and_quitting_and_the_person_takes_it_over() {
 #[test]
 fn esc_at_any_instant_leaves_each_call_one_result_and_loses_no_process() {
     let world = world!();
-    let (tty, model) = (world.chat(), &world.model);
-    for delay in 0..12 {
-        let request = model.request();
+    let tty = world.chat();
+    let model = &world.model;
+    for round in 0..12 {
+        let call = |id: &str, command: &str| {
+            let arguments = json!({"cmd": command, "yield_time_ms": 200_000});
+            (
+                format!("{id}{round}"),
+                "exec_command",
+                arguments.to_string(),
+            )
+        };
+        let calls = [
+            call("a", "true"),
+            call("b", "exec sleep 300"),
+            call("c", "exec sleep 300"),
+        ];
+        model.request().reply("", &calls);
+
+        // The first round makes sure of a process to lose. The others may land anywhere.
+        if round == 0 {
+            until("a sleeper", || !world.processes("sleep").is_empty());
+        }
+        std::thread::sleep(Duration::from_micros(round * round * 150));
+
         // The unambiguous form of Esc, which the terminal's reader need not wait on.
-        request.reply(
-            "",
-            &["a", "b", "c"].map(|id| {
-                (
-                    format!("{id}{delay}"),
-                    "exec_command",
-                    json!({"cmd": if id == "a" { "true" } else { "exec sleep 300" }}).to_string(),
-                )
-            }),
-        );
-        std::thread::sleep(Duration::from_micros(delay * delay * 150));
         tty.send("\x1b[27u");
         until("the end of the turn", || {
-            world.events("turn_ended").len() > delay as usize
+            world.events("turn_ended").len() > round as usize
         });
-        tty.enter(&format!("message {delay}"));
+        tty.enter(&format!("message {round}"));
     }
-    let named = model
-        .request()
-        .results()
+
+    let results = model.request().results();
+    let named: Vec<u32> = results
         .iter()
         .filter(|result| result.contains("session ID"))
         .map(|result| session_id(result))
-        .collect::<Vec<_>>();
-    let sleepers: Vec<Value> = world
-        .sessions()
-        .into_iter()
-        .filter(|session| session["command"] != "true")
         .collect();
-    assert!(
-        sleepers.iter().all(|session| session["state"] == "running"
-            && named.contains(&(session["id"].as_u64().unwrap() as u32))),
-        "{named:?} {sleepers:?}"
-    );
+    let mut sleepers = world.sessions();
+    sleepers.retain(|session| session["command"] != "true");
+
+    assert!(!sleepers.is_empty(), "the ledger has lost the sleepers");
+    for sleeper in &sleepers {
+        let id = sleeper["id"].as_u64().unwrap() as u32;
+        assert_eq!(sleeper["state"], "running", "{sleeper}");
+        assert!(named.contains(&id), "no result names {sleeper}");
+    }
     until("as many sleepers as sessions", || {
         world.processes("sleep").len() == sleepers.len()
     });
@@ -136,19 +143,18 @@ fn esc_at_any_instant_leaves_each_call_one_result_and_loses_no_process() {
 #[test]
 fn kill_and_clean_stop_sessions_and_wake_nobody() {
     let world = world!();
-    let (tty, model) = (world.chat(), &world.model);
-    (0..3).for_each(|_| _ = model.exec_with("echo up; sleep 300", json!({"wait_for": "up"})));
+    let tty = world.chat();
+    let model = &world.model;
+    for _ in 0..3 {
+        model.exec_with("echo up; sleep 300", json!({"wait_for": "up"}));
+    }
     model.say("started");
     tty.wait_for("3 sessions");
     tty.enter("/kill 2");
     tty.wait_for("Stopped session 2");
     assert_eq!(world.states(), ["running", "killed", "running"]);
     tty.enter("/kill 2");
-    tty.wait_for(
-        "session 2 is not running"
-            .replace("session", "Session")
-            .as_str(),
-    );
+    tty.wait_for("Session 2 is not running");
     tty.enter("/clean");
     tty.wait_for("Stopped 2 sessions");
     tty.enter("next");
@@ -248,9 +254,9 @@ for _ in "abc":
     // The keeper is to find the three calls and the viewer's leaving all at once.
     let keepers = world.processes("perch-keeper");
     let signal_keepers = |signal| {
-        keepers
-            .iter()
-            .for_each(|pid| _ = kill_process(*pid, signal))
+        for pid in &keepers {
+            let _ = kill_process(*pid, signal);
+        }
     };
     let read = |pid: &Pid, file: &str| {
         std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default()
@@ -312,7 +318,8 @@ fn the_first_line_of_long_output_can_be_reached() {
 #[test]
 fn a_password_needs_the_person_and_reaches_nothing_else() {
     let world = world!();
-    let (tty, model) = (world.chat(), &world.model);
+    let tty = world.chat();
+    let model = &world.model;
     let asked = model.open_tty(
         "printf 'Secret: '; stty -echo; read word < /dev/tty; stty echo; echo; echo ${#word} letters",
     );
@@ -337,7 +344,8 @@ fn a_password_needs_the_person_and_reaches_nothing_else() {
 #[test]
 fn the_agents_input_waits_while_the_person_types() {
     let world = world!();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     model.open_tty("cat > lines");
     let person = world.terminal(&["attach", "1"]);
     person.wait_for("detaches");
@@ -389,7 +397,8 @@ fn a_pipe_session_can_not_reach_the_persons_terminal() {
 fn an_unseen_exit_reaches_the_model_exactly_once() {
     let world = world!();
     world.shell("mkfifo idle busy read");
-    let (tty, model) = (world.chat(), &world.model);
+    let tty = world.chat();
+    let model = &world.model;
     let start = |gate: &str| {
         session_id(&model.exec_with(
             &format!("echo up; read < {gate}; seq 9000; exit 7"),
@@ -397,7 +406,9 @@ fn an_unseen_exit_reaches_the_model_exactly_once() {
         ))
     };
     let exits = || model.peek(|request| request.text().matches("exited with code 7").count());
-    let (read, _, _) = (start("read"), start("busy"), start("idle"));
+    let read = start("read");
+    start("busy");
+    start("idle");
 
     world.shell("echo > read");
     has!(model.type_in(read, ""), "exited with code 7");
@@ -425,13 +436,12 @@ fn an_unseen_exit_reaches_the_model_exactly_once() {
 fn exits_wake_the_agent_at_most_three_times_between_messages() {
     let world = world!();
     world.shell("mkfifo 1 2 3 4");
-    let (tty, model) = (world.chat(), &world.model);
-    (1..=4).for_each(|gate| {
-        _ = model.exec_with(
-            &format!("echo up; read < {gate}"),
-            json!({"wait_for": "up"}),
-        )
-    });
+    let tty = world.chat();
+    let model = &world.model;
+    for gate in 1..=4 {
+        let command = format!("echo up; read < {gate}");
+        model.exec_with(&command, json!({"wait_for": "up"}));
+    }
     for gate in 1..=4 {
         model.say("waiting");
         until("the end of the turn", || {
@@ -448,10 +458,8 @@ fn exits_wake_the_agent_at_most_three_times_between_messages() {
 fn a_repl_keeps_its_variables_through_a_killed_client_and_host_and_a_replaced_binary() {
     needs!("python3");
     let world = world!();
-    let (install, model) = (
-        format!("cp {} ../new; mv ../new ../installed", binary().display()),
-        &world.model,
-    );
+    let model = &world.model;
+    let install = format!("cp {} ../new; mv ../new ../installed", binary().display());
     let installed = |arguments: &[&str]| {
         world.shell(&install);
         let mut command = world.command(world.path("../installed"));

@@ -32,16 +32,13 @@ fn read_items(api: Api, body: &Value) -> Result<(String, Vec<Item>), String> {
             .ok_or("arguments are not a JSON object")
     };
     let parsed = |arguments: &Value| serde_json::from_str(&text_of(arguments)).ok();
-    let (mut messages, mut items) = (
-        list(
-            &body[if api == Api::Responses {
-                "input"
-            } else {
-                "messages"
-            }],
-        ),
-        Vec::new(),
-    );
+    let field = if api == Api::Responses {
+        "input"
+    } else {
+        "messages"
+    };
+    let mut messages = list(&body[field]);
+    let mut items = Vec::new();
     let system = match api {
         Api::Chat if messages[0]["role"] != "system" => {
             return Err("the first message is not the system's".into());
@@ -120,7 +117,8 @@ fn read_items(api: Api, body: &Value) -> Result<(String, Vec<Item>), String> {
 }
 
 fn check_order(items: &[Item]) -> Result<(), String> {
-    let (mut open, mut used) = (BTreeSet::new(), BTreeSet::new());
+    let mut open = BTreeSet::new();
+    let mut used = BTreeSet::new();
     for item in items {
         let is_sound = match item {
             Item::Call(id) => !id.is_empty() && used.insert(id) && open.insert(id),

@@ -53,17 +53,23 @@ pub enum Item {
 
 impl Model {
     pub fn start() -> Self {
-        let (listener, (sender, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
+        let (sender, requests) = channel();
         let refusals = Arc::<Mutex<Vec<String>>>::default();
-        let (made, mut loaded) = (Arc::clone(&refusals), Vec::new());
+
+        let refused = Arc::clone(&refusals);
         std::thread::spawn(move || {
-            listener
-                .incoming()
-                .flatten()
-                .filter_map(|stream| receive(stream, &made, &mut loaded))
-                .try_for_each(|request| sender.send(request).ok())
+            let mut loaded = Vec::new();
+            for stream in listener.incoming().flatten() {
+                if let Some(request) = receive(stream, &refused, &mut loaded)
+                    && sender.send(request).is_err()
+                {
+                    return;
+                }
+            }
         });
+
         Self {
             port,
             requests,
@@ -80,13 +86,10 @@ impl Model {
 
     #[track_caller]
     pub fn request(&self) -> Request {
-        match self
-            .peeked
-            .take()
-            .map(Ok)
-            .ok_or(())
-            .or_else(|()| self.requests.recv_timeout(PATIENCE))
-        {
+        if let Some(request) = self.peeked.take() {
+            return request;
+        }
+        match self.requests.recv_timeout(PATIENCE) {
             Ok(Ok(request)) => request,
             Ok(Err(fault)) => panic!("a real server would reject this request: {fault}"),
             Err(_) => panic!("no request came; refused: {:?}", self.refusals()),
@@ -298,11 +301,10 @@ fn receive(
         .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body).ok()?;
-    let (arrived, bytes, body) = (
-        Instant::now(),
-        body.len(),
-        serde_json::from_slice::<Value>(&body).unwrap_or_default(),
-    );
+    let arrived = Instant::now();
+    let bytes = body.len();
+    let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+
     let path = head.split([' ', '?']).nth(1)?;
     let server = Server::at(path);
     let api = match path.rsplit('/').next()? {

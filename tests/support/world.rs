@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use super::{Model, Tty, eventually, until};
@@ -54,14 +54,12 @@ impl Confinement {
     }
 
     fn settings(self) -> String {
-        let (confinement, witness) = (
-            if self.has_namespaces() {
-                "namespaces"
-            } else {
-                "landlock"
-            },
-            if self.is_witnessed() { "auto" } else { "off" },
-        );
+        let confinement = if self.has_namespaces() {
+            "namespaces"
+        } else {
+            "landlock"
+        };
+        let witness = if self.is_witnessed() { "auto" } else { "off" };
         format!("[sandbox]\nconfinement = \"{confinement}\"\nwitness = \"{witness}\"")
     }
 
@@ -103,59 +101,49 @@ impl World {
             .prefix("pt")
             .tempdir_in("/var/tmp")
             .unwrap();
-        let (root, model) = (folder.path().canonicalize().unwrap(), Model::start());
-        ["home", "work", "outside", "perch"]
-            .iter()
-            .for_each(|name| fs::create_dir(root.join(name)).unwrap());
-        let path = format!(
-            "/usr/bin:/bin:{}",
-            std::env::var("PATH").unwrap_or_default()
-        );
-        let env = [
-            ("PATH", &*path),
-            ("SHELL", "/bin/bash"),
-            ("TERM", "xterm-256color"),
-            ("LANG", "C.UTF-8"),
-            ("MOCK_KEY", KEY),
-        ];
-        let mut env: Vec<(String, String)> = env
-            .map(|(name, value)| (name.to_owned(), value.to_owned()))
-            .into();
-        env.extend(
-            [
-                ("HOME", "home"),
-                ("PERCH_HOME", "perch"),
-                ("OUTSIDE", "outside"),
-            ]
-            .map(|(name, folder)| (name.to_owned(), root.join(folder).display().to_string())),
-        );
         let world = Self {
-            root,
-            model,
-            env: env.into(),
+            root: folder.path().canonicalize().unwrap(),
+            model: Model::start(),
+            env: RefCell::default(),
             settings: RefCell::default(),
             _folder: folder,
         };
+        for name in ["home", "work", "outside", "perch"] {
+            fs::create_dir(world.root.join(name)).unwrap();
+        }
+
+        let path = std::env::var("PATH").unwrap_or_default();
+        world.set_env("PATH", format!("/usr/bin:/bin:{path}"));
+        world.set_env("SHELL", "/bin/bash");
+        world.set_env("TERM", "xterm-256color");
+        world.set_env("LANG", "C.UTF-8");
+        world.set_env("MOCK_KEY", KEY);
+        world.set_env("HOME", world.name("../home"));
+        world.set_env("PERCH_HOME", world.name("../perch"));
+        world.set_env("OUTSIDE", world.name("../outside"));
+
         world.set(&format!(
-            "provider = \"mock\"\nmodel = \"mock-model\"\nsandbox_mode = \"danger-full-access\"\n[providers.mock]\nbase_url = \"http://127.0.0.1:{}/v1\"\nenv_key = \"MOCK_KEY\"",
+            r#"provider = "mock"
+            model = "mock-model"
+            sandbox_mode = "danger-full-access"
+            [providers.mock]
+            base_url = "http://127.0.0.1:{}/v1"
+            env_key = "MOCK_KEY""#,
             world.model.port
         ));
         world
     }
 
     pub fn confined(confinement: Confinement) -> Option<Self> {
-        super::can_run(
-            confinement.works_here(),
-            &format!("{confinement:?} does not work here; see `perch doctor`"),
-        )
-        .then(|| {
-            let world = Self::unconfined();
-            world.set(&format!(
-                "sandbox_mode = \"workspace-write\"\n{}",
-                confinement.settings()
-            ));
-            world
-        })
+        let lack = format!("{confinement:?} does not work here; see `perch doctor`");
+        if !super::can_run(confinement.works_here(), &lack) {
+            return None;
+        }
+
+        let world = Self::unconfined();
+        world.set("sandbox_mode = \"workspace-write\"");
+        world.set(&confinement.settings());
+        Some(world)
     }
 
     /// Merges these into the config file.
@@ -243,7 +231,10 @@ impl World {
     }
 
     pub fn make_repository(&self) {
-        self.write("../home/.gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n[maintenance]\nauto = false\n");
+        let config = "[user]\nname = Test\nemail = test@example.invalid\n\
+            [init]\ndefaultBranch = main\n\
+            [maintenance]\nauto = false\n";
+        self.write("../home/.gitconfig", config);
         self.shell("git init -q && echo one > tracked && git add . && git commit -qm first");
     }
 
@@ -301,10 +292,9 @@ impl World {
     }
 
     pub fn conversation(&self) -> String {
-        serde_json::from_str::<Value>(&self.run(&["conversations", "--json"]).stdout).unwrap()[0]["id"]
-            .as_str()
-            .unwrap()
-            .to_owned()
+        let listed = self.run(&["conversations", "--json"]).stdout;
+        let listed: Value = serde_json::from_str(&listed).unwrap();
+        listed[0]["id"].as_str().unwrap().to_owned()
     }
 
     /// The latest conversation's stored events of one type.
@@ -313,38 +303,55 @@ impl World {
             .events(kind)
     }
 
-    /// This world's processes with that name, or `*`: those whose arguments, environment or files name its folder.
+    /// This world's processes with that name, or with any for `*`.
     pub fn processes(&self, name: &str) -> Vec<Pid> {
+        let mut found = Vec::new();
+        for entry in fs::read_dir("/proc").unwrap().flatten() {
+            let Ok(number) = entry.file_name().to_string_lossy().parse() else {
+                continue;
+            };
+            let folder = entry.path();
+            let Ok(comm) = fs::read_to_string(folder.join("comm")) else {
+                continue;
+            };
+            if (name == "*" || comm.trim_end() == name) && self.owns(&folder) {
+                found.extend(Pid::from_raw(number));
+            }
+        }
+        found
+    }
+
+    /// Tells whether a process names this world's folder in its environment or its open files.
+    fn owns(&self, process: &Path) -> bool {
         let root = format!("{}/", self.root.display());
-        let is_ours = |folder: &Path| {
-            let names_root = |bytes: &[u8]| memchr::memmem::find(bytes, root.as_bytes()).is_some();
-            let mut files = folder
-                .join("fd")
-                .read_dir()
-                .into_iter()
-                .flatten()
-                .flatten()
-                .filter_map(|entry| entry.path().read_link().ok());
-            fs::read(folder.join("environ")).is_ok_and(|bytes| names_root(&bytes))
-                || files.any(|file| names_root(file.as_os_str().as_encoded_bytes()))
+        let names_root = |bytes: &[u8]| memchr::memmem::find(bytes, root.as_bytes()).is_some();
+        if fs::read(process.join("environ")).is_ok_and(|bytes| names_root(&bytes)) {
+            return true;
+        }
+
+        let Ok(files) = process.join("fd").read_dir() else {
+            return false;
         };
-        let all = Path::new("/proc")
-            .read_dir()
-            .unwrap()
+        files
             .flatten()
-            .filter_map(|entry| {
-                Some((
-                    Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?,
-                    entry.path(),
-                ))
-            });
-        all.filter(|(_, folder)| {
-            fs::read_to_string(folder.join("comm"))
-                .is_ok_and(|comm| comm.trim_end() == name || name == "*")
-                && is_ours(folder)
-        })
-        .map(|(pid, _)| pid)
-        .collect()
+            .filter_map(|entry| entry.path().read_link().ok())
+            .any(|file| names_root(file.as_os_str().as_encoded_bytes()))
+    }
+
+    /// Asks perch's processes to stop, and tells whether there were none.
+    fn stop_processes(&self) -> bool {
+        // A client that outlives its terminal for a moment, as under tmux, starts a new host when
+        // one goes. So each kind is looked for before those that it can start. "exe" is one that
+        // has not named itself yet.
+        let mut were_none = true;
+        for name in ["perch", "exe", "perch-host", "exe", "perch-keeper"] {
+            for pid in self.processes(name) {
+                let _ = kill_process(pid, Signal::TERM);
+                let _ = kill_process(pid, Signal::CONT);
+                were_none = false;
+            }
+        }
+        were_none && self.processes("perch-warden").is_empty()
     }
 
     #[track_caller]
@@ -352,8 +359,9 @@ impl World {
         let pids = eventually(name, || {
             Some(self.processes(name)).filter(|pids| !pids.is_empty())
         });
-        pids.iter()
-            .for_each(|pid| _ = rustix::process::kill_process(*pid, Signal::KILL));
+        for pid in &pids {
+            let _ = kill_process(*pid, Signal::KILL);
+        }
         until("its end", || {
             self.processes(name).iter().all(|pid| !pids.contains(pid))
         });
@@ -374,23 +382,8 @@ impl World {
 
 impl Drop for World {
     fn drop(&mut self) {
-        // A client that outlives its terminal for a moment, as under tmux, starts a new host when
-        // one goes. So each kind is looked for before those that it can start; "exe" is one unnamed yet.
-        let has_gone = || {
-            let stopped = ["perch", "exe", "perch-host", "exe", "perch-keeper"].map(|name| {
-                let pids = self.processes(name);
-                for (pid, signal) in pids
-                    .iter()
-                    .flat_map(|pid| [(pid, Signal::TERM), (pid, Signal::CONT)])
-                {
-                    let _ = rustix::process::kill_process(*pid, signal);
-                }
-                pids.len()
-            });
-            stopped == [0; 5] && self.processes("perch-warden").is_empty()
-        };
         let started = std::time::Instant::now();
-        while !has_gone() {
+        while !self.stop_processes() {
             if started.elapsed() > super::PATIENCE {
                 assert!(
                     std::thread::panicking(),
@@ -435,7 +428,7 @@ impl Running {
     }
 
     pub fn signal(&self, signal: Signal) {
-        rustix::process::kill_process(Pid::from_child(&self.child), signal).unwrap();
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
     #[track_caller]
