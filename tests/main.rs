@@ -21,6 +21,7 @@ mod network;
 mod pane;
 mod pictures;
 mod providers;
+mod released;
 mod remote;
 mod retries;
 mod sandbox;
