@@ -15,25 +15,28 @@ pub fn http_client(url: &url::Url) -> Result<Client, Failure> {
         reason = "it lacks only post-quantum key exchange; see Cargo.toml"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
+
     // A redirect could carry the key to another host.
     let mut builder = Client::builder()
         .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT);
-    if Destination::new(url.host_str().unwrap_or_default(), 0)
-        .is_some_and(|host| host.is_localhost())
-    {
-        builder = if url.scheme() == "http" {
-            builder.no_proxy().tls_certs_only([])
-        } else {
-            builder.no_proxy()
-        };
+        .connect_timeout(CONNECT_TIMEOUT)
+        .user_agent(concat!("perch/", env!("CARGO_PKG_VERSION")));
+    if is_loopback(url) {
+        builder = builder.no_proxy();
+        if url.scheme() == "http" {
+            // Reading the system's certificates takes a while.
+            builder = builder.tls_certs_only([]);
+        }
     }
-    let client = builder
-        .user_agent(concat!("perch/", env!("CARGO_PKG_VERSION")))
-        .build();
-    let client = client
-        .map_err(|error| Failure::Fatal(format!("can't set up HTTPS: {}", root_cause(&error))))?;
-    Ok(client)
+
+    builder
+        .build()
+        .map_err(|error| Failure::Fatal(format!("can't set up HTTPS: {}", root_cause(&error))))
+}
+
+pub(super) fn is_loopback(url: &url::Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    Destination::new(host, 0).is_some_and(|host| host.is_localhost())
 }
 
 /// The outer errors only repeat the URL, which may hold a secret.

@@ -22,10 +22,11 @@ const ECHO: &str = r#""(failed_generation|input|flagged_input)":\s*"(\\.|[^"\\])
 /// These come with the status of a rate limit, and waiting does not help. Servers speak of billing in both cases.
 const USED_UP: &str = r"insufficient_quota|credit_balance|spend_limit|usage_limit_exceeded|usage_not_included|quotaId\W+\w*PerDay|limit: 0\b";
 const POLICY: &str = r#""(code|type|error_type)":\s*"(\w+_policy(_violation)?|invalid_prompt|content_filter|refusal)"|requires moderation|guardrail"#;
+const BAD_KEY: &str = "api.key.(not valid|not found|invalid|expired)";
 /// llama.cpp and others answer 500 to what is wrong with the request itself.
-const OWN_FAULT: &str = "image input is not supported|roles must alternate|jinja exception|schema conversion failed|failed to (load|decode) image";
+const BAD_REQUEST: &str = "image input is not supported|roles must alternate|jinja exception|schema conversion failed|failed to (load|decode) image";
 /// The model wrote a call badly, and may not the next time.
-const BAD_LUCK: &str = "tool_use_failed";
+const MALFORMED_CALL: &str = "tool_use_failed";
 /// The status that goes with each kind of error, for one that comes inside a stream.
 const KINDS: [(u16, &str); 7] = [
     (429, "rate.limit|resource_exhausted|slow_down"),
@@ -42,8 +43,10 @@ const KINDS: [(u16, &str); 7] = [
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
+    /// The same request may work after a wait.
     #[error("{message}")]
-    Passing { message: String, wait: Wait },
+    Transient { message: String, wait: Wait },
+    /// The request does not fit the model's window.
     #[error("{0}")]
     Overflow(String),
     /// The server won't take this request, and may take it with a part left out.
@@ -83,8 +86,8 @@ impl Rejection {
 }
 
 impl Failure {
-    pub(super) fn passing(message: impl Into<String>) -> Self {
-        Self::Passing {
+    pub(super) fn transient(message: impl Into<String>) -> Self {
+        Self::Transient {
             message: message.into(),
             wait: Wait::Short,
         }
@@ -92,39 +95,19 @@ impl Failure {
 
     pub(super) fn answered(status: u16, headers: &HeaderMap, body: &str) -> Self {
         let message = format!("the server answered {status}: {}", detail(body));
+        let forbids_retry = headers
+            .get("x-should-retry")
+            .is_some_and(|should| should == "false");
         match Self::judge(Some(status), message, body, retry_after(headers)) {
-            Self::Passing { message, .. }
-                if headers
-                    .get("x-should-retry")
-                    .is_some_and(|should| should == "false") =>
-            {
-                Self::Fatal(message)
-            }
+            Self::Transient { message, .. } if forbids_retry => Self::Fatal(message),
             failure => failure,
         }
     }
 
     pub(super) fn in_stream(error: &Value) -> Self {
         let body = error.to_string();
-        let stated = captured(
-            r#""(?:code|status_code|status)":"?([45][0-9][0-9])\b"#,
-            &body,
-        );
-        let implied = || {
-            KINDS
-                .iter()
-                .find(|(_, kind)| captured(kind, &body).is_some())
-                .map(|(status, _)| *status)
-        };
-        let status = stated
-            .and_then(|found| found[1].parse().ok())
-            .or_else(implied);
-        Self::judge(
-            status,
-            format!("the server reported: {}", detail(&body)),
-            &body,
-            None,
-        )
+        let message = format!("the server reported: {}", detail(&body));
+        Self::judge(status_in(&body), message, &body, None)
     }
 
     fn judge(status: Option<u16>, message: String, body: &str, asked: Option<Duration>) -> Self {
@@ -132,43 +115,35 @@ impl Failure {
         let body = &*Regex::new(ECHO).map_or(body.into(), |echo| echo.replace_all(body, ""));
         let says = |pattern| captured(pattern, body).is_some();
         let asked = asked.or_else(|| wait_in_words(body)).map(Wait::AsAsked);
+
+        let transient = |message, usual| Self::Transient {
+            message,
+            wait: asked.unwrap_or(usual),
+        };
+        let rejected = |message| {
+            let body = body.to_owned();
+            Self::Rejected(Rejection { message, body })
+        };
         match status {
-            _ if says(BAD_LUCK) => Self::passing(message),
+            _ if says(MALFORMED_CALL) => Self::transient(message),
             _ if says(USED_UP) => Self::Fatal(message),
             _ if says(POLICY) => Self::Declined(message),
-            Some(429 | 529) => Self::Passing {
-                message,
-                wait: asked.unwrap_or(Wait::Long),
-            },
+            Some(429 | 529) => transient(message, Wait::Long),
             Some(413) => Self::Overflow(message),
             _ if says(OVERFLOW) && !says(ABOUT_SCHEMA) => Self::Overflow(message),
             Some(401 | 403) => Self::Unauthorized(message),
-            _ if says("api.key.(not valid|not found|invalid|expired)") => {
-                Self::Unauthorized(message)
-            }
-            Some(400 | 404 | 415 | 422) => Self::Rejected(Rejection {
-                message,
-                body: body.to_owned(),
-            }),
-            _ if says(OWN_FAULT) => Self::Rejected(Rejection {
-                message,
-                body: body.to_owned(),
-            }),
+            _ if says(BAD_KEY) => Self::Unauthorized(message),
+            Some(400 | 404 | 415 | 422) => rejected(message),
+            _ if says(BAD_REQUEST) => rejected(message),
             // OpenRouter's, while other requests hold the credit.
-            Some(402) if asked.is_some() => Self::Passing {
-                message,
-                wait: asked.unwrap_or(Wait::Long),
-            },
-            None | Some(408 | 409 | 500..) => Self::Passing {
-                message,
-                wait: asked.unwrap_or(Wait::Short),
-            },
+            Some(402) if asked.is_some() => transient(message, Wait::Long),
+            None | Some(408 | 409 | 500..) => transient(message, Wait::Short),
             _ => Self::Fatal(message),
         }
     }
 
     pub(super) fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
-        let (Self::Passing { message, .. }
+        let (Self::Transient { message, .. }
         | Self::Overflow(message)
         | Self::Rejected(Rejection { message, .. })
         | Self::Declined(message)
@@ -178,6 +153,17 @@ impl Failure {
         *message = reword(message);
         self
     }
+}
+
+/// The status that an error inside a stream states, or else the one that goes with its kind.
+fn status_in(body: &str) -> Option<u16> {
+    let stated = r#""(?:code|status_code|status)":"?([45][0-9][0-9])\b"#;
+    if let Some(found) = captured(stated, body) {
+        return found[1].parse().ok();
+    }
+    KINDS
+        .into_iter()
+        .find_map(|(status, kind)| captured(kind, body).map(|_| status))
 }
 
 fn detail(body: &str) -> String {
@@ -207,16 +193,15 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
     let number = |name: &str| text(name)?.parse::<f64>().ok();
     let date = |name: &str| httpdate::parse_http_date(text(name)?).ok();
-    match number("retry-after-ms")
-        .map(|ms| ms / 1000.0)
-        .or_else(|| number("retry-after"))
-    {
-        Some(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        // By the server's clock, which this machine's may differ from.
-        None => date("retry-after")?
-            .duration_since(date("date").unwrap_or_else(SystemTime::now))
-            .ok(),
+
+    let precise = number("retry-after-ms").map(|ms| ms / 1000.0);
+    if let Some(seconds) = precise.or_else(|| number("retry-after")) {
+        return Duration::try_from_secs_f64(seconds).ok();
     }
+
+    // By the server's clock, which this machine's may differ from.
+    let now = date("date").unwrap_or_else(SystemTime::now);
+    date("retry-after")?.duration_since(now).ok()
 }
 
 /// Gemini's `retryDelay`, or "try again in 1m2.5s".

@@ -36,30 +36,39 @@ const FIELDS: [(&str, &str); 14] = [
 
 /// One that is not `known` yet, and that could explain why `body` was refused.
 pub fn shown_by(rejection: &Rejection, body: &Value, known: &[Habit]) -> Option<Habit> {
-    let limit = captured(
-        r"max_tokens: \d+ > (\d+)|range of max_tokens is \[1, (\d+)",
-        &rejection.body,
-    )
-    .and_then(|found| found.get(1).or(found.get(2))?.as_str().parse().ok())
-    .filter(|limit| body["max_tokens"].as_u64() > Some(*limit));
-    let has_other_tools = body.get("input").is_some()
-        && list(&body["tools"])
-            .iter()
-            .any(|tool| tool["type"] != "function");
-    let forms = SIGNS.into_iter().filter(|(habit, sign)| {
-        (*habit != Habit::OnlyFunctions || has_other_tools) && rejection.says(sign)
-    });
-    let is_sent = |path: &str| {
-        body.pointer(&format!("/{}", path.replace('.', "/")))
-            .is_some()
-    };
-    let fields = FIELDS
-        .into_iter()
-        .filter(|(path, sign)| is_sent(path) && rejection.says(sign));
-    (limit.map(Habit::OutputLimit).into_iter())
-        .chain(forms.map(|(habit, _)| habit))
-        .chain(fields.map(|(path, _)| Habit::Without(path.to_owned())))
-        .find(|habit| !known.contains(habit))
+    let mut guesses = Vec::new();
+    if let Some(limit) = stated_output_limit(rejection)
+        && body["max_tokens"].as_u64() > Some(limit)
+    {
+        guesses.push(Habit::OutputLimit(limit));
+    }
+
+    for (habit, sign) in SIGNS {
+        let could_help = habit != Habit::OnlyFunctions || has_other_tools_than_functions(body);
+        if could_help && rejection.says(sign) {
+            guesses.push(habit);
+        }
+    }
+
+    for (path, sign) in FIELDS {
+        let pointer = format!("/{}", path.replace('.', "/"));
+        if body.pointer(&pointer).is_some() && rejection.says(sign) {
+            guesses.push(Habit::Without(path.to_owned()));
+        }
+    }
+    guesses.into_iter().find(|habit| !known.contains(habit))
+}
+
+fn stated_output_limit(rejection: &Rejection) -> Option<u64> {
+    let pattern = r"max_tokens: \d+ > (\d+)|range of max_tokens is \[1, (\d+)";
+    let found = captured(pattern, &rejection.body)?;
+    found.get(1).or(found.get(2))?.as_str().parse().ok()
+}
+
+fn has_other_tools_than_functions(body: &Value) -> bool {
+    let is_for_responses_api = body.get("input").is_some();
+    let tools = list(&body["tools"]);
+    is_for_responses_api && tools.iter().any(|tool| tool["type"] != "function")
 }
 
 /// Takes out of `body` the fields that the server has refused.
@@ -84,4 +93,42 @@ fn remove(value: &mut Value, path: &str) {
         }
     }
     fields.shift_remove(name);
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_guess_is_new_and_about_something_that_was_sent() {
+        let without = Habit::Without("stream_options".to_owned());
+        let body = json!({"stream_options": {}, "max_tokens": 9000});
+        let table = [
+            ("unknown stream_options", None, Some(without.clone())),
+            ("unknown stream_options", Some(without), None),
+            ("unknown prompt_cache_key", None, None),
+            ("max_tokens: 9000 > 80", None, Some(Habit::OutputLimit(80))),
+            ("max_tokens: 99999 > 9000", None, None),
+            ("roles must alternate", None, Some(Habit::StrictTurns)),
+            ("no custom tool is allowed", None, None),
+        ];
+        for (words, known, expected) in table {
+            let rejection = Rejection {
+                message: String::new(),
+                body: words.to_owned(),
+            };
+            let guess = shown_by(&rejection, &body, known.as_slice());
+            assert_eq!(guess, expected, "{words}");
+        }
+    }
+
+    #[test]
+    fn stripping_leaves_no_empty_table() {
+        let mut body = json!({"a": {"x": 1}, "b": {"x": 1, "y": 2}, "c": 3});
+        let habits = ["a.x", "b.x", "absent"].map(|path| Habit::Without(path.to_owned()));
+        strip(&mut body, &habits);
+        assert_eq!(body, json!({"b": {"y": 2}, "c": 3}));
+    }
 }

@@ -1,21 +1,25 @@
 //! A provider's key: given once, printed by a command, or a sign-in that is renewed.
 
+use std::io::{Read, Seek};
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::Mutex;
 
-use super::{Failure, chatgpt};
+use super::Failure;
+use super::chatgpt::{self, USAGE_PAGE};
 use crate::config::presets::{Endpoint, KeySource};
 use crate::os::process;
 use crate::protocol::text;
 
 /// Long enough to unlock a password manager.
-const COMMAND_PATIENCE: Duration = Duration::from_secs(120);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_PRINTED_BYTES: u64 = 64 << 10;
+/// A shorter one would be found in ordinary words.
+const MIN_HIDDEN_KEY_BYTES: usize = 4;
 /// How the token of a Claude subscription starts.
 const CLAUDE_SUBSCRIPTION: &str = "sk-ant-oat";
 
@@ -50,7 +54,8 @@ impl Keys {
             .as_ref()
             .is_some_and(|key| key.starts_with(CLAUDE_SUBSCRIPTION))
         {
-            let why = "that key is a Claude subscription's, whose terms forbid its use in other tools; use an API key";
+            let why = "that key is a Claude subscription's, \
+                whose terms forbid its use in other tools; use an API key";
             return Err(Failure::NotSent(why.to_owned()));
         }
         Ok(key)
@@ -82,36 +87,40 @@ impl Keys {
 
     /// Adds the next step, and takes out the key, which a server may quote as it refuses it.
     pub fn explain(&self, failure: Failure, key: Option<&str>) -> Failure {
-        let Endpoint {
-            name,
-            env_key,
-            key: source,
-            ..
-        } = &self.endpoint;
-        let variable = env_key
-            .clone()
-            .unwrap_or_else(|| format!("env_key in [providers.{name}]"));
-        let is_about_key = matches!(failure, Failure::Unauthorized(_));
-        let is_used_up = matches!(failure, Failure::Fatal(_));
-        failure.reworded(|message| {
-            let message = key
-                .filter(|key| key.len() >= 4)
-                .map_or(message.to_owned(), |key| message.replace(key, "[the key]"));
-            match source {
-                KeySource::ChatGpt(_) if is_used_up => {
-                    format!("{message} (manage usage at {})", chatgpt::USAGE_PAGE)
-                }
-                _ if !is_about_key => message,
-                KeySource::Missing => format!("{name} wants a key: set {variable} ({message})"),
-                KeySource::Given(_) => format!("{name} refused the key: check {variable} ({message})"),
-                KeySource::Command(..) => {
-                    format!("{name} refused the key: check key_command in [providers.{name}] ({message})")
-                }
-                KeySource::ChatGpt(_) => {
-                    format!("ChatGPT refused the sign-in: check your plan, or run `perch login` ({message})")
-                }
+        let failure = match key {
+            Some(key) if key.len() >= MIN_HIDDEN_KEY_BYTES => {
+                failure.reworded(|message| message.replace(key, "[the key]"))
             }
-        })
+            _ => failure,
+        };
+        match (&failure, &self.endpoint.key) {
+            (Failure::Unauthorized(_), _) => {
+                failure.reworded(|message| format!("{} ({message})", self.advice()))
+            }
+            (Failure::Fatal(_), KeySource::ChatGpt(_)) => {
+                failure.reworded(|message| format!("{message} (manage usage at {USAGE_PAGE})"))
+            }
+            _ => failure,
+        }
+    }
+
+    /// What to do about a key that was refused.
+    fn advice(&self) -> String {
+        let name = &self.endpoint.name;
+        let variable = match &self.endpoint.env_key {
+            Some(variable) => variable.clone(),
+            None => format!("env_key in [providers.{name}]"),
+        };
+        match self.endpoint.key {
+            KeySource::Missing => format!("{name} wants a key: set {variable}"),
+            KeySource::Given(_) => format!("{name} refused the key: check {variable}"),
+            KeySource::Command(..) => {
+                format!("{name} refused the key: check key_command in [providers.{name}]")
+            }
+            KeySource::ChatGpt(_) => {
+                "ChatGPT refused the sign-in: check your plan, or run `perch login`".to_owned()
+            }
+        }
     }
 }
 
@@ -126,43 +135,39 @@ impl Drop for Running {
 
 async fn run(line: &str, folder: &Path) -> Result<String> {
     let mut command = std::process::Command::new("/bin/sh");
-    command.args(["-c", line]).current_dir(if folder.is_dir() {
+    let folder = if folder.is_dir() {
         folder
     } else {
         Path::new("/")
-    });
+    };
+    command.args(["-c", line]).current_dir(folder);
+
     // Its errors go to a file, so that an agent that it leaves running holds nothing up.
     let mut errors = process::scratch_file()?;
     process::without_terminal(&mut command)
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(errors.try_clone()?);
-    let mut running = Running(
-        tokio::process::Command::from(command)
-            .spawn()
-            .context("it could not be started")?,
-    );
-    let finished = async {
-        anyhow::Ok((
-            read_some(running.0.stdout.take()).await?,
-            running.0.wait().await?,
-        ))
+    let child = tokio::process::Command::from(command).spawn();
+    let mut running = Running(child.context("it could not be started")?);
+
+    let finish = async {
+        let printed = read_some(running.0.stdout.take()).await?;
+        let status = running.0.wait().await?;
+        anyhow::Ok((printed, status))
     };
-    let Ok(finished) = tokio::time::timeout(COMMAND_PATIENCE, finished).await else {
-        bail!(
-            "it ran for more than {} seconds",
-            COMMAND_PATIENCE.as_secs()
-        )
+    let Ok(finished) = tokio::time::timeout(COMMAND_TIMEOUT, finish).await else {
+        bail!("it ran for more than {} seconds", COMMAND_TIMEOUT.as_secs())
     };
     let (printed, status) = finished?;
-    std::io::Seek::rewind(&mut errors)?;
-    let said =
-        std::io::read_to_string(std::io::Read::take(errors, MAX_PRINTED_BYTES)).unwrap_or_default();
-    ensure!(
-        status.success(),
-        "it ended with {status}: {}",
-        text::one_line(text::last_lines(&said, 3), 300)
-    );
+
+    if !status.success() {
+        errors.rewind()?;
+        let said = std::io::read_to_string(errors.take(MAX_PRINTED_BYTES)).unwrap_or_default();
+        let said = text::one_line(text::last_lines(&said, 3), 300);
+        bail!("it ended with {status}: {said}");
+    }
+
     // A password manager can print more about the entry after the secret.
     let key = printed
         .trim_start_matches('\u{feff}')

@@ -11,9 +11,9 @@ use crate::config::presets::Vendor;
 use crate::config::{Dollars, ModelFacts, Price, Reasoning, WireApi};
 
 /// A server that is slower than this to describe a model is taken to have said nothing.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// The first request would wait as long.
-const LOADING_PATIENCE: Duration = Duration::from_secs(300);
+const LOADING_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[rustfmt::skip]
 const WINDOW: [&str; 9] = [
@@ -50,70 +50,68 @@ pub struct Listed {
 
 /// The model in the settings, or else the first that can call tools; and the kind of server that it is on.
 pub async fn look_up(server: &Server) -> Result<(Listed, Vendor), Failure> {
-    let endpoint = &server.endpoint;
-    let (mut model, vendor) = match &endpoint.model {
-        Some(name) => {
-            let key = server.keys.get(None).await?;
-            let (listed, vendor) = match timeout(PATIENCE, all(server, key.as_deref())).await {
-                Ok(Ok(said)) => said,
-                Ok(Err(failure @ Failure::NotSent(_))) => return Err(failure),
-                _ => (Vec::new(), endpoint.vendor),
-            };
-            // llama.cpp serves its one model under any name.
-            let is_only = vendor == Vendor::LlamaCpp && listed.len() == 1;
-            let is_it = |model: &Listed| {
-                is_only || [name.clone(), format!("{name}:latest")].contains(&model.name)
-            };
-            let facts = listed
-                .into_iter()
-                .find(is_it)
-                .map(|model| model.facts)
-                .unwrap_or_default();
-            (
-                Listed {
-                    name: name.clone(),
-                    facts,
-                    calls_tools: true,
-                },
-                vendor,
-            )
-        }
-        None => {
-            let (listed, vendor) = server.with_key(async |key| all(server, key).await).await?;
-            let lack = if listed.is_empty() {
-                "no model"
-            } else {
-                "no model that can call tools"
-            };
-            let first = listed.into_iter().find(|model| model.calls_tools);
-            (
-                first.ok_or_else(|| {
-                    Failure::Fatal(format!(
-                        "the server lists {lack}; name one with -m or /model"
-                    ))
-                })?,
-                vendor,
-            )
-        }
+    let (mut model, vendor) = match &server.endpoint.model {
+        Some(name) => find_named(server, name).await?,
+        None => first_that_calls_tools(server).await?,
     };
+
+    // These servers load a model with a window that their list does not show.
     let key = server.keys.get(None).await?;
+    let key = key.as_deref();
     match vendor {
-        Vendor::Ollama => {
-            model.facts.context_window = ollama_window(server, &model, key.as_deref()).await
-        }
-        Vendor::LlamaCpp => {
-            let properties = ask(server, "../props", None, key.as_deref()).await;
-            let window = count(&properties, &["/default_generation_settings/n_ctx"]);
-            let facts = ModelFacts {
-                context_window: window,
-                vision: properties["modalities"]["vision"].as_bool(),
-                ..model.facts
-            };
-            model.facts = facts.or(model.facts);
-        }
+        Vendor::Ollama => model.facts.context_window = ollama_window(server, &model, key).await,
+        Vendor::LlamaCpp => model.facts = llama_cpp_facts(server, key).await.or(model.facts),
         _ => {}
     }
     Ok((model, vendor))
+}
+
+/// A server that does not list it may still serve it, so then nothing is known of it.
+async fn find_named(server: &Server, name: &str) -> Result<(Listed, Vendor), Failure> {
+    let key = server.keys.get(None).await?;
+    let (listed, vendor) = match timeout(TIMEOUT, all(server, key.as_deref())).await {
+        Ok(Ok(said)) => said,
+        Ok(Err(failure @ Failure::NotSent(_))) => return Err(failure),
+        _ => (Vec::new(), server.endpoint.vendor),
+    };
+
+    // llama.cpp serves its one model under any name.
+    let is_only = vendor == Vendor::LlamaCpp && listed.len() == 1;
+    let tagged = format!("{name}:latest");
+    let found = listed
+        .into_iter()
+        .find(|model| is_only || model.name == name || model.name == tagged);
+
+    let model = Listed {
+        name: name.to_owned(),
+        facts: found.map(|model| model.facts).unwrap_or_default(),
+        calls_tools: true,
+    };
+    Ok((model, vendor))
+}
+
+async fn first_that_calls_tools(server: &Server) -> Result<(Listed, Vendor), Failure> {
+    let (listed, vendor) = server.with_key(async |key| all(server, key).await).await?;
+    let lack = if listed.is_empty() {
+        "no model"
+    } else {
+        "no model that can call tools"
+    };
+    match listed.into_iter().find(|model| model.calls_tools) {
+        Some(model) => Ok((model, vendor)),
+        None => Err(Failure::Fatal(format!(
+            "the server lists {lack}; name one with -m or /model"
+        ))),
+    }
+}
+
+async fn llama_cpp_facts(server: &Server, key: Option<&str>) -> ModelFacts {
+    let properties = ask(server, "../props", None, key).await;
+    ModelFacts {
+        context_window: count(&properties, &["/default_generation_settings/n_ctx"]),
+        vision: properties["modalities"]["vision"].as_bool(),
+        ..ModelFacts::default()
+    }
 }
 
 pub async fn all(server: &Server, key: Option<&str>) -> Result<(Vec<Listed>, Vendor), Failure> {
@@ -123,12 +121,14 @@ pub async fn all(server: &Server, key: Option<&str>) -> Result<(Vec<Listed>, Ven
         "models"
     };
     let answer = server.ask(path, None, key).await?;
+
     let vendor = match (server.endpoint.vendor, text(&answer["data"][0]["owned_by"])) {
         (Vendor::Other, "library") => Vendor::Ollama,
         (Vendor::Other, "llamacpp") => Vendor::LlamaCpp,
         (Vendor::Other, "organization_owner") => Vendor::LmStudio,
         (vendor, _) => vendor,
     };
+
     let mut listed = entries(&answer).iter().filter_map(read).collect::<Vec<_>>();
     match vendor {
         Vendor::LmStudio => listed = lm_studio(server, key).await.unwrap_or(listed),
@@ -144,7 +144,7 @@ pub async fn all(server: &Server, key: Option<&str>) -> Result<(Vec<Listed>, Ven
 
 /// Null if the server has no answer.
 async fn ask(server: &Server, path: &str, body: Option<Value>, key: Option<&str>) -> Value {
-    timeout(PATIENCE, server.ask(path, body, key))
+    timeout(TIMEOUT, server.ask(path, body, key))
         .await
         .ok()
         .and_then(Result::ok)
@@ -170,7 +170,7 @@ fn flag(entry: &Value, places: &[&str]) -> Option<bool> {
 }
 
 /// `None` where there is no such list.
-fn names(words: &Value, word: &str) -> Option<bool> {
+fn includes(words: &Value, word: &str) -> Option<bool> {
     Some(words.as_array()?.iter().any(|listed| listed == word))
 }
 
@@ -179,45 +179,54 @@ fn read(entry: &Value) -> Option<Listed> {
         .iter()
         .find_map(|field| entry[field].as_str())?
         .trim_start_matches("models/");
-    let thinking = &entry["capabilities"]["thinking"];
-    let reasoning = match (
-        thinking["supported"].as_bool(),
-        thinking["types"]["adaptive"]["supported"].as_bool(),
-    ) {
-        (_, Some(true)) => Some(Reasoning::Effort),
-        (Some(true), Some(false)) => Some(Reasoning::Budget),
-        (Some(false), _) => Some(Reasoning::None),
-        _ => names(&entry["supported_parameters"], "reasoning").map(reasons),
-    };
+    if name.is_empty() {
+        return None;
+    }
+
     let sees = || {
         MODALITIES
             .iter()
-            .find_map(|place| names(entry.pointer(place)?, "image"))
+            .find_map(|place| includes(entry.pointer(place)?, "image"))
     };
     let facts = ModelFacts {
         context_window: count(entry, &WINDOW),
         max_output_tokens: count(entry, &OUTPUT_LIMIT),
         vision: flag(entry, &VISION).or_else(sees),
-        reasoning,
+        reasoning: reasoning(entry),
         patch: None,
         price: price(&entry["pricing"]),
     };
-    let is_for_chat = !name.to_lowercase().contains("embed")
-        && !text(&entry["type"]).starts_with("embedding")
-        && entry["visibility"]
-            .as_str()
-            .is_none_or(|visibility| visibility == "list");
-    let calls_tools = is_for_chat
-        && flag(entry, &TOOLS).or(names(&entry["supported_parameters"], "tools")) != Some(false);
-    (!name.is_empty()).then(|| Listed {
+    Some(Listed {
         name: name.to_owned(),
         facts,
-        calls_tools,
+        calls_tools: may_call_tools(name, entry),
     })
 }
 
-fn reasons(does: bool) -> Reasoning {
-    if does {
+fn reasoning(entry: &Value) -> Option<Reasoning> {
+    let thinking = &entry["capabilities"]["thinking"];
+    let thinks = thinking["supported"].as_bool();
+    let is_adaptive = thinking["types"]["adaptive"]["supported"].as_bool();
+    match (thinks, is_adaptive) {
+        (_, Some(true)) => Some(Reasoning::Effort),
+        (Some(true), Some(false)) => Some(Reasoning::Budget),
+        (Some(false), _) => Some(Reasoning::None),
+        _ => includes(&entry["supported_parameters"], "reasoning").map(effort_or_none),
+    }
+}
+
+fn may_call_tools(name: &str, entry: &Value) -> bool {
+    let is_for_embeddings =
+        name.to_lowercase().contains("embed") || text(&entry["type"]).starts_with("embedding");
+    let is_hidden = entry["visibility"]
+        .as_str()
+        .is_some_and(|visibility| visibility != "list");
+    let stated = flag(entry, &TOOLS).or(includes(&entry["supported_parameters"], "tools"));
+    !is_for_embeddings && !is_hidden && stated != Some(false)
+}
+
+fn effort_or_none(thinks: bool) -> Reasoning {
+    if thinks {
         Reasoning::Effort
     } else {
         Reasoning::None
@@ -255,17 +264,14 @@ async fn lm_studio(server: &Server, key: Option<&str>) -> Option<Vec<Listed>> {
 }
 
 async fn describe_by_ollama(server: &Server, model: &mut Listed, key: Option<&str>) {
-    let shown = ask(
-        server,
-        "../api/show",
-        Some(json!({"model": model.name})),
-        key,
-    )
-    .await;
-    let can = |word| names(&shown["capabilities"], word);
+    let question = json!({"model": model.name});
+    let shown = ask(server, "../api/show", Some(question), key).await;
+
+    let can = |word| includes(&shown["capabilities"], word);
     model.calls_tools = can("tools").unwrap_or(model.calls_tools);
     model.facts.vision = can("vision");
-    model.facts.reasoning = can("thinking").map(reasons);
+    model.facts.reasoning = can("thinking").map(effort_or_none);
+
     let architecture = text(&shown["model_info"]["general.architecture"]);
     let trained = shown["model_info"][format!("{architecture}.context_length")].as_u64();
     let set = captured(r"num_ctx\s+([0-9]+)", text(&shown["parameters"]))
@@ -277,23 +283,24 @@ async fn describe_by_ollama(server: &Server, model: &mut Listed, key: Option<&st
 
 /// Ollama chooses a window as it loads a model, and cuts a longer prompt without a word.
 async fn ollama_window(server: &Server, model: &Listed, key: Option<&str>) -> Option<u64> {
-    let running = async || {
-        let loaded = ask(server, "../api/ps", None, key).await;
-        let is_it = |entry: &&Value| {
-            text(&entry["name"]).trim_end_matches(":latest")
-                == model.name.trim_end_matches(":latest")
-        };
-        count(entries(&loaded).iter().find(is_it)?, &["/context_length"])
-    };
     if let Some(window) = model.facts.context_window {
         return Some(window);
-    } else if let Some(window) = running().await {
+    }
+    if let Some(window) = loaded_window(server, &model.name, key).await {
         return Some(window);
     }
-    let _ = timeout(
-        LOADING_PATIENCE,
-        server.ask("../api/generate", Some(json!({"model": model.name})), key),
-    )
-    .await;
-    running().await
+
+    // A request with no prompt only loads the model.
+    let load = server.ask("../api/generate", Some(json!({"model": model.name})), key);
+    let _ = timeout(LOADING_TIMEOUT, load).await;
+    loaded_window(server, &model.name, key).await
+}
+
+async fn loaded_window(server: &Server, name: &str, key: Option<&str>) -> Option<u64> {
+    let loaded = ask(server, "../api/ps", None, key).await;
+    let name = name.trim_end_matches(":latest");
+    let entry = entries(&loaded)
+        .iter()
+        .find(|entry| text(&entry["name"]).trim_end_matches(":latest") == name)?;
+    count(entry, &["/context_length"])
 }

@@ -35,7 +35,10 @@ use server::Server;
 /// One model on one server.
 pub struct Provider {
     server: Server,
-    model: OnceCell<Model>,
+    /// The model as the server describes it.
+    learned_model: OnceCell<Model>,
+    /// Until then, as the settings and perch's table do. `None` inside if they name no model.
+    presumed_model: std::cell::OnceCell<Option<Model>>,
     /// What the server's refusals have shown that it wants.
     habits: RefCell<Vec<Habit>>,
 }
@@ -49,7 +52,8 @@ impl Provider {
         };
         Self {
             server: Server::new(endpoint, api),
-            model: OnceCell::new(),
+            learned_model: OnceCell::new(),
+            presumed_model: std::cell::OnceCell::new(),
             habits: RefCell::default(),
         }
     }
@@ -236,9 +240,12 @@ pub fn fuzz(bytes: &[u8]) {
         &messages::Messages,
     ] {
         let mut assembler = api.assembler(&[]);
-        all.iter()
-            .filter_map(|data| serde_json::from_str(data).ok())
-            .for_each(|event| _ = assembler.take(&event, &mut |_| {}));
+        for data in &all {
+            if let Ok(event) = serde_json::from_str(data) {
+                let _ = assembler.take(&event, &mut |_| {});
+            }
+        }
+
         let (Completion { reply, .. }, data) = assembler.finish();
         let prompt = Prompt {
             items: &[Item::Assistant(reply)],

@@ -1,9 +1,10 @@
 //! Which model a provider's requests are for, and all that is known of it.
 
-use super::{Failure, Provider, listing};
+use super::client::is_loopback;
+use super::listing::{self, Listed};
+use super::{Failure, Provider};
 use crate::config::presets::{Endpoint, Vendor};
 use crate::config::{ModelFacts, Price, spelling};
-use crate::policy::hosts::Destination;
 use crate::protocol::model::Usage;
 
 #[derive(Clone, Default)]
@@ -20,8 +21,8 @@ pub struct Model {
 }
 
 impl Model {
-    /// The settings go before what the server `told`, and that before perch's table.
-    fn new(endpoint: &Endpoint, name: String, told: ModelFacts, vendor: Vendor) -> Self {
+    /// The settings go before what the server `reported`, and that before perch's table.
+    fn new(endpoint: &Endpoint, name: String, reported: ModelFacts, vendor: Vendor) -> Self {
         let set = endpoint.models.get(&name).copied().unwrap_or_default();
         // A plan, or the person's own machine, charges nothing for a token.
         let is_free = matches!(
@@ -38,7 +39,8 @@ impl Model {
             // Nothing says that a plan has the API's whole window.
             built_in.context_window = None;
         }
-        let facts = set.or(general).or(told).or(built_in);
+
+        let facts = set.or(general).or(reported).or(built_in);
         Self {
             origin: format!("{}/{}/{name}", endpoint.name, spelling(endpoint.wire_api)),
             vendor,
@@ -54,63 +56,57 @@ impl Model {
 
 impl Provider {
     /// As far as it is known without asking the server.
-    pub fn model(&self) -> Option<Model> {
+    pub fn known_model(&self) -> Option<&Model> {
+        if let Some(model) = self.learned_model.get() {
+            return Some(model);
+        }
+
         let endpoint = self.endpoint();
-        let presumed = || {
-            Some(Model::new(
-                endpoint,
-                endpoint.model.clone()?,
-                ModelFacts::default(),
-                endpoint.vendor,
-            ))
+        let presume = || {
+            let name = endpoint.model.clone()?;
+            let reported = ModelFacts::default();
+            Some(Model::new(endpoint, name, reported, endpoint.vendor))
         };
-        self.model.get().cloned().or_else(presumed)
+        self.presumed_model.get_or_init(presume).as_ref()
+    }
+
+    // SWEEP: use known_model instead
+    pub fn model(&self) -> Option<Model> {
+        self.known_model().cloned()
     }
 
     pub fn has_learned_model(&self) -> bool {
-        self.model.initialized()
+        self.learned_model.initialized()
     }
 
     /// Asks the server, the first time.
     pub async fn learn_model(&self) -> Result<&Model, Failure> {
         let learn = async || {
-            let (listed, vendor) = listing::look_up(&self.server).await?;
-            Ok(Model::new(
-                self.endpoint(),
-                listed.name,
-                listed.facts,
-                vendor,
-            ))
+            let (Listed { name, facts, .. }, vendor) = listing::look_up(&self.server).await?;
+            Ok(Model::new(self.endpoint(), name, facts, vendor))
         };
-        self.model.get_or_try_init(learn).await
+        self.learned_model.get_or_try_init(learn).await
     }
 
     /// Less those that are known to be of no use to an agent.
     pub async fn list_models(&self) -> Result<Vec<String>, Failure> {
-        let (listed, _) = self
-            .server
-            .with_key(async |key| listing::all(&self.server, key).await)
-            .await?;
-        Ok(listed
-            .into_iter()
-            .filter(|model| model.calls_tools)
-            .map(|model| model.name)
-            .collect())
+        let list = async |key: Option<&str>| listing::all(&self.server, key).await;
+        let (listed, _) = self.server.with_key(list).await?;
+        let useful = listed.into_iter().filter(|model| model.calls_tools);
+        Ok(useful.map(|model| model.name).collect())
     }
 
     pub fn is_on_this_machine(&self) -> bool {
-        let host = self.endpoint().base_url.host_str().unwrap_or_default();
-        Destination::new(host, 0).is_some_and(|host| host.is_localhost())
+        is_loopback(&self.endpoint().base_url)
     }
 
     /// A price that the person set goes before the server's own figure.
     pub(super) fn cost(&self, model: &Model, usage: &Usage) -> Option<f64> {
-        let set = self
-            .endpoint()
-            .models
-            .get(&model.name)
-            .and_then(|set| set.price);
-        let by = |price: Price| price.of(usage);
-        set.map(by).or(usage.cost_usd).or(model.facts.price.map(by))
+        let set = self.endpoint().models.get(&model.name);
+        if let Some(price) = set.and_then(|set| set.price) {
+            return Some(price.of(usage));
+        }
+        let by_list_price = model.facts.price.map(|price| price.of(usage));
+        usage.cost_usd.or(by_list_price)
     }
 }

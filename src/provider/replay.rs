@@ -21,25 +21,34 @@ const MAX_NAME_BYTES: usize = 64;
 pub fn replays<'a>(prompt: &Prompt<'a>, origin: &str) -> (Vec<Option<&'a Value>>, u64) {
     let mut digest = DefaultHasher::new();
     (prompt.system, prompt.tools).hash(&mut digest);
+
+    // Only what the model is sent goes into the digest, and not what clients show beside it.
     let mut replays = Vec::new();
     for item in prompt.items {
         let mut sent = None;
         match item {
             Item::User(message) => message.hash(&mut digest),
-            Item::Result(result) => result.hash(&mut digest),
+            Item::Result(result) => {
+                (&result.call_id, &result.text, result.failed, &result.image).hash(&mut digest);
+            }
             Item::Assistant(reply) => {
-                let own = reply
-                    .replay
-                    .as_ref()
-                    .filter(|replay| replay.origin == origin);
-                sent = own
-                    .filter(|replay| replay.prefix.is_none_or(|prefix| prefix == digest.finish()));
-                (&reply.text, &reply.calls, sent.is_some()).hash(&mut digest);
+                sent = valid_replay(reply, origin, digest.finish());
+                (&reply.text, reply.calls.len()).hash(&mut digest);
+                for call in &reply.calls {
+                    (&call.id, &call.name, &call.arguments).hash(&mut digest);
+                }
+                sent.is_some().hash(&mut digest);
             }
         }
-        replays.push(sent.map(|replay| &replay.data));
+        replays.push(sent);
     }
     (replays, digest.finish())
+}
+
+fn valid_replay<'a>(reply: &'a Reply, origin: &str, prefix: u64) -> Option<&'a Value> {
+    let replay = reply.replay.as_ref()?;
+    let is_valid = replay.origin == origin && replay.prefix.is_none_or(|bound| bound == prefix);
+    is_valid.then_some(&replay.data)
 }
 
 /// Whether this reasoning is Claude's, which a router shows only in its format.
@@ -80,14 +89,14 @@ fn is_plain(c: char) -> bool {
 
 impl ToolCall {
     /// Servers reject a history that holds arguments which are not a JSON object.
-    pub(super) fn sound_arguments(&self) -> &str {
+    pub(super) fn valid_arguments(&self) -> &str {
         let is_object = serde_json::from_str::<&serde_json::value::RawValue>(&self.arguments)
             .is_ok_and(|json| json.get().starts_with('{'));
         if is_object { &self.arguments } else { "{}" }
     }
 
     /// And one that holds a name which no tool could have, as a model sometimes makes up.
-    pub(super) fn sound_name(&self) -> Cow<'_, str> {
+    pub(super) fn valid_name(&self) -> Cow<'_, str> {
         match text::head(&self.name, MAX_NAME_BYTES) {
             "" => "unnamed".into(),
             name if name.chars().all(is_plain) => name.into(),
@@ -99,13 +108,12 @@ impl ToolCall {
 /// Some servers send no id, or the same one every time.
 pub fn make_ids_unique(reply: &mut Reply, earlier: &[Item]) {
     let mut used: HashSet<CallId> = HashSet::from([CallId(String::new())]);
-    used.extend(earlier.iter().filter_map(|item| {
+    for item in earlier {
         if let Item::Result(result) = item {
-            Some(result.call_id.clone())
-        } else {
-            None
+            used.insert(result.call_id.clone());
         }
-    }));
+    }
+
     for call in &mut reply.calls {
         if !used.insert(call.id.clone()) {
             call.id = CallId(format!("call_{}", os::random_hex(8)));

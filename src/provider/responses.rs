@@ -12,7 +12,7 @@ use super::{
 use crate::config::presets::Vendor;
 use crate::config::{PatchForm, Reasoning};
 use crate::protocol::CallId;
-use crate::protocol::model::{Image, Reply, ToolCall, Usage};
+use crate::protocol::model::{Image, Reply, ToolCall, ToolResult, Usage};
 
 /// A ChatGPT plan takes tools only inside one.
 const NAMESPACE: &str = "perch";
@@ -27,7 +27,13 @@ impl Api for Responses {
     }
 
     fn body(&self, prompt: &Prompt, target: &Target) -> Value {
-        let mut body = json!({"model": target.model.name, "stream": true, "store": false, "prompt_cache_key": prompt.cache_key});
+        let mut body = json!({
+            "model": target.model.name,
+            "stream": true,
+            "store": false,
+            "prompt_cache_key": prompt.cache_key,
+        });
+
         let reasoning = target.model.facts.reasoning;
         if reasoning != Some(Reasoning::None) {
             body["include"] = json!(["reasoning.encrypted_content"]);
@@ -38,9 +44,9 @@ impl Api for Responses {
         if target.effort.is_some() || reasoning == Some(Reasoning::Effort) {
             body["reasoning"]["summary"] = "auto".into();
         }
-        if let Some(limit) = target
-            .output_limit
-            .filter(|_| target.vendor != Vendor::ChatGpt)
+
+        if let Some(limit) = target.output_limit
+            && target.vendor != Vendor::ChatGpt
         {
             body["max_output_tokens"] = limit.into();
         }
@@ -48,12 +54,19 @@ impl Api for Responses {
             body["text"]["format"] =
                 json!({"type": "json_schema", "name": "answer", "schema": schema, "strict": false});
         }
+
         let tools: Vec<Value> = prompt.tools.iter().map(|spec| tool(spec, target)).collect();
         if !tools.is_empty() && target.vendor == Vendor::ChatGpt {
-            body["tools"] = json!([{"type": "namespace", "name": NAMESPACE, "description": "Your tools.", "tools": tools}]);
+            body["tools"] = json!([{
+                "type": "namespace",
+                "name": NAMESPACE,
+                "description": "Your tools.",
+                "tools": tools,
+            }]);
         } else if !tools.is_empty() {
             body["tools"] = tools.into();
         }
+
         body["instructions"] = prompt.system.into();
         body["input"] = input(prompt, target).into();
         body
@@ -77,53 +90,65 @@ fn freeform<'a>(spec: &'a ToolSpec, target: &Target) -> Option<&'a Freeform> {
 
 fn tool(spec: &ToolSpec, target: &Target) -> Value {
     match freeform(spec, target) {
-        Some(Freeform {
-            description,
-            grammar,
-            ..
-        }) => {
-            let format = json!({"type": "grammar", "syntax": "lark", "definition": grammar});
-            json!({"type": "custom", "name": spec.name, "description": description, "format": format})
-        }
-        // Strict schemas would make every optional parameter required.
-        None => {
-            json!({"type": "function", "name": spec.name, "description": spec.description, "parameters": spec.parameters, "strict": false})
-        }
+        Some(freeform) => json!({
+            "type": "custom",
+            "name": spec.name,
+            "description": freeform.description,
+            "format": {"type": "grammar", "syntax": "lark", "definition": freeform.grammar},
+        }),
+        None => json!({
+            "type": "function",
+            "name": spec.name,
+            "description": spec.description,
+            "parameters": spec.parameters,
+            // Strict schemas would make every optional parameter required.
+            "strict": false,
+        }),
     }
 }
 
 fn input(prompt: &Prompt, target: &Target) -> Vec<Value> {
-    let (mut input, mut freeform_calls) = (Vec::new(), HashSet::new());
+    let mut input = Vec::new();
+    let mut freeform_calls = HashSet::new();
     for (item, replay) in prompt.items.iter().zip(&target.replays) {
         match item {
             Item::User(message) => {
-                input.push(json!({"type": "message", "role": "user", "content": content(&message.text, &message.images)}))
+                let content = content(&message.text, &message.images);
+                input.push(json!({"type": "message", "role": "user", "content": content}));
             }
             Item::Assistant(reply) => {
-                let mut items = replay.map_or_else(|| rebuilt(reply, prompt, target), |items| list(items).to_vec());
-                for (item, call) in items.iter_mut().filter(|item| is_call(item)).zip(&reply.calls) {
+                let mut items = match replay {
+                    Some(items) => list(items).to_vec(),
+                    None => rebuilt(reply, prompt, target),
+                };
+                let call_items = items.iter_mut().filter(|item| is_call(item));
+                for (item, call) in call_items.zip(&reply.calls) {
                     item["call_id"] = IdRule::Plain.apply(&call.id).into();
-                    item["name"] = call.sound_name().into();
+                    item["name"] = call.valid_name().into();
                     if item["type"] == FREEFORM_CALL {
                         freeform_calls.insert(&call.id);
                     } else {
-                        item["arguments"] = call.sound_arguments().into();
+                        item["arguments"] = call.valid_arguments().into();
                     }
                 }
                 input.append(&mut items);
             }
-            Item::Result(result) => {
-                let kind = if freeform_calls.contains(&result.call_id) { FREEFORM_CALL } else { FUNCTION_CALL };
-                let output = match result.image {
-                    Some(_) => content(&result.text, result.image.as_slice()),
-                    None => result.text.as_str().into(),
-                };
-                let id = IdRule::Plain.apply(&result.call_id);
-                input.push(json!({"type": format!("{kind}_output"), "call_id": id, "output": output}));
+            Item::Result(result) if freeform_calls.contains(&result.call_id) => {
+                input.push(output(result, FREEFORM_CALL));
             }
+            Item::Result(result) => input.push(output(result, FUNCTION_CALL)),
         }
     }
     input
+}
+
+fn output(result: &ToolResult, call_kind: &str) -> Value {
+    let output = match result.image {
+        Some(_) => content(&result.text, result.image.as_slice()),
+        None => result.text.as_str().into(),
+    };
+    let id = IdRule::Plain.apply(&result.call_id);
+    json!({"type": format!("{call_kind}_output"), "call_id": id, "output": output})
 }
 
 fn is_call(item: &Value) -> bool {
@@ -131,41 +156,39 @@ fn is_call(item: &Value) -> bool {
 }
 
 fn content(text: &str, images: &[Image]) -> Value {
-    let images = images.iter().map(
-        |image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}),
-    );
-    std::iter::once(json!({"type": "input_text", "text": text}))
-        .chain(images)
-        .collect()
+    let mut parts = vec![json!({"type": "input_text", "text": text})];
+    for image in images {
+        parts.push(json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}));
+    }
+    parts.into()
 }
 
 /// A reply whose own items can't go back. A message in parts would need the id that this server gave it.
 fn rebuilt(reply: &Reply, prompt: &Prompt, target: &Target) -> Vec<Value> {
-    let written_freely = |call: &ToolCall| {
-        let spec = prompt.tools.iter().find(|spec| spec.name == call.name)?;
-        let parameter = freeform(spec, target)?.parameter;
-        Some(
-            serde_json::from_str::<Value>(&call.arguments).ok()?[parameter]
-                .as_str()?
-                .to_owned(),
-        )
-    };
-    let call = |call: &ToolCall| {
-        let mut item = match written_freely(call) {
+    let mut items = Vec::new();
+    if !reply.text.trim().is_empty() {
+        items.push(json!({"type": "message", "role": "assistant", "content": reply.text}));
+    }
+
+    for call in &reply.calls {
+        let mut item = match freeform_input(call, prompt, target) {
             Some(input) => json!({"type": FREEFORM_CALL, "input": input}),
             None => json!({"type": FUNCTION_CALL}),
         };
         if target.vendor == Vendor::ChatGpt {
             item["namespace"] = NAMESPACE.into();
         }
-        item
-    };
-    let message = json!({"type": "message", "role": "assistant", "content": reply.text});
-    (!reply.text.trim().is_empty())
-        .then_some(message)
-        .into_iter()
-        .chain(reply.calls.iter().map(call))
-        .collect()
+        items.push(item);
+    }
+    items
+}
+
+/// The call's one argument, if this model writes it as plain text.
+fn freeform_input(call: &ToolCall, prompt: &Prompt, target: &Target) -> Option<String> {
+    let spec = prompt.tools.iter().find(|spec| spec.name == call.name)?;
+    let parameter = freeform(spec, target)?.parameter;
+    let arguments: Value = serde_json::from_str(&call.arguments).ok()?;
+    arguments[parameter].as_str().map(String::from)
 }
 
 #[derive(Default)]
@@ -179,7 +202,8 @@ struct Stream {
 
 impl Assembler for Stream {
     fn take(&mut self, event: &Value, progress: &mut dyn FnMut(Progress)) -> Result<(), Failure> {
-        let (reply, delta) = (&mut self.completion.reply, text(&event["delta"]));
+        let reply = &mut self.completion.reply;
+        let delta = text(&event["delta"]);
         match text(&event["type"]) {
             kind @ ("response.output_text.delta" | "response.refusal.delta") => {
                 reply.text += delta;
@@ -216,28 +240,24 @@ impl Assembler for Stream {
     }
 
     fn finish(mut self: Box<Self>) -> (Completion, Option<Value>) {
-        self.completion.reply.calls = self
-            .items
-            .iter()
-            .filter(|item| is_call(item))
-            .map(|item| self.call(item))
-            .collect();
+        let call_items = self.items.iter().filter(|item| is_call(item));
+        self.completion.reply.calls = call_items.map(|item| self.call(item)).collect();
         if self.completion.reply.text.is_empty() {
             self.completion.reply.text = self
                 .message_parts()
                 .flat_map(|part| [text(&part["text"]), text(&part["refusal"])])
                 .collect();
         }
+
         // Reasoning is refused without the item that it led to.
-        while self
-            .items
-            .pop_if(|item| item["type"] == "reasoning")
-            .is_some()
-        {}
+        let is_reasoning = |item: &Value| item["type"] == "reasoning";
+        while self.items.last().is_some_and(is_reasoning) {
+            self.items.pop();
+        }
         let has_replay = self
             .items
             .iter()
-            .any(|item| item["type"] == "reasoning" || !item["phase"].is_null());
+            .any(|item| is_reasoning(item) || !item["phase"].is_null());
         (self.completion, has_replay.then_some(self.items.into()))
     }
 }
@@ -246,20 +266,14 @@ impl Stream {
     fn conclude(&mut self, kind: &str, response: &Value) {
         self.is_finished = true;
         if self.items.is_empty() {
-            self.items.extend(
-                list(&response["output"])
-                    .iter()
-                    .filter(|item| item.is_object())
-                    .cloned(),
-            );
+            self.items = list(&response["output"]).to_vec();
+            self.items.retain(Value::is_object);
         }
+
         // Gateways send `completed` whatever the status is.
-        let is_incomplete = kind == "response.incomplete"
-            || self
-                .items
-                .iter()
-                .chain([response])
-                .any(|part| part["status"] == "incomplete");
+        let mut parts = self.items.iter().chain([response]);
+        let is_incomplete =
+            kind == "response.incomplete" || parts.any(|part| part["status"] == "incomplete");
         let reason = response["incomplete_details"]["reason"]
             .as_str()
             .unwrap_or("incomplete")
@@ -271,6 +285,7 @@ impl Stream {
         } else if is_incomplete && self.completion.ending == Ending::Complete {
             self.completion.ending = Ending::CutOff(reason);
         }
+
         let usage = &response["usage"];
         self.completion.usage = usage.is_object().then(|| Usage {
             input_tokens: number(&usage["input_tokens"]),
@@ -296,9 +311,10 @@ impl Stream {
             .iter()
             .find(|(tool, _)| *tool == name)
             .map_or("input", |(_, parameter)| parameter);
-        let arguments = match item["type"] == FREEFORM_CALL {
-            true => json!({parameter: item["input"]}).to_string(),
-            false => arguments(&item["arguments"]).into_owned(),
+        let arguments = if item["type"] == FREEFORM_CALL {
+            json!({parameter: item["input"]}).to_string()
+        } else {
+            arguments(&item["arguments"]).into_owned()
         };
         let id = CallId(text(&item["call_id"]).to_owned());
         ToolCall::new(id, name, arguments)

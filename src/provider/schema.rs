@@ -6,6 +6,8 @@ use super::list;
 
 /// How far references and nested alternatives are followed, so that a cycle ends.
 const MAX_DEPTH: usize = 4;
+/// How many schemas are looked at in all, since references can multiply them.
+const MAX_VISITS: usize = 1000;
 const ALTERNATIVES: [&str; 2] = ["oneOf", "anyOf"];
 /// Servers refuse these at the top. The tool's own server still checks the arguments.
 const REFUSED_AT_TOP: [&str; 8] = [
@@ -26,11 +28,18 @@ const HOLD_TABLES: [&str; 3] = ["properties", "$defs", "definitions"];
 pub fn acceptable(schema: &Map<String, Value>) -> Option<Value> {
     let root = Value::Object(schema.clone());
     let kind = &root["type"];
-    if !kind.is_null() && kind != "object" && !list(kind).contains(&json!("object")) {
+    if !kind.is_null() && !has_type(kind, "object") {
         return None;
     }
-    let (mut properties, mut visits_left) = (Map::new(), 1000);
-    let required = gather(&root, &root, &mut properties, MAX_DEPTH, &mut visits_left);
+
+    let mut merger = Merger {
+        root: &root,
+        properties: Map::new(),
+        visits_left: MAX_VISITS,
+    };
+    let required = merger.merge(&root, MAX_DEPTH);
+    let properties = merger.properties;
+
     let mut top = schema.clone();
     top.retain(|keyword, _| !REFUSED_AT_TOP.contains(&keyword.as_str()) && keyword != "required");
     top.insert("type".to_owned(), "object".into());
@@ -42,79 +51,104 @@ pub fn acceptable(schema: &Map<String, Value>) -> Option<Value> {
         top.insert("required".to_owned(), json!(required));
     }
     top.insert("properties".to_owned(), properties.into());
+
     let mut top = top.into();
     give_arrays_items(&mut top);
     Some(top)
 }
 
-/// Adds the properties of `schema` and of all that it combines. Gives those that are required in any case.
-fn gather<'a>(
-    schema: &'a Value,
+/// Gathers into one table the properties of all the schemas that one combines.
+struct Merger<'a> {
     root: &'a Value,
-    properties: &mut Map<String, Value>,
-    depth: usize,
-    visits_left: &mut usize,
-) -> Vec<&'a str> {
-    if depth == 0 || *visits_left == 0 {
-        return Vec::new();
+    properties: Map<String, Value>,
+    visits_left: usize,
+}
+
+impl<'a> Merger<'a> {
+    /// Gives the names of the properties that `schema` requires in any case.
+    fn merge(&mut self, schema: &'a Value, depth: usize) -> Vec<&'a str> {
+        if depth == 0 || self.visits_left == 0 {
+            return Vec::new();
+        }
+        self.visits_left -= 1;
+
+        for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+            self.add(name, property);
+        }
+
+        let named = list(&schema["required"]).iter();
+        let mut required: Vec<&str> = named.filter_map(Value::as_str).collect();
+        let referred = schema["$ref"]
+            .as_str()
+            .and_then(|place| self.root.pointer(place.strip_prefix('#')?));
+        for part in list(&schema["allOf"]).iter().chain(referred) {
+            required.extend(self.merge(part, depth - 1));
+        }
+        for keyword in ALTERNATIVES {
+            required.extend(self.merge_alternatives(list(&schema[keyword]), depth - 1));
+        }
+        required
     }
-    *visits_left -= 1;
-    for (name, property) in schema["properties"].as_object().into_iter().flatten() {
-        match properties.get_mut(name) {
-            None => _ = properties.insert(name.clone(), property.clone()),
-            Some(known) if known == property => {}
-            Some(known) => match known.get_mut("anyOf").and_then(Value::as_array_mut) {
-                Some(alternatives) => alternatives.push(property.clone()),
-                None => *known = json!({"anyOf": [known, property]}),
-            },
+
+    /// Gives the names that every one of them requires.
+    fn merge_alternatives(&mut self, alternatives: &'a [Value], depth: usize) -> Vec<&'a str> {
+        let Some((first, others)) = alternatives.split_first() else {
+            return Vec::new();
+        };
+        let mut required = self.merge(first, depth);
+        for other in others {
+            let also_required = self.merge(other, depth);
+            required.retain(|name| also_required.contains(name));
+        }
+        required
+    }
+
+    fn add(&mut self, name: &str, property: &Value) {
+        let known = self
+            .properties
+            .entry(name)
+            .or_insert_with(|| property.clone());
+        if known == property {
+            return;
+        }
+        match known.get_mut("anyOf").and_then(Value::as_array_mut) {
+            Some(alternatives) => alternatives.push(property.clone()),
+            None => *known = json!({"anyOf": [known, property]}),
         }
     }
-    let mut required: Vec<&str> = list(&schema["required"])
-        .iter()
-        .filter_map(Value::as_str)
-        .collect();
-    let referred = schema["$ref"]
-        .as_str()
-        .and_then(|place| root.pointer(place.strip_prefix('#')?));
-    for part in list(&schema["allOf"]).iter().chain(referred) {
-        required.extend(gather(part, root, properties, depth - 1, visits_left));
-    }
-    for keyword in ALTERNATIVES {
-        let each = list(&schema[keyword])
-            .iter()
-            .map(|part| gather(part, root, properties, depth - 1, visits_left));
-        let in_all = each.reduce(|some, others| {
-            some.into_iter()
-                .filter(|name| others.contains(name))
-                .collect()
-        });
-        required.extend(in_all.unwrap_or_default());
-    }
-    required
+}
+
+fn has_type(kind: &Value, wanted: &str) -> bool {
+    kind == wanted || list(kind).iter().any(|kind| kind == wanted)
 }
 
 /// OpenAI and Gemini refuse an array that does not say what it holds.
 fn give_arrays_items(schema: &mut Value) {
-    match schema {
-        Value::Array(schemas) => schemas.iter_mut().for_each(give_arrays_items),
-        Value::Object(keywords) => {
-            if keywords
-                .get("type")
-                .is_some_and(|kind| kind == "array" || list(kind).contains(&json!("array")))
-            {
-                keywords.entry("items").or_insert(json!({}));
-            }
-            for (keyword, value) in keywords {
-                if HOLD_SCHEMAS.contains(&keyword.as_str()) {
-                    give_arrays_items(value);
-                } else if let (true, Value::Object(table)) =
-                    (HOLD_TABLES.contains(&keyword.as_str()), value)
-                {
-                    table.values_mut().for_each(give_arrays_items);
-                }
+    if let Value::Array(schemas) = schema {
+        for schema in schemas {
+            give_arrays_items(schema);
+        }
+    }
+    let Value::Object(keywords) = schema else {
+        return;
+    };
+
+    if keywords
+        .get("type")
+        .is_some_and(|kind| has_type(kind, "array"))
+    {
+        keywords.entry("items").or_insert(json!({}));
+    }
+    for (keyword, value) in keywords {
+        if HOLD_SCHEMAS.contains(&keyword.as_str()) {
+            give_arrays_items(value);
+        } else if HOLD_TABLES.contains(&keyword.as_str())
+            && let Value::Object(table) = value
+        {
+            for schema in table.values_mut() {
+                give_arrays_items(schema);
             }
         }
-        _ => {}
     }
 }
 
@@ -124,8 +158,16 @@ mod tests {
 
     #[test]
     fn alternatives_at_the_top_become_one_object() {
-        let variant = |kind: &str, field: &str| json!({"properties": {"kind": {"const": kind}, field: {"type": "array"}}, "required": ["kind", field]});
-        let schema = json!({"oneOf": [variant("a", "x"), {"$ref": "#/$defs/b"}], "$defs": {"b": variant("b", "y")}});
+        let variant = |kind: &str, field: &str| {
+            json!({
+                "properties": {"kind": {"const": kind}, field: {"type": "array"}},
+                "required": ["kind", field],
+            })
+        };
+        let schema = json!({
+            "oneOf": [variant("a", "x"), {"$ref": "#/$defs/b"}],
+            "$defs": {"b": variant("b", "y")},
+        });
         let made = acceptable(schema.as_object().unwrap()).unwrap();
         let array = json!({"type": "array", "items": {}});
         assert_eq!(

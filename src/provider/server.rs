@@ -65,10 +65,8 @@ impl Server {
         key: Option<&str>,
     ) -> Result<Value, Failure> {
         let request = self.request(path, body.map(|body| body.to_string()), key)?;
-        Ok(
-            serde_json::from_str(&self.whole_body(self.send(request).await?).await?)
-                .unwrap_or_default(),
-        )
+        let response = self.send(request).await?;
+        self.whole_json(response).await
     }
 
     /// Also gives what the server wants back with later requests.
@@ -79,94 +77,81 @@ impl Server {
         mut assembler: Box<dyn Assembler>,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<(Completion, Option<Value>), Failure> {
-        let response = self
-            .send(self.request(self.api.path(), Some(body), key)?)
-            .await?;
-        let content_type = response
-            .headers()
-            .get("content-type")
-            .and_then(|value| value.to_str().ok());
-        if content_type.is_some_and(|kind| kind.contains("json") || kind.contains("html")) {
-            assembler.take(
-                &serde_json::from_str(&self.whole_body(response).await?).unwrap_or_default(),
-                progress,
-            )?;
+        let request = self.request(self.api.path(), Some(body), key)?;
+        let response = self.send(request).await?;
+
+        if is_document(&response) {
+            assembler.take(&self.whole_json(response).await?, progress)?;
             if !assembler.is_finished() {
-                let advice = "the server did not answer with a stream of events; check base_url and wire_api";
+                let advice = "the server did not answer with a stream of events; \
+                    check base_url and wire_api";
                 return Err(Failure::Fatal(advice.to_owned()));
             }
         } else {
-            self.follow(response, &mut *assembler, progress).await?;
+            self.read_stream(response, &mut *assembler, progress)
+                .await?;
         }
+
         let (completion, replay) = assembler.finish();
-        check_size(serde_json::to_vec(&(&completion.reply, &replay)).map_or(0, |json| json.len()))?;
+        let stored = serde_json::to_vec(&(&completion.reply, &replay)).unwrap_or_default();
+        check_size(stored.len())?;
         Ok((completion, replay))
     }
 
-    async fn follow(
+    async fn read_stream(
         &self,
         mut response: Response,
         assembler: &mut dyn Assembler,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<(), Failure> {
-        let (mut events, mut received, mut last_news) = (Events::default(), 0, Instant::now());
-        loop {
-            let chunk = match self.patiently(response.chunk()).await {
+        let mut events = Events::default();
+        let mut received = 0;
+        let mut last_news = Instant::now();
+
+        let cause = loop {
+            let chunk = match self.unless_stalled(response.chunk()).await {
                 // Only the count of tokens can be missing.
                 Err(_) if assembler.is_finished() => None,
                 chunk => chunk?,
             };
             received += chunk.as_ref().map_or(0, |chunk| chunk.len());
             if received > MAX_STREAM_BYTES {
-                return Err(Failure::Fatal(
-                    "the reply is longer than the limit of 256 MiB".to_owned(),
-                ));
+                let why = "the reply is longer than the limit of 256 MiB";
+                return Err(Failure::Fatal(why.to_owned()));
             }
+
             let arrived = match &chunk {
                 Some(chunk) => events.push(chunk)?,
                 None => events.finish(),
             };
-            for data in arrived {
-                match serde_json::from_str(&data) {
-                    Ok(event) => {
-                        assembler.take(&event, progress)?;
-                        if !is_keep_alive(&event) {
-                            last_news = Instant::now();
-                        }
-                    }
-                    Err(_) if data == "[DONE]" => {
-                        tokio::task::spawn_local(async move {
-                            tokio::time::timeout(DRAIN_TIME, response.chunk())
-                                .await
-                                .is_ok()
-                        });
-                        return Ok(());
-                    }
-                    Err(_) if data.is_empty() => {}
-                    Err(_) => {
-                        return Err(Failure::passing(
-                            "the server's reply broke off in the middle of an event",
-                        ));
-                    }
+            for data in arrived.iter().filter(|data| !data.is_empty()) {
+                if data == "[DONE]" {
+                    drain(response);
+                    return Ok(());
+                }
+                let Ok(event) = serde_json::from_str(data) else {
+                    let why = "the server's reply broke off in the middle of an event";
+                    return Err(Failure::transient(why));
+                };
+                assembler.take(&event, progress)?;
+                if !is_keep_alive(&event) {
+                    last_news = Instant::now();
                 }
             }
-            let patience = self.stall_timeout().saturating_mul(KEEP_ALIVE_FACTOR);
-            let cause = match chunk {
-                None => "the connection closed before the reply was complete".to_owned(),
-                Some(_) if last_news.elapsed() > patience => {
-                    format!(
-                        "the server was silent for {} but for keep-alives",
-                        duration(patience.as_millis() as u64)
-                    )
-                }
-                Some(_) => continue,
-            };
-            return if assembler.is_finished() {
-                Ok(())
-            } else {
-                Err(Failure::passing(cause))
-            };
+
+            if chunk.is_none() {
+                break "the connection closed before the reply was complete".to_owned();
+            }
+            if last_news.elapsed() > self.keep_alive_timeout() {
+                let time = duration(self.keep_alive_timeout().as_millis() as u64);
+                break format!("the server was silent for {time} but for keep-alives");
+            }
+        };
+
+        if !assembler.is_finished() {
+            return Err(Failure::transient(cause));
         }
+        Ok(())
     }
 
     fn request(
@@ -176,11 +161,13 @@ impl Server {
         key: Option<&str>,
     ) -> Result<RequestBuilder, Failure> {
         let mut url = self.endpoint.base_url.clone();
-        let (path, query) = path
-            .split_once('?')
-            .map_or((path, None), |(path, query)| (path, Some(query)));
+        let (path, query) = match path.split_once('?') {
+            Some((path, query)) => (path, Some(query)),
+            None => (path, None),
+        };
         url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
         url.set_query(self.endpoint.base_url.query().or(query));
+
         let request = match body {
             Some(body) => self
                 .client()?
@@ -199,33 +186,33 @@ impl Server {
             .as_deref()
             .unwrap_or(self.api.key_header())
             .trim();
-        let scheme = if key_header.eq_ignore_ascii_case("authorization") {
-            "Bearer "
-        } else {
-            ""
+        let credential = match key {
+            Some(key) if key_header.eq_ignore_ascii_case("authorization") => {
+                Some(format!("Bearer {key}"))
+            }
+            key => key.map(String::from),
         };
-        let credential = key.map(|key| format!("{scheme}{key}"));
-        let own = settings
-            .headers
-            .iter()
-            .map(|(name, value)| (name.as_str(), value.as_str()));
+
+        // A later one replaces an earlier one of the same name.
+        let mut wanted = self.api.headers().to_vec();
+        if let Some(credential) = &credential {
+            wanted.push((key_header, credential));
+        }
+        for (name, value) in &settings.headers {
+            wanted.push((name, value));
+        }
+
         let mut headers = HeaderMap::new();
-        for (name, value) in self
-            .api
-            .headers()
-            .iter()
-            .copied()
-            .chain(credential.as_deref().map(|key| (key_header, key)))
-            .chain(own)
-        {
-            let (Ok(header), Ok(mut value)) =
-                (HeaderName::try_from(name), HeaderValue::try_from(value))
-            else {
-                let provider = &self.endpoint.name;
-                return Err(Failure::NotSent(format!(
-                    "the header {name:?} is not valid; check [providers.{provider}] and the key for stray characters"
-                )));
+        for (name, value) in wanted {
+            let invalid = || {
+                Failure::NotSent(format!(
+                    "the header {name:?} is not valid; \
+                     check [providers.{}] and the key for stray characters",
+                    self.endpoint.name
+                ))
             };
+            let header = HeaderName::try_from(name).map_err(|_| invalid())?;
+            let mut value = HeaderValue::try_from(value).map_err(|_| invalid())?;
             value.set_sensitive(name == key_header);
             headers.insert(header, value);
         }
@@ -241,41 +228,45 @@ impl Server {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
-        let response = self.patiently(request.send()).await?;
+        let response = self.unless_stalled(request.send()).await?;
         if response.status().is_success() {
             return Ok(response);
         }
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        let failure = Failure::answered(
-            status,
-            &headers,
-            &self.whole_body(response).await.unwrap_or_default(),
-        );
-        Err(match status {
-            300..=308 | 404 => failure.reworded(|message| {
-                format!(
-                    "{message}; check the model's name, and base_url and wire_api of {}",
-                    self.endpoint.name
-                )
-            }),
-            _ => failure,
-        })
+
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
+        let body = self.whole_body(response).await.unwrap_or_default();
+        let failure = Failure::answered(status, &headers, &body);
+        if !matches!(status, 300..=308 | 404) {
+            return Err(failure);
+        }
+
+        let name = &self.endpoint.name;
+        Err(failure.reworded(|message| {
+            format!("{message}; check the model's name, and base_url and wire_api of {name}")
+        }))
+    }
+
+    /// Null if the body is not JSON.
+    async fn whole_json(&self, response: Response) -> Result<Value, Failure> {
+        let body = self.whole_body(response).await?;
+        Ok(serde_json::from_str(&body).unwrap_or_default())
     }
 
     async fn whole_body(&self, mut response: Response) -> Result<String, Failure> {
         let mut bytes = Vec::new();
         // A server can keep this alive too, with blank lines.
         let read = async {
-            while let Some(chunk) = self.patiently(response.chunk()).await? {
+            while let Some(chunk) = self.unless_stalled(response.chunk()).await? {
                 bytes.extend(chunk);
                 check_size(bytes.len())?;
             }
             Ok(())
         };
-        let patience = self.stall_timeout().saturating_mul(KEEP_ALIVE_FACTOR);
-        tokio::time::timeout(patience, read)
+        let limit = self.keep_alive_timeout();
+        tokio::time::timeout(limit, read)
             .await
-            .map_err(|_| silent(patience))??;
+            .map_err(|_| silent(limit))??;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
@@ -286,28 +277,51 @@ impl Server {
             .map_or(DEFAULT_STALL_TIMEOUT, Duration::from_millis)
     }
 
-    async fn patiently<T>(
+    fn keep_alive_timeout(&self) -> Duration {
+        self.stall_timeout().saturating_mul(KEEP_ALIVE_FACTOR)
+    }
+
+    async fn unless_stalled<T>(
         &self,
         step: impl Future<Output = reqwest::Result<T>>,
     ) -> Result<T, Failure> {
         let limit = self.stall_timeout();
-        tokio::time::timeout(limit, step).await.map_err(|_| silent(limit))?.map_err(|error| {
-            let (server, cause) = (self.endpoint.base_url.origin().ascii_serialization(), root_cause(&error));
-            if error.is_connect() {
-                Failure::NotSent(format!(
-                    "can't reach {server}: {cause}; check that the server is running, and its base_url"
-                ))
-            } else if error.is_builder() {
-                Failure::NotSent(format!("can't make the request: {cause}; check base_url"))
-            } else {
-                Failure::passing(format!("the connection to {server} failed: {cause}"))
-            }
-        })
+        match tokio::time::timeout(limit, step).await {
+            Ok(result) => result.map_err(|error| self.explain(&error)),
+            Err(_) => Err(silent(limit)),
+        }
+    }
+
+    fn explain(&self, error: &reqwest::Error) -> Failure {
+        let server = self.endpoint.base_url.origin().ascii_serialization();
+        let cause = root_cause(error);
+        if error.is_connect() {
+            Failure::NotSent(format!(
+                "can't reach {server}: {cause}; check that the server is running, and its base_url"
+            ))
+        } else if error.is_builder() {
+            Failure::NotSent(format!("can't make the request: {cause}; check base_url"))
+        } else {
+            Failure::transient(format!("the connection to {server} failed: {cause}"))
+        }
     }
 }
 
+/// Whether the answer is one piece, where a stream was asked for.
+fn is_document(response: &Response) -> bool {
+    let content_type = response.headers().get("content-type");
+    let kind = content_type.and_then(|value| value.to_str().ok());
+    kind.is_some_and(|kind| kind.contains("json") || kind.contains("html"))
+}
+
+fn drain(mut response: Response) {
+    tokio::task::spawn_local(async move {
+        let _ = tokio::time::timeout(DRAIN_TIME, response.chunk()).await;
+    });
+}
+
 fn silent(time: Duration) -> Failure {
-    Failure::passing(format!(
+    Failure::transient(format!(
         "the server was silent for {}",
         duration(time.as_millis() as u64)
     ))

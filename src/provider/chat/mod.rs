@@ -22,26 +22,30 @@ impl Api for Chat {
     }
 
     fn body(&self, prompt: &Prompt, target: &Target) -> Value {
-        let mut body = json!({"model": target.model.name, "stream": true, "stream_options": {"include_usage": true}});
+        let mut body = json!({
+            "model": target.model.name,
+            "stream": true,
+            "stream_options": {"include_usage": true},
+        });
         if let Some(limit) = target.output_limit {
-            body[if target.vendor == Vendor::OpenAi {
-                "max_completion_tokens"
-            } else {
-                "max_tokens"
-            }] = limit.into();
+            let field = match target.vendor {
+                Vendor::OpenAi => "max_completion_tokens",
+                _ => "max_tokens",
+            };
+            body[field] = limit.into();
         }
         ask_for_thinking(&mut body, target);
+
         if target.vendor == Vendor::OpenRouter {
             // Keeps the conversation on the server that holds its cache.
             body["session_id"] = prompt.cache_key.into();
             // Claude caches only when asked, and a router may choose Claude.
-            if ["claude", "openrouter/"]
-                .iter()
-                .any(|part| target.model.name.contains(part))
-            {
+            let name = &target.model.name;
+            if name.contains("claude") || name.contains("openrouter/") {
                 body["cache_control"] = json!({"type": "ephemeral"});
             }
         }
+
         if let Some(schema) = prompt.answer_schema {
             body["response_format"] =
                 json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
@@ -88,32 +92,29 @@ fn messages(prompt: &Prompt, target: &Target) -> Vec<Value> {
     };
     let mut messages = vec![json!({"role": "system", "content": prompt.system})];
     // A tool's message can't hold an image, so those follow the results as the user's.
-    let mut shown: Vec<Value> = Vec::new();
+    let mut user_parts: Vec<Value> = Vec::new();
     for (item, replay) in prompt.items.iter().zip(&target.replays) {
         match item {
             Item::User(message) => {
-                shown.push(json!({"type": "text", "text": message.text}));
-                shown.extend(message.images.iter().map(image_part));
+                user_parts.push(json!({"type": "text", "text": message.text}));
+                user_parts.extend(message.images.iter().map(image_part));
             }
             Item::Assistant(reply) => {
-                push_user(&mut messages, std::mem::take(&mut shown), target);
-                messages.push(assistant(
-                    reply,
-                    replay.unwrap_or(&Value::Null),
-                    ids,
-                    target,
-                ));
+                push_user(&mut messages, std::mem::take(&mut user_parts), target);
+                let replay = replay.unwrap_or(&Value::Null);
+                messages.push(assistant(reply, replay, ids, target));
             }
             Item::Result(result) => {
-                if result.image.is_some() && shown.is_empty() {
-                    shown.push(json!({"type": "text", "text": "The images that were read:"}));
+                if result.image.is_some() && user_parts.is_empty() {
+                    user_parts.push(json!({"type": "text", "text": "The images that were read:"}));
                 }
-                shown.extend(result.image.iter().map(image_part));
-                messages.push(json!({"role": "tool", "tool_call_id": ids.apply(&result.call_id), "content": result.text}));
+                user_parts.extend(result.image.iter().map(image_part));
+                let id = ids.apply(&result.call_id);
+                messages.push(json!({"role": "tool", "tool_call_id": id, "content": result.text}));
             }
         }
     }
-    push_user(&mut messages, shown, target);
+    push_user(&mut messages, user_parts, target);
     messages
 }
 
@@ -148,10 +149,11 @@ fn assistant(reply: &Reply, replay: &Value, ids: IdRule, target: &Target) -> Val
     for (field, value) in replay["message"].as_object().into_iter().flatten() {
         message[field] = value.clone();
     }
+
     let needs_signature =
         target.vendor == Vendor::Gemini || target.model.name.starts_with("gemini");
     let call = |(index, call): (usize, &ToolCall)| {
-        let function = json!({"name": call.sound_name(), "arguments": call.sound_arguments()});
+        let function = json!({"name": call.valid_name(), "arguments": call.valid_arguments()});
         let mut json = json!({"id": ids.apply(&call.id), "type": "function", "function": function});
         match &replay["calls"][index] {
             Value::Null if index == 0 && needs_signature => {

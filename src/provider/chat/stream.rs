@@ -48,6 +48,15 @@ struct PartialCall {
     extra: Value,
 }
 
+/// One event's piece of a call. Any of it may be missing.
+struct Fragment<'a> {
+    index: Option<u64>,
+    id: &'a str,
+    name: &'a str,
+    arguments: &'a str,
+    extra: &'a Value,
+}
+
 impl Assembler for Stream {
     fn take(&mut self, event: &Value, progress: &mut dyn FnMut(Progress)) -> Result<(), Failure> {
         if !event["error"].is_null() || !event[0]["error"].is_null() || event["object"] == "error" {
@@ -55,27 +64,26 @@ impl Assembler for Stream {
         } else if !event["x_groq"]["error"].is_null() {
             return Err(Failure::in_stream(&event["x_groq"]));
         }
-        if let Some(usage) = [&event["usage"], &event["x_groq"]["usage"]]
-            .into_iter()
-            .find(|usage| usage.is_object())
-        {
+
+        let places = [&event["usage"], &event["x_groq"]["usage"]];
+        if let Some(usage) = places.into_iter().find(|usage| usage.is_object()) {
             self.completion.usage = Some(read_usage(usage));
         }
+
         let choice = &event["choices"][0];
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
         self.take_reasoning(delta, progress);
         self.take_content(delta, progress);
-        list(&delta["tool_calls"])
-            .iter()
-            .for_each(|fragment| self.take_call(fragment));
+        for fragment in list(&delta["tool_calls"]) {
+            self.take_call(fragment);
+        }
         if delta["function_call"].is_object() {
             self.take_call(&json!({"function": delta["function_call"]}));
         }
+
         // OpenRouter passes on the model's own reason beside its rendering of it.
-        for reason in [
-            text(&choice["finish_reason"]),
-            text(&choice["native_finish_reason"]),
-        ] {
+        for field in ["finish_reason", "native_finish_reason"] {
+            let reason = text(&choice[field]);
             self.is_finished |= !reason.is_empty();
             self.take_reason(reason, choice)?;
         }
@@ -89,40 +97,21 @@ impl Assembler for Stream {
     fn finish(mut self: Box<Self>) -> (Completion, Option<Value>) {
         let held = self.thoughts.finish();
         self.emit(held, &mut |_| {});
-        let reply = &mut self.completion.reply;
-        if reply.reasoning.is_empty()
-            && let Some((thought, answer)) = thoughts::after_unopened(&reply.text)
-        {
-            (reply.reasoning, reply.text) = (thought.to_owned(), answer.to_owned());
-        } else if self.shape == Shape::Chunks {
-            let thinking = json!({"type": "thinking", "thinking": [{"type": "text", "text": reply.reasoning}]});
-            let answer =
-                (!reply.text.is_empty()).then(|| json!({"type": "text", "text": reply.text}));
-            self.kept.insert(
-                "content".to_owned(),
-                std::iter::once(thinking).chain(answer).collect(),
-            );
-        } else if self.thoughts.were_in_think_tags() {
-            let whole = format!("<think>{}</think>\n\n{}", reply.reasoning, reply.text);
-            self.kept.insert("content".to_owned(), whole.into());
+        self.finish_thinking();
+
+        let mut extras = Vec::new();
+        for call in self.calls {
+            if call.name.is_empty() && call.arguments.is_empty() {
+                continue;
+            }
+            extras.push(call.extra);
+            let call = ToolCall::new(CallId(call.id), call.name, call.arguments);
+            self.completion.reply.calls.push(call);
         }
-        self.calls
-            .retain(|call| !call.name.is_empty() || !call.arguments.is_empty());
-        let extras: Vec<Value> = self
-            .calls
-            .iter_mut()
-            .map(|call| call.extra.take())
-            .collect();
+
         let has_replay = !self.kept.is_empty() || extras.iter().any(|extra| !extra.is_null());
-        let calls = self
-            .calls
-            .into_iter()
-            .map(|call| ToolCall::new(CallId(call.id), call.name, call.arguments));
-        reply.calls = calls.collect();
-        (
-            self.completion,
-            has_replay.then(|| json!({"message": self.kept, "calls": extras})),
-        )
+        let replay = has_replay.then(|| json!({"message": self.kept, "calls": extras}));
+        (self.completion, replay)
     }
 }
 
@@ -144,6 +133,27 @@ fn read_usage(usage: &Value) -> Usage {
 }
 
 impl Stream {
+    /// Takes thinking out of the answer, or keeps it in the form that the server wants back.
+    fn finish_thinking(&mut self) {
+        let reply = &mut self.completion.reply;
+        if reply.reasoning.is_empty()
+            && let Some((thought, answer)) = thoughts::after_unopened(&reply.text)
+        {
+            reply.reasoning = thought.to_owned();
+            reply.text = answer.to_owned();
+        } else if self.shape == Shape::Chunks {
+            let thought = json!({"type": "text", "text": reply.reasoning});
+            let mut chunks = vec![json!({"type": "thinking", "thinking": [thought]})];
+            if !reply.text.is_empty() {
+                chunks.push(json!({"type": "text", "text": reply.text}));
+            }
+            self.kept.insert("content".to_owned(), chunks.into());
+        } else if self.thoughts.were_in_think_tags() {
+            let whole = format!("<think>{}</think>\n\n{}", reply.reasoning, reply.text);
+            self.kept.insert("content".to_owned(), whole.into());
+        }
+    }
+
     fn emit(&mut self, parts: impl IntoIterator<Item = Part>, progress: &mut dyn FnMut(Progress)) {
         for part in parts {
             match part {
@@ -162,18 +172,17 @@ impl Stream {
 
     fn take_reasoning(&mut self, delta: &Value, progress: &mut dyn FnMut(Progress)) {
         let details = list(&delta["reasoning_details"]);
-        details.iter().for_each(|detail| self.take_detail(detail));
+        for detail in details {
+            self.take_detail(detail);
+        }
+
         // Some servers send the same words in two of these places.
-        let words = match REASONING_FIELDS
-            .into_iter()
-            .find(|field| !text(&delta[field]).is_empty())
-        {
+        let has_words = |field: &&str| !text(&delta[field]).is_empty();
+        let words = match REASONING_FIELDS.into_iter().find(has_words) {
             Some(field) => {
-                append(
-                    self.kept.entry(field).or_insert(Value::Null),
-                    text(&delta[field]),
-                );
-                text(&delta[field]).to_owned()
+                let words = text(&delta[field]);
+                append(self.kept.entry(field).or_insert(Value::Null), words);
+                words.to_owned()
             }
             None => details
                 .iter()
@@ -184,7 +193,9 @@ impl Stream {
     }
 
     fn take_content(&mut self, delta: &Value, progress: &mut dyn FnMut(Progress)) {
-        let (content, extra) = (&delta["content"], &delta["extra_content"]);
+        let content = &delta["content"];
+        let extra = &delta["extra_content"];
+
         let mut parts = Vec::new();
         if extra["google"]["thought"] == true {
             self.shape = Shape::Flagged;
@@ -205,6 +216,7 @@ impl Stream {
                 .filter(|_| is_after_thought);
             parts = self.thoughts.push(closed.unwrap_or(text(content)));
         }
+
         for chunk in list(content) {
             parts.extend(self.read_chunk(chunk));
         }
@@ -234,20 +246,15 @@ impl Stream {
 
     fn take_reason(&mut self, reason: &str, choice: &Value) -> Result<(), Failure> {
         // Gemini adds a detail after a colon.
-        match reason
-            .split(':')
-            .next()
-            .unwrap_or_default()
-            .to_lowercase()
-            .as_str()
-        {
+        let kind = reason.split(':').next().unwrap_or_default();
+        match kind.to_lowercase().as_str() {
             "error" => return Err(Failure::in_stream(choice)),
             "abort"
             | "aborted"
             | "insufficient_system_resource"
             | "function_call_filter"
             | "malformed_function_call" => {
-                return Err(Failure::passing(format!(
+                return Err(Failure::transient(format!(
                     "the server gave up on the reply ({reason})"
                 )));
             }
@@ -264,80 +271,96 @@ impl Stream {
         Ok(())
     }
 
-    /// A new id always starts a new call, since not every server counts them.
-    fn take_call(&mut self, fragment: &Value) {
-        let (index, id, name) = (
-            fragment["index"].as_u64(),
-            text(&fragment["id"]),
-            text(&fragment["function"]["name"]),
-        );
-        let more = arguments(&fragment["function"]["arguments"]);
-        let continues = |call: &PartialCall| {
-            let is_whole =
-                || serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok();
-            let starts_another =
-                !name.is_empty() && !call.name.is_empty() && more.starts_with('{') && is_whole();
-            let has_same_index = index.is_none() || call.index.is_none() || call.index == index;
-            has_same_index
-                && (id.is_empty() || call.id.is_empty() || call.id == id)
-                && !starts_another
+    fn take_call(&mut self, json: &Value) {
+        let fragment = Fragment {
+            index: json["index"].as_u64(),
+            id: text(&json["id"]),
+            name: text(&json["function"]["name"]),
+            arguments: &arguments(&json["function"]["arguments"]),
+            extra: &json["extra_content"],
         };
-        let latest_at_index = self
-            .calls
-            .iter()
-            .rposition(|call| call.index == index || index.is_none());
-        let same_id = self
-            .calls
-            .iter()
-            .rposition(|call| !id.is_empty() && call.id == id);
-        let position = [same_id, latest_at_index]
-            .into_iter()
-            .flatten()
-            .find(|position| continues(&self.calls[*position]))
-            .unwrap_or_else(|| {
-                self.calls.push(PartialCall {
-                    index,
+        match self.call_continued_by(&fragment) {
+            Some(position) => self.calls[position].extend(&fragment),
+            None => {
+                let mut call = PartialCall {
+                    index: fragment.index,
                     ..PartialCall::default()
-                });
-                self.calls.len() - 1
-            });
-        let call = &mut self.calls[position];
-        for (known, new) in [(&mut call.id, id), (&mut call.name, name)] {
-            if known.is_empty() {
-                new.clone_into(known);
+                };
+                call.extend(&fragment);
+                self.calls.push(call);
             }
         }
-        call.arguments += &more;
-        if !fragment["extra_content"].is_null() {
-            call.extra = fragment["extra_content"].clone();
-        }
+    }
+
+    fn call_continued_by(&self, fragment: &Fragment) -> Option<usize> {
+        let has_id = |call: &PartialCall| !fragment.id.is_empty() && call.id == fragment.id;
+        let has_index =
+            |call: &PartialCall| fragment.index.is_none() || call.index == fragment.index;
+        let candidates = [
+            self.calls.iter().rposition(has_id),
+            self.calls.iter().rposition(has_index),
+        ];
+        candidates
+            .into_iter()
+            .flatten()
+            .find(|position| self.calls[*position].is_continued_by(fragment))
     }
 
     /// OpenRouter streams each block of reasoning in pieces, and wants it back whole.
     fn take_detail(&mut self, detail: &Value) {
-        let (Value::Array(details), Some(fields)) = (
-            self.kept.entry("reasoning_details").or_insert(json!([])),
-            detail.as_object(),
-        ) else {
+        let kept = self.kept.entry("reasoning_details").or_insert(json!([]));
+        let Value::Array(details) = kept else {
             return;
         };
+        let Value::Object(fields) = detail else {
+            return;
+        };
+
         let is_piece = |last: &&mut Value| {
             last["type"] == detail["type"]
                 && last["index"] == detail["index"]
                 && detail["data"].is_null()
         };
         let Some(last) = details.last_mut().filter(is_piece) else {
-            return details.push(detail.clone());
+            details.push(detail.clone());
+            return;
         };
-        for (field, value) in fields
-            .iter()
-            .filter(|(_, value)| !value.is_null() && *value != "")
-        {
-            if ["text", "summary"].contains(&field.as_str()) {
-                append(&mut last[field], text(value));
-            } else {
-                last[field] = value.clone();
+
+        for (field, value) in fields {
+            match field.as_str() {
+                _ if value.is_null() || value == "" => {}
+                "text" | "summary" => append(&mut last[field], text(value)),
+                _ => last[field] = value.clone(),
             }
+        }
+    }
+}
+
+impl PartialCall {
+    /// A new id always starts a new call, since not every server counts them.
+    fn is_continued_by(&self, fragment: &Fragment) -> bool {
+        let fits_index =
+            fragment.index.is_none() || self.index.is_none() || self.index == fragment.index;
+        let fits_id = fragment.id.is_empty() || self.id.is_empty() || self.id == fragment.id;
+        let starts_another = || {
+            !fragment.name.is_empty()
+                && !self.name.is_empty()
+                && fragment.arguments.starts_with('{')
+                && serde_json::from_str::<serde::de::IgnoredAny>(&self.arguments).is_ok()
+        };
+        fits_index && fits_id && !starts_another()
+    }
+
+    fn extend(&mut self, fragment: &Fragment) {
+        if self.id.is_empty() {
+            self.id = fragment.id.to_owned();
+        }
+        if self.name.is_empty() {
+            self.name = fragment.name.to_owned();
+        }
+        self.arguments += fragment.arguments;
+        if !fragment.extra.is_null() {
+            self.extra = fragment.extra.clone();
         }
     }
 }

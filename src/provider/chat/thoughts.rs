@@ -44,17 +44,23 @@ impl Thoughts {
         let mut parts = Vec::new();
         loop {
             match self.place {
-                Place::InAnswer => break parts.push(Part::Answer(take(&mut self.held))),
+                Place::InAnswer => {
+                    parts.push(Part::Answer(take(&mut self.held)));
+                    break;
+                }
                 Place::Inside { closing } => match self.held.split_once(closing) {
                     Some((thought, rest)) => {
                         parts.push(Part::Thought(thought.to_owned()));
-                        (self.held, self.place) = (rest.to_owned(), Place::BeforeAnswer);
+                        self.held = rest.to_owned();
+                        self.place = Place::BeforeAnswer;
                     }
                     None => {
+                        // The end may be the start of the closing tag.
                         let begun = (1..closing.len())
                             .rfind(|length| self.held.ends_with(&closing[..*length]));
                         let sure = self.held.len() - begun.unwrap_or(0);
-                        break parts.push(Part::Thought(self.held.drain(..sure).collect()));
+                        parts.push(Part::Thought(self.held.drain(..sure).collect()));
+                        break;
                     }
                 },
                 Place::BeforeAnswer => {
@@ -65,8 +71,8 @@ impl Thoughts {
                         .find(|(opening, _)| start.starts_with(opening))
                     {
                         self.held = start[opening.len()..].to_owned();
-                        (self.place, self.tags) =
-                            (Place::Inside { closing }, Some((opening, closing)));
+                        self.place = Place::Inside { closing };
+                        self.tags = Some((opening, closing));
                     } else if may_be_tag && self.held.len() < MAX_HELD_BYTES {
                         break;
                     } else {
@@ -126,7 +132,8 @@ mod tests {
         ];
         for (text, thought, answer) in table {
             for size in 1..text.len() + 1 {
-                let (mut thoughts, chars) = (Thoughts::default(), text.chars().collect::<Vec<_>>());
+                let mut thoughts = Thoughts::default();
+                let chars: Vec<char> = text.chars().collect();
                 let mut parts: Vec<Part> = chars
                     .chunks(size)
                     .flat_map(|piece| thoughts.push(&String::from_iter(piece)))
@@ -145,7 +152,7 @@ mod tests {
     }
 
     #[test]
-    fn a_closing_tag_alone_ends_a_thought_unless_the_answer_speaks_of_it() {
+    fn a_closing_tag_lock_ends_a_thought_unless_the_answer_speaks_of_it() {
         assert_eq!(
             after_unopened("Hm.\n</think>\n\nFour."),
             Some(("Hm.", "Four."))

@@ -23,37 +23,16 @@ pub struct Expected<'a> {
 }
 
 pub fn verify(token: &str, expected: &Expected) -> Result<Identity> {
-    let (signed, signature) = token.rsplit_once('.').context("it has no signature")?;
-    let (header, claims) = signed.split_once('.').context("it has no header")?;
-    let decode = |part: &str| URL_SAFE_NO_PAD.decode(part);
-    let header: Value = serde_json::from_slice(&decode(header)?)?;
-    ensure!(header["alg"] == "RS256", "it is not signed with RS256");
-    let key = list(&expected.keys["keys"])
-        .iter()
-        .find(|key| key["kid"] == header["kid"])
-        .context("its key is not published")?;
-    let key = RsaPublicKeyComponents {
-        n: decode(text(&key["n"]))?,
-        e: decode(text(&key["e"]))?,
-    };
-    let is_signed = key
-        .verify(
-            &RSA_PKCS1_2048_8192_SHA256,
-            signed.as_bytes(),
-            &decode(signature)?,
-        )
-        .is_ok();
-    ensure!(is_signed, "its signature is wrong");
-    let claims: Value = serde_json::from_slice(&decode(claims)?)?;
+    let claims = signed_claims(token, expected.keys)?;
+
+    let issuer = text(&claims["iss"]).trim_end_matches('/');
     ensure!(
-        text(&claims["iss"]).trim_end_matches('/') == expected.issuer.trim_end_matches('/'),
+        issuer == expected.issuer.trim_end_matches('/'),
         "another server issued it"
     );
+    let mut audience = list(&claims["aud"]).iter().chain([&claims["aud"]]);
     ensure!(
-        list(&claims["aud"])
-            .iter()
-            .chain([&claims["aud"]])
-            .any(|client| client == expected.audience),
+        audience.any(|client| client == expected.audience),
         "it is for another client"
     );
     ensure!(
@@ -64,12 +43,33 @@ pub fn verify(token: &str, expected: &Expected) -> Result<Identity> {
         claims["exp"].as_u64() > Some(os::now_ms() / 1000),
         "it has expired; check this machine's clock"
     );
-    let subject = claims["sub"]
-        .as_str()
-        .context("it names nobody")?
-        .to_owned();
+
+    let subject = claims["sub"].as_str().context("it names nobody")?;
     Ok(Identity {
-        subject,
+        subject: subject.to_owned(),
         email: claims["email"].as_str().map(String::from),
     })
+}
+
+/// The token's claims, if one of the `keys` has signed them.
+fn signed_claims(token: &str, keys: &Value) -> Result<Value> {
+    let decode = |part: &str| URL_SAFE_NO_PAD.decode(part);
+    let (signed, signature) = token.rsplit_once('.').context("it has no signature")?;
+    let (header, claims) = signed.split_once('.').context("it has no header")?;
+
+    let header: Value = serde_json::from_slice(&decode(header)?)?;
+    ensure!(header["alg"] == "RS256", "it is not signed with RS256");
+    let key = list(&keys["keys"])
+        .iter()
+        .find(|key| key["kid"] == header["kid"])
+        .context("its key is not published")?;
+    let key = RsaPublicKeyComponents {
+        n: decode(text(&key["n"]))?,
+        e: decode(text(&key["e"]))?,
+    };
+
+    let signature = decode(signature)?;
+    let verified = key.verify(&RSA_PKCS1_2048_8192_SHA256, signed.as_bytes(), &signature);
+    ensure!(verified.is_ok(), "its signature is wrong");
+    Ok(serde_json::from_slice(&decode(claims)?)?)
 }

@@ -26,7 +26,7 @@ pub const USAGE_PAGE: &str = "https://chatgpt.com/settings/usage";
 const ISSUER: &str = "https://auth.openai.com";
 const RESOURCE: &str = "https://api.openai.com/v1";
 const TOKEN_PATH: &str = "api/accounts/oauth/token";
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const LOCK_PAUSE: Duration = Duration::from_millis(50);
 /// A token this near its end is renewed before it is used.
 const MARGIN_MS: u64 = 60_000;
@@ -75,6 +75,12 @@ struct Denied {
     code: String,
 }
 
+impl Denied {
+    fn is_for_good(&self) -> bool {
+        DEAD_TOKEN.contains(&self.code.as_str())
+    }
+}
+
 impl Account {
     pub fn of(endpoint: &Endpoint) -> Result<Self> {
         let KeySource::ChatGpt(file) = &endpoint.key else {
@@ -83,11 +89,10 @@ impl Account {
                 endpoint.name
             )
         };
-        let issuer = endpoint
-            .settings
-            .auth_url
-            .clone()
-            .map_or_else(|| ISSUER.parse(), |url| Ok(url.0))?;
+        let issuer = match &endpoint.settings.auth_url {
+            Some(url) => url.0.clone(),
+            None => ISSUER.parse()?,
+        };
         Ok(Self {
             file: file.clone(),
             issuer,
@@ -110,13 +115,14 @@ impl Account {
     }
 
     async fn renew(&self, stale: &str) -> Result<String> {
-        let _alone = self.lock().await?;
+        let _lock = self.lock().await?;
         let mut saved = self.load()?;
         let old = saved.tokens.take().context(SIGNED_OUT)?;
         if old.access != stale {
             // Another conversation has just renewed it.
             return Ok(old.access);
         }
+
         let client = saved.client_id.clone().context(SIGNED_OUT)?;
         let form = [
             ("grant_type", "refresh_token"),
@@ -128,17 +134,11 @@ impl Account {
             Ok(answer) => {
                 let tokens = Tokens::of(&answer)?;
                 let access = tokens.access.clone();
-                self.save(&Saved {
-                    tokens: Some(tokens),
-                    ..saved
-                })?;
+                saved.tokens = Some(tokens);
+                self.save(&saved)?;
                 Ok(access)
             }
-            Err(error)
-                if error
-                    .downcast_ref()
-                    .is_some_and(|Denied { code, .. }| DEAD_TOKEN.contains(&code.as_str())) =>
-            {
+            Err(error) if error.downcast_ref().is_some_and(Denied::is_for_good) => {
                 self.save(&saved)?;
                 bail!("the sign-in to ChatGPT has ended ({error}); run `perch login`")
             }
@@ -148,13 +148,14 @@ impl Account {
 
     /// The tokens are removed here even if the server can't be told.
     pub async fn sign_out(&self) -> Result<()> {
-        let _alone = self.lock().await?;
+        let _lock = self.lock().await?;
         let mut saved = self.load()?;
         let tokens = saved
             .tokens
             .take()
             .context("you are not signed in to ChatGPT")?;
         self.save(&saved)?;
+
         let client = saved.client_id.unwrap_or_default();
         let form = [
             ("token", tokens.refresh.as_str()),
@@ -169,7 +170,8 @@ impl Account {
 
     /// A POST of the form, or with none a GET.
     async fn ask(&self, path: &str, form: &[(&str, &str)]) -> Result<Value> {
-        let (client, url) = (http_client(&self.issuer)?, self.issuer.join(path)?);
+        let client = http_client(&self.issuer)?;
+        let url = self.issuer.join(path)?;
         let request = match form {
             [] => client.get(url),
             _ => client
@@ -181,19 +183,17 @@ impl Account {
                         .finish(),
                 ),
         };
+
         let unreachable =
             |error| anyhow::anyhow!("can't reach {}: {}", self.issuer, root_cause(&error));
-        let response = request
-            .timeout(PATIENCE)
-            .send()
-            .await
-            .map_err(unreachable)?;
+        let response = request.timeout(TIMEOUT).send().await.map_err(unreachable)?;
         let status = response.status();
-        let answer: Value = serde_json::from_slice(&response.bytes().await.map_err(unreachable)?)
-            .unwrap_or_default();
+        let body = response.bytes().await.map_err(unreachable)?;
+        let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
         if status.is_success() {
             return Ok(answer);
         }
+
         let code = answer["error"]
             .as_str()
             .unwrap_or(text(&answer["error"]["code"]));
@@ -205,7 +205,10 @@ impl Account {
     }
 
     async fn lock(&self) -> Result<std::fs::File> {
-        self.file.parent().map(os::create_private_dir).transpose()?;
+        if let Some(folder) = self.file.parent() {
+            os::create_private_dir(folder)?;
+        }
+
         let wait = async {
             loop {
                 match lock::try_hold(&self.file.with_extension("lock"))? {
@@ -214,7 +217,7 @@ impl Account {
                 }
             }
         };
-        tokio::time::timeout(PATIENCE * 2, wait)
+        tokio::time::timeout(TIMEOUT * 2, wait)
             .await
             .context("another perch has not finished with the sign-in")?
     }

@@ -5,9 +5,11 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use ring::digest::{SHA256, digest};
+use serde_json::Value;
 use url::Url;
 
-use super::identity::{self, Expected};
+use super::identity::{self, Expected, Identity};
 use super::{Account, RESOURCE, Saved, TOKEN_PATH, Tokens};
 use crate::os;
 use crate::protocol::text::one_line;
@@ -40,7 +42,7 @@ pub struct Attempt {
 impl Attempt {
     /// The browser will come back to `port` on loopback.
     pub async fn begin(account: Account, who: Who, port: u16) -> Result<Self> {
-        let _alone = account.lock().await?;
+        let _lock = account.lock().await?;
         let mut saved = account.load()?;
         let host_id = saved.host_id.get_or_insert_with(new_host_id).clone();
         account.save(&saved)?;
@@ -50,27 +52,17 @@ impl Attempt {
                 ..Saved::default()
             };
         }
-        let [state, nonce, verifier] = [16, 16, 32].map(os::random_hex);
-        let challenge = URL_SAFE_NO_PAD.encode(ring::digest::digest(
-            &ring::digest::SHA256,
-            verifier.as_bytes(),
-        ));
+
+        let state = os::random_hex(16);
+        let nonce = os::random_hex(16);
+        let verifier = os::random_hex(32);
+        let challenge = URL_SAFE_NO_PAD.encode(digest(&SHA256, verifier.as_bytes()));
         let redirect = format!("http://127.0.0.1:{port}/auth/callback");
+
         let mut address = account.issuer.join("api/accounts/authorize")?;
         address
             .query_pairs_mut()
-            .append_pair(
-                "client_id",
-                saved.client_id.as_deref().unwrap_or(NEW_CLIENT),
-            )
-            .extend_pairs(
-                saved
-                    .client_id
-                    .is_none()
-                    .then_some(("agent_name_hint", "perch")),
-            )
-            .extend_pairs(saved.email.iter().map(|email| ("login_hint", email)))
-            .extend_pairs(saved.lacks_consent.then_some(("prompt", "consent")))
+            .extend_pairs(hints(&saved))
             .append_pair("ext_agent_host_id", &host_id)
             .append_pair("response_type", "code")
             .append_pair("redirect_uri", &redirect)
@@ -106,20 +98,8 @@ impl Attempt {
                 one_line(error, 100)
             );
         }
-        let issued = answer
-            .get("client_id")
-            .filter(|client| *client != NEW_CLIENT);
-        let client = self
-            .saved
-            .client_id
-            .as_ref()
-            .or(issued)
-            .context("ChatGPT did not register perch; try again")?
-            .clone();
-        ensure!(
-            issued.is_none_or(|issued| *issued == client),
-            "the answer is for another client; nothing was changed"
-        );
+
+        let client = self.client_in(&answer)?;
         let code = answer
             .get("code")
             .context("the answer has no code; try again")?;
@@ -132,38 +112,72 @@ impl Attempt {
             ("resource", RESOURCE),
         ];
         let granted = self.account.ask(TOKEN_PATH, &form).await?;
-        let keys = self.account.ask(".well-known/jwks.json", &[]).await?;
-        let expected = Expected {
-            keys: &keys,
-            issuer: self.account.issuer.as_str(),
-            audience: &client,
-            nonce: &self.nonce,
-        };
-        let identity = identity::verify(text(&granted["id_token"]), &expected)
-            .context("the ID token is not valid")?;
-        ensure!(
-            self.saved
-                .subject
-                .as_ref()
-                .is_none_or(|subject| *subject == identity.subject),
-            "that is not the account of the last sign-in; to change to it, run `perch login --another-account`"
-        );
-        let has_consent = text(&granted["scope"])
-            .split(' ')
-            .any(|scope| scope == PLAN_SCOPE);
+        let identity = self.identity_in(&granted, &client).await?;
+
+        let mut scopes = text(&granted["scope"]).split(' ');
+        let has_consent = scopes.any(|scope| scope == PLAN_SCOPE);
         self.saved.tokens = has_consent.then(|| Tokens::of(&granted)).transpose()?;
         self.saved.lacks_consent = !has_consent;
         self.saved.client_id = Some(client);
         self.saved.subject = Some(identity.subject);
         self.saved.email = identity.email;
-        let _alone = self.account.lock().await?;
+
+        let _lock = self.account.lock().await?;
         self.account.save(&self.saved)?;
         ensure!(
             has_consent,
-            "perch was not allowed to use your plan; run `perch login` again and allow it, or use an API key"
+            "perch was not allowed to use your plan; \
+             run `perch login` again and allow it, or use an API key"
         );
         Ok(self.saved.email.unwrap_or("your account".to_owned()))
     }
+
+    /// The client id of an earlier sign-in, or the one that this answer issues.
+    fn client_in(&self, answer: &HashMap<String, String>) -> Result<String> {
+        let issued = answer.get("client_id").filter(|id| *id != NEW_CLIENT);
+        let client = self.saved.client_id.as_ref().or(issued);
+        let client = client.context("ChatGPT did not register perch; try again")?;
+        ensure!(
+            issued.is_none_or(|issued| issued == client),
+            "the answer is for another client; nothing was changed"
+        );
+        Ok(client.clone())
+    }
+
+    async fn identity_in(&self, granted: &Value, client: &str) -> Result<Identity> {
+        let keys = self.account.ask(".well-known/jwks.json", &[]).await?;
+        let expected = Expected {
+            keys: &keys,
+            issuer: self.account.issuer.as_str(),
+            audience: client,
+            nonce: &self.nonce,
+        };
+        let identity = identity::verify(text(&granted["id_token"]), &expected)
+            .context("the ID token is not valid")?;
+
+        let earlier = self.saved.subject.as_ref();
+        ensure!(
+            earlier.is_none_or(|subject| *subject == identity.subject),
+            "that is not the account of the last sign-in; \
+             to change to it, run `perch login --another-account`"
+        );
+        Ok(identity)
+    }
+}
+
+/// What the sign-in server is told of earlier sign-ins.
+fn hints(saved: &Saved) -> Vec<(&str, &str)> {
+    let mut hints = match &saved.client_id {
+        Some(client) => vec![("client_id", client.as_str())],
+        None => vec![("client_id", NEW_CLIENT), ("agent_name_hint", "perch")],
+    };
+    if let Some(email) = &saved.email {
+        hints.push(("login_hint", email));
+    }
+    if saved.lacks_consent {
+        hints.push(("prompt", "consent"));
+    }
+    hints
 }
 
 /// A random UUID, which tells this machine from the person's others and says nothing of either.

@@ -28,7 +28,8 @@ pub fn check(head: &str, body: &Value) -> Checked {
         .unwrap_or(&Value::Null);
     require(!model.is_null(), 404, format!("model: {}", body["model"]))?;
     // https://platform.claude.com/docs/en/models
-    let (asked, most) = (&body["max_tokens"], &model["max_tokens"]);
+    let asked = &body["max_tokens"];
+    let most = &model["max_tokens"];
     require(
         asked.as_u64() <= most.as_u64(),
         400,
@@ -37,10 +38,8 @@ pub fn check(head: &str, body: &Value) -> Checked {
         ),
     )?;
     // https://platform.claude.com/docs/en/build-with-claude/thinking/reference/configuration
-    let (kind, thinking) = (
-        text(&body["thinking"]["type"]),
-        &model["capabilities"]["thinking"]["types"],
-    );
+    let kind = text(&body["thinking"]["type"]);
+    let thinking = &model["capabilities"]["thinking"]["types"];
     require(
         kind.is_empty() || thinking[kind]["supported"] == true,
         400,

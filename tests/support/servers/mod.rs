@@ -128,7 +128,8 @@ impl World {
         let world = Self::unconfined();
         world.set(&format!("provider = \"{}\"\nmodel = \"\"", chosen.name()));
         for server in Server::all() {
-            let (name, port) = (server.name(), world.model.port);
+            let name = server.name();
+            let port = world.model.port;
             world.set(&format!(
                 "providers.{name}.base_url = \"http://127.0.0.1:{port}/{name}/v1\""
             ));
