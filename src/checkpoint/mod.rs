@@ -5,54 +5,55 @@
 
 mod changes;
 mod scan;
+mod scope;
+mod undo;
+mod version;
 
 use std::cell::{Cell, RefCell};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use rusqlite::{Connection, params};
+use anyhow::{Context, Result, bail, ensure};
+use rusqlite::Connection;
 use tokio::sync::{Mutex, watch};
+use tokio::time::timeout;
 
-pub use changes::UndoPlan;
+pub use scope::remove_unused;
+pub use undo::UndoPlan;
 
 use crate::config::{Config, Paths};
 use crate::os;
 use crate::protocol::ConversationId;
-use crate::store;
+use scan::Cutoff;
+use scope::Scope;
+use version::Mark;
 
-const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
 /// The longest that a turn is kept waiting.
 const PATIENCE: Duration = Duration::from_millis(250);
-const KEPT_MS: u64 = 14 * 24 * 3600 * 1000;
+/// Enough for the first copy of the largest workspace that is taken, on a slow disk.
+const WORK_LIMIT: Duration = Duration::from_secs(5 * 60);
+/// How long a turn can be undone.
+const KEPT: Duration = Duration::from_secs(14 * 24 * 3600);
 
 #[derive(Default)]
 pub struct Checkpoints {
-    place: RefCell<Option<Arc<Place>>>,
+    /// `None` when none are kept.
+    scope: RefCell<Option<Arc<Scope>>>,
     /// Jobs run one at a time, in the order in which they were asked for.
-    queue: Arc<Mutex<()>>,
-    turn: RefCell<Option<Rc<Turn>>>,
+    queue: Rc<Mutex<()>>,
+    turn: RefCell<Option<Rc<RunningTurn>>>,
     /// Why there are none, or the last one failed.
     failure: Rc<RefCell<Option<String>>>,
 }
 
-struct Place {
-    database: PathBuf,
-    workspace: PathBuf,
-    conversation: ConversationId,
-    /// Never copied.
-    hidden: Vec<PathBuf>,
-}
-
-struct Turn {
+struct RunningTurn {
     started_ms: u64,
-    first_mark: watch::Receiver<Option<i64>>,
-    /// When commands began without waiting for the first mark; `u64::MAX` if they did not.
-    unwaited_ms: Arc<AtomicU64>,
-    may_have_changed: Cell<bool>,
+    /// Comes when the walk at the turn's start is done.
+    first_mark: watch::Receiver<Option<Mark>>,
+    cutoff: Arc<Cutoff>,
+    may_have_changed_files: Cell<bool>,
 }
 
 impl Checkpoints {
@@ -64,113 +65,97 @@ impl Checkpoints {
         conversation: &ConversationId,
         config: &Config,
     ) {
-        // FNV-1a, which is the same in every release.
-        let name = workspace
-            .as_os_str()
-            .as_encoded_bytes()
-            .iter()
-            .fold(0xcbf29ce484222325_u64, |hash, byte| {
-                (hash ^ u64::from(*byte)).wrapping_mul(0x100000001b3)
-            });
-        let database = paths.checkpoints().join(format!("{name:016x}.db"));
-        let denied = config
-            .sandbox
-            .deny_read
-            .iter()
-            .map(|path| os::resolve(&paths.expand(path, workspace)));
-        let hidden = denied
-            .chain([paths.state.clone(), paths.config_file()])
-            .collect();
-        let place = match () {
-            () if config.checkpoints == Some(false) => Err("checkpoints are off in the settings"),
-            () if !workspace.is_absolute() => Err("no checkpoints are kept in another environment"),
-            () if paths.home.starts_with(workspace) => {
-                Err("no checkpoints are kept of a whole home folder; start perch in a project")
-            }
-            () => Ok(Arc::new(Place {
-                database,
-                workspace: workspace.to_owned(),
-                conversation: conversation.clone(),
-                hidden,
-            })),
-        };
+        let scope = Scope::new(paths, workspace, conversation, config);
         self.failure
-            .replace(place.as_ref().err().map(|reason| (*reason).to_owned()));
-        self.place.replace(place.ok());
+            .replace(scope.as_ref().err().map(ToString::to_string));
+        self.scope.replace(scope.ok().map(Arc::new));
     }
 
     /// Makes the first copy, which is the slow one, ahead of the first turn.
     pub fn warm_up(&self) {
-        self.in_background(|place, db| {
-            scan::refresh(place, db, &AtomicU64::new(u64::MAX)).map(drop)
-        });
+        self.in_background(|scope, db| scan::refresh(scope, db, &Cutoff::unset()).map(drop));
     }
 
     pub fn begin_turn(&self) {
-        let ((marked, first_mark), unwaited_ms) =
-            (watch::channel(None), Arc::new(AtomicU64::new(u64::MAX)));
-        let turn = Turn {
+        let (publisher, first_mark) = watch::channel(None);
+        let cutoff = Arc::new(Cutoff::unset());
+        self.turn.replace(Some(Rc::new(RunningTurn {
             started_ms: os::now_ms(),
             first_mark,
-            unwaited_ms: Arc::clone(&unwaited_ms),
-            may_have_changed: Cell::new(false),
-        };
-        self.turn.replace(Some(Rc::new(turn)));
-        self.in_background(move |place, db| {
-            scan::refresh(place, db, &unwaited_ms).map(|mark| _ = marked.send_replace(Some(mark)))
+            cutoff: Arc::clone(&cutoff),
+            may_have_changed_files: Cell::new(false),
+        })));
+
+        self.in_background(move |scope, db| {
+            publisher.send_replace(Some(scan::refresh(scope, db, &cutoff)?));
+            Ok(())
         });
     }
 
     /// Call before anything that may change files.
     pub async fn before_change(&self) {
-        let Some(turn) = self
-            .turn
-            .borrow()
-            .clone()
-            .filter(|turn| turn.unwaited_ms.load(Ordering::SeqCst) == u64::MAX)
-        else {
+        let Some(turn) = self.turn.borrow().clone() else {
             return;
         };
-        turn.may_have_changed.set(true);
-        if tokio::time::timeout(PATIENCE, turn.first_mark.clone().wait_for(Option::is_some))
-            .await
-            .is_err()
-        {
-            turn.unwaited_ms.fetch_min(os::now_ms(), Ordering::SeqCst);
+        if turn.cutoff.is_set() {
+            return;
+        }
+        turn.may_have_changed_files.set(true);
+
+        let mut first_mark = turn.first_mark.clone();
+        let waited = timeout(PATIENCE, first_mark.wait_for(Option::is_some)).await;
+        if waited.is_err() {
+            turn.cutoff.set_to_now();
         }
     }
 
     /// Tells whether the turn needs a closing checkpoint, which is then under way.
     pub fn end_turn(&self) -> bool {
-        let Some(turn) = self.turn.take().filter(|turn| turn.may_have_changed.get()) else {
-            return false;
+        let turn = match self.turn.take() {
+            Some(turn) if turn.may_have_changed_files.get() => turn,
+            _ => return false,
         };
-        let (started_ms, first_mark, was_late) = (
-            turn.started_ms,
-            turn.first_mark.clone(),
-            turn.unwaited_ms.load(Ordering::SeqCst) != u64::MAX,
-        );
-        self.in_background(move |place, db| {
-            let Some(first_mark) = *first_mark.borrow() else { return Ok(()) };
-            let last_mark = scan::refresh(place, db, &AtomicU64::new(u64::MAX))?;
-            if last_mark > first_mark {
-                let sql = "INSERT INTO turns (conversation, started_ms, first_mark, last_mark, was_late) VALUES (?, ?, ?, ?, ?)";
-                db.execute(sql, params![place.conversation.0, started_ms as i64, first_mark, last_mark, was_late])?;
-                forget_old(db)?;
+        let started_ms = turn.started_ms;
+        let first_mark = turn.first_mark.clone();
+        let was_late = turn.cutoff.is_set();
+
+        self.in_background(move |scope, db| {
+            let Some(first_mark) = *first_mark.borrow() else {
+                return Ok(());
+            };
+            let turn = changes::Turn {
+                started_ms,
+                first_mark,
+                last_mark: scan::refresh(scope, db, &Cutoff::unset())?,
+                was_late,
+            };
+            if turn.last_mark > first_mark {
+                turn.save(scope, db)?;
+                changes::forget_old(db)?;
             }
             Ok(())
         });
         true
     }
 
-    /// Waits for the work that was asked for so far; only briefly, unless `to_the_end`.
+    /// Waits for the work that was asked for so far, for no longer than a turn may be held up.
+    pub async fn wait_briefly(&self) {
+        self.is_idle_within(PATIENCE).await;
+    }
+
+    /// Waits for the work that was asked for so far, unless it is stuck.
+    pub async fn wait_until_idle(&self) {
+        self.is_idle_within(WORK_LIMIT).await;
+    }
+
+    // SWEEP: use wait_until_idle (for true) or wait_briefly (for false) instead
+    #[allow(dead_code)]
     pub async fn settle(&self, to_the_end: bool) {
-        tokio::task::yield_now().await;
-        let _ = tokio::time::timeout(
-            if to_the_end { Duration::MAX } else { PATIENCE },
-            self.queue.lock(),
-        )
-        .await;
+        if to_the_end {
+            self.wait_until_idle().await
+        } else {
+            self.wait_briefly().await
+        }
     }
 
     /// What the conversation's turns have changed, less those that were undone.
@@ -179,90 +164,55 @@ impl Checkpoints {
     }
 
     pub async fn plan_undo(&self) -> Result<UndoPlan> {
-        self.run(changes::plan_undo).await
+        self.run(UndoPlan::for_last_turn).await
     }
 
     /// Gives an account of what was done.
     pub async fn undo(&self, plan: UndoPlan) -> Result<String> {
-        self.run(move |place, db| plan.carry_out(place, db)).await
+        self.run(move |scope, db| plan.carry_out(scope, db)).await
     }
 
-    async fn run<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&Place, &mut Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.settle(true).await;
+    async fn is_idle_within(&self, limit: Duration) -> bool {
+        // Lets a job that has just been spawned take its place in the queue.
+        tokio::task::yield_now().await;
+        timeout(limit, self.queue.lock()).await.is_ok()
+    }
+
+    async fn run<T: Send + 'static>(&self, job: impl Job<T>) -> Result<T> {
+        ensure!(
+            self.is_idle_within(WORK_LIMIT).await,
+            "the last checkpoint is still being made; try again later"
+        );
         if let Some(reason) = &*self.failure.borrow() {
             bail!("{reason}");
         }
-        let place = self.place.borrow().clone().context("no checkpoints")?;
-        execute(place, Arc::clone(&self.queue), job).await
+        let scope = self.scope.borrow().clone().context("no checkpoints")?;
+        run_in_order(scope, &self.queue, job).await
     }
 
-    fn in_background(
-        &self,
-        job: impl FnOnce(&Place, &mut Connection) -> Result<()> + Send + 'static,
-    ) {
-        let Some(place) = self.place.borrow().clone() else {
+    fn in_background(&self, job: impl Job<()>) {
+        let Some(scope) = self.scope.borrow().clone() else {
             return;
         };
-        let (queue, failure) = (Arc::clone(&self.queue), Rc::clone(&self.failure));
+        let queue = Rc::clone(&self.queue);
+        let failure = Rc::clone(&self.failure);
         tokio::task::spawn_local(async move {
-            let failed = execute(place, queue, job).await.err();
-            failure.replace(failed.map(|error| format!("the last checkpoint failed: {error:#}")));
+            let error = run_in_order(scope, &queue, job).await.err();
+            failure.replace(error.map(|error| format!("the last checkpoint failed: {error:#}")));
         });
     }
 }
 
-async fn execute<T: Send + 'static>(
-    place: Arc<Place>,
-    queue: Arc<Mutex<()>>,
-    job: impl FnOnce(&Place, &mut Connection) -> Result<T> + Send + 'static,
+/// Work on the database, for another thread.
+trait Job<T>: FnOnce(&Scope, &Connection) -> Result<T> + Send + 'static {}
+
+impl<T, F: FnOnce(&Scope, &Connection) -> Result<T> + Send + 'static> Job<T> for F {}
+
+async fn run_in_order<T: Send + 'static>(
+    scope: Arc<Scope>,
+    queue: &Mutex<()>,
+    job: impl Job<T>,
 ) -> Result<T> {
-    let _turn = queue.lock().await;
-    let work = move || {
-        os::create_private_dir(place.database.parent().unwrap_or(&place.database))?;
-        // Other conversations in the workspace share the copies.
-        let lock = std::fs::File::create(place.database.with_extension("lock"))?;
-        lock.lock()?;
-        job(&place, &mut store::connect(&place.database, &MIGRATIONS)?)
-    };
-    tokio::task::spawn_blocking(work).await?
-}
-
-/// Removes the copies of workspaces in which perch has not been used for as long as turns are kept.
-pub fn remove_unused(paths: &Paths) {
-    let files = paths
-        .checkpoints()
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    for database in files.filter(|path| path.extension().is_some_and(|extension| extension == "db"))
-    {
-        // Each job makes the lock afresh. It stays, since another may be about to take it.
-        let Ok(lock) = std::fs::File::open(database.with_extension("lock")) else {
-            continue;
-        };
-        let unused = lock
-            .metadata()
-            .and_then(|lock| lock.modified())
-            .ok()
-            .and_then(|time| time.elapsed().ok());
-        if unused > Some(Duration::from_millis(KEPT_MS)) && lock.try_lock().is_ok() {
-            for extension in ["db-wal", "db-shm", "db"] {
-                let _ = std::fs::remove_file(database.with_extension(extension));
-            }
-        }
-    }
-}
-
-fn forget_old(db: &Connection) -> Result<()> {
-    let limit = os::now_ms().saturating_sub(KEPT_MS) as i64;
-    if db.execute("DELETE FROM turns WHERE started_ms < ?", [limit])? > 0 {
-        let sql = "DELETE FROM versions AS old WHERE EXISTS (SELECT 1 FROM versions WHERE path = old.path AND id > old.id AND time_ms < ?)";
-        db.execute(sql, [limit])?;
-    }
-    Ok(())
+    let _place_in_queue = queue.lock().await;
+    tokio::task::spawn_blocking(move || scope.with_database(job)).await?
 }

@@ -1,86 +1,100 @@
 //! `perch logs`.
 
 use std::io::Write;
-use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Result, ensure};
-use rustix::event::{PollFd, PollFlags};
 
 use super::Setting;
 use crate::client::keepers;
-use crate::os;
 use crate::os::channel::Channel;
+use crate::os::poll::{self, Source};
+use crate::os::terminal;
 use crate::protocol::SessionId;
 use crate::protocol::keeper::{FromKeeper, ToKeeper};
 
 pub fn run(setting: &Setting, id: SessionId, follow: bool) -> Result<()> {
     setting.store.session(id)?;
-    let (folder, mut out) = (setting.paths.session(id), std::io::stdout());
+    let folder = setting.paths.session(id);
     ensure!(
         folder.exists(),
         "the output of session {id} is no longer kept"
     );
-    if let Some(keeper) = keepers::connect(&setting.paths, id).filter(|_| follow) {
-        return self::follow(setting, id, keeper, Stops::default()).map(drop);
+    if follow && let Some(keeper) = keepers::connect(&setting.paths, id) {
+        return follow_until(setting, id, keeper, &[], None).map(drop);
     }
+
     let status = keepers::status(&setting.paths, id).unwrap_or_default();
+    let mut out = std::io::stdout();
     keepers::copy_output(&folder, 0, true, &mut out)?;
-    for rest in [
-        Some(status.unlogged),
-        status.full_screen.map(|screen| screen.text),
-    ]
-    .into_iter()
-    .flatten()
-    .filter(|rest| !rest.is_empty())
-    {
-        writeln!(out, "{rest}")?;
+
+    let full_screen = status.full_screen.map(|screen| screen.text);
+    for still_on_screen in [status.unlogged, full_screen.unwrap_or_default()] {
+        if !still_on_screen.is_empty() {
+            writeln!(out, "{still_on_screen}")?;
+        }
     }
     Ok(())
 }
 
-/// What ends the following before the session does.
-#[derive(Default)]
-pub struct Stops<'a> {
-    pub keys: Option<&'a [u8]>,
-    pub signals: Option<BorrowedFd<'a>>,
-}
+/// Prints output as it comes, until the session ends, one of `stop_keys` is typed or one of
+/// `stop_signals` arrives. Tells whether the session has ended.
+pub fn follow_until(
+    setting: &Setting,
+    id: SessionId,
+    mut keeper: Channel,
+    stop_keys: &[u8],
+    stop_signals: Option<Source>,
+) -> Result<bool> {
+    let folder = setting.paths.session(id);
+    let mut out = std::io::stdout();
+    let mut offset = 0;
 
-/// Prints output as it comes. Tells whether the session has ended.
-pub fn follow(setting: &Setting, id: SessionId, mut keeper: Channel, stops: Stops) -> Result<bool> {
-    let (folder, stdin, out, mut offset) = (
-        setting.paths.session(id),
-        rustix::stdio::stdin(),
-        &mut std::io::stdout(),
-        0,
-    );
     keeper.send(&ToKeeper::Watch { on: true })?;
     while keeper.is_open() {
-        offset = keepers::copy_output(&folder, offset, false, out)?;
+        offset = keepers::copy_output(&folder, offset, false, &mut out)?;
         out.flush()?;
-        let sources = [
-            Some(keeper.as_fd()),
-            stops.keys.map(|_| stdin),
-            stops.signals,
-        ]
-        .into_iter()
-        .flatten();
-        let mut fds: Vec<PollFd> = sources
-            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
-            .collect();
-        os::poll(&mut fds, None)?;
-        if stops.signals.is_some_and(os::process::drain) {
+
+        let keys = (!stop_keys.is_empty()).then(terminal::input);
+        let sources = [Some(keeper.source()), keys, stop_signals];
+        let [_, has_keys, has_signal] = poll::wait(sources, None)?;
+        if has_signal || (has_keys && is_stop_typed(stop_keys)) {
             return Ok(false);
-        } else if let Some(stop_keys) = stops.keys.filter(|_| !fds[1].revents().is_empty()) {
-            let mut typed = [0; 256];
-            if rustix::io::read(stdin, &mut typed).map_or(true, |count| {
-                count == 0 || typed[..count].iter().any(|key| stop_keys.contains(key))
-            }) {
-                return Ok(false);
-            }
         }
+
+        // A status only tells that there may be more output.
         keeper.fill();
         while keeper.pop::<FromKeeper>().is_some() {}
     }
-    keepers::copy_output(&folder, offset, true, out)?;
+    keepers::copy_output(&folder, offset, true, &mut out)?;
     Ok(true)
+}
+
+/// A terminal that has gone counts too.
+fn is_stop_typed(stop_keys: &[u8]) -> bool {
+    let mut buffer = [0; 256];
+    terminal::read(&mut buffer).is_none_or(|typed| typed.iter().any(|key| stop_keys.contains(key)))
+}
+
+// SWEEP: use follow_until instead
+#[allow(dead_code)]
+pub struct Stops<'a, S> {
+    pub keys: Option<&'a [u8]>,
+    pub signals: Option<S>,
+}
+
+// SWEEP: use follow_until instead
+#[allow(dead_code)]
+pub fn follow<'a>(
+    setting: &Setting,
+    id: SessionId,
+    keeper: Channel,
+    stops: Stops<impl Into<Source<'a>>>,
+) -> Result<bool> {
+    follow_until(
+        setting,
+        id,
+        keeper,
+        stops.keys.unwrap_or_default(),
+        stops.signals.map(Into::into),
+    )
 }

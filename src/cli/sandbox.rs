@@ -1,22 +1,21 @@
 //! `perch sandbox`: one command under the policy, on the caller's own streams.
 
-use std::io::{Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::io::{PipeWriter, Read, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::Signal;
-use signal_hook::iterator::Signals;
 
 use super::{Setting, remark};
 use crate::config::Paths;
 use crate::os;
 use crate::os::channel::Channel;
+use crate::os::signal::{Forwarding, Signal};
 use crate::policy::infer;
 use crate::protocol::VERSION;
 use crate::protocol::keeper::{FromKeeper, ToKeeper};
 use crate::protocol::machine::Ready;
-use crate::protocol::sandbox::{OnDenial, Profile};
+use crate::protocol::sandbox::OnDenial;
 use crate::protocol::session::{Exit, Io, Spec, Status};
 use crate::session::{Local, Resolver};
 
@@ -24,105 +23,98 @@ use crate::session::{Local, Resolver};
 const SANDBOX_FAILED: u8 = 125;
 const COULD_NOT_START: u8 = 127;
 const INSPECTED_BYTES: usize = 16 << 10;
+/// The command has no terminal of its own to get these from.
+const FORWARDED: [Signal; 5] = [
+    Signal::INT,
+    Signal::TERM,
+    Signal::HUP,
+    Signal::QUIT,
+    Signal::WINCH,
+];
 
 #[derive(Debug, thiserror::Error)]
 #[error("could not start: {0}")]
 struct CouldNotStart(String);
 
 pub fn run(setting: &Setting, command: Vec<String>) -> Result<ExitCode> {
-    Ok(ExitCode::from(
-        run_and_report(setting, command).unwrap_or_else(|error| {
-            remark(&format!("perch: {error:#}"));
-            if error.is::<CouldNotStart>() {
-                COULD_NOT_START
-            } else {
-                SANDBOX_FAILED
-            }
-        }),
-    ))
+    let code = run_and_report(setting, command).unwrap_or_else(|error| {
+        remark(&format!("perch: {error:#}"));
+        if error.is::<CouldNotStart>() {
+            COULD_NOT_START
+        } else {
+            SANDBOX_FAILED
+        }
+    });
+    Ok(ExitCode::from(code))
 }
 
 fn run_and_report(setting: &Setting, command: Vec<String>) -> Result<u8> {
-    let (config, workspace) = (setting.config()?, setting.workspace()?);
-    let grants: Vec<_> = setting
-        .store
-        .remembered(&workspace, None)?
-        .into_iter()
-        .filter_map(|remembered| remembered.permission.into_grant())
-        .collect();
+    let config = setting.config()?;
+    let workspace = setting.workspace()?;
     ensure!(
         workspace.is_absolute(),
         "this runs on this machine alone; run it in the environment itself, or pass --env ''"
     );
-    let local = Local::new(
-        &setting.paths,
-        &os::random_hex(8),
-        &workspace,
-        &config.machine(),
-    )?;
-    let ready = local.ready(&grants)?.map(|Ready { abilities, profile }| {
-        (
-            abilities,
-            Profile {
-                on_denial: OnDenial::Refuse,
-                ..profile
-            },
-        )
-    });
-    let (abilities, sandbox) = ready.unzip();
-    abilities
-        .iter()
-        .flat_map(|abilities| &abilities.lacks)
-        .for_each(|lack| remark(lack));
-    // With no witness, the error output is all that a denial can be told from.
-    let (reader, errors) = abilities
-        .as_ref()
-        .filter(|abilities| !abilities.witness)
-        .map(|_| std::io::pipe())
-        .transpose()?
-        .unzip();
-    let copier = reader.map(|reader| std::thread::spawn(|| copy_errors(reader)));
+    let owner = os::random_hex(8);
+    let local = Local::new(&setting.paths, &owner, &workspace, &config.machine())?;
+    let ready = ready_sandbox(setting, &local, &workspace)?;
+
+    let env = os::process::own_env();
     let spec = Spec {
-        sandbox: sandbox.clone(),
-        ..Resolver::plain(
-            command,
-            &workspace,
-            os::process::own_env(),
-            Io::Caller,
-            &config,
-        )
+        sandbox: ready.as_ref().map(|ready| ready.profile.clone()),
+        ..Resolver::plain(command, &workspace, env, Io::Caller, &config)
     };
-    let status = run_confined(
-        &setting.paths,
-        &local,
-        spec,
-        errors.as_ref().map_or(rustix::stdio::stderr(), AsFd::as_fd),
-    )?;
-    drop(errors);
-    let output = copier
-        .and_then(|copier| copier.join().ok())
-        .filter(|_| status.exit != Some(Exit::Code(0)));
-    let guess = || {
-        infer::denial(
-            &output?,
-            &workspace,
-            sandbox.as_ref()?,
-            abilities?.confinement,
-        )
+    let status = match &ready {
+        Some(ready) if !ready.abilities.witness => {
+            run_and_infer(&setting.paths, &local, spec, ready)?
+        }
+        _ => run_confined(&setting.paths, &local, spec, None)?,
     };
-    status
-        .receipts
-        .iter()
-        .chain(&guess())
-        .flat_map(|receipt| receipt.lines())
-        .chain(status.changes.git_warnings())
-        .for_each(|line| remark(&line));
+
+    let denials = status.receipts.iter().flat_map(|receipt| receipt.lines());
+    for line in denials.chain(status.changes.git_warnings()) {
+        remark(&line);
+    }
     Ok(status.exit.context("the command's sandbox died")?.code() as u8)
+}
+
+/// With the grants that are remembered for the workspace. Nobody is there to answer a hold.
+fn ready_sandbox(setting: &Setting, local: &Local, workspace: &Path) -> Result<Option<Ready>> {
+    let grants: Vec<_> = setting
+        .store
+        .remembered(workspace, None)?
+        .into_iter()
+        .filter_map(|remembered| remembered.permission.into_grant())
+        .collect();
+    let Some(mut ready) = local.ready(&grants)? else {
+        return Ok(None);
+    };
+    ready.profile.on_denial = OnDenial::Refuse;
+    for lack in &ready.abilities.lacks {
+        remark(lack);
+    }
+    Ok(Some(ready))
+}
+
+/// With no witness, the error output is all that a denial can be told from.
+fn run_and_infer(paths: &Paths, local: &Local, spec: Spec, ready: &Ready) -> Result<Status> {
+    let cwd = spec.cwd.clone();
+    let (reader, writer) = std::io::pipe()?;
+    let copier = std::thread::spawn(|| copy_errors(reader));
+    let mut status = run_confined(paths, local, spec, Some(writer))?;
+
+    let errors = copier.join().unwrap_or_default();
+    if status.exit != Some(Exit::Code(0)) {
+        let guess = infer::denial(&errors, &cwd, &ready.profile, ready.abilities.confinement);
+        status.receipts.extend(guess);
+    }
+    Ok(status)
 }
 
 /// Gives the end of what it copied.
 fn copy_errors(mut errors: impl Read) -> String {
-    let (mut kept, mut chunk) = (Vec::new(), [0; 8192]);
+    let mut kept = Vec::new();
+    let mut chunk = [0; 8192];
     while let Ok(count @ 1..) = errors.read(&mut chunk) {
         let _ = std::io::stderr().write_all(&chunk[..count]);
         kept.extend(&chunk[..count]);
@@ -131,61 +123,54 @@ fn copy_errors(mut errors: impl Read) -> String {
     String::from_utf8_lossy(&kept).into_owned()
 }
 
-/// Runs a spec with [`Io::Caller`] to its end, and stops whatever it leaves running.
+/// Runs a spec with [`Io::Caller`] to its end, and stops whatever it leaves running. Its error
+/// output goes to `errors`, or else to this process's own.
 pub fn run_confined(
     paths: &Paths,
     local: &Local,
     spec: Spec,
-    stderr: BorrowedFd,
+    errors: Option<PipeWriter>,
 ) -> Result<Status> {
     let folder = tempfile::Builder::new()
         .suffix(".helper")
         .tempdir_in(paths.run())?;
-    let (mut command, stream, launch) = local.keeper(spec, folder.path())?;
-    let (mut child, mut keeper) = (command.spawn()?, Channel::new(stream));
-    drop(command);
-    keeper.send_with(
-        &launch,
-        &[rustix::stdio::stdin(), rustix::stdio::stdout(), stderr],
-    )?;
-    keeper.send(&ToKeeper::Subscribe { version: VERSION }).ok();
-    // The command has no terminal of its own to get these from.
-    let forwarded = [
-        Signal::INT,
-        Signal::TERM,
-        Signal::HUP,
-        Signal::QUIT,
-        Signal::WINCH,
-    ];
-    let (mut signals, mut sender) = (
-        Signals::new(forwarded.map(Signal::as_raw))?,
-        keeper.sender()?,
-    );
-    let forwarding = signals.handle();
-    std::thread::spawn(move || {
-        signals
-            .forever()
-            .try_for_each(|number| sender.send(&ToKeeper::Signal { number }))
-    });
+    let mut new = local.new_keeper(spec, folder.path())?;
+    let mut child = new.command.spawn()?;
+    // It holds the keeper's end of the socket, which must close when the keeper exits.
+    drop(new.command);
+
+    let mut keeper = Channel::new(new.stream);
+    keeper.send_with_stdio(&new.launch, errors.as_ref())?;
+    let _ = keeper.send(&ToKeeper::Subscribe { version: VERSION });
+
+    let mut sender = keeper.sender()?;
+    let _forwarding = Forwarding::start(&FORWARDED, move |signal| {
+        let number = signal.number();
+        let _ = sender.send(&ToKeeper::Signal { number });
+    })?;
+
+    let status = follow_to_end(&mut keeper)?;
+    child.wait()?;
+    Ok(status)
+}
+
+fn follow_to_end(keeper: &mut Channel) -> Result<Status> {
     let mut last = Status::default();
     while let Some(message) = keeper.recv() {
-        match message {
+        let status = match message {
+            FromKeeper::Status { status, .. } => *status,
             FromKeeper::CouldNotStart { reason } => bail!(CouldNotStart(reason)),
-            FromKeeper::Status { status, .. } => {
-                status
-                    .ports
-                    .iter()
-                    .filter(|port| !port.published && !last.ports.contains(port))
-                    .for_each(|port| remark(&port.to_string()));
-                if status.exit.is_some() && last.exit.is_none() {
-                    keeper.post(&ToKeeper::Kill);
-                }
-                last = *status;
+            FromKeeper::Frame { .. } => continue,
+        };
+        for port in &status.ports {
+            if !port.published && !last.ports.contains(port) {
+                remark(&port.to_string());
             }
-            FromKeeper::Frame { .. } => {}
         }
+        if status.exit.is_some() && last.exit.is_none() {
+            keeper.post(&ToKeeper::Kill);
+        }
+        last = status;
     }
-    forwarding.close();
-    child.wait()?;
     Ok(last)
 }

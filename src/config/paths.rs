@@ -1,12 +1,11 @@
 //! Where perch keeps its settings and its state.
 
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use directories::{BaseDirs, ProjectDirs};
 
-use crate::os;
+use crate::os::{self, file};
 use crate::protocol::{ConversationId, SessionId};
 
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
@@ -21,11 +20,8 @@ pub struct Paths {
 impl Paths {
     /// Finds the folders and makes the ones for state.
     pub fn prepare() -> Result<Self> {
-        Self::prepare_under(
-            std::env::var_os("PERCH_HOME")
-                .filter(|dir| !dir.is_empty())
-                .map(PathBuf::from),
-        )
+        let folder = std::env::var_os("PERCH_HOME").filter(|folder| !folder.is_empty());
+        Self::prepare_under(folder.map(PathBuf::from))
     }
 
     /// With no folder, uses the standard ones.
@@ -40,6 +36,7 @@ impl Paths {
                 (dirs.config_dir().to_owned(), state.to_owned())
             }
         };
+
         // The sandbox can only protect a settings folder that exists.
         let _ = os::create_private_dir(&config_dir);
         let state = make_state(&state).with_context(|| {
@@ -48,6 +45,7 @@ impl Paths {
                 state.display()
             )
         })?;
+
         let resolved = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         Ok(Self {
             home: resolved(base.home_dir()),
@@ -124,14 +122,12 @@ fn make_state(state: &Path) -> Result<PathBuf> {
     for folder in ["run", "sessions"] {
         os::create_private_dir(&state.join(folder))?;
     }
-    let metadata = state.metadata()?;
     ensure!(
-        metadata.uid() == rustix::process::geteuid().as_raw(),
+        file::is_owned_by_user(&state.metadata()?),
         "another user owns it"
     );
-    if metadata.mode() & 0o077 != 0 {
-        std::fs::set_permissions(state, PermissionsExt::from_mode(metadata.mode() & 0o700))?;
-    }
+    file::make_private(state)?;
+
     let state = state.canonicalize()?;
     ensure!(state.to_str().is_some(), "its name is not UTF-8");
     Ok(state)

@@ -5,12 +5,13 @@
 use std::collections::BTreeMap;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Read};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, bail};
 
 use super::plan::File;
+use crate::os;
+use crate::os::file::{create_new, overwrite, symlink};
 
 /// How to take back one step.
 enum Undo<'a> {
@@ -23,59 +24,37 @@ enum Undo<'a> {
 
 pub fn commit(files: &BTreeMap<PathBuf, File>) -> Result<()> {
     let mut done = Vec::new();
-    let Err((path, error)) = apply(files, &mut done) else {
+    let Err(error) = apply(files, &mut done) else {
         return Ok(());
     };
-    let failures = done
-        .into_iter()
-        .rev()
-        .filter(|undo| undo.run().is_err())
-        .count();
-    let state = if failures == 0 {
-        "nothing was changed"
-    } else {
-        "some files could not be put back, so check them all"
-    };
-    Err(anyhow!("{state}: '{}': {error}", path.display()))
+
+    let mut state = "nothing was changed";
+    for undo in done.iter().rev() {
+        if undo.run().is_err() {
+            state = "some files could not be put back, so check them all";
+        }
+    }
+    bail!("{state}: {error:#}")
 }
 
 /// Every file is opened before any is written, since that is where a refusal or a question comes.
-fn apply<'a>(
-    files: &'a BTreeMap<PathBuf, File>,
-    done: &mut Vec<Undo<'a>>,
-) -> Result<(), (&'a Path, io::Error)> {
+fn apply<'a>(files: &'a BTreeMap<PathBuf, File>, done: &mut Vec<Undo<'a>>) -> Result<()> {
+    let quoted = |path: &Path| format!("'{}'", path.display());
+
     let mut opened = Vec::new();
     for (path, file) in files {
-        if let Some(after) = &file.after {
-            opened.push((
-                path.as_path(),
-                open(path, file, done).map_err(|error| (path.as_path(), error))?,
-                file,
-                after,
-            ));
+        if file.after.is_some() {
+            let handle = open(path, file, done).with_context(|| quoted(path))?;
+            opened.push((path, file, handle));
         }
     }
-    for (path, file) in files.iter().filter(|(_, file)| file.after.is_none()) {
-        let undo = path
-            .read_link()
-            .map_or(Undo::Recreate(path, file), |target| {
-                Undo::Relink(path, target)
-            });
-        fs::remove_file(path).map_err(|error| (path.as_path(), error))?;
-        done.push(undo);
-    }
-    for (path, mut handle, file, after) in opened {
-        let mut now = Vec::new();
-        let before = file.before.as_deref().unwrap_or_default();
-        if !before.is_empty() && (handle.read_to_end(&mut now).is_err() || now != before) {
-            return Err((
-                path,
-                io::Error::other("it changed while the edit was waiting; read it again"),
-            ));
+    for (path, file) in files {
+        if file.after.is_none() {
+            remove(path, file, done).with_context(|| quoted(path))?;
         }
-        let written = write(&handle, after);
-        done.push(Undo::Rewrite(handle, before));
-        written.map_err(|error| (path, error))?;
+    }
+    for (path, file, handle) in opened {
+        write(handle, file, done).with_context(|| quoted(path))?;
     }
     Ok(())
 }
@@ -84,29 +63,38 @@ fn open<'a>(path: &'a Path, file: &File, done: &mut Vec<Undo<'a>>) -> io::Result
     if file.before.is_some() {
         return OpenOptions::new().read(true).write(true).open(path);
     }
-    let missing: Vec<&Path> = path
-        .ancestors()
-        .skip(1)
-        .take_while(|folder| !folder.exists())
-        .collect();
-    for folder in missing.into_iter().rev() {
+    for folder in os::missing_parents(path) {
         fs::create_dir(folder)?;
         done.push(Undo::RemoveFolder(folder));
     }
-    create(path, file).inspect(|_| done.push(Undo::RemoveFile(path)))
+    let handle = create_new(path, file.permissions.as_ref())?;
+    done.push(Undo::RemoveFile(path));
+    Ok(handle)
 }
 
-fn create(path: &Path, file: &File) -> io::Result<fs::File> {
-    OpenOptions::new()
-        .write(true)
-        .create_new(true)
-        .mode(file.mode.unwrap_or(0o666))
-        .open(path)
+fn remove<'a>(path: &'a Path, file: &'a File, done: &mut Vec<Undo<'a>>) -> io::Result<()> {
+    let undo = match path.read_link() {
+        Ok(target) => Undo::Relink(path, target),
+        Err(_) => Undo::Recreate(path, file),
+    };
+    fs::remove_file(path)?;
+    done.push(undo);
+    Ok(())
 }
 
-fn write(handle: &fs::File, bytes: &[u8]) -> io::Result<()> {
-    handle.write_all_at(bytes, 0)?;
-    handle.set_len(bytes.len() as u64)
+fn write<'a>(mut handle: fs::File, file: &'a File, done: &mut Vec<Undo<'a>>) -> io::Result<()> {
+    let before = file.before.as_deref().unwrap_or_default();
+    let mut now = Vec::new();
+    if !before.is_empty() && (handle.read_to_end(&mut now).is_err() || now != before) {
+        return Err(io::Error::other(
+            "it changed while the edit was waiting; read it again",
+        ));
+    }
+
+    // A write that fails may have changed a part.
+    let written = overwrite(&handle, file.after.as_deref().unwrap_or_default());
+    done.push(Undo::Rewrite(handle, before));
+    written
 }
 
 impl Undo<'_> {
@@ -114,12 +102,12 @@ impl Undo<'_> {
         match self {
             Self::RemoveFolder(path) => fs::remove_dir(path),
             Self::RemoveFile(path) => fs::remove_file(path),
-            Self::Rewrite(handle, before) => write(handle, before),
-            Self::Recreate(path, file) => write(
-                &create(path, file)?,
-                file.before.as_deref().unwrap_or_default(),
-            ),
-            Self::Relink(path, target) => std::os::unix::fs::symlink(target, path),
+            Self::Rewrite(handle, before) => overwrite(handle, before),
+            Self::Recreate(path, file) => {
+                let handle = create_new(path, file.permissions.as_ref())?;
+                overwrite(&handle, file.before.as_deref().unwrap_or_default())
+            }
+            Self::Relink(path, target) => symlink(target, path),
         }
     }
 }

@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use seen::Seen;
 
+use crate::os::process::inherited_path;
 use crate::protocol::model::Image;
 use crate::protocol::session::{CARRY_FD, PRELUDE_FD};
 use crate::protocol::text;
@@ -122,7 +123,7 @@ impl Edit {
 
 /// Reads a job from one descriptor and writes `Result<Done, String>` to another.
 pub fn main() -> Result<()> {
-    let job = serde_json::from_slice(&std::fs::read(format!("/dev/fd/{PRELUDE_FD}"))?)?;
+    let job = serde_json::from_slice(&std::fs::read(inherited_path(PRELUDE_FD))?)?;
     let done = match job {
         Job::Read {
             path,
@@ -146,7 +147,7 @@ pub fn main() -> Result<()> {
         }
     };
     let answer = serde_json::to_vec(&done.map_err(|error| format!("{error:#}")))?;
-    Ok(std::fs::write(format!("/dev/fd/{CARRY_FD}"), answer)?)
+    Ok(std::fs::write(inherited_path(CARRY_FD), answer)?)
 }
 
 fn digest(bytes: &[u8]) -> Digest {
@@ -160,11 +161,8 @@ pub fn diff(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> String {
     let label = |content: Option<&[u8]>| if content.is_some() { name } else { "/dev/null" };
     let header = format!("--- {}\n+++ {}\n", label(before), label(after));
     let text = |content: Option<&[u8]>| {
-        Some(
-            document::Document::decode(content.unwrap_or_default())
-                .ok()?
-                .text,
-        )
+        let document = document::Document::decode(content.unwrap_or_default());
+        document.ok().map(|document| document.text)
     };
     let (Some(old), Some(new)) = (text(before), text(after)) else {
         return header + "Binary files differ\n";
@@ -190,10 +188,8 @@ pub fn abridged(diff: &str) -> String {
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(bytes: &[u8]) {
     let (file, body) = bytes.split_at(bytes.iter().rposition(|byte| *byte == 0).unwrap_or(0));
-    let (Ok(document), body) = (
-        document::Document::decode(file),
-        String::from_utf8_lossy(body.get(1..).unwrap_or_default()),
-    ) else {
+    let body = String::from_utf8_lossy(body.get(1..).unwrap_or_default());
+    let Ok(document) = document::Document::decode(file) else {
         return;
     };
     assert_eq!(document.spliced(&[]).ok().as_deref(), Some(file));
@@ -204,11 +200,9 @@ pub fn fuzz(bytes: &[u8]) {
         .unwrap_or(("a", "b"));
     let _ = locate::replacement(&document.text, old, new, new.len() % 2 == 0)
         .map(|splices| document.spliced(&splices));
-    for edit in patch::parse(&format!(
-        "*** Begin Patch\n*** Update File: f\n{body}\n*** End Patch"
-    ))
-    .unwrap_or_default()
-    {
+
+    let patch = format!("*** Begin Patch\n*** Update File: f\n{body}\n*** End Patch");
+    for edit in patch::parse(&patch).unwrap_or_default() {
         if let Edit::Update { hunks, .. } = edit {
             let _ = locate::hunks(&document.text, &hunks).map(|splices| document.spliced(&splices));
         }

@@ -5,6 +5,7 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
 use rustix::io::Errno;
@@ -31,12 +32,11 @@ pub struct Channel {
 
 impl Channel {
     pub fn new(stream: impl Into<UnixStream>) -> Self {
-        let (inbox, outbox, fds) = Default::default();
         Self {
             stream: stream.into(),
-            inbox,
-            outbox,
-            fds,
+            inbox: Inbox::default(),
+            outbox: VecDeque::new(),
+            fds: VecDeque::new(),
             open: true,
         }
     }
@@ -69,6 +69,17 @@ impl Channel {
     /// Sends and waits until the socket has taken all of it.
     pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
         self.send_with(message, &[])
+    }
+
+    /// Hands over this process's standard streams too, or `errors` in place of the third.
+    pub fn send_with_stdio(
+        &mut self,
+        message: &impl Serialize,
+        errors: Option<&io::PipeWriter>,
+    ) -> io::Result<()> {
+        let errors = errors.map_or(rustix::stdio::stderr(), AsFd::as_fd);
+        let streams = [rustix::stdio::stdin(), rustix::stdio::stdout(), errors];
+        self.send_with(message, &streams)
     }
 
     pub fn send_with(
@@ -129,6 +140,25 @@ impl Channel {
         self.inbox.pop()
     }
 
+    /// See [`Inbox::pop_or`].
+    pub fn pop_or<T: DeserializeOwned, U: DeserializeOwned>(&mut self) -> Option<Result<T, U>> {
+        self.inbox.pop_or()
+    }
+
+    /// As [`recv`](Self::recv), but fails with `TimedOut` after `limit`.
+    pub fn recv_within<T: DeserializeOwned>(&mut self, limit: Duration) -> io::Result<Option<T>> {
+        let deadline = Instant::now() + limit;
+        loop {
+            let message = self.inbox.pop();
+            if message.is_some() || !self.open {
+                return Ok(message);
+            }
+            let left = deadline.checked_duration_since(Instant::now());
+            super::is_readable(&self.stream, left.ok_or(io::ErrorKind::TimedOut)?)?;
+            self.fill();
+        }
+    }
+
     /// Waits for the next message; `None` when the other end has gone.
     pub fn recv<T: DeserializeOwned>(&mut self) -> Option<T> {
         loop {
@@ -183,5 +213,23 @@ impl Channel {
 impl AsFd for Channel {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.stream.as_fd()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_with_a_limit_tells_a_message_from_silence_and_from_the_end() {
+        let long = Duration::from_secs(3600);
+        let (mut near, mut far) = Channel::pair().unwrap();
+        let silence = near.recv_within::<u8>(Duration::ZERO).unwrap_err();
+        assert_eq!(silence.kind(), io::ErrorKind::TimedOut);
+
+        far.send(&7).unwrap();
+        drop(far);
+        assert_eq!(near.recv_within(long).unwrap(), Some(7));
+        assert_eq!(near.recv_within::<u8>(long).unwrap(), None);
     }
 }

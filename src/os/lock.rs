@@ -4,6 +4,9 @@
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io;
 use std::path::Path;
+use std::time::{Duration, Instant};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(2);
 
 /// Takes the lock, or gives `None` when another process holds it.
 pub fn try_hold(path: &Path) -> io::Result<Option<File>> {
@@ -43,6 +46,23 @@ pub fn holder(path: &Path) -> io::Result<Holder> {
         Ok(()) => Ok(Holder::Gone),
         Err(TryLockError::WouldBlock) => Ok(Holder::Alive),
         Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+pub fn is_held(path: &Path) -> bool {
+    holder(path).is_ok_and(|holder| holder == Holder::Alive)
+}
+
+/// Takes the lock on `file`, unless another holds it for all of `limit`. Tells whether it did.
+pub fn hold_within(file: &File, limit: Duration) -> io::Result<bool> {
+    let deadline = Instant::now() + limit;
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(true),
+            Err(TryLockError::WouldBlock) if Instant::now() >= deadline => return Ok(false),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(RETRY_PAUSE),
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
     }
 }
 

@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 pub mod channel;
+pub mod entry;
 pub mod file;
 pub mod lock;
 mod path;
@@ -26,7 +27,7 @@ use std::time::SystemTime;
 
 use rustix::process::Pid;
 
-pub use path::{absolute, expand, open_folder_strictly, resolve};
+pub use path::{absolute, expand, missing_parents, resolve};
 pub use poll::{has_lost_its_reader, is_readable, poll};
 
 /// One entry of the process table.

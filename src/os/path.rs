@@ -17,13 +17,14 @@ pub fn absolute(base: &Path, name: impl AsRef<Path>) -> PathBuf {
 /// Absolute, with the links followed in as much of it as exists.
 pub fn resolve(path: &Path) -> PathBuf {
     let path = Path::new(".").join(path);
-    let resolved = path.ancestors().find_map(|start| {
-        Some(absolute(
-            &start.canonicalize().ok()?,
-            path.strip_prefix(start).ok()?,
-        ))
-    });
-    resolved.unwrap_or(path)
+    for start in path.ancestors() {
+        if let Ok(resolved) = start.canonicalize()
+            && let Ok(rest) = path.strip_prefix(start)
+        {
+            return absolute(&resolved, rest);
+        }
+    }
+    path
 }
 
 /// `~` is `home`, and a relative path starts at `base`.
@@ -32,22 +33,10 @@ pub fn expand(path: &Path, home: &Path, base: &Path) -> PathBuf {
         .map_or_else(|_| base.join(path), |rest| home.join(rest))
 }
 
-/// Fails if any part of the path is a link.
-pub fn open_folder_strictly(path: &Path) -> rustix::io::Result<std::os::fd::OwnedFd> {
-    use rustix::fs::{self, Mode, OFlags};
-    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
-    #[cfg(target_os = "linux")]
-    return fs::openat2(
-        fs::CWD,
-        path,
-        flags | OFlags::PATH,
-        Mode::empty(),
-        fs::ResolveFlags::NO_SYMLINKS,
-    );
-    #[cfg(target_os = "macos")]
-    fs::open(
-        path,
-        flags | OFlags::from_bits_retain(libc::O_NOFOLLOW_ANY as u32),
-        Mode::empty(),
-    )
+/// The folders that must be made before `path` can be, the outermost first.
+pub fn missing_parents(path: &Path) -> Vec<&Path> {
+    let parents = path.ancestors().skip(1);
+    let mut missing: Vec<&Path> = parents.take_while(|folder| !folder.exists()).collect();
+    missing.reverse();
+    missing
 }

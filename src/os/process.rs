@@ -94,6 +94,12 @@ pub fn kill_group(child: &tokio::process::Child) {
     }
 }
 
+/// Whether this process may signal that one. No signal is sent.
+pub fn can_signal(id: u32) -> bool {
+    let pid = i32::try_from(id).ok().and_then(Pid::from_raw);
+    pid.is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
+}
+
 /// As many open files as the system allows this user.
 pub fn raise_file_limit() {
     let limit = rustix::process::getrlimit(Resource::Nofile);

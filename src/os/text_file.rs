@@ -1,11 +1,11 @@
-//! Text files as people really save them.
+//! Reading files of a bounded size, and text in UTF-8 or in what its byte order mark says.
 
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::UTF_8;
 use rustix::fs::{Mode, OFlags};
 
 /// A regular file's bytes, or a quick refusal past `max_bytes`.
@@ -13,69 +13,84 @@ pub fn read_bounded(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
     // Without NONBLOCK, opening a named pipe would wait for a writer.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOCTTY;
     let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+
     let metadata = file.metadata()?;
-    if !metadata.is_file() {
-        let kind = if metadata.is_dir() {
-            "a folder"
-        } else {
-            "not a regular file"
-        };
-        return Err(io::Error::other(format!("it is {kind}")));
+    if metadata.is_dir() {
+        return Err(io::Error::other("it is a folder"));
+    } else if !metadata.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    } else if metadata.len() > max_bytes {
+        return Err(too_large(max_bytes));
     }
+
+    // It may hold more than its size says.
     let mut bytes = Vec::new();
-    if metadata.len() <= max_bytes {
-        file.take(max_bytes + 1).read_to_end(&mut bytes)?;
-    }
-    if metadata.len().max(bytes.len() as u64) > max_bytes {
-        let (count, unit) = if max_bytes.is_multiple_of(1 << 20) {
-            (max_bytes >> 20, "MiB")
-        } else {
-            (max_bytes >> 10, "KiB")
-        };
-        return Err(io::Error::other(format!(
-            "it is larger than the limit of {count} {unit}"
-        )));
+    file.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > max_bytes {
+        return Err(too_large(max_bytes));
     }
     Ok(bytes)
 }
 
-/// A file's text with `\n` line endings, whatever it was saved with.
-pub fn read(path: &Path, max_bytes: u64) -> io::Result<String> {
-    let bytes = read_bounded(path, max_bytes)?;
-    let decoded =
-        decode(&bytes).ok_or_else(|| io::Error::other("it is not text: save it as UTF-8"))?;
-    Ok(decoded.replace("\r\n", "\n").replace('\r', "\n"))
+fn too_large(max_bytes: u64) -> io::Error {
+    let limit = if max_bytes.is_multiple_of(1 << 20) {
+        format!("{} MiB", max_bytes >> 20)
+    } else {
+        format!("{} KiB", max_bytes >> 10)
+    };
+    io::Error::other(format!("it is larger than the limit of {limit}"))
 }
 
-/// `None` for binary data.
+/// A file's text with `\n` line endings. For settings and the like, where one wrong character
+/// would change a path or a rule.
+pub fn read(path: &Path, max_bytes: u64) -> io::Result<String> {
+    let bytes = read_bounded(path, max_bytes)?;
+    let (text, _, has_errors) = UTF_8.decode(&bytes);
+    if has_errors || text.contains('\0') {
+        return Err(not_text());
+    }
+    Ok(with_plain_line_ends(&text))
+}
+
+/// As [`read`], for prose, which is still of use when `�` stands for a few bytes.
+pub fn read_lossy(path: &Path, max_bytes: u64) -> io::Result<String> {
+    let bytes = read_bounded(path, max_bytes)?;
+    let text = decode(&bytes).ok_or_else(not_text)?;
+    Ok(with_plain_line_ends(&text))
+}
+
+/// `None` for binary data. `�` stands for bytes that can't be read.
 pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    let (encoding, bom_length) = Encoding::for_bom(bytes).unwrap_or_else(|| (guess(bytes), 0));
-    let text =
-        encoding.decode_without_bom_handling_and_without_replacement(&bytes[bom_length..])?;
+    let (text, ..) = UTF_8.decode(bytes);
     (!text.contains('\0')).then_some(text)
 }
 
-fn guess(bytes: &[u8]) -> &'static Encoding {
-    let mostly_zero = |half: usize| {
-        let zeros = bytes
-            .iter()
-            .skip(half)
-            .step_by(2)
-            .filter(|byte| **byte == 0)
-            .count();
-        zeros * 4 > bytes.len()
-    };
-    if memchr::memchr(0, bytes).is_some() {
-        if mostly_zero(1) {
-            return UTF_16LE;
-        } else if mostly_zero(0) {
-            return UTF_16BE;
+fn not_text() -> io::Error {
+    io::Error::other("it is not text, or is in another encoding: save it as UTF-8")
+}
+
+fn with_plain_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_byte_order_mark_chooses_the_encoding() {
+        let cases: [(&[u8], Option<&str>, Option<&str>); 5] = [
+            (b"caf\xc3\xa9\r\n", Some("café\n"), Some("café\n")),
+            (b"\xef\xbb\xbfa\r", Some("a\n"), Some("a\n")),
+            (b"\xff\xfe\xe9\0", Some("é"), Some("é")),
+            (b"caf\xe9", None, Some("caf�")),
+            (b"a\0b\0", None, None),
+        ];
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (bytes, exact, lossy) in cases {
+            std::fs::write(&file, bytes).unwrap();
+            assert_eq!(read(file.path(), 1024).ok().as_deref(), exact);
+            assert_eq!(read_lossy(file.path(), 1024).ok().as_deref(), lossy);
         }
-    }
-    // Windows-1252 gives every byte a character of its own.
-    if std::str::from_utf8(bytes).is_ok() {
-        UTF_8
-    } else {
-        WINDOWS_1252
     }
 }

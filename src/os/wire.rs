@@ -2,8 +2,8 @@
 
 use std::io;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 /// Far above any message that perch sends, and small enough to buffer.
@@ -39,18 +39,22 @@ impl Inbox {
 
     /// Skips what it can't read, which is how an older release meets a newer one's messages.
     pub fn pop<T: DeserializeOwned>(&mut self) -> Option<T> {
+        let Ok(message) = self.pop_or::<T, Never>()?;
+        Some(message)
+    }
+
+    /// As [`pop`](Self::pop), but a message that is no `T` is given as a `U` if it is one.
+    pub fn pop_or<T: DeserializeOwned, U: DeserializeOwned>(&mut self) -> Option<Result<T, U>> {
         loop {
-            let Some(found) = memchr::memchr(b'\n', &self.bytes[self.searched..]) else {
-                self.searched = self.bytes.len();
-                return None;
+            let line = self.next_line()?;
+            let error = match serde_json::from_slice(line) {
+                Ok(message) => return Some(Ok(message)),
+                Err(error) => error,
             };
-            let line = &self.bytes[self.consumed..self.searched + found];
-            self.consumed = self.searched + found + 1;
-            self.searched = self.consumed;
             match serde_json::from_slice(line) {
-                Ok(message) => return Some(message),
+                Ok(other) => return Some(Err(other)),
                 // The error's own text may quote the message, and so a secret.
-                Err(error) => tracing::warn!("skipped a message: {:?}", error.classify()),
+                Err(_) => tracing::warn!("skipped a message: {:?}", error.classify()),
             }
         }
     }
@@ -60,20 +64,42 @@ impl Inbox {
         &mut self,
         stream: &mut (impl AsyncRead + Unpin),
     ) -> Option<T> {
+        let Ok(message) = self.read_or::<T, Never>(stream).await?;
+        Some(message)
+    }
+
+    /// As [`read`](Self::read), with the choice of [`pop_or`](Self::pop_or).
+    pub async fn read_or<T: DeserializeOwned, U: DeserializeOwned>(
+        &mut self,
+        stream: &mut (impl AsyncRead + Unpin),
+    ) -> Option<Result<T, U>> {
         let mut chunk = [0; 8192];
         loop {
-            if let Some(message) = self.pop() {
+            if let Some(message) = self.pop_or() {
                 return Some(message);
             }
-            let count = stream
-                .read(&mut chunk)
-                .await
-                .ok()
-                .filter(|count| *count > 0)?;
+            let Ok(count @ 1..) = stream.read(&mut chunk).await else {
+                return None;
+            };
             self.push(&chunk[..count]).ok()?;
         }
     }
+
+    fn next_line(&mut self) -> Option<&[u8]> {
+        let Some(found) = memchr::memchr(b'\n', &self.bytes[self.searched..]) else {
+            self.searched = self.bytes.len();
+            return None;
+        };
+        let line = self.consumed..self.searched + found;
+        self.consumed = line.end + 1;
+        self.searched = self.consumed;
+        Some(&self.bytes[line])
+    }
 }
+
+/// No message is one of these.
+#[derive(Deserialize)]
+enum Never {}
 
 #[cfg(test)]
 mod tests {
@@ -81,7 +107,8 @@ mod tests {
 
     #[test]
     fn a_message_past_the_limit_is_refused_before_its_end() {
-        let (mut inbox, chunk) = (Inbox::default(), vec![b'1'; 1 << 20]);
+        let mut inbox = Inbox::default();
+        let chunk = vec![b'1'; 1 << 20];
         let taken =
             (0..100).take_while(|_| inbox.push(&chunk).is_ok() && inbox.pop::<u32>().is_none());
         assert_eq!(taken.count(), 65);

@@ -47,6 +47,7 @@ pub enum ToKeeper {
         number: i32,
     },
     Kill,
+    // SWEEP: rename to AnswerHold, with #[serde(rename = "settle")]
     Settle {
         hold: HoldId,
         allow: bool,
@@ -74,6 +75,11 @@ pub enum ToKeeper {
 }
 
 impl ToKeeper {
+    /// Whether the keeper sends a status for it at once.
+    pub fn is_answered(&self) -> bool {
+        !matches!(self, Self::Keys { .. } | Self::Watch { on: false })
+    }
+
     /// Whether it sets what a connection is sent, and does nothing to the session.
     pub fn holds_for_connection(&self) -> bool {
         matches!(
@@ -100,4 +106,10 @@ pub enum FromKeeper {
     CouldNotStart {
         reason: String,
     },
+}
+
+/// All that can be read of a message whose form a later release has changed.
+#[derive(Debug, Deserialize)]
+pub struct Versioned {
+    pub version: u32,
 }

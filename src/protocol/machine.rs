@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::base64_bytes;
 use super::keeper::{FromKeeper, ToKeeper};
@@ -15,15 +15,28 @@ use super::session::{Env, LogPosition, Spec, Status};
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Query {
-    /// Gives a [`MachineInfo`].
     #[serde(rename = "site")]
     Info,
-    /// Gives a [`Readiness`].
-    Sandbox { grants: Vec<Grant> },
-    /// Gives a [`ShellState`], or null for a shell that can't be read.
+    Sandbox {
+        grants: Vec<Grant>,
+    },
     LoginShell,
-    /// Gives a [`Found`] for each.
-    Look { paths: Vec<PathBuf> },
+    Look {
+        paths: Vec<PathBuf>,
+    },
+}
+
+/// To the [`Query`] of the same name. It has no tag on the wire, so no two may have the same form.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Answer {
+    Info(Box<MachineInfo>),
+    Sandbox(Readiness),
+    LoginShell(Option<ShellState>),
+    Look(Vec<Found>),
+    /// From a later release. Were it skipped, the asker would go on waiting.
+    #[serde(skip_serializing)]
+    Unreadable(IgnoredAny),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -80,17 +93,10 @@ pub struct Found {
     pub is_file: bool,
 }
 
-/// A channel is one connection to one keeper.
+/// What follows the opening. A channel is one connection to one keeper.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum ToServer {
-    /// Always first. `settings` are a `MachineSettings`.
-    Open {
-        version: u32,
-        owner: String,
-        workspace: PathBuf,
-        settings: Value,
-    },
     Ask {
         id: u64,
         query: Query,
@@ -128,7 +134,7 @@ pub enum FromServer {
     },
     Answer {
         id: u64,
-        answer: Result<Value, String>,
+        answer: Result<Answer, String>,
     },
     /// A status comes after all the output that it counts.
     Message {
@@ -155,4 +161,37 @@ pub enum FromServer {
 pub enum FromEditor {
     Output(String),
     Exit(u8),
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_answer_is_told_by_its_form_and_written_as_it_was_read() {
+        let found = json!({"path": "/a", "is_folder": true, "is_file": false});
+        let info = json!({
+            "workspace": "/w", "home": "/h", "os": "linux", "shell": "sh", "binary": "perch",
+            "env": {}, "instructions": [], "skills": [], "warnings": [],
+        });
+        let cases = [
+            (info, "Info"),
+            (json!("not_wanted"), "Sandbox"),
+            (json!({"unavailable": "no namespaces"}), "Sandbox"),
+            (json!(null), "LoginShell"),
+            (json!({"cwd": "/", "env": {}, "script": ""}), "LoginShell"),
+            (json!([]), "Look"),
+            (json!([found, found, found]), "Look"),
+        ];
+        for (wire, kind) in cases {
+            let answer = Answer::deserialize(&wire).unwrap();
+            assert!(format!("{answer:?}").starts_with(kind), "{answer:?}");
+            assert_eq!(serde_json::to_value(answer).unwrap(), wire);
+        }
+
+        let unknown = Answer::deserialize(json!({"ready": "in a later form"}));
+        assert!(matches!(unknown, Ok(Answer::Unreadable(_))));
+    }
 }

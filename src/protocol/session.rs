@@ -99,7 +99,7 @@ pub struct Status {
     /// Things that went wrong in the keeper itself.
     pub problems: Vec<String>,
     pub carried: Option<String>,
-    /// The link to its machine is down, so the rest may be out of date.
+    /// The link to its machine is down, or its keeper can't be heard, so the rest may be out of date.
     pub is_unreachable: bool,
 }
 
@@ -189,6 +189,15 @@ impl Status {
         self.state != State::Running
     }
 
+    /// For when the keeper can't be heard. Whether input is wanted can then not be known.
+    pub fn into_unreachable(self) -> Self {
+        Self {
+            is_unreachable: true,
+            input: Input::NotWanted,
+            ..self
+        }
+    }
+
     /// What to show in place of lines, if a program paints.
     pub fn screen(&self) -> Option<&FullScreen> {
         self.full_screen.as_ref().or(self.painted.as_ref())
@@ -243,7 +252,8 @@ impl fmt::Display for Port {
         } else {
             write!(
                 f,
-                "Port {number} is already taken outside the sandbox, so the person can't reach this server. Use another port."
+                "Port {number} is already taken outside the sandbox, so the person can't reach \
+                 this server. Use another port."
             )
         }
     }

@@ -4,18 +4,43 @@ use std::path::{Path, PathBuf};
 use std::pin::Pin;
 
 use anyhow::Result;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use super::Handle;
-use crate::protocol::machine::{Found, Query};
+use crate::protocol::machine::{Answer, Found, MachineInfo, Query, Readiness, ShellState};
+use crate::protocol::receipt::Grant;
 use crate::protocol::session::Spec;
 
 pub type LocalFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 
+/// All that a host knows of a machine comes through the first four methods. None of them changes
+/// anything there, and each gives up after a time.
 pub trait Backend {
-    /// All that a host knows of the machine comes through here.
-    fn answer(&self, query: Query) -> LocalFuture<'_, Result<Value>>;
+    // SWEEP: implement and call info, sandbox, login_shell and look instead; then remove their default bodies
+    fn answer(&self, query: Query) -> LocalFuture<'_, Result<serde_json::Value>> {
+        Box::pin(async { Ok(serde_json::to_value(answer(self, query).await?)?) })
+    }
+
+    fn info(&self) -> LocalFuture<'_, Result<MachineInfo>> {
+        Box::pin(async { Ok(serde_json::from_value(self.answer(Query::Info).await?)?) })
+    }
+
+    /// Makes the sandbox ready for a command that has these grants.
+    fn sandbox(&self, grants: Vec<Grant>) -> LocalFuture<'_, Result<Readiness>> {
+        let answer = self.answer(Query::Sandbox { grants });
+        Box::pin(async { Ok(serde_json::from_value(answer.await?)?) })
+    }
+
+    /// What the person's start-up files set up. `None` for a shell that can't be read.
+    fn login_shell(&self) -> LocalFuture<'_, Result<Option<ShellState>>> {
+        let answer = self.answer(Query::LoginShell);
+        Box::pin(async { Ok(serde_json::from_value(answer.await?)?) })
+    }
+
+    /// What is at each path.
+    fn look(&self, paths: Vec<PathBuf>) -> LocalFuture<'_, Result<Vec<Found>>> {
+        let answer = self.answer(Query::Look { paths });
+        Box::pin(async { Ok(serde_json::from_value(answer.await?)?) })
+    }
 
     /// Starts the command, with its files in `folder`. It does not wait, so it can't be cancelled halfway.
     fn execute(&self, spec: Spec, folder: &Path) -> Result<Handle>;
@@ -36,12 +61,20 @@ pub trait Backend {
     fn prepare(&self, _spec: &mut Spec) {}
 }
 
-impl dyn Backend {
-    pub async fn ask<T: DeserializeOwned>(&self, query: Query) -> Result<T> {
-        Ok(serde_json::from_value(self.answer(query).await?)?)
-    }
+/// Answers a query that has come from another machine.
+pub(super) async fn answer(backend: &(impl Backend + ?Sized), query: Query) -> Result<Answer> {
+    Ok(match query {
+        Query::Info => Answer::Info(Box::new(backend.info().await?)),
+        Query::Sandbox { grants } => Answer::Sandbox(backend.sandbox(grants).await?),
+        Query::LoginShell => Answer::LoginShell(backend.login_shell().await?),
+        Query::Look { paths } => Answer::Look(backend.look(paths).await?),
+    })
+}
 
-    pub async fn look(&self, paths: Vec<PathBuf>) -> Result<Vec<Found>> {
-        self.ask(Query::Look { paths }).await
+impl dyn Backend {
+    // SWEEP: use info, sandbox, login_shell or look instead
+    #[allow(dead_code)]
+    pub async fn ask<T: serde::de::DeserializeOwned>(&self, query: Query) -> Result<T> {
+        Ok(serde_json::from_value(self.answer(query).await?)?)
     }
 }

@@ -8,12 +8,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
 use super::{Backend, Handle, Local, LocalFuture};
 use crate::os::channel::Channel;
-use crate::os::{process, socket};
-use crate::protocol::machine::{FromEditor, Query};
+use crate::os::process;
+use crate::os::socket::Stream;
+use crate::protocol::machine::{Found, FromEditor, MachineInfo, Readiness, ShellState};
+use crate::protocol::receipt::Grant;
 use crate::protocol::role;
 use crate::protocol::session::{Io, PRELUDE_FD, Spec};
 
@@ -23,13 +25,26 @@ pub struct Editor {
     pub socket: PathBuf,
 }
 
+/// What the helper is given: the editor's socket, and the command to run there.
+#[derive(Serialize, Deserialize)]
+struct HelperJob(PathBuf, Spec);
+
 impl Backend for Editor {
-    fn answer(&self, query: Query) -> LocalFuture<'_, Result<Value>> {
-        match query {
-            // The editor sets up its own terminals.
-            Query::LoginShell => Box::pin(async { Ok(Value::Null) }),
-            query => self.local.answer(query),
-        }
+    fn info(&self) -> LocalFuture<'_, Result<MachineInfo>> {
+        self.local.info()
+    }
+
+    fn sandbox(&self, grants: Vec<Grant>) -> LocalFuture<'_, Result<Readiness>> {
+        self.local.sandbox(grants)
+    }
+
+    /// The editor sets up its own terminals.
+    fn login_shell(&self) -> LocalFuture<'_, Result<Option<ShellState>>> {
+        Box::pin(async { Ok(None) })
+    }
+
+    fn look(&self, paths: Vec<PathBuf>) -> LocalFuture<'_, Result<Vec<Found>>> {
+        self.local.look(paths)
     }
 
     fn execute(&self, spec: Spec, folder: &Path) -> Result<Handle> {
@@ -41,18 +56,14 @@ impl Backend for Editor {
             spec.io == Io::Pipes,
             "the editor's terminal takes no input; leave tty and stdin out"
         );
-        let (argv, prelude) = (
-            vec![process::own_binary(), role::EDITOR.to_owned()],
-            Some(serde_json::to_string(&(&self.socket, &spec))?),
-        );
-        self.local.execute(
-            Spec {
-                argv,
-                prelude,
-                ..spec
-            },
-            folder,
-        )
+
+        let job = HelperJob(self.socket.clone(), spec.clone());
+        let helper = Spec {
+            argv: vec![process::own_binary(), role::EDITOR.to_owned()],
+            prelude: Some(serde_json::to_string(&job)?),
+            ..spec
+        };
+        self.local.execute(helper, folder)
     }
 
     fn adopt(&self, folder: &Path) -> Handle {
@@ -61,17 +72,20 @@ impl Backend for Editor {
 }
 
 pub fn helper_main() -> Result<ExitCode> {
-    let (path, spec): (PathBuf, Spec) =
-        serde_json::from_slice(&std::fs::read(format!("/dev/fd/{PRELUDE_FD}"))?)?;
-    let mut editor = Channel::new(
-        socket::connect(&path).context("no editor with a terminal has this conversation open")?,
-    );
+    let job = std::fs::read(process::inherited_path(PRELUDE_FD))?;
+    let HelperJob(socket, spec) = serde_json::from_slice(&job)?;
+    let stream =
+        Stream::connect(&socket).context("no editor with a terminal has this conversation open")?;
+    let mut editor = Channel::new(stream);
     editor.send(&spec)?;
+
+    let mut stdout = std::io::stdout();
     loop {
         match editor.recv().context("the editor has gone")? {
-            FromEditor::Output(text) => std::io::stdout()
-                .write_all(text.as_bytes())
-                .and_then(|()| std::io::stdout().flush())?,
+            FromEditor::Output(text) => {
+                stdout.write_all(text.as_bytes())?;
+                stdout.flush()?;
+            }
             FromEditor::Exit(code) => return Ok(code.into()),
         }
     }

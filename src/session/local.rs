@@ -1,19 +1,18 @@
 //! The back end that runs commands on this machine, each under a keeper.
 
-use std::cell::RefCell;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
-use serde_json::{Value, to_value};
+use anyhow::{Context, Result, bail};
 
 use super::{Backend, Handle, LocalFuture, machine_info, shell};
 use crate::config::{MachineSettings, Paths, spelling};
-use crate::os::{self, lock, process, socket};
+use crate::os::socket::Stream;
+use crate::os::{self, lock, process};
 use crate::protocol::keeper::{Launch, files};
-use crate::protocol::machine::{Found, Query, Readiness, Ready};
+use crate::protocol::machine::{Found, MachineInfo, Readiness, Ready, ShellState};
 use crate::protocol::receipt::Grant;
 use crate::protocol::role;
 use crate::protocol::sandbox::{Abilities, Profile};
@@ -21,14 +20,39 @@ use crate::protocol::session::Spec;
 use crate::sandbox::profile;
 use crate::sandbox::warden::link::{Membership, Setup, Unavailable};
 
+/// For a file system that hangs. Longer than the wait for a warden, whose own error says more.
+const QUERY_LIMIT: Duration = Duration::from_secs(45);
+
 pub struct Local {
+    machine: Arc<Machine>,
+    /// Answers come in the order of the questions, so calls made together start in their order.
+    queue: tokio::sync::Mutex<()>,
+}
+
+/// The part that other threads use. Its methods block.
+struct Machine {
     paths: Paths,
     workspace: PathBuf,
     shell: String,
     /// `None` when the settings ask for no sandbox.
     profile: Option<Profile>,
     setup: Setup,
-    warden: RefCell<Option<Result<Membership, Unavailable>>>,
+    warden: Mutex<Warden>,
+}
+
+enum Warden {
+    NotJoined,
+    Joined(Membership),
+    /// Holds the reasons. The trial is not made again.
+    Unavailable(String),
+}
+
+/// A keeper that is yet to be started.
+pub struct NewKeeper {
+    pub command: Command,
+    pub stream: Stream,
+    /// The first thing to tell it.
+    pub launch: Launch,
 }
 
 impl Local {
@@ -39,125 +63,174 @@ impl Local {
         workspace: &Path,
         settings: &MachineSettings,
     ) -> Result<Self> {
-        let (confinement, witness) = (settings.sandbox.confinement, settings.sandbox.witness);
-        let folder = paths.run().join(format!(
-            "{owner}.{}-{}.warden",
-            spelling(confinement),
-            spelling(witness)
-        ));
-        Ok(Self {
+        let confinement = settings.sandbox.confinement;
+        let witness = settings.sandbox.witness;
+        let kind = format!("{}-{}", spelling(confinement), spelling(witness));
+        let setup = Setup {
+            folder: paths.run().join(format!("{owner}.{kind}.warden")),
+            confinement,
+            witness,
+        };
+
+        let machine = Machine {
             profile: profile::from_settings(settings, paths, workspace)?,
             shell: shell::default_program(settings.shell.as_deref()),
             paths: paths.clone(),
             workspace: workspace.to_owned(),
-            setup: Setup {
-                folder,
-                confinement,
-                witness,
-            },
-            warden: RefCell::default(),
+            setup,
+            warden: Mutex::new(Warden::NotJoined),
+        };
+        Ok(Self {
+            machine: Arc::new(machine),
+            queue: tokio::sync::Mutex::default(),
         })
     }
 
-    /// A keeper that is yet to be started, the socket to it, and the first thing to tell it.
-    pub fn keeper(&self, spec: Spec, folder: &Path) -> Result<(Command, UnixStream, Launch)> {
+    pub fn new_keeper(&self, spec: Spec, folder: &Path) -> Result<NewKeeper> {
         os::create_private_dir(folder)
             .with_context(|| format!("can't make {}", folder.display()))?;
-        let (near, far) = UnixStream::pair()?;
+
+        let (stream, keepers_end) = Stream::pair()?;
         let mut command = process::role_command(role::KEEPER);
         command
             .env_clear()
-            .stdin(OwnedFd::from(far))
+            .stdin(keepers_end)
             .stdout(Stdio::null())
             .stderr(lock::create_held(&folder.join(files::LOCK))?);
-        let warden = spec.sandbox.is_some().then(|| self.setup.folder.clone());
-        Ok((
+
+        let warden_folder = &self.machine.setup.folder;
+        let launch = Launch {
+            warden: spec.sandbox.is_some().then(|| warden_folder.clone()),
+            folder: folder.to_owned(),
+            spec,
+        };
+        Ok(NewKeeper {
             command,
-            near,
-            Launch {
-                spec,
-                folder: folder.to_owned(),
-                warden,
-            },
-        ))
+            stream,
+            launch,
+        })
     }
 
-    /// Starts the warden if there is none. Fails with [`Unavailable`] on a machine with no confinement.
+    /// Must be called inside a runtime, which reaps the keeper.
+    pub(super) fn start_keeper(&self, spec: Spec, folder: &Path) -> Result<(Stream, Launch)> {
+        let keeper = self.new_keeper(spec, folder)?;
+        tokio::process::Command::from(keeper.command)
+            .spawn()
+            .context("starting a keeper")?;
+        Ok((keeper.stream, keeper.launch))
+    }
+
+    /// Starts the warden if there is none. Fails with [`Unavailable`] on a machine with no
+    /// confinement. It blocks, so a host calls [`Backend::sandbox`] instead.
     pub fn abilities(&self) -> Result<Abilities> {
-        let mut warden = self.warden.borrow_mut();
-        warden.take_if(|warden| {
-            warden
-                .as_mut()
-                .is_ok_and(|membership| !membership.is_alive())
-        });
-        let outcome = match warden.take() {
-            Some(known) => known,
-            None => match Membership::obtain(&self.setup) {
-                Ok(membership) => Ok(membership),
-                Err(error) => Err(error.downcast::<Unavailable>()?),
-            },
+        self.machine.abilities()
+    }
+
+    /// `None` when the settings ask for no sandbox. It blocks, as [`abilities`](Self::abilities) does.
+    pub fn ready(&self, grants: &[Grant]) -> Result<Option<Ready>> {
+        self.machine.ready(grants)
+    }
+
+    async fn on_another_thread<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Machine) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let _place_in_queue = self.queue.lock().await;
+        let machine = Arc::clone(&self.machine);
+        let running = tokio::task::spawn_blocking(move || job(&machine));
+        let Ok(finished) = tokio::time::timeout(QUERY_LIMIT, running).await else {
+            bail!(
+                "the file system did not answer in {} seconds; check the mounts under {}",
+                QUERY_LIMIT.as_secs(),
+                self.machine.workspace.display()
+            );
         };
-        match warden.insert(outcome) {
-            Ok(membership) => Ok(membership.welcome.abilities.clone()),
-            Err(Unavailable(reason)) => Err(Unavailable(reason.clone()).into()),
+        finished?
+    }
+}
+
+impl Machine {
+    fn abilities(&self) -> Result<Abilities> {
+        let mut warden = self.warden.lock().unwrap_or_else(PoisonError::into_inner);
+        match &mut *warden {
+            Warden::Unavailable(reason) => return Err(Unavailable(reason.clone()).into()),
+            Warden::Joined(membership) => {
+                if membership.is_alive() {
+                    return Ok(membership.welcome.abilities.clone());
+                }
+            }
+            Warden::NotJoined => {}
+        }
+
+        match Membership::obtain(&self.setup) {
+            Ok(membership) => {
+                let abilities = membership.welcome.abilities.clone();
+                *warden = Warden::Joined(membership);
+                Ok(abilities)
+            }
+            Err(error) => {
+                if let Some(Unavailable(reason)) = error.downcast_ref() {
+                    *warden = Warden::Unavailable(reason.clone());
+                }
+                Err(error)
+            }
         }
     }
 
-    /// `None` when the settings ask for no sandbox.
-    pub fn ready(&self, grants: &[Grant]) -> Result<Option<Ready>> {
+    fn ready(&self, grants: &[Grant]) -> Result<Option<Ready>> {
         let Some(base) = &self.profile else {
             return Ok(None);
         };
-        let (abilities, profile) = (
-            self.abilities()?,
-            profile::for_command(base, &self.workspace, grants),
-        );
+        let abilities = self.abilities()?;
+        let profile = profile::for_command(base, &self.workspace, grants);
         profile::check(&profile, abilities.confinement)?;
         Ok(Some(Ready { abilities, profile }))
+    }
+
+    fn readiness(&self, grants: &[Grant]) -> Result<Readiness> {
+        Ok(match self.ready(grants) {
+            Ok(Some(ready)) => Readiness::Ready(ready),
+            Ok(None) => Readiness::NotWanted,
+            Err(error) => Readiness::Unavailable(error.downcast::<Unavailable>()?.0),
+        })
+    }
+
+    fn info(&self) -> MachineInfo {
+        let profile = self.profile.as_ref();
+        machine_info::survey(&self.paths, &self.workspace, &self.shell, profile)
     }
 }
 
 impl Backend for Local {
-    fn answer(&self, query: Query) -> LocalFuture<'_, Result<Value>> {
-        let found = |path: &PathBuf| Found {
+    fn info(&self) -> LocalFuture<'_, Result<MachineInfo>> {
+        Box::pin(self.on_another_thread(|machine| Ok(machine.info())))
+    }
+
+    fn sandbox(&self, grants: Vec<Grant>) -> LocalFuture<'_, Result<Readiness>> {
+        Box::pin(self.on_another_thread(move |machine| machine.readiness(&grants)))
+    }
+
+    fn login_shell(&self) -> LocalFuture<'_, Result<Option<ShellState>>> {
+        let Machine { shell, paths, .. } = &*self.machine;
+        Box::pin(shell::login_state(shell, &paths.home))
+    }
+
+    fn look(&self, paths: Vec<PathBuf>) -> LocalFuture<'_, Result<Vec<Found>>> {
+        let look_at = |path: &PathBuf| Found {
             path: os::resolve(path),
             is_folder: path.is_dir(),
             is_file: path.is_file(),
         };
-        Box::pin(async move {
-            Ok(match query {
-                Query::Info => to_value(machine_info::survey(
-                    &self.paths,
-                    &self.workspace,
-                    &self.shell,
-                    self.profile.as_ref(),
-                ))?,
-                Query::LoginShell => {
-                    to_value(shell::login_state(&self.shell, &self.paths.home).await?)?
-                }
-                Query::Look { paths } => to_value(paths.iter().map(found).collect::<Vec<_>>())?,
-                Query::Sandbox { grants } => to_value(match self.ready(&grants) {
-                    Ok(ready) => ready.map_or(Readiness::NotWanted, Readiness::Ready),
-                    Err(error) => Readiness::Unavailable(error.downcast::<Unavailable>()?.0),
-                })?,
-            })
-        })
+        Box::pin(self.on_another_thread(move |_| Ok(paths.iter().map(look_at).collect())))
     }
 
     fn execute(&self, spec: Spec, folder: &Path) -> Result<Handle> {
-        let (command, stream, launch) = self.keeper(spec, folder)?;
-        // The runtime reaps a child that is dropped, and leaves it running.
-        tokio::process::Command::from(command)
-            .spawn()
-            .context("starting a keeper")?;
+        let (stream, launch) = self.start_keeper(spec, folder)?;
         Ok(Handle::new(folder, Some(stream), Some(launch)))
     }
 
     fn adopt(&self, folder: &Path) -> Handle {
-        Handle::new(
-            folder,
-            socket::connect(&folder.join(files::SOCKET)).ok(),
-            None,
-        )
+        let stream = Stream::connect(&folder.join(files::SOCKET));
+        Handle::new(folder, stream.ok(), None)
     }
 }

@@ -1,16 +1,22 @@
 //! What a model needs to know of a machine and its workspace: instructions, skills and the shell.
 
+mod front_matter;
+
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use crate::config::Paths;
-use crate::os::{self, text_file};
+use crate::os::{self, file, text_file};
 use crate::protocol::machine::{MachineInfo, Skill};
 use crate::protocol::sandbox::Profile;
 use crate::protocol::text;
+use front_matter::FrontMatter;
 
 const MAX_INSTRUCTION_BYTES: u64 = 128 << 10;
 const MAX_SKILLS: usize = 100;
+const MAX_NAME_CHARS: usize = 64;
+const MAX_DESCRIPTION_CHARS: usize = 300;
+const INSTRUCTION_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 const SKILL_FOLDERS: [&str; 2] = [".agents/skills", ".claude/skills"];
 
 /// Reads outside the sandbox, so a link must not lead it to what the sandbox hides.
@@ -25,43 +31,33 @@ pub(super) fn survey(
     shell: &str,
     profile: Option<&Profile>,
 ) -> MachineInfo {
-    let root = workspace
-        .ancestors()
-        .position(|folder| folder.join(".git").exists())
-        .unwrap_or(0);
-    let mut folders: Vec<&Path> = workspace.ancestors().take(root + 1).collect();
-    folders.reverse();
-    let shelves = folders
-        .iter()
-        .copied()
-        .chain([paths.home.as_path()])
-        .flat_map(|folder| SKILL_FOLDERS.map(|name| folder.join(name)));
-    let mut files: Vec<PathBuf> = shelves
-        .chain([paths.config_dir.join("skills")])
-        .flat_map(skill_files)
-        .collect();
-    files.sort();
-    files.dedup();
+    let folders = folders_from_root(workspace);
     let mut reader = Reader {
         profile,
         warnings: Vec::new(),
     };
-    if files.len() > MAX_SKILLS {
+
+    let mut skill_files = skill_files(paths, &folders);
+    if skill_files.len() > MAX_SKILLS {
         reader.warnings.push(format!(
             "Of {} skills, those past the limit of {MAX_SKILLS} are not used.",
-            files.len()
+            skill_files.len()
         ));
+        skill_files.truncate(MAX_SKILLS);
     }
+
+    let instructions = folders
+        .iter()
+        .filter_map(|folder| reader.instructions_in(folder))
+        .collect();
+    let skills = skill_files
+        .into_iter()
+        .filter_map(|file| reader.skill(file))
+        .collect();
+
     MachineInfo {
-        instructions: folders
-            .iter()
-            .filter_map(|folder| reader.instructions_in(folder))
-            .collect(),
-        skills: files
-            .iter()
-            .take(MAX_SKILLS)
-            .filter_map(|file| Some(skill(file, &reader.read(file)?)))
-            .collect(),
+        instructions,
+        skills,
         warnings: reader.warnings,
         workspace: workspace.to_owned(),
         home: paths.home.clone(),
@@ -72,9 +68,37 @@ pub(super) fn survey(
     }
 }
 
+/// From the repository's root down to the workspace; outside a repository, the workspace alone.
+fn folders_from_root(workspace: &Path) -> Vec<&Path> {
+    let depth = workspace
+        .ancestors()
+        .position(|folder| folder.join(".git").exists())
+        .unwrap_or(0);
+    let mut folders: Vec<&Path> = workspace.ancestors().take(depth + 1).collect();
+    folders.reverse();
+    folders
+}
+
+fn skill_files(paths: &Paths, project_folders: &[&Path]) -> Vec<PathBuf> {
+    let mut collections = vec![paths.config_dir.join("skills")];
+    for folder in project_folders.iter().chain([&paths.home.as_path()]) {
+        collections.extend(SKILL_FOLDERS.map(|name| folder.join(name)));
+    }
+
+    let mut files: Vec<PathBuf> = collections
+        .iter()
+        .flat_map(|collection| file::list(collection))
+        .map(|skill| skill.join("SKILL.md"))
+        .filter(|file| file.is_file() && file.to_str().is_some())
+        .collect();
+    files.sort();
+    files.dedup();
+    files
+}
+
 impl Reader<'_> {
     pub fn instructions_in(&mut self, folder: &Path) -> Option<(PathBuf, String)> {
-        let file = ["AGENTS.md", "CLAUDE.md"]
+        let file = INSTRUCTION_FILES
             .map(|name| folder.join(name))
             .into_iter()
             .find(|file| file.symlink_metadata().is_ok())?;
@@ -82,81 +106,47 @@ impl Reader<'_> {
         (!text.is_empty()).then_some((file, text))
     }
 
-    fn read(&mut self, file: &Path) -> Option<String> {
-        let real = os::resolve(file);
-        let read = match self.profile.map(|profile| profile.check_read(&real)) {
-            Some(Err(rule)) => Err(io::Error::other(rule.to_string())),
-            _ if real.starts_with("/proc") => Err(io::Error::other("it leads into /proc")),
-            _ => text_file::read(&real, MAX_INSTRUCTION_BYTES),
-        };
-        let warn = |error: &io::Error| {
-            let cause = if error.kind() == ErrorKind::NotFound {
-                "it is a broken link".to_owned()
-            } else {
-                error.to_string()
-            };
-            self.warnings
-                .push(format!("{} is not used: {cause}.", file.display()));
-        };
-        read.inspect_err(warn).ok()
+    /// One whose front matter is faulty is still listed, with what could be read of it.
+    fn skill(&mut self, file: PathBuf) -> Option<Skill> {
+        let front = FrontMatter::of(&self.read(&file)?);
+        if let Some(fault) = front.fault {
+            self.warnings.push(format!(
+                "The front matter of {} is not valid YAML ({fault}), so the skill's name or \
+                 description may be missing.",
+                file.display()
+            ));
+        }
+
+        let folder_name = file.parent()?.file_name()?.to_string_lossy();
+        let name = front.name.as_deref().unwrap_or(&folder_name);
+        let description = front.description.unwrap_or_default();
+        Some(Skill {
+            name: text::one_line(name, MAX_NAME_CHARS),
+            description: text::one_line(&description, MAX_DESCRIPTION_CHARS),
+            file,
+        })
     }
-}
 
-fn skill_files(shelf: PathBuf) -> impl Iterator<Item = PathBuf> {
-    let files = shelf
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path().join("SKILL.md"));
-    files.filter(|file| file.is_file() && file.to_str().is_some())
-}
+    fn read(&mut self, file: &Path) -> Option<String> {
+        let cause = match self.read_if_allowed(&os::resolve(file)) {
+            Ok(text) => return Some(text),
+            Err(error) if error.kind() == ErrorKind::NotFound => "it is a broken link".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        self.warnings
+            .push(format!("{} is not used: {cause}.", file.display()));
+        None
+    }
 
-fn skill(file: &Path, content: &str) -> Skill {
-    let mut lines = content.trim_start().lines();
-    let has_front = lines.next().is_some_and(|line| line.trim() == "---");
-    let front: Vec<&str> = lines
-        .take_while(|line| has_front && line.trim() != "---")
-        .collect();
-    // A YAML value can go on in indented lines.
-    let field = |name: &str| {
-        let start = front.iter().position(|line| {
-            line.split_once(':')
-                .is_some_and(|(key, _)| key.trim_end() == name)
-        })?;
-        let first = front[start]
-            .split_once(':')?
-            .1
-            .trim()
-            .trim_start_matches(['>', '|', '-']);
-        let rest = front[start + 1..]
-            .iter()
-            .take_while(|line| line.starts_with([' ', '\t']))
-            .map(|line| line.trim());
-        Some(
-            std::iter::once(first)
-                .chain(rest)
-                .collect::<Vec<_>>()
-                .join(" ")
-                .trim()
-                .trim_matches(['"', '\''])
-                .to_owned(),
-        )
-    };
-    let folder = || {
-        file.parent()
-            .and_then(Path::file_name)
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
-    };
-    let (name, description) = (
-        field("name").unwrap_or_else(folder),
-        field("description").unwrap_or_default(),
-    );
-    Skill {
-        name: text::one_line(&name, 64),
-        description: text::one_line(&description, 300),
-        file: file.to_owned(),
+    fn read_if_allowed(&self, resolved: &Path) -> io::Result<String> {
+        if let Some(profile) = self.profile
+            && let Err(rule) = profile.check_read(resolved)
+        {
+            return Err(io::Error::other(rule.to_string()));
+        }
+        if resolved.starts_with("/proc") {
+            return Err(io::Error::other("it leads into /proc"));
+        }
+        text_file::read_lossy(resolved, MAX_INSTRUCTION_BYTES)
     }
 }

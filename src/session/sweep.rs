@@ -1,17 +1,20 @@
 //! Keeping the ledger true, and the disk within its cap, whether or not a host is running.
 
+use std::ffi::OsStr;
 use std::path::Path;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Error, Result};
 
 use super::handle::status_on_disk;
 use super::remote::Marker;
 use crate::checkpoint;
 use crate::config::Paths;
+use crate::os::file;
 use crate::os::lock::{self, Holder};
-use crate::protocol::SessionId;
 use crate::protocol::keeper::files;
 use crate::protocol::session::{SessionInfo, Status};
+use crate::protocol::{ConversationId, SessionId};
 use crate::sandbox::warden;
 use crate::store::{Filter, Store};
 
@@ -19,68 +22,85 @@ use crate::store::{Filter, Store};
 const MAX_KEPT_BYTES: u64 = 1 << 30;
 /// What a file takes on disk at the least.
 const BLOCK_BYTES: u64 = 4096;
+/// A helper's folder that is younger may be about to get its keeper.
+const HELPER_GRACE: Duration = Duration::from_secs(60);
 
-/// Enters the end of every session whose keeper has gone. Gives what could not be done.
-pub fn sweep(store: &Store, paths: &Paths) -> Vec<anyhow::Error> {
+/// Enters the end of every session whose keeper has gone, and removes what is no longer kept.
+/// Gives what could not be done. It blocks, so a host calls [`sweep_for_host`] instead.
+pub fn sweep(store: &Store, paths: &Paths) -> Vec<Error> {
+    let failures = tidy_sessions(store, paths);
+    checkpoint::remove_unused(paths);
+    tidy_run_folder(paths, None);
+    failures
+}
+
+/// As [`sweep`], on another thread and with a connection of its own to the store.
+#[allow(dead_code)] // SWEEP: remove once the host calls it in place of sweep
+pub async fn sweep_for_host(paths: Paths, conversation: ConversationId) -> Vec<Error> {
+    let work = move || {
+        let failures = match Store::open(&paths.database()) {
+            Ok(store) => tidy_sessions(&store, &paths),
+            Err(error) => vec![error],
+        };
+        checkpoint::remove_unused(&paths);
+        tidy_run_folder(&paths, Some(&conversation));
+        failures
+    };
+    let finished = tokio::task::spawn_blocking(work).await;
+    finished.unwrap_or_else(|error| vec![error.into()])
+}
+
+fn tidy_sessions(store: &Store, paths: &Paths) -> Vec<Error> {
     let mut failures = Vec::new();
     match store.sessions(Filter::Running) {
-        Ok(entries) => failures.extend(
-            entries
-                .iter()
-                .filter_map(|entry| settle(store, paths, &entry.info).err()),
-        ),
+        Ok(entries) => {
+            for entry in entries {
+                failures.extend(enter_end_if_gone(store, paths, &entry.info).err());
+            }
+        }
         Err(error) => failures.push(error),
     }
+
     match store.release_output_beyond(MAX_KEPT_BYTES) {
-        Ok(ids) => ids
-            .into_iter()
-            .for_each(|id| _ = std::fs::remove_dir_all(paths.session(id))),
+        Ok(released) => {
+            for id in released {
+                let _ = std::fs::remove_dir_all(paths.session(id));
+            }
+        }
         Err(error) => failures.push(error),
     }
-    checkpoint::remove_unused(paths);
-    for path in paths
-        .run()
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-    {
-        match path.extension().and_then(|extension| extension.to_str()) {
-            Some("warden") => warden::clear_if_dead(&path),
+    failures
+}
+
+/// The wardens of `spared` are left alone, since its host may be replacing a dead one just now.
+fn tidy_run_folder(paths: &Paths, spared: Option<&ConversationId>) {
+    for path in file::list(&paths.run()) {
+        let is_spared = spared.is_some_and(|id| path.file_prefix() == Some(OsStr::new(&id.0)));
+        match path.extension().and_then(OsStr::to_str) {
+            Some("warden") if !is_spared => warden::clear_if_dead(&path),
             // A helper's folder is its owner's to remove, unless that has died too.
             Some("helper") if is_abandoned(&path) => _ = std::fs::remove_dir_all(&path),
             _ => {}
         }
     }
-    failures
 }
 
 fn is_abandoned(folder: &Path) -> bool {
-    let age = folder
-        .metadata()
-        .and_then(|metadata| metadata.modified())
-        .ok()
-        .and_then(|time| time.elapsed().ok());
-    age.is_some_and(|age| age.as_secs() > 60)
+    file::age(folder) > Some(HELPER_GRACE)
         && lock::holder(&folder.join(files::LOCK)).is_ok_and(|holder| holder != Holder::Alive)
 }
 
-fn settle(store: &Store, paths: &Paths, info: &SessionInfo) -> Result<()> {
+fn enter_end_if_gone(store: &Store, paths: &Paths, info: &SessionInfo) -> Result<()> {
     let folder = paths.session(info.id);
-    let has_host = || {
-        lock::holder(&paths.host_lock(&info.conversation))
-            .is_ok_and(|holder| holder == Holder::Alive)
-    };
-    match lock::holder(&folder.join(files::LOCK)) {
-        Ok(Holder::Alive) => Ok(()),
+    let keeper = lock::holder(&folder.join(files::LOCK))
+        .with_context(|| format!("can't tell whether session {} is alive", info.id))?;
+    match keeper {
+        Holder::Alive => Ok(()),
         // Only its own machine can say that it has ended.
-        Ok(_) if Marker::of_live(&folder).is_some() => Ok(()),
+        _ if Marker::of_live(&folder).is_some() => Ok(()),
         // Registered, and about to be started.
-        Ok(Holder::NeverHeld) if has_host() => Ok(()),
-        Ok(_) => enter_end(store, &folder, info.id, &status_on_disk(&folder)),
-        Err(error) => Err(anyhow::Error::from(error)
-            .context(format!("can't tell whether session {} is alive", info.id))),
+        Holder::NeverHeld if lock::is_held(&paths.host_lock(&info.conversation)) => Ok(()),
+        _ => enter_end(store, &folder, info.id, &status_on_disk(&folder)),
     }
 }
 
@@ -92,14 +112,10 @@ pub(super) fn enter_end(
 ) -> Result<()> {
     // A keeper that was killed has left its socket.
     let _ = std::fs::remove_file(folder.join(files::SOCKET));
-    let files = folder
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| entry.metadata().ok());
-    let bytes: u64 = files
-        .map(|file| file.len().next_multiple_of(BLOCK_BYTES))
+
+    let bytes: u64 = file::list(folder)
+        .filter_map(|path| path.symlink_metadata().ok())
+        .map(|metadata| metadata.len().next_multiple_of(BLOCK_BYTES))
         .sum();
     store.end_session(id, status.state, status.exit, bytes + BLOCK_BYTES)
 }

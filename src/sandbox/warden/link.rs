@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rustix::fs::{Mode, OFlags};
@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 use super::upstream::PROXY_VARIABLES;
 use crate::config::{ConfinementChoice, WitnessChoice};
 use crate::os::channel::Channel;
-use crate::os::{process, socket};
+use crate::os::process;
+use crate::os::socket::Stream;
 use crate::policy::hosts::Destination;
 use crate::protocol::sandbox::Abilities;
 use crate::protocol::session::Port;
@@ -24,6 +25,8 @@ use crate::protocol::{VERSION, role};
 /// In the order in which their descriptors come with a [`Welcome`], and must be joined.
 pub const NAMESPACES: [&str; 5] = ["user", "mnt", "pid", "net", "ipc"];
 pub(super) const SOCKET: &str = "socket";
+/// Long enough for a new warden to try the sandbox, and to clear what a dead one left.
+const WELCOME_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Setup {
@@ -86,13 +89,27 @@ pub struct Membership {
 #[error("no sandbox can be enforced on this machine: {0}")]
 pub struct Unavailable(pub String);
 
+/// A warden is alive and of no use. It must not be replaced, since sessions may be running under it.
+#[derive(Debug, thiserror::Error)]
+enum Unusable {
+    #[error("the sandbox was started by a later release of perch; use that one")]
+    TooNew,
+    #[error("the sandbox's warden does not answer; look for its perch-warden process with ps")]
+    Silent,
+}
+
 impl Membership {
     /// Joins the warden in `setup.folder`, starting one if there is none.
     pub fn obtain(setup: &Setup) -> Result<Self> {
-        if let Ok((channel, welcome)) = join(&setup.folder) {
-            return Ok(Self { channel, welcome });
+        match join(&setup.folder) {
+            Ok((channel, welcome)) => Ok(Self { channel, welcome }),
+            Err(error) if error.is::<Unusable>() => Err(error),
+            Err(_) => Self::start_warden(setup),
         }
-        let (near, far) = UnixStream::pair()?;
+    }
+
+    fn start_warden(setup: &Setup) -> Result<Self> {
+        let (near, far) = Stream::pair()?;
         let proxies = std::env::vars_os().filter(|(name, _)| {
             PROXY_VARIABLES
                 .iter()
@@ -101,12 +118,13 @@ impl Membership {
         let mut warden = process::role_command(role::WARDEN)
             .env_clear()
             .envs(proxies)
-            .stdin(OwnedFd::from(far))
+            .stdin(far)
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()
             .context("starting the sandbox's warden")?;
         std::thread::spawn(move || warden.wait());
+
         let mut channel = Channel::new(near);
         channel.send(setup)?;
         let welcome = await_welcome(&mut channel)?;
@@ -120,19 +138,20 @@ impl Membership {
 }
 
 pub fn join(folder: &Path) -> Result<(Channel, Welcome)> {
-    let mut channel = Channel::new(
-        socket::connect(&folder.join(SOCKET)).context("reaching the sandbox's warden")?,
-    );
+    let stream = Stream::connect(&folder.join(SOCKET)).context("reaching the sandbox's warden")?;
+    let mut channel = Channel::new(stream);
     let welcome = await_welcome(&mut channel)?;
     Ok((channel, welcome))
 }
 
 fn await_welcome(channel: &mut Channel) -> Result<Welcome> {
-    match channel.recv() {
+    let message = match channel.recv_within(WELCOME_LIMIT) {
+        Err(error) if error.kind() == io::ErrorKind::TimedOut => bail!(Unusable::Silent),
+        received => received?,
+    };
+    match message {
         Some(FromWarden::Welcome(welcome)) if welcome.version <= VERSION => Ok(welcome),
-        Some(FromWarden::Welcome(_)) => {
-            bail!("the sandbox was started by a later release of perch; use that one")
-        }
+        Some(FromWarden::Welcome(_)) => bail!(Unusable::TooNew),
         Some(FromWarden::Failed { reason }) => Err(Unavailable(reason).into()),
         _ => bail!("the sandbox's warden ended unexpectedly"),
     }

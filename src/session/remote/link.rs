@@ -1,16 +1,19 @@
 //! The stream to the exec server: started when it is needed, watched by heartbeats, and started again.
 
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, ChildStdin, ChildStdout};
-use tokio::sync::mpsc::{self, UnboundedReceiver};
-use tokio::time::{sleep, timeout};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::time::{Instant, sleep, timeout};
 
+use super::opening::{self, Opening};
 use super::relay::Relay;
 use crate::config::{Environment, MachineSettings};
 use crate::os::process;
@@ -36,46 +39,77 @@ pub struct Route {
     pub key_variables: Vec<String>,
 }
 
+/// How far a link got.
+enum Reached {
+    /// The command ended with no greeting from a server.
+    Nobody,
+    Server,
+}
+
 pub(super) async fn maintain(relay: Rc<Relay>, route: Route) {
     let mut pause = FIRST_PAUSE;
     while relay.until_needed().await {
-        let (mut was_up, name) = (false, &route.name);
-        let failure = match spawn(&route) {
-            Ok(child) => converse(&relay, &route, child, &mut was_up).await,
-            Err(error) => error,
-        };
-        relay.on_link_lost(
-            (!was_up).then(|| format!("can't reach the environment {name}: {failure:#}")),
-        );
-        pause = if was_up {
-            FIRST_PAUSE
-        } else {
-            LONGEST_PAUSE.min(pause * 2)
+        let outcome = run_link(&relay, &route).await;
+        relay.on_link_lost();
+        pause = match outcome {
+            Ok(()) => FIRST_PAUSE,
+            Err(error) => {
+                let name = &route.name;
+                relay.fail_questions(&format!("can't reach the environment {name}: {error:#}"));
+                LONGEST_PAUSE.min(pause * 2)
+            }
         };
         let _ = timeout(pause, relay.until_asked()).await;
     }
 }
 
-fn spawn(
-    Route {
-        environment,
-        key_variables,
-        ..
-    }: &Route,
-) -> Result<Child> {
-    let (program, arguments) = environment
-        .command
-        .0
-        .split_first()
-        .context("its command is empty")?;
+/// Returns when the link drops. Fails if it never came up.
+async fn run_link(relay: &Relay, route: &Route) -> Result<()> {
+    let mut child = spawn(route)?;
+    let stdin = child.stdin.take().context("it has no input")?;
+    let stdout = child.stdout.take().context("it has no output")?;
+    let mut stderr = child.stderr.take().context("it has no error output")?;
+
+    let opening = Opening {
+        version: VERSION,
+        owner: route.owner.clone(),
+        workspace: route.workspace.clone(),
+        settings: route.settings.clone(),
+    };
+    let (outbox, queue) = mpsc::unbounded_channel();
+    let mut errors = Vec::new();
+    let reached = tokio::select! {
+        reached = listen(relay, stdout, outbox) => reached,
+        never = keep_last_errors(&mut stderr, &mut errors) => match never {},
+        never = speak(stdin, opening, queue) => match never {},
+    };
+
+    if let Ok(Reached::Nobody) = reached {
+        let mut rest = stderr.take(KEPT_ERROR_BYTES as u64);
+        let _ = timeout(HEARTBEAT, rest.read_to_end(&mut errors)).await;
+    }
+    let _ = timeout(HEARTBEAT, child.kill()).await;
+
+    match reached? {
+        Reached::Server => Ok(()),
+        Reached::Nobody => bail!(
+            "{} (the command must work with no prompt, and this release of perch must be \
+             installed there; `binary` says where)",
+            text::one_line(&String::from_utf8_lossy(&errors), KEPT_ERROR_BYTES)
+        ),
+    }
+}
+
+fn spawn(route: &Route) -> Result<Child> {
+    let words = &route.environment.command.0;
+    let (program, arguments) = words.split_first().context("its command is empty")?;
+    let binary = route.environment.binary.as_deref().unwrap_or("perch");
+
     let mut command = std::process::Command::new(program);
-    command.args(arguments).args([
-        environment.binary.as_deref().unwrap_or("perch"),
-        "exec-server",
-    ]);
-    key_variables
-        .iter()
-        .for_each(|name| _ = command.env_remove(name));
+    command.args(arguments).args([binary, "exec-server"]);
+    for name in &route.key_variables {
+        command.env_remove(name);
+    }
     process::without_terminal(&mut command)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -85,100 +119,57 @@ fn spawn(
         .with_context(|| format!("can't run {program}"))
 }
 
-/// Gives the reason why it ended.
-async fn converse(
-    relay: &Relay,
-    route: &Route,
-    mut child: Child,
-    was_up: &mut bool,
-) -> anyhow::Error {
-    let (Some(stdin), Some(stdout), Some(mut stderr)) =
-        (child.stdin.take(), child.stdout.take(), child.stderr.take())
-    else {
-        return anyhow!("its streams are missing");
-    };
-    let (mut said, (outbox, queue)) = (Vec::new(), mpsc::unbounded_channel());
-    let settings = serde_json::to_value(&route.settings).unwrap_or_default();
-    let _ = outbox.send(ToServer::Open {
-        version: VERSION,
-        owner: route.owner.clone(),
-        workspace: route.workspace.clone(),
-        settings,
-    });
-    let keep_errors = async {
-        while stderr
-            .read_buf(&mut said)
-            .await
-            .is_ok_and(|count| count > 0)
-        {
-            said.drain(..said.len().saturating_sub(KEPT_ERROR_BYTES));
-        }
-        std::future::pending().await
-    };
-    let heard = tokio::select! {
-        heard = listen(relay, stdout, outbox, was_up) => heard,
-        never = keep_errors => never,
-        never = speak(stdin, queue) => never,
-    };
-    if heard.is_ok() {
-        let _ = timeout(
-            HEARTBEAT,
-            stderr.take(KEPT_ERROR_BYTES as u64).read_to_end(&mut said),
-        )
-        .await;
-    }
-    let _ = child.kill().await;
-    heard.err().unwrap_or_else(|| {
-        let said = text::one_line(&String::from_utf8_lossy(&said), KEPT_ERROR_BYTES);
-        anyhow!("{said} (the command must work with no prompt, and this release of perch must be installed there; `binary` says where)")
-    })
-}
-
-/// Returns when the stream ends, and fails when it is of no use.
+/// Returns when the stream ends, falls silent or is no longer needed.
 async fn listen(
     relay: &Relay,
     mut stdout: ChildStdout,
-    outbox: mpsc::UnboundedSender<ToServer>,
-    was_up: &mut bool,
-) -> Result<()> {
+    outbox: UnboundedSender<ToServer>,
+) -> Result<Reached> {
     let mut inbox = Inbox::default();
-    match timeout(CONNECT_LIMIT, inbox.read(&mut stdout))
-        .await
-        .context("it did not answer in time")?
-    {
-        Some(FromServer::Hello { version, release }) => {
-            let own = env!("CARGO_PKG_VERSION");
-            ensure!(
-                version == VERSION,
-                "it has perch {release}, which speaks protocol {version}, and this is {own}, with protocol {VERSION}; install the same release on both"
-            );
-        }
+    let greeting = timeout(CONNECT_LIMIT, inbox.read(&mut stdout)).await;
+    match greeting.context("it did not answer in time")? {
+        Some(FromServer::Hello { version, release }) => opening::check_server(version, &release)?,
         Some(FromServer::Refused { reason }) => bail!(reason),
-        _ => return Ok(()),
+        _ => return Ok(Reached::Nobody),
     }
-    *was_up = true;
+
     relay.on_link_up(outbox);
-    while let Some(message) = timeout(SILENCE_LIMIT, inbox.read(&mut stdout)).await? {
+    while let Ok(Some(message)) = timeout(SILENCE_LIMIT, inbox.read(&mut stdout)).await {
         relay.on_message(message);
-        ensure!(!relay.is_retired(), "it is no longer needed");
+        if relay.is_retired() {
+            break;
+        }
     }
-    Ok(())
+    Ok(Reached::Server)
 }
 
-/// Never returns: a broken stream shows on the listening side.
-async fn speak(mut stdin: ChildStdin, mut queue: UnboundedReceiver<ToServer>) -> Result<()> {
-    let mut beats = tokio::time::interval_at(tokio::time::Instant::now() + HEARTBEAT, HEARTBEAT);
+async fn keep_last_errors(stderr: &mut ChildStderr, errors: &mut Vec<u8>) -> Infallible {
+    while let Ok(1..) = stderr.read_buf(errors).await {
+        errors.drain(..errors.len().saturating_sub(KEPT_ERROR_BYTES));
+    }
+    std::future::pending().await
+}
+
+/// A broken stream shows on the listening side.
+async fn speak(
+    mut stdin: ChildStdin,
+    opening: Opening,
+    mut queue: UnboundedReceiver<ToServer>,
+) -> Infallible {
+    write(&mut stdin, &opening).await;
+    let mut beats = tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
     loop {
         let message = tokio::select! {
             Some(message) = queue.recv() => message,
             _ = beats.tick() => ToServer::Ping,
         };
-        if stdin
-            .write_all(&wire::encode(&message).unwrap_or_default())
-            .await
-            .is_err()
-        {
-            sleep(HEARTBEAT).await;
-        }
+        write(&mut stdin, &message).await;
+    }
+}
+
+async fn write(stdin: &mut ChildStdin, message: &impl Serialize) {
+    let line = wire::encode(message).unwrap_or_default();
+    if stdin.write_all(&line).await.is_err() {
+        sleep(HEARTBEAT).await;
     }
 }

@@ -4,27 +4,33 @@
 //! copy of its output, and in the end its last status. So attach, logs and kill need nothing new.
 
 mod link;
+mod mirror;
+mod opening;
+mod peer;
 mod relay;
 pub mod server;
 
-use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 pub use link::Route;
 
 use super::{Backend, Handle, LocalFuture};
 use crate::keeper;
 use crate::os;
+use crate::os::socket::Stream;
 use crate::protocol::ConversationId;
 use crate::protocol::keeper::files;
-use crate::protocol::machine::Query;
+use crate::protocol::machine::{Answer, Found, MachineInfo, Query, Readiness, ShellState};
+use crate::protocol::receipt::Grant;
 use crate::protocol::session::Spec;
 use relay::Relay;
+
+const UNREADABLE: &str =
+    "the other machine's answer can't be read; install the same release of perch on both";
 
 pub struct Remote {
     relay: Rc<Relay>,
@@ -43,8 +49,9 @@ pub struct Marker {
 impl Marker {
     /// `None` for a local session, and for one that is known to have ended.
     pub fn of_live(folder: &Path) -> Option<Self> {
-        let marker = serde_json::from_slice(&std::fs::read(folder.join(files::REMOTE)).ok()?).ok();
-        marker.filter(|_| keeper::final_status(folder).is_none())
+        let json = std::fs::read(folder.join(files::REMOTE)).ok()?;
+        let marker = serde_json::from_slice(&json).ok()?;
+        keeper::final_status(folder).is_none().then_some(marker)
     }
 }
 
@@ -59,9 +66,10 @@ impl Remote {
     }
 
     fn connect(&self, folder: &Path, name: String, spec: Option<Spec>) -> Result<Handle> {
-        let (near, far) = UnixStream::pair()?;
+        let (near, far) = Stream::pair()?;
+        let far = far.into_async()?;
         self.relay.mirror(folder, &name)?;
-        self.relay.admit(far, name, spec)?;
+        self.relay.admit(far, name, spec);
         Ok(Handle::new(folder, Some(near), None))
     }
 }
@@ -73,8 +81,40 @@ impl Drop for Remote {
 }
 
 impl Backend for Remote {
-    fn answer(&self, query: Query) -> LocalFuture<'_, Result<Value>> {
-        Box::pin(self.relay.ask(query))
+    fn info(&self) -> LocalFuture<'_, Result<MachineInfo>> {
+        Box::pin(async {
+            match self.relay.ask(Query::Info).await? {
+                Answer::Info(info) => Ok(*info),
+                _ => bail!(UNREADABLE),
+            }
+        })
+    }
+
+    fn sandbox(&self, grants: Vec<Grant>) -> LocalFuture<'_, Result<Readiness>> {
+        Box::pin(async {
+            match self.relay.ask(Query::Sandbox { grants }).await? {
+                Answer::Sandbox(readiness) => Ok(readiness),
+                _ => bail!(UNREADABLE),
+            }
+        })
+    }
+
+    fn login_shell(&self) -> LocalFuture<'_, Result<Option<ShellState>>> {
+        Box::pin(async {
+            match self.relay.ask(Query::LoginShell).await? {
+                Answer::LoginShell(state) => Ok(state),
+                _ => bail!(UNREADABLE),
+            }
+        })
+    }
+
+    fn look(&self, paths: Vec<PathBuf>) -> LocalFuture<'_, Result<Vec<Found>>> {
+        Box::pin(async {
+            match self.relay.ask(Query::Look { paths }).await? {
+                Answer::Look(found) => Ok(found),
+                _ => bail!(UNREADABLE),
+            }
+        })
     }
 
     fn execute(&self, spec: Spec, folder: &Path) -> Result<Handle> {
@@ -87,8 +127,11 @@ impl Backend for Remote {
     }
 
     fn adopt(&self, folder: &Path) -> Handle {
-        let adopted =
-            Marker::of_live(folder).and_then(|marker| self.connect(folder, marker.name, None).ok());
-        adopted.unwrap_or_else(|| Handle::new(folder, None, None))
+        if let Some(marker) = Marker::of_live(folder)
+            && let Ok(handle) = self.connect(folder, marker.name, None)
+        {
+            return handle;
+        }
+        Handle::new(folder, None, None)
     }
 }
