@@ -1,71 +1,165 @@
-//! A folder of `src` uses only folders on lower rows of the table in the architecture page.
+//! Which folder of `src` may use what.
 
+mod paths;
+
+use std::collections::BTreeSet;
 use std::path::Path;
 
-#[test]
-fn each_folder_uses_only_those_below_it() {
-    let table = include_str!("../docs/architecture.md")
+use paths::Segments;
+
+const SYSTEM_FOLDERS: [&str; 3] = ["os", "sandbox", "keeper"];
+const UNIX_CRATES: [&str; 5] = ["libc", "rustix", "signal_hook", "nix", "landlock"];
+
+// SWEEP: empty this list and remove it, with its two uses
+const NOT_YET_MOVED: &[&str] = &[
+    "acp/terminal.rs",
+    "acp/updates.rs",
+    "cli/attach.rs",
+    "cli/exec.rs",
+    "client/greeting.rs",
+    "client/stream.rs",
+    "host/clients.rs",
+    "host/mod.rs",
+    "orchestrator/input.rs",
+    "session/update.rs",
+    "tools/write_stdin.rs",
+    "tui/attach.rs",
+    "tui/effects.rs",
+    "tui/mod.rs",
+    "tui/terminal.rs",
+    "tui/transcript/call.rs",
+];
+
+struct Source {
+    /// From `src` on.
+    name: String,
+    folder: String,
+    paths: Vec<Segments>,
+}
+
+impl Source {
+    fn read(root: &Path, file: &Path) -> Self {
+        let name = file.strip_prefix(root).unwrap().to_str().unwrap();
+        let stem = name.trim_end_matches(".rs").trim_end_matches("/mod");
+        let mut module = vec!["crate".to_owned()];
+        module.extend(stem.split('/').map(String::from));
+        Self {
+            name: name.to_owned(),
+            folder: module[1].clone(),
+            paths: paths::named_in(&std::fs::read_to_string(file).unwrap(), &module),
+        }
+    }
+
+    /// The other folders that it names.
+    fn used_folders(&self) -> BTreeSet<&str> {
+        let mut folders = BTreeSet::new();
+        for path in &self.paths {
+            match &path[..] {
+                [root] if root == "crate" => panic!("{} imports the whole crate", self.name),
+                [root, folder, ..] if root == "crate" && *folder != self.folder => {
+                    folders.insert(folder.as_str());
+                }
+                _ => {}
+            }
+        }
+        folders
+    }
+}
+
+/// Every file in a folder of `src`.
+fn sources() -> Vec<Source> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let sources: Vec<Source> = ignore::Walk::new(&root)
+        .flatten()
+        .filter(|entry| entry.depth() > 1 && entry.path().extension() == Some("rs".as_ref()))
+        .map(|entry| Source::read(&root, entry.path()))
+        .collect();
+    assert!(sources.len() > 100);
+    sources
+}
+
+/// Its row in the table of the architecture page, from the top.
+fn row_of(folder: &str) -> usize {
+    let quoted = format!("`{folder}`");
+    include_str!("../docs/architecture.md")
         .lines()
         .skip_while(|line| !line.starts_with("| Folder"))
         .skip(2)
-        .take_while(|line| line.starts_with('|'));
-    let rows: Vec<Vec<&str>> = table
-        .map(|line| {
-            line.split('|')
-                .nth(1)
-                .unwrap()
-                .split('`')
-                .skip(1)
-                .step_by(2)
-                .collect()
-        })
-        .collect();
-    let row_of = |folder: &str| {
-        rows.iter()
-            .position(|row| row.contains(&folder))
-            .unwrap_or_else(|| panic!("{folder} is not in the table"))
-    };
-    let (source, path) = (
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("src"),
-        regex::Regex::new(r"crate::(?:(\w+)|\{([\w, \n]*)\})").unwrap(),
-    );
-    let files: Vec<_> = ignore::Walk::new(&source)
-        .flatten()
-        .filter(|entry| {
-            entry.depth() > 1
-                && entry
-                    .path()
-                    .extension()
-                    .is_some_and(|extension| extension == "rs")
-        })
-        .collect();
-    assert!(files.len() > 100);
-    for file in files {
-        let own = file
-            .path()
-            .strip_prefix(&source)
-            .unwrap()
+        .take_while(|line| line.starts_with('|'))
+        .position(|row| row.split('|').nth(1).unwrap().contains(&quoted))
+        .unwrap_or_else(|| panic!("{folder} is not in the table"))
+}
+
+fn is_unix(path: &[String]) -> bool {
+    let path: Vec<&str> = path.iter().map(String::as_str).collect();
+    match path[..] {
+        [first, ..] if UNIX_CRATES.contains(&first) => true,
+        ["std", "os", ..] | ["os", "unix" | "fd", ..] => true,
+        [_, ref rest @ ..] => rest
             .iter()
-            .next()
-            .unwrap()
-            .to_str()
-            .unwrap();
-        for found in path.captures_iter(&std::fs::read_to_string(file.path()).unwrap()) {
-            for used in found
-                .get(1)
-                .or(found.get(2))
-                .unwrap()
-                .as_str()
-                .split(',')
-                .map(str::trim)
-                .filter(|used| !used.is_empty() && *used != own)
-            {
-                assert!(
-                    row_of(used) > row_of(own),
-                    "{} uses {used}",
-                    file.path().display()
-                );
+            .any(|segment| *segment == "unix" || segment.starts_with("Unix")),
+        [] => false,
+    }
+}
+
+#[test]
+fn each_folder_uses_only_those_below_it() {
+    let mut faults = Vec::new();
+    for source in sources() {
+        for used in source.used_folders() {
+            if row_of(used) <= row_of(&source.folder) {
+                faults.push(format!("{} uses {used}", source.name));
             }
         }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
+}
+
+#[test]
+fn what_a_person_or_an_editor_talks_to_uses_neither_tools_nor_sessions() {
+    let mut faults = Vec::new();
+    for source in sources() {
+        if !["tui", "acp"].contains(&&*source.folder) || NOT_YET_MOVED.contains(&&*source.name) {
+            continue;
+        }
+        for used in source.used_folders() {
+            if ["tools", "session"].contains(&used) {
+                faults.push(format!("{} uses {used}", source.name));
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
+}
+
+#[test]
+fn unix_stays_behind_os_sandbox_and_keeper() {
+    let mut faults = Vec::new();
+    for source in sources() {
+        if SYSTEM_FOLDERS.contains(&&*source.folder) || NOT_YET_MOVED.contains(&&*source.name) {
+            continue;
+        }
+        for path in source.paths.iter().filter(|path| is_unix(path)) {
+            faults.push(format!("{} names {}", source.name, path.join("::")));
+        }
+    }
+    assert!(faults.is_empty(), "wrap these in os: {faults:#?}");
+}
+
+#[test]
+fn unix_is_known_by_each_of_its_names() {
+    let cases = [
+        ("use std::os::unix::fs::MetadataExt;", true),
+        ("use std::{io, os::fd::AsFd};", true),
+        ("use std::os as system;", true),
+        ("use tokio::net::{TcpStream, UnixStream};", true),
+        ("use tokio::signal::unix::signal;", true),
+        ("use rustix as system;", true),
+        ("const A: i32 = libc::SIGINT;", true),
+        ("use crate::os::{self, signal::Signal};", false),
+        ("use std::time::UNIX_EPOCH;", false),
+    ];
+    for (source, expected) in cases {
+        let paths = paths::named_in(source, &[]);
+        assert_eq!(paths.iter().any(|path| is_unix(path)), expected, "{source}");
     }
 }
