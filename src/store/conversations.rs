@@ -1,18 +1,15 @@
-//! Conversations and their events.
+//! The table of conversations.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use rusqlite::{OptionalExtension, Row, params};
+use rusqlite::{Row, params};
 use serde::Serialize;
 
-use super::{Store, path_text, to_json};
+use super::{BUSY_TIMEOUT, Store, path_text, to_json};
 use crate::config::{self, Config, Paths};
 use crate::os;
-use crate::protocol::event::{Event, Record};
-use crate::protocol::{ConversationId, text};
-
-const TITLE_CHARS: usize = 120;
+use crate::protocol::ConversationId;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Conversation {
@@ -96,12 +93,13 @@ impl Store {
     }
 
     pub fn delete_conversation(&self, id: &ConversationId) -> Result<()> {
-        let had_events = self
-            .db
-            .execute("DELETE FROM events WHERE conversation = ?", [&id.0])?
-            > 0;
-        self.db
-            .execute("DELETE FROM conversations WHERE id = ?", [&id.0])?;
+        let transaction = self.begin(BUSY_TIMEOUT)?;
+        let sql = "DELETE FROM events WHERE conversation = ?";
+        let had_events = self.db.execute(sql, [&id.0])? > 0;
+        let sql = "DELETE FROM conversations WHERE id = ?";
+        self.db.execute(sql, [&id.0])?;
+        transaction.commit()?;
+
         if had_events {
             // The write-ahead log would keep the text.
             self.db.pragma_update(None, "wal_checkpoint", "truncate")?;
@@ -111,7 +109,7 @@ impl Store {
 
     /// A new conversation with the events before `before_seq`, and none of the sessions.
     pub fn fork(&self, source: &Conversation, before_seq: u64) -> Result<Conversation> {
-        let transaction = self.db.unchecked_transaction()?;
+        let transaction = self.begin(BUSY_TIMEOUT)?;
         let fork = self.create_conversation(&source.workspace, &source.overrides)?;
         // A message that was waiting at the cut would be sent in the fork too.
         let sql = "INSERT INTO events SELECT ?, seq, record FROM events WHERE conversation = ? AND seq < ?
@@ -130,79 +128,6 @@ impl Store {
         )?;
         transaction.commit()?;
         Ok(fork)
-    }
-
-    /// An event that can't be read keeps its number, and does not hide the others.
-    pub fn records(&self, id: &ConversationId) -> Result<Vec<Record>> {
-        let mut statement = self
-            .db
-            .prepare("SELECT seq, record FROM events WHERE conversation = ? ORDER BY seq")?;
-        let records = statement.query_map([&id.0], |row| {
-            let unknown = Record {
-                seq: row.get::<_, i64>(0)? as u64,
-                time_ms: 0,
-                agent: None,
-                event: Event::Unknown,
-            };
-            Ok(row
-                .get::<_, String>(1)
-                .ok()
-                .and_then(|json| serde_json::from_str(&json).ok())
-                .unwrap_or(unknown))
-        })?;
-        Ok(records.collect::<Result<_, _>>()?)
-    }
-
-    /// When the conversation's last turn began, unless it has ended.
-    pub fn turn_started_ms(&self, id: &ConversationId) -> Result<Option<u64>> {
-        let sql = "SELECT record FROM events WHERE conversation = ?
-            AND iif(json_valid(record), record ->> 'type', NULL) IN ('turn_started', 'turn_ended') ORDER BY seq DESC LIMIT 1";
-        let last: Option<String> = self
-            .db
-            .prepare_cached(sql)?
-            .query_row([&id.0], |row| row.get(0))
-            .optional()?;
-        let last = last.and_then(|json| serde_json::from_str::<Record>(&json).ok());
-        Ok(last
-            .filter(|record| record.event == Event::TurnStarted)
-            .map(|record| record.time_ms))
-    }
-
-    /// What the person has sent lately, in any conversation, the oldest first.
-    pub fn recent_messages(&self) -> Result<Vec<String>> {
-        let sql = r#"SELECT record ->> 'text' FROM (SELECT record FROM events ORDER BY rowid DESC LIMIT 20000)
-            WHERE instr(record, '"type":"user_message"') AND record ->> 'type' = 'user_message' AND record ->> 'agent' IS NULL"#;
-        let mut messages: Vec<String> = self
-            .db
-            .prepare(sql)?
-            .query_map([], |row| row.get(0))?
-            .flatten()
-            .collect();
-        messages.reverse();
-        Ok(messages)
-    }
-
-    pub(super) fn append(&self, id: &ConversationId, record: &Record) -> Result<()> {
-        self.db
-            .prepare_cached("INSERT INTO events VALUES (?, ?, ?)")?
-            .execute(params![id.0, record.seq as i64, to_json(record)?])?;
-        let title = match &record.event {
-            Event::UserMessage(message) if record.agent.is_none() => {
-                text::one_line(&message.text, TITLE_CHARS)
-            }
-            Event::SessionStarted {
-                session,
-                call_id: None,
-            } => {
-                format!("!{}", text::one_line(&session.command, TITLE_CHARS))
-            }
-            _ => return Ok(()),
-        };
-        let sql = "UPDATE conversations SET updated_ms = ?, title = iif(title = '', ?, title) WHERE id = ?";
-        self.db
-            .prepare_cached(sql)?
-            .execute(params![record.time_ms as i64, title, id.0])?;
-        Ok(())
     }
 }
 

@@ -1,6 +1,7 @@
 //! One SQLite database on the person's machine: conversations, events, the ledger and permissions.
 
 mod conversations;
+mod events;
 mod journal;
 mod ledger;
 mod permissions;
@@ -9,10 +10,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 pub use conversations::Conversation;
-pub use journal::{Journal, Listener};
+pub use journal::{Follower, Journal, Listener};
 pub use ledger::{Entry, Filter};
 pub use permissions::Remembered;
 
@@ -26,15 +27,19 @@ pub struct Store {
 
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
-        let db = connect(path, &MIGRATIONS);
-        Ok(Self {
-            db: db.with_context(|| {
-                format!(
-                    "can't open {}; it is left as it is, and moving it away starts a new one",
-                    path.display()
-                )
-            })?,
-        })
+        let db = connect(path, &MIGRATIONS).with_context(|| {
+            let path = path.display();
+            format!("can't open {path}; it is left as it is, and moving it away starts a new one")
+        })?;
+        Ok(Self { db })
+    }
+
+    /// Waits for other writers for at most `wait`.
+    fn begin(&self, wait: Duration) -> Result<Transaction<'_>> {
+        self.db.busy_timeout(wait)?;
+        let transaction = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate);
+        self.db.busy_timeout(BUSY_TIMEOUT)?;
+        Ok(transaction?)
     }
 }
 
