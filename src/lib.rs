@@ -68,7 +68,7 @@ fn what_the_fuzzer_started_from_and_found_passes() {
         .unwrap()
         .collect();
     assert!(files.len() >= 7);
-    files
-        .into_iter()
-        .for_each(|file| fuzz(&std::fs::read(file.unwrap().path()).unwrap(), None));
+    for file in files {
+        fuzz(&std::fs::read(file.unwrap().path()).unwrap(), None);
+    }
 }

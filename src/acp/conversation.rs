@@ -1,46 +1,56 @@
 //! One conversation that an editor has open.
 
-use std::collections::HashMap;
-
 use agent_client_protocol::v1::schema::{
-    PromptResponse, RequestPermissionOutcome, RequestPermissionRequest, SessionNotification,
-    StopReason,
+    self, LoadSessionResponse, PromptResponse, SessionNotification, SessionUpdate, TerminalId,
 };
 use anyhow::{Result, anyhow};
-use serde_json::{Value, json};
-use tokio::sync::mpsc::{self, UnboundedSender};
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
-use tokio::task::AbortHandle;
 
+use super::cards::Cards;
 use super::terminal::Terminals;
 use super::updates::{self, Updates};
-use super::{Editor, typed};
-use crate::client::stream;
+use super::{Editor, Later, prompt};
+use crate::client::{Role, stream};
 use crate::config::Paths;
-use crate::protocol::approval::{Answer, Card};
-use crate::protocol::event::{Cause, Event, TurnOutcome};
-use crate::protocol::host::{FromHost, Live, Op};
+use crate::protocol::event::{Event, Record, TurnOutcome};
+use crate::protocol::host::{Live, Op, OpId, Outcome, Response, ToClient};
 use crate::protocol::model::Message;
-use crate::protocol::{CardId, ConversationId, SessionId, text};
+use crate::protocol::{SessionId, text};
 use crate::store::Conversation;
 
 pub enum Order {
     Prompt(Message, oneshot::Sender<Result<PromptResponse>>),
     Cancel,
     /// A session runs in the editor's terminal with this id.
-    ShowTerminal(SessionId, Value),
+    ShowTerminal(SessionId, TerminalId),
 }
 
 struct Open {
-    id: ConversationId,
+    id: schema::SessionId,
     editor: Editor,
-    host: UnboundedSender<Op>,
+    host: stream::Sender,
     updates: Updates,
+    cards: Cards,
+    prompts: Vec<Prompt>,
+    settings: Settings,
     /// Until the earlier events have all come.
-    replaying: Option<oneshot::Sender<()>>,
-    /// Each with whether the model has been given its message.
-    prompts: Vec<(Message, bool, oneshot::Sender<Result<PromptResponse>>)>,
-    cards: HashMap<CardId, (Card, Option<AbortHandle>)>,
+    replaying: Option<oneshot::Sender<Result<LoadSessionResponse>>>,
+}
+
+/// No prompt is sent unless the editor's settings apply.
+enum Settings {
+    Sent(OpId),
+    Applied,
+    Refused(String),
+}
+
+struct Prompt {
+    op_id: OpId,
+    message: Message,
+    /// Whether the model has been given the message.
+    is_delivered: bool,
+    asker: oneshot::Sender<Result<PromptResponse>>,
 }
 
 pub fn open(
@@ -49,172 +59,152 @@ pub fn open(
     overrides: Vec<String>,
     terminals: Option<Terminals>,
     editor: Editor,
-) -> Result<(UnboundedSender<Order>, oneshot::Receiver<()>)> {
-    let (host, mut messages) = stream::open(paths, &conversation.id, Some(0), true)?;
-    if !overrides.is_empty() {
-        host.send(Op::ConfigureForNow { overrides })?;
-    }
-    let ((orders, mut queue), (replaying, replayed)) =
-        (mpsc::unbounded_channel(), oneshot::channel());
-    let terminals = terminals
-        .map(|terminals| tokio::spawn(terminals.serve(editor.clone(), orders.downgrade())));
-    let (id, updates) = (conversation.id, Updates::new(conversation.workspace));
-    let mut open = Open {
-        id,
+) -> Result<(UnboundedSender<Order>, Later<LoadSessionResponse>)> {
+    let (host, messages) = stream::connect(paths, &conversation.id, Some(0), Role::Person)?;
+    let settings = if overrides.is_empty() {
+        Settings::Applied
+    } else {
+        Settings::Sent(host.send(Op::ConfigureForNow { overrides }))
+    };
+
+    let (orders, queue) = mpsc::unbounded_channel();
+    let terminals = terminals.map(|terminals| terminals.serve(editor.clone(), orders.downgrade()));
+    let terminals = terminals.map(tokio::spawn);
+
+    let (replaying, replayed) = oneshot::channel();
+    let open = Open {
+        id: schema::SessionId::new(conversation.id.0),
         editor,
         host,
-        updates,
-        replaying: Some(replaying),
+        updates: Updates::new(conversation.workspace),
+        cards: Cards::default(),
         prompts: Vec::new(),
-        cards: HashMap::new(),
+        settings,
+        replaying: Some(replaying),
     };
     tokio::spawn(async move {
-        loop {
-            tokio::select! {
-                message = messages.recv() => if let Some(message) = message { open.on_host(message) } else { break },
-                order = queue.recv() => if let Some(order) = order { open.on_order(order) } else { break },
-            }
+        open.serve(messages, queue).await;
+        if let Some(terminals) = terminals {
+            terminals.abort();
         }
-        terminals.iter().for_each(|terminals| terminals.abort());
     });
     Ok((orders, replayed))
 }
 
 impl Open {
+    /// Returns when the host or the editor has gone.
+    async fn serve(
+        mut self,
+        mut messages: UnboundedReceiver<ToClient>,
+        mut orders: UnboundedReceiver<Order>,
+    ) -> Option<()> {
+        loop {
+            let is_configured = !matches!(self.settings, Settings::Sent(_));
+            tokio::select! {
+                message = messages.recv() => self.on_host(message?),
+                order = orders.recv(), if is_configured => self.on_order(order?),
+            }
+        }
+    }
+
     fn on_order(&mut self, order: Order) {
         match order {
-            Order::Prompt(message, asker) => {
-                let _ = self.host.send(Op::Submit(message.clone()));
-                self.prompts.push((message, false, asker));
+            Order::Prompt(message, asker) => match &self.settings {
+                Settings::Refused(reason) => {
+                    let _ = asker.send(Err(anyhow!("{reason}; nothing was sent")));
+                }
+                Settings::Sent(_) | Settings::Applied => self.prompts.push(Prompt {
+                    op_id: self.host.send(Op::Submit(message.clone())),
+                    message,
+                    is_delivered: false,
+                    asker,
+                }),
+            },
+            Order::Cancel => {
+                self.host.send(Op::Interrupt);
             }
-            Order::Cancel => _ = self.host.send(Op::Interrupt),
-            Order::ShowTerminal(session, terminal) => self
-                .updates
-                .of_terminal(session, terminal)
-                .into_iter()
-                .for_each(|update| self.notify(update)),
+            Order::ShowTerminal(session, terminal) => {
+                let update = self.updates.of_terminal(session, terminal);
+                self.notify(update);
+            }
         }
     }
 
-    fn on_host(&mut self, message: FromHost) {
-        let record = match message {
-            FromHost::Record(record) => record,
-            FromHost::Live(Live::Overview(_)) => {
-                self.replaying.take().map(|waiter| waiter.send(()));
-                return self.ask_about_cards();
+    fn on_host(&mut self, message: ToClient) {
+        match message {
+            ToClient::Record(record) => self.on_record(record),
+            ToClient::Response(response) => self.on_response(response),
+            ToClient::Live(Live::Overview(_)) => {
+                if let Some(loader) = self.replaying.take() {
+                    let _ = loader.send(Ok(LoadSessionResponse::new()));
+                }
             }
-            FromHost::Live(live) => {
-                return self
-                    .updates
-                    .of_live(live)
-                    .into_iter()
-                    .for_each(|update| self.notify(update));
+            ToClient::Live(live) => {
+                let update = self.updates.of_live(live);
+                self.notify(update);
             }
-        };
+        }
+        if self.replaying.is_none() {
+            self.cards.ask(&self.id, &self.editor, &self.host);
+        }
+    }
+
+    fn on_response(&mut self, Response { op_id, outcome }: Response) {
+        let is_for_settings = matches!(self.settings, Settings::Sent(sent) if sent == op_id);
+        match outcome {
+            Outcome::Done if is_for_settings => self.settings = Settings::Applied,
+            Outcome::Done => {}
+            Outcome::Refused { reason } if is_for_settings => {
+                self.notify(updates::remark(&text::capitalized(&reason)));
+                self.settings = Settings::Refused(reason);
+            }
+            Outcome::Refused { reason } => {
+                for prompt in self.prompts.extract_if(.., |prompt| prompt.op_id == op_id) {
+                    let _ = prompt.asker.send(Err(anyhow!(reason.clone())));
+                }
+            }
+        }
+    }
+
+    fn on_record(&mut self, record: Record) {
         match &record.event {
-            Event::UserMessage(message) => {
-                if let Some((_, is_delivered, _)) = self
-                    .prompts
-                    .iter_mut()
-                    .find(|(own, is_delivered, _)| own == message && !is_delivered)
-                {
-                    // The editor shows its own message already.
-                    return *is_delivered = true;
-                }
-            }
-            Event::ApprovalRequested { card } => {
-                _ = self.cards.insert(card.id, (card.clone(), None))
-            }
-            Event::ApprovalSettled { card, .. } => self
-                .cards
-                .remove(card)
-                .and_then(|(_, asking)| asking)
-                .iter()
-                .for_each(AbortHandle::abort),
-            Event::TurnEnded { outcome } => {
-                // A stop reason has no words, and the editor stops listening once it has one.
-                if let TurnOutcome::Failed { error, cause } = outcome
-                    && stop_reason(*cause).is_some()
-                {
-                    updates::remark(&text::capitalized(error))
-                        .into_iter()
-                        .for_each(|update| self.notify(update));
-                }
-                for (_, _, asker) in self
-                    .prompts
-                    .extract_if(.., |(_, is_delivered, _)| *is_delivered)
-                {
-                    let _ = asker.send(match outcome {
-                        TurnOutcome::Completed => Ok(PromptResponse::new(StopReason::EndTurn)),
-                        TurnOutcome::Interrupted => Ok(PromptResponse::new(StopReason::Cancelled)),
-                        TurnOutcome::Failed { error, cause } => stop_reason(*cause)
-                            .map(PromptResponse::new)
-                            .ok_or_else(|| anyhow!(error.clone())),
-                    });
-                }
-            }
+            // The editor shows its own message already.
+            Event::UserMessage(message) if self.deliver(message) => return,
+            Event::ApprovalRequested { card } => self.cards.add(card.clone()),
+            Event::ApprovalSettled { card, .. } => self.cards.remove(*card),
+            Event::TurnEnded { outcome } => self.end_turn(outcome),
             _ => {}
         }
-        self.updates
-            .of_record(record)
-            .into_iter()
-            .for_each(|update| self.notify(update));
-        self.ask_about_cards();
+        let updates = self.updates.of_record(record);
+        self.notify(updates);
     }
 
-    fn notify(&self, update: Value) {
-        let _ = typed::<SessionNotification>(json!({"sessionId": self.id, "update": update}))
-            .map(|update| self.editor.send_notification(update));
+    /// Tells whether the message is the editor's.
+    fn deliver(&mut self, message: &Message) -> bool {
+        let mut waiting = self.prompts.iter_mut().filter(|own| !own.is_delivered);
+        let Some(own) = waiting.find(|own| own.message == *message) else {
+            return false;
+        };
+        own.is_delivered = true;
+        true
     }
 
-    fn ask_about_cards(&mut self) {
-        for (card, asking) in self
-            .cards
-            .values_mut()
-            .filter(|(_, asking)| asking.is_none() && self.replaying.is_none())
+    fn end_turn(&mut self, outcome: &TurnOutcome) {
+        // A stop reason has no words, and the editor stops listening once it has one.
+        if let TurnOutcome::Failed { error, cause } = outcome
+            && prompt::stop_reason(*cause).is_some()
         {
-            let request = json!({"sessionId": self.id, "toolCall": self.updates.of_card(card), "options": updates::options(card)});
-            let (editor, host, id, offered) = (
-                self.editor.clone(),
-                self.host.clone(),
-                card.id,
-                card.question.choices.clone(),
-            );
-            let ask = async move {
-                let outcome = editor
-                    .send_request(typed::<RequestPermissionRequest>(request).ok()?)
-                    .block_task()
-                    .await
-                    .ok()?
-                    .outcome;
-                let RequestPermissionOutcome::Selected(selected) = outcome else {
-                    return None;
-                };
-                offered
-                    .iter()
-                    .map(|choice| choice.answer)
-                    .find(|answer| answer.key().to_string() == selected.option_id.to_string())
-            };
-            *asking = Some(
-                tokio::spawn(async move {
-                    host.send(Op::Answer {
-                        card: id,
-                        answer: ask.await.unwrap_or(Answer::No),
-                        message: None,
-                    })
-                })
-                .abort_handle(),
-            );
+            self.notify(updates::remark(&text::capitalized(error)));
+        }
+        for own in self.prompts.extract_if(.., |own| own.is_delivered) {
+            let _ = own.asker.send(prompt::response(outcome));
         }
     }
-}
 
-/// `None` where the protocol has no reason for it, and an error is the answer.
-fn stop_reason(cause: Option<Cause>) -> Option<StopReason> {
-    match cause? {
-        Cause::Refusal => Some(StopReason::Refusal),
-        Cause::OutputLimit => Some(StopReason::MaxTokens),
-        Cause::MaxSteps | Cause::Repetition => Some(StopReason::MaxTurnRequests),
-        Cause::MaxCost | Cause::OutputSchema | Cause::Other => None,
+    fn notify(&self, updates: impl IntoIterator<Item = SessionUpdate>) {
+        for update in updates {
+            let notification = SessionNotification::new(self.id.clone(), update);
+            let _ = self.editor.send_notification(notification);
+        }
     }
 }

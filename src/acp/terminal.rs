@@ -1,40 +1,41 @@
 //! Running commands in the editor's terminal, for the `editor` back end.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use agent_client_protocol::v1::schema::{
-    CreateTerminalRequest, KillTerminalRequest, ReleaseTerminalRequest, TerminalOutputRequest,
-    WaitForTerminalExitRequest,
+    self, CreateTerminalRequest, EnvVariable, KillTerminalRequest, ReleaseTerminalRequest,
+    TerminalId, TerminalOutputRequest, WaitForTerminalExitRequest,
 };
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc::WeakUnboundedSender;
 
+use super::Editor;
 use super::conversation::Order;
-use super::{Editor, typed};
 use crate::config::Paths;
+use crate::os::file::FileId;
+use crate::os::process;
+use crate::os::socket::{AsyncListener, AsyncStream};
 use crate::os::wire::{self, Inbox};
-use crate::os::{process, socket};
 use crate::protocol::machine::FromEditor;
 use crate::protocol::session::Spec;
 use crate::protocol::{ConversationId, SessionId, text};
 
 /// The protocol has no event for output, so it is asked for.
 const POLL_INTERVAL: Duration = Duration::from_millis(150);
-const KEPT_BYTES: usize = 1 << 20;
+const KEPT_BYTES: u64 = 1 << 20;
 /// How much of the last output is looked for in the next, once the editor has begun to drop the start.
 const OVERLAP_BYTES: usize = 4096;
 const COULD_NOT_RUN: u8 = 127;
 
+/// Each command reaches the socket through a helper, which stands for it in a session.
 pub struct Terminals {
-    listener: UnixListener,
+    listener: AsyncListener,
     path: PathBuf,
-    inode: u64,
-    conversation: ConversationId,
+    socket: FileId,
+    conversation: schema::SessionId,
     key_variables: Vec<String>,
 }
 
@@ -45,31 +46,26 @@ impl Terminals {
         key_variables: Vec<String>,
     ) -> Result<Self> {
         let path = paths.editor_socket(conversation);
-        let listener = socket::listen(&path)?;
-        listener.set_nonblocking(true)?;
         Ok(Self {
-            listener: UnixListener::from_std(listener)?,
-            inode: path.metadata()?.ino(),
+            listener: AsyncListener::bind(&path)?,
+            socket: FileId::at(&path)?,
             path,
-            conversation: conversation.clone(),
+            conversation: schema::SessionId::new(conversation.0.clone()),
             key_variables,
         })
     }
 
     pub async fn serve(self, editor: Editor, orders: WeakUnboundedSender<Order>) {
-        let this = std::sync::Arc::new(self);
-        while let Ok((mut helper, _)) = this.listener.accept().await {
-            let (this, editor, orders) = (this.clone(), editor.clone(), orders.clone());
+        let terminals = Arc::new(self);
+        while let Ok(mut helper) = terminals.listener.accept().await {
+            let terminals = Arc::clone(&terminals);
+            let editor = editor.clone();
+            let orders = orders.clone();
             tokio::spawn(async move {
-                if socket::peer_is_user(&helper)
-                    && let Err(error) = this.run(&mut helper, &editor, &orders).await
-                {
-                    tell(
-                        &mut helper,
-                        &FromEditor::Output(format!("The editor could not run it: {error:#}\n")),
-                    )
-                    .await;
-                    tell(&mut helper, &FromEditor::Exit(COULD_NOT_RUN)).await;
+                if let Err(error) = terminals.run(&mut helper, &editor, &orders).await {
+                    let why = format!("The editor could not run it: {error:#}\n");
+                    tell(&mut helper, FromEditor::Output(why)).await;
+                    tell(&mut helper, FromEditor::Exit(COULD_NOT_RUN)).await;
                 }
             });
         }
@@ -77,116 +73,104 @@ impl Terminals {
 
     async fn run(
         &self,
-        helper: &mut UnixStream,
+        helper: &mut AsyncStream,
         editor: &Editor,
         orders: &WeakUnboundedSender<Order>,
     ) -> Result<()> {
-        let spec: Spec = Inbox::default()
-            .read(helper)
-            .await
-            .context("no command came")?;
-        let (inherited, (command, args)) = (
-            process::own_env(),
-            spec.argv.split_first().context("the command is empty")?,
-        );
-        // The terminal has the editor's environment. Only perch's additions are sent, and its keys blanked.
-        let added = spec
-            .env
-            .iter()
-            .filter(|(name, value)| inherited.get(*name) != Some(value))
-            .map(|(name, value)| (name, value.as_str()));
-        let env: Vec<Value> = self
-            .key_variables
-            .iter()
-            .map(|name| (name, ""))
-            .chain(added)
-            .map(|(name, value)| json!({"name": name, "value": value}))
-            .collect();
-        let create = json!({"sessionId": self.conversation, "command": command, "args": args, "env": env, "cwd": spec.cwd, "outputByteLimit": KEPT_BYTES});
-        let id = json!(
-            editor
-                .send_request(typed::<CreateTerminalRequest>(create)?)
-                .block_task()
-                .await?
-                .terminal_id
-        );
-        let (terminal, session) = (
-            json!({"sessionId": self.conversation, "terminalId": id}),
-            spec.env
-                .get("PERCH_SESSION_ID")
-                .and_then(|id| id.parse().ok()),
-        );
-        orders
-            .upgrade()
-            .zip(session)
-            .map(|(orders, session)| orders.send(Order::ShowTerminal(SessionId(session), id)));
-        let followed = follow(helper, editor, &terminal).await;
-        editor
-            .send_request(typed::<ReleaseTerminalRequest>(terminal)?)
-            .block_task()
-            .await?;
+        let spec: Option<Spec> = Inbox::default().read(helper).await;
+        let spec = spec.context("no command came")?;
+        let created = editor.send_request(self.creation(&spec)?);
+        let terminal = created.block_task().await?.terminal_id;
+
+        let session = spec.env.get("PERCH_SESSION_ID");
+        if let Some(session) = session.and_then(|id| id.parse().ok())
+            && let Some(orders) = orders.upgrade()
+        {
+            let _ = orders.send(Order::ShowTerminal(SessionId(session), terminal.clone()));
+        }
+
+        let followed = self.follow(helper, editor, &terminal).await;
+        let release = ReleaseTerminalRequest::new(self.conversation.clone(), terminal);
+        editor.send_request(release).block_task().await?;
         followed
+    }
+
+    /// The terminal has the editor's environment. Only perch's additions are sent, and its keys blanked.
+    fn creation(&self, spec: &Spec) -> Result<CreateTerminalRequest> {
+        let inherited = process::own_env();
+        let mut env = Vec::new();
+        for name in &self.key_variables {
+            env.push(EnvVariable::new(name, ""));
+        }
+        for (name, value) in &spec.env {
+            if inherited.get(name) != Some(value) {
+                env.push(EnvVariable::new(name, value));
+            }
+        }
+
+        let (program, args) = spec.argv.split_first().context("the command is empty")?;
+        let request = CreateTerminalRequest::new(self.conversation.clone(), program)
+            .args(args.to_vec())
+            .env(env)
+            .cwd(spec.cwd.clone())
+            .output_byte_limit(KEPT_BYTES);
+        Ok(request)
+    }
+
+    async fn follow(
+        &self,
+        helper: &mut AsyncStream,
+        editor: &Editor,
+        terminal: &TerminalId,
+    ) -> Result<()> {
+        let conversation = &self.conversation;
+        let wait = WaitForTerminalExitRequest::new(conversation.clone(), terminal.clone());
+        let mut exited = std::pin::pin!(editor.send_request(wait).block_task());
+        let mut seen = String::new();
+        loop {
+            let exit = tokio::select! {
+                exit = &mut exited => Some(exit?.exit_status),
+                () = tokio::time::sleep(POLL_INTERVAL) => None,
+                // The helper has gone, so the session was killed.
+                _ = helper.read_u8() => break,
+            };
+
+            let read = TerminalOutputRequest::new(conversation.clone(), terminal.clone());
+            let output = editor.send_request(read).block_task().await?.output;
+            let new = unseen(&output, &seen).to_owned();
+            tell(helper, FromEditor::Output(new)).await;
+            seen = output;
+
+            if let Some(exit) = exit {
+                let code = exit.exit_code.and_then(|code| code.try_into().ok());
+                tell(helper, FromEditor::Exit(code.unwrap_or(u8::MAX))).await;
+                return Ok(());
+            }
+        }
+        let kill = KillTerminalRequest::new(conversation.clone(), terminal.clone());
+        editor.send_request(kill).block_task().await?;
+        Ok(())
     }
 }
 
 impl Drop for Terminals {
     fn drop(&mut self) {
         // A conversation that was loaded again has put its own socket there.
-        if self
-            .path
-            .metadata()
-            .is_ok_and(|file| file.ino() == self.inode)
-        {
+        if FileId::at(&self.path).is_ok_and(|file| file == self.socket) {
             let _ = std::fs::remove_file(&self.path);
         }
     }
 }
 
-async fn follow(helper: &mut UnixStream, editor: &Editor, terminal: &Value) -> Result<()> {
-    let mut exited = std::pin::pin!(
-        editor
-            .send_request(typed::<WaitForTerminalExitRequest>(terminal.clone())?)
-            .block_task()
-    );
-    let mut seen = String::new();
-    loop {
-        let exit = tokio::select! {
-            exit = &mut exited => Some(exit?.exit_status),
-            () = tokio::time::sleep(POLL_INTERVAL) => None,
-            // The helper has gone, so the session was killed.
-            _ = helper.read_u8() => return Ok(editor.send_request(typed::<KillTerminalRequest>(terminal.clone())?).block_task().await.map(drop)?),
-        };
-        let output = editor
-            .send_request(typed::<TerminalOutputRequest>(terminal.clone())?)
-            .block_task()
-            .await?
-            .output;
-        let overlap = text::tail(&seen, OVERLAP_BYTES);
-        let start = if output.starts_with(&seen) {
-            seen.len()
-        } else {
-            output
-                .rfind(overlap)
-                .map_or(0, |index| index + overlap.len())
-        };
-        tell(helper, &FromEditor::Output(output[start..].to_owned())).await;
-        seen = output;
-        if let Some(exit) = exit {
-            tell(
-                helper,
-                &FromEditor::Exit(
-                    exit.exit_code
-                        .map_or(u8::MAX, |code| code.try_into().unwrap_or(u8::MAX)),
-                ),
-            )
-            .await;
-            return Ok(());
-        }
+fn unseen<'a>(output: &'a str, seen: &str) -> &'a str {
+    if let Some(new) = output.strip_prefix(seen) {
+        return new;
     }
+    let overlap = text::tail(seen, OVERLAP_BYTES);
+    output.rsplit_once(overlap).map_or(output, |(_, new)| new)
 }
 
-async fn tell(helper: &mut UnixStream, message: &FromEditor) {
-    let _ = helper
-        .write_all(&wire::encode(message).unwrap_or_default())
-        .await;
+async fn tell(helper: &mut AsyncStream, message: FromEditor) {
+    let line = wire::encode(&message).unwrap_or_default();
+    let _ = helper.write_all(&line).await;
 }

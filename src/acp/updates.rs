@@ -3,15 +3,21 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
+use agent_client_protocol::v1::schema::{
+    self, ContentChunk, Diff, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionUpdate,
+    Terminal, TerminalId, ToolCallContent, ToolCallId, ToolCallStatus, ToolCallUpdate,
+    ToolCallUpdateFields, ToolKind,
+};
+use serde_json::Value;
 
 use crate::client::export::fenced;
-use crate::protocol::approval::{Answer, Card};
 use crate::protocol::event::{Event, Record};
 use crate::protocol::host::Live;
-use crate::protocol::model::ToolCall;
+use crate::protocol::model::{PlanStep, Reply, StepStatus, ToolCall, ToolResult};
+use crate::protocol::tool::{Action, Heading, Outcome};
 use crate::protocol::{AgentId, CallId, SessionId, text};
-use crate::tools::{self, Arguments};
+
+const TITLE_CHARS: usize = 200;
 
 #[derive(Default)]
 pub struct Updates {
@@ -19,10 +25,10 @@ pub struct Updates {
     /// Whether the reply that is coming has been sent in pieces.
     was_streamed: bool,
     /// The calls that are open, each with the diffs or the terminal that it shows.
-    calls: HashMap<CallId, Vec<Value>>,
-    sessions: HashMap<SessionId, CallId>,
+    calls: HashMap<ToolCallId, Vec<ToolCallContent>>,
+    sessions: HashMap<SessionId, ToolCallId>,
     /// Terminals whose session has not been heard of yet.
-    terminals: HashMap<SessionId, Value>,
+    terminals: HashMap<SessionId, TerminalId>,
 }
 
 impl Updates {
@@ -33,86 +39,52 @@ impl Updates {
         }
     }
 
-    pub fn of_live(&mut self, live: Live) -> Option<Value> {
+    pub fn of_live(&mut self, live: Live) -> Option<SessionUpdate> {
         self.was_streamed |= matches!(live, Live::TextDelta { .. } | Live::ReasoningDelta { .. });
         match live {
-            Live::TextDelta { text } => chunk("agent_message_chunk", &text),
-            Live::ReasoningDelta { text } => chunk("agent_thought_chunk", &text),
+            Live::TextDelta { text } => chunk(text).map(SessionUpdate::AgentMessageChunk),
+            Live::ReasoningDelta { text } => chunk(text).map(SessionUpdate::AgentThoughtChunk),
             Live::Reply { text, .. } => remark(&text),
             Live::Progress { session, output } => {
-                let id = self
-                    .sessions
-                    .get(&session)
-                    .filter(|id| self.calls.get(id).is_some_and(Vec::is_empty))?;
-                Some(
-                    json!({"sessionUpdate": "tool_call_update", "toolCallId": id, "content": [verbatim(&output)]}),
-                )
+                let id = self.sessions.get(&session)?;
+                let shows_nothing_else = self.calls.get(id)?.is_empty();
+                shows_nothing_else.then(|| update(id, None, vec![verbatim(&output)]))
             }
             _ => None,
         }
     }
 
-    pub fn of_record(&mut self, Record { event, agent, .. }: Record) -> Vec<Value> {
-        let update = match event {
+    pub fn of_record(&mut self, mut record: Record) -> Vec<SessionUpdate> {
+        crate::tools::describe_old(&mut record); // SWEEP: the client does this
+        let agent = record.agent;
+        let update = match record.event {
             Event::UserMessage(message) if agent.is_none() => {
-                chunk("user_message_chunk", &message.text)
+                chunk(message.text).map(SessionUpdate::UserMessageChunk)
             }
-            Event::Assistant(reply) => {
-                let is_new = agent.is_none() && !std::mem::take(&mut self.was_streamed);
-                let words = [
-                    chunk("agent_thought_chunk", &reply.reasoning),
-                    chunk("agent_message_chunk", &reply.text),
-                ]
-                .into_iter()
-                .flatten()
-                .filter(|_| is_new);
-                self.calls.extend(
-                    reply
-                        .calls
-                        .iter()
-                        .map(|call| (unique(agent, &call.id), Vec::new())),
-                );
-                return words
-                    .chain(reply.calls.iter().map(|call| announce(agent, call)))
-                    .collect();
-            }
+            Event::Assistant(reply) => return self.of_reply(agent, reply),
             Event::SessionStarted {
                 session,
                 call_id: Some(id),
             } => {
                 self.sessions.insert(session.id, unique(agent, &id));
-                self.terminals
-                    .remove(&session.id)
-                    .and_then(|terminal| self.of_terminal(session.id, terminal))
+                let terminal = self.terminals.remove(&session.id);
+                terminal.and_then(|terminal| self.of_terminal(session.id, terminal))
             }
             Event::FileChanged {
                 path,
                 diff,
                 call_id: Some(id),
             } => {
-                let (old, new) = sides(&diff);
-                let diff = json!({"type": "diff", "path": self.workspace.join(path), "oldText": old, "newText": new});
-                // An update replaces all of a call's content, so the diffs go together with its result.
-                self.calls
-                    .entry(unique(agent, &id))
-                    .and_modify(|content| content.push(diff));
+                // An update replaces all of a call's content, so the diffs go with its result.
+                if let Some(content) = self.calls.get_mut(&unique(agent, &id)) {
+                    content.push(as_diff(self.workspace.join(path), &diff).into());
+                }
                 None
             }
-            Event::ToolResult(result) => {
-                let id = unique(agent, &result.call_id);
-                let mut content = self.calls.remove(&id).unwrap_or_default();
-                content
-                    .extend((content.is_empty() || result.failed).then(|| verbatim(&result.text)));
-                Some(
-                    json!({"sessionUpdate": "tool_call_update", "toolCallId": id, "status": if result.failed { "failed" } else { "completed" }, "content": content}),
-                )
-            }
+            Event::ToolResult(result) => Some(self.of_result(agent, result)),
             Event::Plan { steps } => {
-                let entries: Vec<Value> = steps
-                    .iter()
-                    .map(|step| json!({"content": step.step, "priority": "medium", "status": step.status}))
-                    .collect();
-                Some(json!({"sessionUpdate": "plan", "entries": entries}))
+                let entries = steps.into_iter().map(plan_entry).collect();
+                Some(SessionUpdate::Plan(Plan::new(entries)))
             }
             Event::Receipt { receipt, .. } if receipt.count == 1 => {
                 remark(&receipt.lines().join(" "))
@@ -127,85 +99,123 @@ impl Updates {
         update.into_iter().collect()
     }
 
-    pub fn of_terminal(&mut self, session: SessionId, terminal: Value) -> Option<Value> {
+    pub fn of_terminal(
+        &mut self,
+        session: SessionId,
+        terminal: TerminalId,
+    ) -> Option<SessionUpdate> {
         let Some(id) = self.sessions.get(&session) else {
             self.terminals.insert(session, terminal);
             return None;
         };
         let content = self.calls.get_mut(id)?;
-        content.push(json!({"type": "terminal", "terminalId": terminal}));
-        Some(json!({"sessionUpdate": "tool_call_update", "toolCallId": id, "content": content}))
+        content.push(ToolCallContent::Terminal(Terminal::new(terminal)));
+        Some(update(id, None, content.clone()))
     }
 
-    /// A card is a call of its own, so that all of it is shown whatever it belongs to.
-    pub fn of_card(&self, Card { id, question }: &Card) -> Value {
-        let facts: Vec<String> = [format!("In {}", question.cwd.display())]
-            .into_iter()
-            .chain(question.reason.clone())
-            .chain(question.warnings.clone())
-            .collect();
-        json!({"toolCallId": format!("card_{id}"), "title": text::visible(&question.title), "content": [verbatim(&question.subject), verbatim(&facts.join("\n"))]})
+    fn of_reply(&mut self, agent: Option<AgentId>, reply: Reply) -> Vec<SessionUpdate> {
+        let mut updates = Vec::new();
+        if agent.is_none() && !std::mem::take(&mut self.was_streamed) {
+            updates.extend(chunk(reply.reasoning).map(SessionUpdate::AgentThoughtChunk));
+            updates.extend(chunk(reply.text).map(SessionUpdate::AgentMessageChunk));
+        }
+        for call in reply.calls {
+            let id = unique(agent, &call.id);
+            self.calls.insert(id.clone(), Vec::new());
+            updates.push(announce(id, call));
+        }
+        updates
     }
-}
 
-pub fn options(card: &Card) -> Vec<Value> {
-    let kind = |answer| match answer {
-        Answer::Once => "allow_once",
-        Answer::Conversation | Answer::Project => "allow_always",
-        Answer::No => "reject_once",
-    };
-    card.question.choices.iter().map(|choice| json!({"optionId": choice.answer.key(), "name": text::capitalized(&choice.effect), "kind": kind(choice.answer)})).collect()
+    fn of_result(&mut self, agent: Option<AgentId>, result: ToolResult) -> SessionUpdate {
+        let id = unique(agent, &result.call_id);
+        let mut content = self.calls.remove(&id).unwrap_or_default();
+        match &result.outcome {
+            Some(Outcome::Summary { text }) => content.push(verbatim(text)),
+            _ if content.is_empty() || result.failed => content.push(verbatim(&result.text)),
+            _ => {}
+        }
+
+        let status = if result.failed {
+            ToolCallStatus::Failed
+        } else {
+            ToolCallStatus::Completed
+        };
+        update(&id, Some(status), content)
+    }
 }
 
 /// A call's id is its own only within one agent's history.
-fn unique(agent: Option<AgentId>, id: &CallId) -> CallId {
-    agent.map_or_else(|| id.clone(), |agent| CallId(format!("{agent}/{}", id.0)))
+fn unique(agent: Option<AgentId>, id: &CallId) -> ToolCallId {
+    match agent {
+        Some(agent) => ToolCallId::new(format!("{agent}/{id}")),
+        None => ToolCallId::new(id.to_string()),
+    }
 }
 
-fn announce(agent: Option<AgentId>, call: &ToolCall) -> Value {
-    let (name, arguments) = tools::understand(call).unwrap_or((&call.name, Arguments::default()));
-    let arguments = Value::Object(arguments.0);
-    let kind = match name {
-        "exec_command" | "write_stdin" => "execute",
-        "read_file" => "read",
-        "edit_file" | "apply_patch" => "edit",
-        _ => "other",
+fn announce(id: ToolCallId, call: ToolCall) -> SessionUpdate {
+    let as_written = || Heading::new(Action::Other, &call.name, "");
+    let heading = call.heading.unwrap_or_else(as_written);
+    let kind = match heading.action {
+        Action::Run | Action::Wait { .. } | Action::Use { .. } => ToolKind::Execute,
+        Action::Read => ToolKind::Read,
+        Action::Edit => ToolKind::Edit,
+        Action::Plan | Action::Other => ToolKind::Other,
     };
-    let title = arguments["cmd"].as_str().map_or_else(
-        || format!("{name} {}", arguments["path"].as_str().unwrap_or_default()),
-        String::from,
-    );
-    json!({"sessionUpdate": "tool_call", "toolCallId": unique(agent, &call.id), "title": text::one_line(&title, 200), "kind": kind, "status": "in_progress", "rawInput": arguments})
+    let title = match heading.action {
+        Action::Run => heading.subject,
+        _ => format!("{} {}", heading.verb, heading.subject),
+    };
+    let written = || serde_json::from_str(&call.arguments).unwrap_or_default();
+    let arguments = heading.arguments.unwrap_or_else(written);
+
+    let call = schema::ToolCall::new(id, text::one_line(&title, TITLE_CHARS))
+        .kind(kind)
+        .status(ToolCallStatus::InProgress)
+        .raw_input(Value::Object(arguments));
+    SessionUpdate::ToolCall(call)
 }
 
-fn chunk(kind: &str, text: &str) -> Option<Value> {
-    (!text.is_empty())
-        .then(|| json!({"sessionUpdate": kind, "content": {"type": "text", "text": text}}))
+fn update(
+    id: &ToolCallId,
+    status: Option<ToolCallStatus>,
+    content: Vec<ToolCallContent>,
+) -> SessionUpdate {
+    let fields = ToolCallUpdateFields::new().status(status).content(content);
+    SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id.clone(), fields))
+}
+
+fn plan_entry(step: PlanStep) -> PlanEntry {
+    let status = match step.status {
+        StepStatus::Pending => PlanEntryStatus::Pending,
+        StepStatus::InProgress => PlanEntryStatus::InProgress,
+        StepStatus::Completed => PlanEntryStatus::Completed,
+    };
+    PlanEntry::new(step.step, PlanEntryPriority::Medium, status)
+}
+
+fn chunk(text: String) -> Option<ContentChunk> {
+    (!text.is_empty()).then(|| ContentChunk::new(text.into()))
 }
 
 /// perch's own words, set apart from the model's.
-pub fn remark(text: &str) -> Option<Value> {
-    chunk(
-        "agent_message_chunk",
-        &format!("\n\n{}", fenced("text", &text::visible(text))),
-    )
+pub fn remark(text: &str) -> Option<SessionUpdate> {
+    let text = format!("\n\n{}", fenced("text", &text::visible(text)));
+    chunk(text).map(SessionUpdate::AgentMessageChunk)
 }
 
 /// Editors read text as Markdown, which could hide part of a command.
-fn verbatim(text: &str) -> Value {
-    json!({"type": "content", "content": {"type": "text", "text": fenced("text", &text::visible(text))}})
+pub fn verbatim(text: &str) -> ToolCallContent {
+    fenced("text", &text::visible(text)).into()
 }
 
-/// The lines of a diff as they were, for a file that was there, and as they are.
-fn sides(diff: &str) -> (Option<String>, String) {
-    let side = |sign: char| {
-        diff.split_inclusive('\n')
-            .skip(2)
-            .filter_map(|line| line.strip_prefix([' ', sign]))
-            .collect()
+/// The lines of a unified diff as they were, for a file that was there, and as they are.
+fn as_diff(path: PathBuf, diff: &str) -> Diff {
+    let side = |sign: char| -> String {
+        let lines = diff.split_inclusive('\n').skip(2);
+        let lines = lines.filter_map(|line| line.strip_prefix([' ', sign]));
+        lines.collect()
     };
-    (
-        (!diff.starts_with("--- /dev/null")).then(|| side('-')),
-        side('+'),
-    )
+    let was_there = !diff.starts_with("--- /dev/null");
+    Diff::new(path, side('+')).old_text(was_there.then(|| side('-')))
 }

@@ -1,15 +1,15 @@
 //! Replacing the older part of a history with notes on it.
 
-use std::fmt::Write;
-
 use anyhow::{Context, Result};
 
-use super::history::{self, History};
-use super::{Agent, Brain, INTERRUPTED, Worker};
-use crate::protocol::event::{Event, Level};
+use super::history::{self, Landmarks};
+use super::model::ActiveModel;
+use super::repair::Omissions;
+use super::worker::Worker;
+use crate::protocol::event::Event;
 use crate::protocol::model::{Errand, Usage};
 use crate::protocol::text::{self, clipped};
-use crate::provider::{Ending, Failure, Item, Prompt};
+use crate::provider::{Ending, Failure, Item, Progress, Prompt};
 
 const INSTRUCTIONS: &str = include_str!("../../assets/summary-prompt.md");
 /// Shares of the context window.
@@ -23,229 +23,180 @@ const NO_NOTES: &str =
     "None could be written. Look at the workspace to see how far the work has come.";
 
 /// What stays word for word.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Keep {
     Recent,
     LastTurn,
     Nothing,
 }
 
-impl Agent {
+impl Worker<'_> {
     /// Tells whether there was anything to compact.
-    pub(super) async fn compact(
-        &self,
-        brain: &Brain,
-        worker: &Worker<'_>,
-        keep: Keep,
-    ) -> Result<bool> {
-        let history = History::of(&self.journal.records(), worker.id);
-        let room = match keep {
-            Keep::Recent | Keep::LastTurn => brain.bytes(RECENT_SHARE),
-            Keep::Nothing => 0,
-        };
-        let (mut first_kept, mut size) = (history.items.len(), 0);
-        for (index, item) in history.items.iter().enumerate().rev() {
-            size += history::bytes(item);
-            match item {
-                // The message that is being answered is never cut.
-                Item::User(_) if index + 1 == history.items.len() => first_kept = index,
-                _ if size > room => break,
-                Item::Result(_) => {}
-                Item::User(_) | Item::Assistant(_) => first_kept = index,
-            }
-            if matches!((keep, item), (Keep::LastTurn, Item::User(_))) {
-                break;
-            }
-        }
-        let mut keep_from = history
-            .seqs
-            .get(first_kept)
-            .copied()
-            .unwrap_or_else(|| self.journal.next_seq());
-        let mut dropped = history.items[..first_kept].to_vec();
-        if matches!(keep, Keep::Nothing)
-            && let Some(seq) = self
-                .latest_message(worker)
-                .filter(|seq| *seq > keep_from && keep_from > 0)
-        {
-            // Messages that got no answer were joined, and one of the earlier ones may be what does not fit.
-            dropped.extend(history.items.get(first_kept).cloned());
-            keep_from = seq;
+    pub(super) async fn compact(&self, model: &ActiveModel, keep: Keep) -> Result<bool> {
+        let window = model.window();
+        let items = self.history.items(&Omissions::default());
+        let first_kept = first_kept(&items, keep, window.bytes(RECENT_SHARE));
+        let next_seq = self.shared.journal().next_seq();
+        let mut keep_from = items.seq(first_kept).unwrap_or(next_seq);
+        let mut dropped = &items[..first_kept];
+
+        // Messages that got no answer were joined, and an earlier one may be what does not fit.
+        let latest_message = self.history.latest_message_seq().unwrap_or(0);
+        if keep == Keep::Nothing && keep_from > 0 && latest_message > keep_from {
+            dropped = &items[..items.len().min(first_kept + 1)];
+            keep_from = latest_message;
         } else if !dropped
             .iter()
             .any(|item| matches!(item, Item::Assistant(_)))
         {
             return Ok(false);
         }
-        let notes = worker
-            .cancel
-            .run_until_cancelled(self.summarize(brain, worker, &dropped))
-            .await
-            .context(INTERRUPTED)??;
-        let summary = self.frame(
-            brain,
-            worker,
-            text::head(&notes, brain.bytes(SUMMARY_SHARE)),
-            keep_from,
-        );
-        self.journal
-            .record(worker.id, Event::Compacted { summary, keep_from });
-        worker.tools.forget_files();
+
+        let notes = self.summarize(model, dropped);
+        let notes = self.unless_interrupted(notes).await??;
+        let summary = frame(
+            text::head(&notes, window.bytes(SUMMARY_SHARE)),
+            self.history.landmarks_before(keep_from),
+            window.bytes(QUOTED_SHARE),
+        ) + &self.shared.orchestrator().list_sessions();
+        self.record(Event::Compacted { summary, keep_from });
+        self.tools.forget_files();
         Ok(true)
     }
 
-    /// Takes ways until one of them compacts something.
-    pub(super) async fn compact_by_any(
-        &self,
-        brain: &Brain,
-        worker: &Worker<'_>,
-        ways: &mut impl Iterator<Item = Keep>,
-    ) -> Result<bool> {
-        for keep in ways {
-            if self.compact(brain, worker, keep).await? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
+    async fn summarize(&self, model: &ActiveModel, items: &[Item]) -> Result<String> {
+        let window = model.window();
+        let transcript = as_text(items, window.bytes(SUMMARY_SHARE + 2.0 * QUOTED_SHARE));
+        let mut room = window.bytes(SUMMARIZED_SHARE);
 
-    fn latest_message(&self, worker: &Worker) -> Option<u64> {
-        let records = self.journal.records();
-        records
-            .iter()
-            .rfind(|record| {
-                record.agent == worker.id && matches!(record.event, Event::UserMessage(_))
-            })
-            .map(|record| record.seq)
-    }
-
-    async fn summarize(
-        &self,
-        brain: &Brain,
-        worker: &Worker<'_>,
-        items: &[Item],
-    ) -> Result<String> {
-        let transcript = as_text(items, brain.bytes(SUMMARY_SHARE + 2.0 * QUOTED_SHARE));
-        let mut room = brain.bytes(SUMMARIZED_SHARE);
-        let mut attempt = 1;
-        loop {
-            let items = [Item::User(clipped(&transcript, room).into())];
+        for attempt in 1..=MAX_ATTEMPTS {
             let prompt = Prompt {
                 system: INSTRUCTIONS,
-                items: &items,
+                items: &[Item::User(clipped(&transcript, room).into())],
                 cache_key: "summary",
                 ..Prompt::default()
             };
-            match brain
-                .provider
-                .complete(&prompt, &mut |progress| self.take_setback(brain, progress))
-                .await
-            {
+            let mut on_progress = |progress: Progress| self.take_setback(model, progress);
+            let completion = match model.provider().complete(&prompt, &mut on_progress).await {
                 Err(Failure::Overflow(_)) if attempt < MAX_ATTEMPTS => {
-                    (room, attempt) = (room.min(transcript.len()) / 2, attempt + 1)
+                    room = room.min(transcript.len()) / 2;
+                    continue;
                 }
                 Err(Failure::Declined(_)) => break,
-                completed => {
-                    let completion = completed.context("compacting the conversation")?;
-                    if let Some(usage) = completion.usage {
-                        self.journal.record(
-                            worker.id,
-                            Event::Usage(Usage {
-                                errand: Some(Errand::Summary),
-                                ..usage
-                            }),
-                        );
-                    }
-                    let is_refused = matches!(completion.ending, Ending::Refused(_));
-                    if !is_refused && !completion.reply.text.trim().is_empty() {
-                        return Ok(completion.reply.text);
-                    } else if is_refused || attempt == MAX_ATTEMPTS {
-                        break;
-                    }
-                    attempt += 1;
-                }
+                completed => completed.context("compacting the conversation")?,
+            };
+
+            if let Some(usage) = completion.usage {
+                let errand = Some(Errand::Summary);
+                self.record(Event::Usage(Usage { errand, ..usage }));
+            }
+            if matches!(completion.ending, Ending::Refused(_)) {
+                break;
+            }
+            if !completion.reply.text.trim().is_empty() {
+                return Ok(completion.reply.text);
             }
         }
+
         // To fail here would be to fail each later turn in the same way.
-        self.journal.notice(
-            Level::Warning,
-            "The model wrote no notes on the older messages, so it goes on without any.",
-        );
+        self.warn("The model wrote no notes on the older messages, so it goes on without any.");
         Ok(NO_NOTES.to_owned())
     }
+}
 
-    /// Adds what must not depend on the model's notes: the task, the plan and the live sessions.
-    fn frame(&self, brain: &Brain, worker: &Worker, notes: &str, keep_from: u64) -> String {
-        let records = self.journal.records();
-        let own = || records.iter().filter(|record| record.agent == worker.id);
-        let refused = history::refused_stretches(own());
-        let is_earlier =
-            |seq: u64| seq < keep_from && !refused.iter().any(|stretch| stretch.contains(&seq));
-        let earlier = || {
-            own()
-                .filter(|record| is_earlier(record.seq))
-                .map(|record| &record.event)
-        };
-        let mut messages = earlier().filter_map(|event| {
-            if let Event::UserMessage(message) = event {
-                Some(&message.text)
-            } else {
-                None
-            }
-        });
-        let mut summary =
-            "The earlier part of this conversation was replaced by these notes.\n".to_owned();
-        for (which, message) in [
-            ("first", messages.next()),
-            ("latest earlier", messages.next_back()),
-        ] {
-            let _ = message.map(|message| {
-                writeln!(
-                    summary,
-                    "\nThe person's {which} message:\n{}",
-                    clipped(message, brain.bytes(QUOTED_SHARE))
-                )
-            });
+/// A call is never parted from its result, and the message that is being answered is never cut.
+fn first_kept(items: &[Item], keep: Keep, recent_bytes: usize) -> usize {
+    let room = match keep {
+        Keep::Recent | Keep::LastTurn => recent_bytes,
+        Keep::Nothing => 0,
+    };
+    let mut first_kept = items.len();
+    let mut size = 0;
+    for (index, item) in items.iter().enumerate().rev() {
+        size += history::bytes(item);
+        match item {
+            Item::User(_) if index + 1 == items.len() => first_kept = index,
+            _ if size > room => break,
+            Item::Result(_) => {}
+            Item::User(_) | Item::Assistant(_) => first_kept = index,
         }
-        let _ = writeln!(summary, "\nNotes:\n{}\n", notes.trim());
-        if let Some(Event::Plan { steps }) =
-            earlier().rfind(|event| matches!(event, Event::Plan { .. }))
-        {
-            let _ = writeln!(
-                summary,
-                "The plan: {}\n",
-                serde_json::to_string(steps).unwrap_or_default()
-            );
+        if keep == Keep::LastTurn && matches!(item, Item::User(_)) {
+            break;
         }
-        summary + &self.orchestrator.list_sessions()
     }
+    first_kept
+}
+
+/// Adds to the model's notes what must not depend on them: the task and the plan.
+fn frame(notes: &str, landmarks: Landmarks, quoted_bytes: usize) -> String {
+    let mut summary =
+        "The earlier part of this conversation was replaced by these notes.\n".to_owned();
+    for (which, message) in [
+        ("first", landmarks.first_message),
+        ("latest earlier", landmarks.latest_message),
+    ] {
+        if let Some(message) = message {
+            let quoted = clipped(&message, quoted_bytes);
+            summary += &format!("\nThe person's {which} message:\n{quoted}\n");
+        }
+    }
+
+    summary += &format!("\nNotes:\n{}\n\n", notes.trim());
+    if let Some(steps) = landmarks.plan {
+        let steps = serde_json::to_string(&steps).unwrap_or_default();
+        summary += &format!("The plan: {steps}\n\n");
+    }
+    summary
 }
 
 fn as_text(items: &[Item], message_bytes: usize) -> String {
     let mut text = String::new();
     for item in items {
-        let _ = match item {
+        match item {
             Item::User(message) => {
-                writeln!(text, "PERSON: {}", clipped(&message.text, message_bytes))
+                text += &format!("PERSON: {}\n", clipped(&message.text, message_bytes));
             }
             Item::Assistant(reply) => {
-                let calls: String = reply
-                    .calls
-                    .iter()
-                    .map(|call| {
-                        format!(
-                            "\nCALL {} {}",
-                            call.name,
-                            clipped(&call.arguments, RESULT_BYTES)
-                        )
-                    })
-                    .collect();
-                writeln!(text, "AGENT: {}{calls}", reply.text)
+                text += &format!("AGENT: {}\n", reply.text);
+                for call in &reply.calls {
+                    let arguments = clipped(&call.arguments, RESULT_BYTES);
+                    text += &format!("CALL {} {arguments}\n", call.name);
+                }
             }
             Item::Result(result) => {
-                writeln!(text, "RESULT: {}", clipped(&result.text, RESULT_BYTES))
+                text += &format!("RESULT: {}\n", clipped(&result.text, RESULT_BYTES));
             }
-        };
+        }
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::CallId;
+    use crate::protocol::model::{Reply, ToolResult};
+
+    #[test]
+    fn the_cut_never_falls_before_a_result_or_through_the_last_message() {
+        // Each item counts as 116 bytes.
+        let item = |kind: char| match (kind, "x".repeat(100)) {
+            ('P', text) => Item::User(text.into()),
+            ('M', text) => Item::Assistant(Reply {
+                text,
+                ..Reply::default()
+            }),
+            (_, text) => Item::Result(ToolResult::new(CallId(String::new()), text)),
+        };
+        let cases = [
+            ("PMRMR", Keep::Recent, 400, 3),
+            ("PMRMR", Keep::Recent, 150, 5),
+            ("PMPMR", Keep::LastTurn, 9000, 2),
+            ("PMRMP", Keep::Nothing, 9000, 4),
+        ];
+        for (kinds, keep, room, expected) in cases {
+            let items: Vec<Item> = kinds.chars().map(item).collect();
+            assert_eq!(first_kept(&items, keep, room), expected, "{kinds} {room}");
+        }
+    }
 }

@@ -1,133 +1,139 @@
 //! `/context`: what fills the model's window, and what is known of the model.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::rc::Rc;
 
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::history::{self, History};
+use super::memory::Total;
+use super::preamble::tool_bytes;
 use super::repair::Repairs;
-use super::step::{TIGHT_SHARE, tool_bytes};
-use super::{Agent, Worker};
+use super::shared::Shared;
+use super::step::{Request, TIGHT_SHARE};
+use super::worker::Worker;
 use crate::config::Reasoning;
-use crate::protocol::event::{Event, Record};
 use crate::protocol::text::{count, dollars};
-use crate::provider::{Item, Model};
+use crate::provider::{Item, Model, ToolSpec};
+use crate::store::{Follower, Journal};
 use crate::tools::MCP_PREFIX;
 
-impl Agent {
-    pub async fn describe_context(&self) -> Result<String> {
-        let (brain, cancel) = (self.brain()?, CancellationToken::new());
-        let model = self.learn_model(&brain).await?;
-        let preamble = self
-            .preamble(&Worker {
-                id: None,
-                tools: &self.tools,
-                cancel: &cancel,
-            })
-            .await?;
-        let records = self.journal.records();
-        let omissions = Repairs::default().omissions(&records, None, model);
-        let mut parts: Vec<(String, usize)> = preamble
-            .sections
-            .iter()
-            .map(|section| (section.name.clone(), section.text.len()))
-            .collect();
-        let mut tools: BTreeMap<Option<&str>, Vec<usize>> = BTreeMap::new();
-        for tool in preamble
-            .tools
-            .iter()
-            .filter(|tool| !omissions.has_tool(&tool.name))
-        {
-            let server = tool
-                .name
-                .strip_prefix(MCP_PREFIX)
-                .and_then(|name| name.split("__").next());
-            tools.entry(server).or_default().push(tool_bytes(tool));
+/// A name, and the bytes under it.
+type Part = (String, usize);
+
+pub async fn describe(shared: &Rc<Shared>) -> Result<String> {
+    let model = shared.model()?;
+    let history = read_history(shared.journal()).await?;
+    let tools = shared.new_toolbox();
+    let cancel = CancellationToken::new();
+    let worker = Worker::new(shared, &history, &tools, &cancel);
+    let request = worker.prepare(&model, &Repairs::default()).await?;
+
+    let window = model.window();
+    let used = window.tokens_in(request.bytes);
+    let mut text = format!(
+        "About {used} of {} tokens ({}%). Room is made at {:.0}%.\n",
+        window.tokens(),
+        used * 100 / window.tokens().max(1),
+        TIGHT_SHARE * 100.0
+    );
+    for (name, bytes) in parts(&request) {
+        if bytes > 0 {
+            text += &format!("{:>8}  {name}\n", window.tokens_in(bytes));
         }
-        for (server, sizes) in tools {
-            let owner = server.map_or("perch".to_owned(), |server| {
-                format!("the MCP server {server}")
-            });
-            parts.push((
-                format!("{} of {owner}", count(sizes.len(), "tool")),
-                sizes.iter().sum(),
-            ));
-        }
-        parts.extend(history_parts(&History::without(&records, None, &omissions)));
-        let (used, window) = (
-            brain.tokens(parts.iter().map(|(_, bytes)| bytes).sum()),
-            brain.context_window(),
-        );
-        let mut text = format!(
-            "About {used} of {window} tokens ({}%). Room is made at {:.0}%.\n",
-            used * 100 / window.max(1),
-            TIGHT_SHARE * 100.0
-        );
-        for (name, bytes) in parts.iter().filter(|(_, bytes)| *bytes > 0) {
-            writeln!(text, "{:>8}  {name}", brain.tokens(*bytes))?;
-        }
-        Ok(text + &describe_model(model) + &describe_spending(&records))
     }
+    let spending = describe_spending(shared.memory().spending().total());
+    Ok(text + &describe_model(request.model) + &spending)
 }
 
-fn history_parts(history: &History) -> [(String, usize); 3] {
-    let mut parts = [
-        "Your messages, and perch's notes",
-        "The model's replies",
-        "Tool results",
-    ]
-    .map(|name| (name.to_owned(), 0));
-    for item in &history.items {
-        let part = match item {
-            Item::User(_) => 0,
-            Item::Assistant(_) => 1,
-            Item::Result(_) => 2,
+/// The agent's task owns its history, and may be in the middle of a turn.
+async fn read_history(journal: &Journal) -> Result<History> {
+    let history = History::new(None);
+    let mut page = journal.records_after(0)?;
+    while let Some(last) = page.last() {
+        for record in &page {
+            history.follow(record);
+        }
+        tokio::task::yield_now().await;
+        page = journal.records_after(last.seq)?;
+    }
+    Ok(history)
+}
+
+fn parts(request: &Request) -> Vec<Part> {
+    let mut parts = Vec::new();
+    for section in &request.preamble.sections {
+        parts.push((section.name.clone(), section.text.len()));
+    }
+    parts.extend(tool_parts(&request.preamble.tools));
+    parts.extend(history_parts(&request.items));
+    parts
+}
+
+fn tool_parts(tools: &[ToolSpec]) -> Vec<Part> {
+    let mut by_server: BTreeMap<Option<&str>, Vec<usize>> = BTreeMap::new();
+    for tool in tools {
+        let name = tool.name.strip_prefix(MCP_PREFIX);
+        let server = name.and_then(|name| name.split("__").next());
+        by_server.entry(server).or_default().push(tool_bytes(tool));
+    }
+
+    let mut parts = Vec::new();
+    for (server, sizes) in by_server {
+        let tools = count(sizes.len(), "tool");
+        let name = match server {
+            Some(server) => format!("{tools} of the MCP server {server}"),
+            None => format!("{tools} of perch"),
         };
-        parts[part].1 += history::bytes(item);
+        parts.push((name, sizes.iter().sum()));
     }
     parts
 }
 
+fn history_parts(items: &[Item]) -> [Part; 3] {
+    let part = |name: &str, belongs: fn(&&Item) -> bool| {
+        let bytes = items.iter().filter(belongs).map(history::bytes).sum();
+        (name.to_owned(), bytes)
+    };
+    [
+        part("Your messages, and perch's notes", |item| {
+            matches!(item, Item::User(_))
+        }),
+        part("The model's replies", |item| {
+            matches!(item, Item::Assistant(_))
+        }),
+        part("Tool results", |item| matches!(item, Item::Result(_))),
+    ]
+}
+
 fn describe_model(Model { name, facts, .. }: &Model) -> String {
-    let known = [
-        facts
-            .context_window
-            .is_none()
-            .then(|| "its window is a guess".to_owned()),
-        facts
-            .max_output_tokens
-            .map(|limit| format!("writes up to {limit} tokens")),
-        facts.vision.map(|sees| {
-            if sees {
-                "sees images"
-            } else {
-                "sees no images"
-            }
-            .to_owned()
-        }),
-        facts.reasoning.map(|kind| {
-            if kind == Reasoning::None {
-                "does not reason"
-            } else {
-                "reasons"
-            }
-            .to_owned()
-        }),
-        Some(match facts.price {
-            Some(price) => format!(
-                "${} in and ${} out for a million tokens",
-                rounded(price.input.0),
-                rounded(price.output.0)
-            ),
-            None => "price not known".to_owned(),
-        }),
-    ];
-    format!(
-        "{name}: {}.",
-        known.into_iter().flatten().collect::<Vec<_>>().join("; ")
-    )
+    let mut known = Vec::new();
+    if facts.context_window.is_none() {
+        known.push("its window is a guess".to_owned());
+    }
+    if let Some(limit) = facts.max_output_tokens {
+        known.push(format!("writes up to {limit} tokens"));
+    }
+    match facts.vision {
+        Some(true) => known.push("sees images".to_owned()),
+        Some(false) => known.push("sees no images".to_owned()),
+        None => {}
+    }
+    match facts.reasoning {
+        Some(Reasoning::None) => known.push("does not reason".to_owned()),
+        Some(_) => known.push("reasons".to_owned()),
+        None => {}
+    }
+    known.push(match facts.price {
+        Some(price) => format!(
+            "${} in and ${} out for a million tokens",
+            rounded(price.input.0),
+            rounded(price.output.0)
+        ),
+        None => "price not known".to_owned(),
+    });
+    format!("{name}: {}.", known.join("; "))
 }
 
 /// A price for one token, times a million, has a long tail.
@@ -135,31 +141,15 @@ fn rounded(price: f64) -> f64 {
     (price * 1e4).round() / 1e4
 }
 
-fn describe_spending(records: &[Record]) -> String {
-    let all = || {
-        records.iter().filter_map(|record| {
-            if let Event::Usage(usage) = &record.event {
-                Some(usage)
-            } else {
-                None
-            }
-        })
+fn describe_spending(total: Total) -> String {
+    let cached = total.cached_tokens.saturating_mul(100);
+    let Some(share) = cached.checked_div(total.input_tokens) else {
+        return String::new();
     };
-    let input = all().fold(0, |sum: u64, usage| sum.saturating_add(usage.input_tokens));
-    let cached = all().fold(0, |sum: u64, usage| sum.saturating_add(usage.cached_tokens));
-    let cost = all()
-        .filter_map(|usage| usage.cost_usd)
-        .reduce(|sum, cost| sum + cost);
-    let cost = cost
-        .map(|cost| format!(", for {}", dollars(cost)))
-        .unwrap_or_default();
-    match cached.saturating_mul(100).checked_div(input) {
-        Some(share) => {
-            format!(
-                "\nSo far {}{cost}; {share}% of their input was cached.",
-                count(all().count(), "request")
-            )
-        }
+    let requests = count(total.requests, "request");
+    let cost = match total.cost_usd {
+        Some(cost) => format!(", for {}", dollars(cost)),
         None => String::new(),
-    }
+    };
+    format!("\nSo far {requests}{cost}; {share}% of their input was cached.")
 }

@@ -2,9 +2,11 @@
 //!
 //! Nothing in it changes between requests, so servers can cache it.
 
-use std::fmt::Write;
+use std::cell::RefCell;
+use std::rc::Rc;
 
 use anyhow::Result;
+use tokio::sync::OnceCell;
 
 use crate::config::{BackendKind, SandboxMode, spelling};
 use crate::orchestrator::{Orchestrator, Settings};
@@ -13,9 +15,10 @@ use crate::protocol::machine::{MachineInfo, Skill};
 use crate::session::machine_info::Reader;
 
 const BASE: &str = include_str!("../../assets/system-prompt.md");
-const DENIALS: &str = " A \"Sandbox denied\" line states what was refused and why. Don't work around a denial: \
-    find a way that needs none, or tell the person.";
-const ESCALATION: &str = " Unless they said no, you can also ask with sandbox_permissions, which runs the command again from its start.";
+const DENIALS: &str = " A \"Sandbox denied\" line states what was refused and why. Don't work \
+    around a denial: find a way that needs none, or tell the person.";
+const ESCALATION: &str = " Unless they said no, you can also ask with sandbox_permissions, which \
+    runs the command again from its start.";
 
 /// One part of the prompt, under the name that `/context` gives it.
 #[derive(Clone)]
@@ -24,61 +27,62 @@ pub struct Section {
     pub text: String,
 }
 
-pub async fn sections(orchestrator: &Orchestrator) -> Result<Vec<Section>> {
+/// They are read once for each state of the settings.
+#[derive(Default)]
+pub struct Instructions(RefCell<Rc<OnceCell<Vec<Section>>>>);
+
+impl Instructions {
+    pub async fn sections(&self, orchestrator: &Orchestrator) -> Result<Vec<Section>> {
+        let known = Rc::clone(&self.0.borrow());
+        Ok(known.get_or_try_init(|| read(orchestrator)).await?.clone())
+    }
+
+    pub fn forget(&self) {
+        self.0.take();
+    }
+}
+
+async fn read(orchestrator: &Orchestrator) -> Result<Vec<Section>> {
     let settings = orchestrator.settings();
-    let machine_info = settings.machine_info().await?;
+    let machine = settings.machine_info().await?;
     let mut sections = vec![Section {
         name: "perch's instructions".to_owned(),
-        text: own_words(&settings, machine_info),
+        text: own_words(&settings, machine),
     }];
+
     // The person's own file is on their own machine, where no command can have changed it.
     let mut reader = Reader {
         profile: None,
-        warnings: machine_info.warnings.clone(),
+        warnings: machine.warnings.clone(),
     };
-    for (file, text) in reader
-        .instructions_in(&orchestrator.paths.config_dir)
-        .iter()
-        .chain(&machine_info.instructions)
-    {
-        let name = file.display().to_string();
-        sections.push(Section {
-            text: format!("\nThe person's instructions in {name}:\n{text}\n"),
-            name,
-        });
+    let own = reader.instructions_in(&orchestrator.paths.config_dir);
+    for warning in reader.warnings {
+        orchestrator.say_once(Level::Warning, warning);
     }
-    reader
-        .warnings
-        .into_iter()
-        .for_each(|warning| orchestrator.say_once(Level::Warning, warning));
-    if !machine_info.skills.is_empty() {
-        let mut text =
-            "\nSkills. When one fits the task, read its file first and follow it:\n".to_owned();
-        for Skill {
-            name,
-            description,
-            file,
-        } in &machine_info.skills
-        {
-            writeln!(text, "- {name} ({}): {description}", file.display())?;
-        }
-        sections.push(Section {
-            name: "The list of skills".to_owned(),
-            text,
-        });
+    for (file, text) in own.iter().chain(&machine.instructions) {
+        let name = file.display().to_string();
+        let text = format!("\nThe person's instructions in {name}:\n{text}\n");
+        sections.push(Section { name, text });
+    }
+
+    if !machine.skills.is_empty() {
+        sections.push(list_of(&machine.skills));
     }
     Ok(sections)
 }
 
-fn own_words(
-    settings: &Settings,
-    MachineInfo {
-        workspace,
-        shell,
-        os,
-        ..
-    }: &MachineInfo,
-) -> String {
+fn list_of(skills: &[Skill]) -> Section {
+    let mut text =
+        "\nSkills. When one fits the task, read its file first and follow it:\n".to_owned();
+    for skill in skills {
+        let file = skill.file.display();
+        text += &format!("- {} ({file}): {}\n", skill.name, skill.description);
+    }
+    let name = "The list of skills".to_owned();
+    Section { name, text }
+}
+
+fn own_words(settings: &Settings, machine: &MachineInfo) -> String {
     let config = &settings.config;
     let carries = match config.backend {
         BackendKind::Local => "Each command starts afresh in the workspace.",
@@ -87,20 +91,20 @@ fn own_words(
         }
         BackendKind::Editor => "Commands run in the editor's terminal, and take no input.",
     };
-    let workspace = workspace.display();
-    let sandbox = spelling(config.sandbox_mode);
-    let policy = spelling(config.approval_policy);
-    let denials = if config.sandbox_mode == SandboxMode::DangerFullAccess {
-        ""
-    } else {
-        DENIALS
-    };
-    let escalation = if settings.can_escalate() {
-        ESCALATION
-    } else {
-        ""
-    };
-    format!(
-        "{BASE}\nWorkspace: {workspace}\nShell: {shell} on {os}. {carries}\nSandbox: {sandbox}. Approvals: {policy}.{denials}{escalation}\n"
-    )
+    let mut text = format!(
+        "{BASE}\nWorkspace: {}\nShell: {} on {}. {carries}\nSandbox: {}. Approvals: {}.",
+        machine.workspace.display(),
+        machine.shell,
+        machine.os,
+        spelling(config.sandbox_mode),
+        spelling(config.approval_policy),
+    );
+
+    if config.sandbox_mode != SandboxMode::DangerFullAccess {
+        text += DENIALS;
+    }
+    if settings.can_escalate() {
+        text += ESCALATION;
+    }
+    text + "\n"
 }

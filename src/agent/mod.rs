@@ -1,207 +1,136 @@
-//! The turn loop: ask the model, run what it calls for, and go on until it has nothing more to call.
+//! A conversation's agent: a task that owns the model's history, and takes one turn at a time.
 
-mod brain;
-mod calls;
 mod compaction;
 mod context;
 mod history;
 mod instructions;
+mod memory;
+mod model;
+mod preamble;
 mod repair;
 mod repetition;
 mod reviewer;
+mod shared;
 mod step;
+mod streaming;
+mod sub_agents;
 mod terms;
 mod trimming;
+mod window;
+mod worker;
 
-use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow, bail, ensure};
-use tokio::sync::{OnceCell, Semaphore};
+use anyhow::Result;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-pub use history::{close_what_was_left_open, queued};
+pub use memory::Recovered;
 pub use terms::AnswerSchema;
 
 use crate::checkpoint::Checkpoints;
-use crate::config::Review;
-use crate::orchestrator::{Call, Orchestrator, Reviewer};
-use crate::protocol::AgentId;
-use crate::protocol::event::{Cause, Event, Level, TurnOutcome};
+use crate::orchestrator::{Call, Orchestrator};
+use crate::protocol::event::{Event, Record, TurnOutcome};
 use crate::protocol::host::Terms;
-use crate::protocol::model::{Reply, ToolCall};
-use crate::provider::Item;
-use crate::session::{LocalFuture, Origin};
+use crate::protocol::model::{Message, Reply, ToolCall};
+use crate::session::Origin;
 use crate::store::Journal;
-use crate::tools::{Context, SubAgents, Toolbox};
-use brain::Brain;
-use instructions::Section;
-use repetition::Repetitions;
-use step::Step;
-use terms::{Agreed, Stop};
+use crate::tools::{self, Caller, Hooks};
+use history::History;
+use shared::Shared;
+use terms::Agreed;
+use worker::Worker;
 
-const MAX_SUB_AGENTS_AT_ONCE: usize = 4;
-/// In a row, with nothing to show for them.
-const MAX_CUT_REPLIES: usize = 3;
-const INTERRUPTED: &str = "the person interrupted the turn";
-
+/// The host's end of the main agent's task.
 pub struct Agent {
-    orchestrator: Rc<Orchestrator>,
-    journal: Rc<Journal>,
-    tools: Toolbox,
-    /// Holds the reason when no model is set up.
-    brain: RefCell<Result<Rc<Brain>, String>>,
-    instructions: RefCell<Rc<OnceCell<Vec<Section>>>>,
-    terms: RefCell<Agreed>,
-    sub_agents: RefCell<BTreeSet<AgentId>>,
-    sub_agent_places: Semaphore,
+    orders: mpsc::UnboundedSender<Order>,
+    shared: Rc<Shared>,
 }
 
-/// One agent at work: the main one, or a sub-agent.
-struct Worker<'a> {
-    id: Option<AgentId>,
-    tools: &'a Toolbox,
-    cancel: &'a CancellationToken,
+struct Order {
+    task: Task,
+    cancel: CancellationToken,
+    outcome: oneshot::Sender<TurnOutcome>,
+}
+
+enum Task {
+    Answer,
+    Compact,
+}
+
+// SWEEP: use Recovered::from and Agent::start instead
+pub fn close_what_was_left_open(journal: &Journal) {
+    let _ = Recovered::from(journal);
+}
+
+// SWEEP: use Agent::has_queued instead
+pub fn queued(records: &[Record]) -> Vec<Message> {
+    let mut dialogue = memory::Dialogue::default();
+    records.iter().for_each(|record| dialogue.take(record));
+    dialogue.queued().to_vec()
 }
 
 impl Agent {
+    // SWEEP: use Recovered::from and Agent::start instead
     pub fn new(orchestrator: Rc<Orchestrator>, checkpoints: Rc<Checkpoints>) -> Self {
-        let agent = Self {
-            journal: Rc::clone(&orchestrator.journal),
-            tools: Toolbox::new(Rc::clone(&orchestrator), checkpoints),
-            brain: RefCell::new(Err(String::new())),
-            instructions: RefCell::default(),
-            terms: RefCell::default(),
-            sub_agents: RefCell::default(),
-            sub_agent_places: Semaphore::new(MAX_SUB_AGENTS_AT_ONCE),
-            orchestrator,
-        };
-        agent.follow_settings();
-        agent
+        let recovered = Recovered::from(&orchestrator.journal).expect("the store can be read");
+        Self::start(orchestrator, checkpoints, recovered)
     }
 
-    /// Call when the orchestrator's settings have changed.
-    pub fn follow_settings(&self) {
-        self.tools.follow_settings();
-        self.instructions.take();
-        let config = &self.orchestrator.settings().config;
-        let endpoint = config.endpoint(&self.orchestrator.paths);
-        let reviewer = endpoint
-            .as_ref()
-            .ok()
-            .filter(|_| config.review != Review::Off)
-            .map(|endpoint| {
-                Rc::new(reviewer::ModelReviewer::new(
-                    endpoint.clone(),
-                    config.review_model.clone(),
-                    Rc::clone(&self.journal),
-                )) as Rc<dyn Reviewer>
-            });
-        self.orchestrator.approvals.reviewer.replace(reviewer);
-        // The same model keeps its key, and what has been learned of it.
-        let brain = endpoint.map(|endpoint| match self.brain() {
-            Ok(same) if *same.provider.endpoint() == endpoint => same,
-            _ => Rc::new(Brain::new(endpoint)),
-        });
-        *self.brain.borrow_mut() = brain.map_err(|error| format!("{error:#}"));
+    // SWEEP: use run_call_for_another instead
+    pub async fn lend(&self, call: ToolCall, cancel: CancellationToken) {
+        self.run_call_for_another(call, cancel).await;
     }
 
-    fn brain(&self) -> Result<Rc<Brain>> {
-        self.brain
-            .borrow()
-            .clone()
-            .map_err(|reason| anyhow!(reason))
-    }
-
-    /// Asks a server on this machine about its model ahead of the first message. Others are left alone until then.
-    pub async fn warm_up(&self) {
-        if let Some(brain) = self
-            .brain()
-            .ok()
-            .filter(|brain| brain.provider.is_on_this_machine())
-        {
-            let _ = self.learn_model(&brain).await;
-        }
-    }
-
-    /// The model's name, or the provider's until that is known; and its context window.
-    pub fn model(&self) -> Option<(String, u64)> {
-        let brain = self.brain().ok()?;
-        let name = brain.provider.model().map_or_else(
-            || brain.provider.endpoint().name.clone(),
-            |model| model.name,
-        );
-        Some((name, brain.context_window()))
-    }
-
-    /// For the turn that takes the message which has just come.
-    pub fn agree_to(&self, terms: Terms) -> Result<()> {
-        self.terms.replace(Agreed::new(terms)?);
-        Ok(())
-    }
-
-    /// Whether the model had the last word.
-    pub fn has_answered(&self) -> bool {
-        matches!(
-            history::History::of(&self.journal.records(), None)
-                .items
-                .last(),
-            None | Some(Item::Assistant(_))
-        )
-    }
-
-    pub async fn list_models(&self) -> Result<Vec<String>> {
-        Ok(self.brain()?.provider.list_models().await?)
+    /// Also starts the MCP servers.
+    pub fn start(
+        orchestrator: Rc<Orchestrator>,
+        checkpoints: Rc<Checkpoints>,
+        recovered: Recovered,
+    ) -> Self {
+        let (memory, history) = recovered.into_parts();
+        let shared = Rc::new(Shared::new(orchestrator, checkpoints, memory));
+        let (orders, queue) = mpsc::unbounded_channel();
+        tokio::task::spawn_local(serve(Rc::clone(&shared), history, queue));
+        Self { orders, shared }
     }
 
     pub async fn run_turn(&self, cancel: &CancellationToken) -> TurnOutcome {
-        let checkpoints = &self.tools.checkpoints;
-        checkpoints.begin_turn();
-        // The person was told to give a local server a larger window, and may have.
-        if let Some(brain) = self
-            .brain()
-            .ok()
-            .filter(|brain| brain.provider.is_on_this_machine() && brain.is_cramped_by_server())
-        {
-            *self.brain.borrow_mut() = Ok(Rc::new(Brain::new(brain.provider.endpoint().clone())));
-        }
-        self.terms.borrow_mut().begin_turn();
-        let worked = self
-            .work(&Worker {
-                id: None,
-                tools: &self.tools,
-                cancel,
-            })
-            .await;
-        if queued(&self.journal.records()).is_empty() {
-            self.terms.take();
-        }
-        if checkpoints.end_turn() {
-            cancel.run_until_cancelled(checkpoints.settle(false)).await;
-        }
-        outcome(worked.map(drop), cancel)
+        self.order(Task::Answer, cancel).await
     }
 
-    pub fn last_answer(&self) -> String {
-        history::last_answer(&self.journal.records())
+    pub async fn run_compaction(&self, cancel: &CancellationToken) -> TurnOutcome {
+        self.order(Task::Compact, cancel).await
+    }
+
+    async fn order(&self, task: Task, cancel: &CancellationToken) -> TurnOutcome {
+        let (outcome, ended) = oneshot::channel();
+        let _ = self.orders.send(Order {
+            task,
+            cancel: cancel.clone(),
+            outcome,
+        });
+        // The task ends only with the host.
+        ended.await.unwrap_or(TurnOutcome::Interrupted)
     }
 
     /// Runs the person's hooks for the turn that has just ended.
     pub async fn after_turn(&self, outcome: &TurnOutcome, answer: &str) {
-        self.tools.at_turn_end(outcome, answer).await;
+        let hooks = Hooks::new(self.shared.orchestrator());
+        hooks.turn_end(outcome, answer).await;
     }
 
-    /// Runs one call for another agent, and records it as the model's own would be.
-    pub async fn lend(&self, call: ToolCall, cancel: CancellationToken) {
-        self.journal.record(
-            None,
-            Event::Assistant(Reply {
-                calls: vec![call.clone()],
-                ..Reply::default()
-            }),
-        );
-        let context = Context {
+    /// Runs one call for another program's agent, and records it as the model's own would be.
+    pub async fn run_call_for_another(&self, mut call: ToolCall, cancel: CancellationToken) {
+        let journal = self.shared.journal();
+        tools::describe(&mut call);
+        let reply = Reply {
+            calls: vec![call.clone()],
+            ..Reply::default()
+        };
+        journal.record(None, Event::Assistant(reply));
+
+        let caller = Caller {
             call: Call {
                 id: Some(call.id.clone()),
                 origin: Origin::MainAgent,
@@ -210,165 +139,84 @@ impl Agent {
             context_window: u64::MAX,
             sub_agents: None,
         };
-        let mut result = self.tools.run(&call, &context).await;
+        let mut result = self.shared.new_toolbox().run(&call, caller).await;
         // There is no next step at which to tell it.
-        if let Some(news) = self.orchestrator.take_news(|_| true).await {
+        if let Some(news) = self.shared.orchestrator().take_news(|_| true).await {
             result.text = format!("{}\n\nMeanwhile:\n{news}", result.text.trim_end());
         }
-        self.journal.record(None, Event::ToolResult(result));
+        journal.record(None, Event::ToolResult(result));
     }
 
-    pub async fn run_compaction(&self, cancel: &CancellationToken) -> TurnOutcome {
-        let worker = Worker {
-            id: None,
-            tools: &self.tools,
-            cancel,
-        };
-        let compacted = async {
-            if !self
-                .compact(&*self.brain()?, &worker, compaction::Keep::LastTurn)
-                .await?
-            {
-                self.journal
-                    .notice(Level::Info, "There is nothing to compact yet.");
-            }
-            Ok(())
-        };
-        outcome(compacted.await, cancel)
+    /// Call when the orchestrator's settings have changed.
+    pub fn follow_settings(&self) {
+        self.shared.follow_settings();
     }
 
-    /// Gives the last thing that the model said.
-    async fn work(&self, worker: &Worker<'_>) -> Result<String> {
-        let (mut repetitions, mut cut_replies) = (Repetitions::default(), 0);
-        loop {
-            self.terms.borrow_mut().allow_step(
-                &self.orchestrator.settings().config,
-                &self.journal.records(),
-            )?;
-            self.catch_up(worker).await;
-            let brain = self.brain()?;
-            let Step::Replied(reply) = self.ask_model(&brain, worker).await? else {
-                cut_replies += 1;
-                let why = format!(
-                    "the model's reply was cut off {MAX_CUT_REPLIES} times in a row; raise its max_output_tokens or its window"
-                );
-                ensure!(
-                    cut_replies < MAX_CUT_REPLIES,
-                    Stop::new(Cause::OutputLimit, why)
-                );
-                continue;
-            };
-            cut_replies = 0;
-            let results = self.run_calls(&reply.calls, &brain, worker).await;
-            ensure!(!worker.cancel.is_cancelled(), INTERRUPTED);
-            let is_main = worker.id.is_none();
-            let correction = if !reply.calls.is_empty() {
-                let live: Vec<_> = self
-                    .orchestrator
-                    .sessions
-                    .live()
-                    .iter()
-                    .map(|session| session.info.id)
-                    .collect();
-                repetitions.take(reply.calls.iter().zip(&results), &live)?
-            } else if is_main && !queued(&self.journal.records()).is_empty() {
-                None
-            } else if is_main
-                && let Some(correction) = self.terms.borrow_mut().correction(&reply.text)?
-            {
-                Some(correction)
-            } else {
-                return Ok(reply.text);
-            };
-            correction
-                .into_iter()
-                .for_each(|text| self.note(worker, text));
+    /// For the turn that takes the message which has just come.
+    pub fn agree_to(&self, terms: Terms) -> Result<()> {
+        *self.shared.terms() = Agreed::new(terms)?;
+        Ok(())
+    }
+
+    /// Asks the server about the model ahead of the first message, if the server is on this machine
+    /// or no model is chosen. Otherwise a hosted one is left alone until then.
+    pub async fn warm_up(&self) {
+        let Ok(model) = self.shared.model() else {
+            return;
+        };
+        if model.provider().is_on_this_machine() || model.provider().model().is_none() {
+            let _ = self.shared.learn(&model).await;
         }
     }
 
-    /// Tells the model something, between its calls.
-    fn note(&self, worker: &Worker, text: impl Into<String>) {
-        self.journal
-            .record(worker.id, Event::Note { text: text.into() });
+    /// The model's name and its context window, once it is known which model that is.
+    pub fn model(&self) -> Option<(String, u64)> {
+        let model = self.shared.model().ok()?;
+        let name = model.provider().model()?.name.clone();
+        Some((name, model.window().tokens()))
     }
 
-    /// Puts before the model what has happened since its last step.
-    async fn catch_up(&self, worker: &Worker<'_>) {
-        // The main agent inherits the sessions of a sub-agent that has finished.
-        let is_for = |origin: Origin| {
-            origin
-                .agent()
-                .filter(|agent| self.sub_agents.borrow().contains(agent))
-                == worker.id
-        };
-        if let Some(text) = self.orchestrator.take_news(is_for).await {
-            self.note(worker, text);
-        }
-        if worker.id.is_none() {
-            self.terms
-                .borrow_mut()
-                .take_announcement()
-                .into_iter()
-                .for_each(|text| self.note(worker, text));
-        }
-        let waiting = if worker.id.is_none() {
-            queued(&self.journal.records())
-        } else {
-            Vec::new()
-        };
-        if !waiting.is_empty() {
-            waiting
-                .into_iter()
-                .for_each(|message| self.journal.record(None, Event::UserMessage(message)));
-            self.journal.record(None, Event::QueueEmptied);
-        }
+    pub async fn list_models(&self) -> Result<Vec<String>> {
+        Ok(self.shared.model()?.provider().list_models().await?)
+    }
+
+    pub async fn describe_context(&self) -> Result<String> {
+        context::describe(&self.shared).await
+    }
+
+    /// Whether the person has said anything yet.
+    pub fn has_message(&self) -> bool {
+        self.shared.memory().dialogue().has_message()
+    }
+
+    /// Whether messages wait for the next step.
+    pub fn has_queued(&self) -> bool {
+        !self.shared.memory().dialogue().queued().is_empty()
+    }
+
+    /// Whether the model had the last word.
+    pub fn has_answered(&self) -> bool {
+        !self.shared.memory().dialogue().awaits_reply()
+    }
+
+    /// What it said last in its latest turn.
+    pub fn last_answer(&self) -> String {
+        self.shared.memory().dialogue().last_answer().to_owned()
     }
 }
 
-impl SubAgents for Agent {
-    fn spawn<'a>(&'a self, task: String, call: &'a Call) -> LocalFuture<'a, Result<String>> {
-        Box::pin(async move {
-            let _place = self.sub_agent_places.acquire().await?;
-            let id = AgentId(self.journal.next_seq());
-            self.journal
-                .record(Some(id), Event::UserMessage(task.into()));
-            self.sub_agents.borrow_mut().insert(id);
-            let tools = self.tools.fresh();
-            let answer = self
-                .work(&Worker {
-                    id: Some(id),
-                    tools: &tools,
-                    cancel: &call.cancel,
-                })
-                .await;
-            self.sub_agents.borrow_mut().remove(&id);
-            let left = self
-                .orchestrator
-                .sessions
-                .live()
-                .into_iter()
-                .filter(|session| session.origin() == Origin::SubAgent(id));
-            let left: String = left
-                .map(|session| format!("\nIt left session {} running.", session.info.label()))
-                .collect();
-            match answer {
-                Ok(answer) if answer.trim().is_empty() => {
-                    Ok(format!("The sub-agent gave no answer.{left}"))
-                }
-                Ok(answer) => Ok(answer + &left),
-                Err(error) => bail!("{error:#}{left}"),
-            }
-        })
-    }
-}
-
-fn outcome(worked: Result<()>, cancel: &CancellationToken) -> TurnOutcome {
-    match worked {
-        Ok(()) => TurnOutcome::Completed,
-        Err(_) if cancel.is_cancelled() => TurnOutcome::Interrupted,
-        Err(error) => TurnOutcome::Failed {
-            error: format!("{error:#}"),
-            cause: error.downcast_ref().map(|stop: &Stop| stop.cause),
-        },
+async fn serve(
+    shared: Rc<Shared>,
+    history: Rc<History>,
+    mut queue: mpsc::UnboundedReceiver<Order>,
+) {
+    let tools = shared.new_toolbox();
+    while let Some(order) = queue.recv().await {
+        let worker = Worker::new(&shared, &history, &tools, &order.cancel);
+        let outcome = match order.task {
+            Task::Answer => worker.take_turn().await,
+            Task::Compact => worker.compact_on_request().await,
+        };
+        let _ = order.outcome.send(outcome);
     }
 }

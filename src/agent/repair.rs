@@ -2,8 +2,9 @@
 
 use regex::Regex;
 
-use super::history::History;
-use crate::protocol::event::{Event, Level, Record};
+use super::history::{self, Items};
+use super::step::Request;
+use crate::protocol::event::{Event, Level};
 use crate::protocol::model::Piece;
 use crate::protocol::{AgentId, text};
 use crate::provider::{Item, Model, Rejection, ToolSpec};
@@ -40,9 +41,10 @@ impl Omissions {
     }
 
     pub fn has_tool(&self, name: &str) -> bool {
-        self.0.iter().any(
-            |(_, piece)| matches!(piece, Piece::Tools { names } if names.iter().any(|left| left == name)),
-        )
+        self.0.iter().any(|(_, piece)| match piece {
+            Piece::Tools { names } => names.iter().any(|left_out| left_out == name),
+            _ => false,
+        })
     }
 }
 
@@ -58,48 +60,29 @@ struct Guess {
 }
 
 impl Repairs {
-    /// These, and those that were stored for this model.
-    pub fn omissions(
-        &self,
-        records: &[Record],
-        agent: Option<AgentId>,
-        model: &Model,
-    ) -> Omissions {
-        let stored = records.iter().filter_map(|record| match &record.event {
-            Event::LeftOut { origin, piece } if *origin == model.origin => {
-                let is_for_all = matches!(piece, Piece::AllImages | Piece::Tools { .. });
-                (is_for_all || record.agent == agent).then(|| (record.seq, piece.clone()))
-            }
-            _ => None,
-        });
-        let blind = (model.facts.vision == Some(false)).then_some(Piece::AllImages);
-        let guessed = self.0.iter().map(|guess| guess.piece.clone()).chain(blind);
-        Omissions(
-            stored
-                .chain(guessed.map(|piece| (u64::MAX, piece)))
-                .collect(),
-        )
+    /// These, and those that were `stored` for this model.
+    pub fn omissions(&self, mut stored: Vec<(u64, Piece)>, model: &Model) -> Omissions {
+        for guess in &self.0 {
+            stored.push((u64::MAX, guess.piece.clone()));
+        }
+        if model.facts.vision == Some(false) {
+            stored.push((u64::MAX, Piece::AllImages));
+        }
+        Omissions(stored)
     }
 
     /// Tells whether there is something more to leave out of the request that was refused.
-    pub fn guess(
-        &mut self,
-        rejection: &Rejection,
-        history: &History,
-        tools: &[ToolSpec],
-        model: &Model,
-    ) -> bool {
-        let is_vague = Regex::new(&format!("(?i){VAGUE}"))
-            .is_ok_and(|vague| vague.is_match(&rejection.message));
+    pub fn guess(&mut self, rejection: &Rejection, request: &Request) -> bool {
+        let vague = Regex::new(&format!("(?i){VAGUE}"));
+        let is_vague = vague.is_ok_and(|vague| vague.is_match(&rejection.message));
         let may_be = |sign| is_vague || rejection.says(sign);
-        let has_reasoning = history.items.iter().any(
-            |item| matches!(item, Item::Assistant(reply) if reply.replay.as_ref().is_some_and(|replay| replay.origin == model.origin)),
-        );
+        let tools = &request.preamble.tools;
+
         let named = named_tool(rejection, tools);
         let is_sure = named.is_some();
         let piece = named
-            .or_else(|| images(rejection, history).filter(|_| may_be(ABOUT_IMAGES)))
-            .or_else(|| (has_reasoning && may_be(ABOUT_REASONING)).then_some(Piece::Reasoning))
+            .or_else(|| images(rejection, &request.items).filter(|_| may_be(ABOUT_IMAGES)))
+            .or_else(|| reasoning(request).filter(|_| may_be(ABOUT_REASONING)))
             .or_else(|| self.some_tools(tools).filter(|_| may_be(ABOUT_TOOLS)));
         let Some(piece) = piece.filter(|_| self.0.len() < MAX_GUESSES) else {
             return false;
@@ -113,94 +96,87 @@ impl Repairs {
     }
 
     /// The same, for a request that was too large. Images take few tokens, but many bytes.
-    pub fn guess_at_size(&mut self, refusal: &str, history: &History) -> bool {
+    pub fn guess_at_size(&mut self, refusal: &str, items: &Items) -> bool {
         let rejection = Rejection {
             message: refusal.to_owned(),
             body: refusal.to_owned(),
         };
-        let piece =
-            images(&rejection, history).filter(|_| !rejection.says("token|context|too long"));
-        let guess = piece.map(|piece| Guess {
+        let is_about_tokens = rejection.says("token|context|too long");
+        let Some(piece) = images(&rejection, items).filter(|_| !is_about_tokens) else {
+            return false;
+        };
+        self.0.push(Guess {
             piece,
             refusal: rejection.message,
             is_sure: false,
         });
-        guess.map(|guess| self.0.push(guess)).is_some()
+        true
     }
 
     /// The last of the MCP tools that are still offered.
     fn some_tools(&self, tools: &[ToolSpec]) -> Option<Piece> {
-        let mut names: Vec<String> = tools
-            .iter()
-            .map(|tool| tool.name.clone())
-            .filter(|name| name.starts_with(MCP_PREFIX))
-            .collect();
-        let tried: usize = self
-            .0
-            .iter()
-            .map(|guess| {
-                if let Piece::Tools { names } = &guess.piece {
-                    names.len()
-                } else {
-                    0
-                }
-            })
-            .sum();
+        let mut tried = 0;
+        for guess in &self.0 {
+            if let Piece::Tools { names } = &guess.piece {
+                tried += names.len();
+            }
+        }
+        let names = tools.iter().map(|tool| tool.name.clone());
+        let mut names: Vec<String> = names.filter(|name| name.starts_with(MCP_PREFIX)).collect();
+
         let group = (names.len() + tried).div_ceil(MAX_GROUPS);
         let names = names.split_off(names.len().saturating_sub(group));
         (!names.is_empty()).then_some(Piece::Tools { names })
     }
 
-    /// Stores the guesses that are known to be right: the sure ones, and the last. If another was right
-    /// too, the next step finds it again.
+    /// Stores the guesses that are known to be right: the sure ones, and the last. If another was
+    /// right too, the next step finds it again.
     pub fn keep(mut self, journal: &Journal, agent: Option<AgentId>, model: &Model) {
-        self.0
-            .last_mut()
-            .into_iter()
-            .for_each(|last| last.is_sure = true);
+        if let Some(last) = self.0.last_mut() {
+            last.is_sure = true;
+        }
         for Guess { piece, refusal, .. } in self.0.into_iter().filter(|guess| guess.is_sure) {
-            let what = match &piece {
-                Piece::Reasoning => "its earlier reasoning".to_owned(),
-                Piece::Images { from: 0 } => "the images so far".to_owned(),
-                Piece::Images { .. } => "the latest image".to_owned(),
-                Piece::AllImages => "images".to_owned(),
-                Piece::Tools { names } => {
-                    format!("the tool {}", text::one_line(&names.join(", "), 300))
-                }
-            };
-            journal.record(
-                agent,
-                Event::LeftOut {
-                    origin: model.origin.clone(),
-                    piece,
-                },
-            );
-            journal.notice(
-                Level::Warning,
-                format!("{} goes on without {what}, since {refusal}", model.name),
-            );
+            let what = describe(&piece);
+            let warning = format!("{} goes on without {what}, since {refusal}", model.name);
+            let origin = model.origin.clone();
+            journal.together(|| {
+                journal.record(agent, Event::LeftOut { origin, piece });
+                journal.notice(Level::Warning, warning);
+            });
         }
     }
 }
 
+fn describe(piece: &Piece) -> String {
+    match piece {
+        Piece::Reasoning => "its earlier reasoning".to_owned(),
+        Piece::Images { from: 0 } => "the images so far".to_owned(),
+        Piece::Images { .. } => "the latest image".to_owned(),
+        Piece::AllImages => "images".to_owned(),
+        Piece::Tools { names } => format!("the tool {}", text::one_line(&names.join(", "), 300)),
+    }
+}
+
+fn reasoning(request: &Request) -> Option<Piece> {
+    let mut replays = request.items.iter().filter_map(|item| match item {
+        Item::Assistant(reply) => reply.replay.as_ref(),
+        Item::User(_) | Item::Result(_) => None,
+    });
+    let is_sent = replays.any(|replay| replay.origin == request.model.origin);
+    is_sent.then_some(Piece::Reasoning)
+}
+
 /// Earlier images have been taken before, so those since the last reply are suspected first.
-fn images(rejection: &Rejection, history: &History) -> Option<Piece> {
-    let last_reply = history
-        .items
-        .iter()
-        .rposition(|item| matches!(item, Item::Assistant(_)))
-        .unwrap_or(0);
-    let is_new = history.items[last_reply..]
-        .iter()
-        .any(super::history::has_image);
-    if !history.has_images() {
+fn images(rejection: &Rejection, items: &Items) -> Option<Piece> {
+    let last_reply = items.last_reply();
+    let is_new = items[last_reply..].iter().any(history::has_image);
+    if !items.has_images() {
         None
     } else if rejection.says(NO_VISION) {
         Some(Piece::AllImages)
     } else if is_new && !rejection.says(TOO_MANY_IMAGES) {
-        Some(Piece::Images {
-            from: history.seqs[last_reply],
-        })
+        let from = items.seq(last_reply)?;
+        Some(Piece::Images { from })
     } else {
         Some(Piece::Images { from: 0 })
     }

@@ -9,6 +9,7 @@ use regex::Regex;
 use super::terms::Stop;
 use crate::protocol::event::Cause;
 use crate::protocol::model::{ToolCall, ToolResult};
+use crate::protocol::tool::Action;
 use crate::protocol::{SessionId, text};
 use crate::tools;
 
@@ -16,8 +17,13 @@ use crate::tools;
 const NOTED_AT: [u32; 2] = [3, 7];
 const LIMIT: u32 = 10;
 
+/// What perch itself words differently in each result.
+static INCIDENTAL: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"\AWall time: \S+|[sS]ession(_id=| ID | )[0-9]+").ok());
+
 /// How many steps have made each call and got the same result, since anything new last happened.
-/// So a test that fails alike after each of ten different edits is no circle, and two calls in turn are.
+/// So a test that fails alike after each of ten different edits is no circle, and two calls in
+/// turn are.
 #[derive(Default)]
 pub struct Repetitions(HashMap<u64, u32>);
 
@@ -28,66 +34,91 @@ impl Repetitions {
         step: impl Iterator<Item = (&'a ToolCall, &'a ToolResult)>,
         live: &[SessionId],
     ) -> Result<Option<String>, Stop> {
-        let calls: BTreeMap<u64, &ToolCall> = step
-            .filter(|(call, _)| !is_poll(call, live))
-            .map(|(call, result)| (digest(call, result), call))
-            .collect();
-        let has_news = calls.keys().any(|digest| !self.0.contains_key(digest));
-        calls
-            .keys()
-            .for_each(|digest| *self.0.entry(*digest).or_default() += 1);
-        if has_news {
-            self.0.values_mut().for_each(|count| *count = 1);
+        let mut calls = BTreeMap::new();
+        for (call, result) in step {
+            let is_poll =
+                matches!(call.action(), Action::Wait { session } if live.contains(&session));
+            if !is_poll {
+                calls.insert(digest(call, result), call);
+            }
         }
-        let Some((count, call)) = calls
-            .iter()
-            .map(|(digest, call)| (self.0[digest], call))
-            .max_by_key(|(count, _)| *count)
-        else {
+        self.count(calls.keys());
+
+        let counted = calls.iter().map(|(digest, call)| (self.0[digest], call));
+        let Some((count, call)) = counted.max_by_key(|(count, _)| *count) else {
             return Ok(None);
         };
         let call = text::one_line(&format!("{} {}", call.name, call.arguments), 100);
         if count >= LIMIT {
             let why = format!(
-                "the model repeated the same call {count} times with the same result, so the turn was ended: {call}"
+                "the model repeated the same call {count} times with the same result, \
+                 so the turn was ended: {call}"
             );
             return Err(Stop::new(Cause::Repetition, why));
         }
         Ok(NOTED_AT.contains(&count).then(|| {
             format!(
                 "You have repeated the same call {count} times with the same result: {call}\n\
-                 Do something else, or tell the person what is in the way. At {LIMIT} times the turn is ended."
+                 Do something else, or tell the person what is in the way. \
+                 At {LIMIT} times the turn is ended."
             )
         }))
     }
-}
 
-fn is_poll(call: &ToolCall, live: &[SessionId]) -> bool {
-    tools::understand(call).is_ok_and(|(name, arguments)| {
-        let only_waits = ["chars", "signal", "search"]
-            .iter()
-            .all(|action| matches!(arguments.text(action), Ok(None)))
-            && matches!(arguments.number("from_line"), Ok(None | Some(0)));
-        let session = arguments.number("session_id").ok().flatten();
-        name == "write_stdin" && only_waits && live.iter().any(|id| Some(id.0.into()) == session)
-    })
+    fn count<'a>(&mut self, digests: impl Iterator<Item = &'a u64>) {
+        let known = self.0.len();
+        for digest in digests {
+            *self.0.entry(*digest).or_default() += 1;
+        }
+        if self.0.len() > known {
+            for count in self.0.values_mut() {
+                *count = 1;
+            }
+        }
+    }
 }
 
 fn digest(call: &ToolCall, result: &ToolResult) -> u64 {
-    /// What perch itself words differently each time.
-    static PASSING: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"\AWall time: \S+|[sS]ession(_id=| ID | )[0-9]+").ok());
     let mut digest = DefaultHasher::new();
-    match tools::understand(call) {
-        Ok((name, arguments)) => (name, arguments.0).hash(&mut digest),
+    match tools::read(call) {
+        Ok(reading) => (reading.tool, reading.fields).hash(&mut digest),
         Err(_) => (&call.name, &call.arguments).hash(&mut digest),
     }
-    PASSING
-        .as_ref()
-        .map_or(result.text.as_str().into(), |passing| {
-            passing.replace_all(&result.text, "")
-        })
-        .hash(&mut digest);
+    match &*INCIDENTAL {
+        Some(incidental) => incidental.replace_all(&result.text, "").hash(&mut digest),
+        None => result.text.hash(&mut digest),
+    }
     result.image.hash(&mut digest);
     digest.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::CallId;
+
+    /// The step at which the turn is ended, if it is within thirty.
+    fn ended_at(tool: &str, arguments_at: impl Fn(u32) -> String) -> Option<u32> {
+        let mut repetitions = Repetitions::default();
+        (1..=30).find(|step| {
+            let id = CallId(step.to_string());
+            let mut call = ToolCall::new(id.clone(), tool, arguments_at(*step));
+            tools::describe(&mut call);
+            let result = ToolResult::new(id, format!("Wall time: 0.{step} seconds\nthe same"));
+            let step = [(&call, &result)].into_iter();
+            repetitions.take(step, &[SessionId(1)]).is_err()
+        })
+    }
+
+    #[test]
+    fn only_a_circle_ends_the_turn() {
+        let command = |number| format!(r#"{{"cmd": "try {number}"}}"#);
+        assert_eq!(ended_at("exec_command", |_| command(0)), Some(10));
+        assert_eq!(ended_at("exec_command", |step| command(step % 2)), Some(19));
+        assert_eq!(ended_at("exec_command", command), None);
+
+        let poll = |session| format!(r#"{{"session_id": {session}}}"#);
+        assert_eq!(ended_at("write_stdin", |_| poll(1)), None);
+        assert_eq!(ended_at("write_stdin", |_| poll(2)), Some(10));
+    }
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use serde_json::Value;
 
 use crate::config::Config;
-use crate::protocol::event::{Cause, Event, Record};
+use crate::protocol::event::Cause;
 use crate::protocol::host::Terms;
 use crate::protocol::text::{self, dollars};
 
@@ -15,13 +15,17 @@ const MAX_NAMED_FAULTS: usize = 5;
 #[derive(Debug, thiserror::Error)]
 #[error("{why}")]
 pub struct Stop {
-    pub cause: Cause,
+    cause: Cause,
     why: String,
 }
 
 impl Stop {
     pub fn new(cause: Cause, why: String) -> Self {
         Self { cause, why }
+    }
+
+    pub fn cause(&self) -> Cause {
+        self.cause
     }
 }
 
@@ -37,49 +41,32 @@ pub struct Agreed {
 }
 
 impl Agreed {
-    pub fn new(
-        Terms {
-            max_steps,
-            max_cost,
-            output_schema,
-        }: Terms,
-    ) -> Result<Self> {
+    pub fn new(terms: Terms) -> Result<Self> {
         Ok(Self {
-            max_steps,
-            max_cost,
-            schema: output_schema.map(AnswerSchema::new).transpose()?,
+            max_steps: terms.max_steps,
+            max_cost: terms.max_cost,
+            schema: terms.output_schema.map(AnswerSchema::new).transpose()?,
             ..Self::default()
         })
     }
 
     pub fn begin_turn(&mut self) {
-        (self.steps, self.corrections) = (0, 0);
+        self.steps = 0;
+        self.corrections = 0;
     }
 
-    /// Counts a request that is about to be made, unless a limit has been reached.
-    pub fn allow_step(&mut self, config: &Config, records: &[Record]) -> Result<(), Stop> {
-        if let Some(limit) = self
-            .max_steps
-            .or(config.max_steps.map(u64::from))
-            .filter(|limit| self.steps >= *limit)
+    /// Counts a request that is about to be made, unless a limit has been reached. `spent` is the
+    /// turn's cost so far, if that is known.
+    pub fn allow_step(&mut self, config: &Config, spent: Option<f64>) -> Result<(), Stop> {
+        if let Some(limit) = self.max_steps.or(config.max_steps.map(u64::from))
+            && self.steps >= limit
         {
             let steps = text::count(limit as usize, "step");
-            return Err(Stop::new(
-                Cause::MaxSteps,
-                format!("the turn reached its limit of {steps} (max_steps)"),
-            ));
+            let why = format!("the turn reached its limit of {steps} (max_steps)");
+            return Err(Stop::new(Cause::MaxSteps, why));
         }
         if let Some(limit) = self.max_cost.or(config.max_cost.map(|limit| limit.0)) {
-            let why = match spent_in_turn(records) {
-                Some(spent) if spent < limit || spent == 0.0 => None,
-                Some(spent) => Some(format!("the turn has cost {}, which reaches its limit of {} (max_cost)", dollars(spent), dollars(limit))),
-                None => Some(
-                    "the turn has a limit on its cost (max_cost), and the cost is not known: the server counts no tokens, \
-                     or the model needs a price in [models.NAME]"
-                        .to_owned(),
-                ),
-            };
-            why.map_or(Ok(()), |why| Err(Stop::new(Cause::MaxCost, why)))?;
+            check_cost(spent, limit)?;
         }
         self.steps += 1;
         Ok(())
@@ -87,11 +74,10 @@ impl Agreed {
 
     /// What the model must be told of the terms, the first time.
     pub fn take_announcement(&mut self) -> Option<String> {
-        let schema = self
-            .schema
-            .as_ref()
-            .filter(|_| !std::mem::replace(&mut self.is_announced, true))?;
-        Some(schema.demand())
+        if std::mem::replace(&mut self.is_announced, true) {
+            return None;
+        }
+        self.schema.as_ref().map(AnswerSchema::demand)
     }
 
     /// Held to a schema, some models call no tools. So the server enforces it only after a wrong answer.
@@ -124,24 +110,19 @@ impl Agreed {
     }
 }
 
-/// `None` if a reply's cost is not known.
-fn spent_in_turn(records: &[Record]) -> Option<f64> {
-    let (mut spent, mut replies, mut counts) = (0.0, 0, 0);
-    for record in records
-        .iter()
-        .rev()
-        .take_while(|record| record.event != Event::TurnStarted)
-    {
-        match &record.event {
-            Event::Assistant(_) => replies += 1,
-            Event::Usage(usage) => {
-                spent += usage.cost_usd?;
-                counts += usize::from(usage.errand.is_none());
-            }
-            _ => {}
-        }
-    }
-    (replies == 0 || counts > 0).then_some(spent)
+fn check_cost(spent: Option<f64>, limit: f64) -> Result<(), Stop> {
+    let why = match spent {
+        Some(spent) if spent < limit || spent == 0.0 => return Ok(()),
+        Some(spent) => format!(
+            "the turn has cost {}, which reaches its limit of {} (max_cost)",
+            dollars(spent),
+            dollars(limit)
+        ),
+        None => "the turn has a limit on its cost (max_cost), and the cost is not known: the \
+                 server counts no tokens, or the model needs a price in [models.NAME]"
+            .to_owned(),
+    };
+    Err(Stop::new(Cause::MaxCost, why))
 }
 
 pub struct AnswerSchema {
@@ -158,7 +139,8 @@ impl AnswerSchema {
 
     fn demand(&self) -> String {
         format!(
-            "A script reads your final answer to this message. It must be JSON alone, and fit this schema:\n{}",
+            "A script reads your final answer to this message. It must be JSON alone, \
+             and fit this schema:\n{}",
             self.schema
         )
     }

@@ -1,141 +1,94 @@
 //! Making room by dropping old tool output that can be read again, which needs no summary.
 
-use std::collections::HashMap;
-
 use super::compaction::RECENT_SHARE;
-use super::history::{self, History};
-use super::{Agent, Brain, Worker};
+use super::history::{self, Items};
+use super::model::ActiveModel;
+use super::step::Request;
+use super::worker::Worker;
 use crate::protocol::event::Event;
-use crate::protocol::model::{ToolCall, ToolResult};
-use crate::protocol::{CallId, SessionId, text};
+use crate::protocol::model::ToolResult;
+use crate::protocol::tool::Outcome;
+use crate::protocol::{SessionId, text};
 use crate::provider::Item;
-use crate::tools;
 
 const BULKY_BYTES: usize = 1200;
-/// Of the lines before a command's output, which hold how it ended.
+/// Of the facts about a session, which hold how it ended.
 const KEPT_BYTES: usize = 300;
 /// Each batch costs the server's cache, so one that leaves more of the window full is not worth it.
 const WORTHWHILE_SHARE: f64 = 0.7;
 
-/// Where a result came from.
-enum Source {
-    Output(SessionId),
-    Screen,
-    File,
-}
+impl Worker<'_> {
+    /// Tells whether that made enough room. If not, nothing is dropped.
+    pub(super) fn trim(&self, model: &ActiveModel, request: &Request) -> bool {
+        let window = model.window();
+        let first_recent = first_recent(&request.items, window.bytes(RECENT_SHARE));
 
-impl Agent {
-    /// Tells whether that made enough room in a request of `bytes`. If not, nothing is dropped.
-    pub(super) fn trim(
-        &self,
-        brain: &Brain,
-        worker: &Worker,
-        history: &History,
-        bytes: usize,
-    ) -> bool {
-        let old = &history.items[..first_recent(history, brain.bytes(RECENT_SHARE))];
-        let sources = self.sources(worker, old);
-        let (mut results, mut freed) = (Vec::new(), 0);
-        for item in old.iter().filter(|item| history::bytes(item) > BULKY_BYTES) {
+        let mut results = Vec::new();
+        let mut freed = 0;
+        for item in &request.items[..first_recent] {
+            let bytes = history::bytes(item);
             if let Item::Result(result) = item
-                && let Some(source) = sources.get(&result.call_id)
+                && bytes > BULKY_BYTES
+                && let Some(stub) = stub(result, |session| self.has_session(session))
             {
-                let stub = stub(result, source);
-                freed += history::bytes(item).saturating_sub(stub.text.len());
+                freed += bytes.saturating_sub(stub.text.len());
                 results.push(stub);
             }
         }
-        let is_enough = bytes - freed <= brain.bytes(WORTHWHILE_SHARE);
+
+        let is_enough = request.bytes - freed <= window.bytes(WORTHWHILE_SHARE);
         if is_enough {
-            self.journal.record(worker.id, Event::Trimmed { results });
-            worker.tools.forget_files();
+            self.record(Event::Trimmed { results });
+            self.tools.forget_files();
         }
         is_enough
     }
 
-    fn sources(&self, worker: &Worker, items: &[Item]) -> HashMap<CallId, Source> {
-        let mut sources = HashMap::new();
-        for record in self
-            .journal
-            .records()
-            .iter()
-            .filter(|record| record.agent == worker.id)
-        {
-            if let Event::SessionReport { session, report } = &record.event {
-                let source = if report.is_screen {
-                    Source::Screen
-                } else {
-                    Source::Output(*session)
-                };
-                sources.extend(report.call_id.clone().map(|call| (call, source)));
-            }
-        }
-        // A fork has the results, and not the sessions.
-        let is_own = |id: SessionId| {
-            self.journal
-                .store
-                .session(id)
-                .is_ok_and(|info| info.conversation == self.journal.conversation)
-        };
-        let is_read =
-            |call: &ToolCall| tools::understand(call).is_ok_and(|(name, _)| name == "read_file");
-        let calls = items.iter().flat_map(|item| {
-            if let Item::Assistant(reply) = item {
-                &reply.calls[..]
-            } else {
-                &[]
-            }
-        });
-        let source = |call: &ToolCall| match sources.remove(&call.id) {
-            _ if is_read(call) => Some((call.id.clone(), Source::File)),
-            Some(Source::Output(session)) if !is_own(session) => None,
-            source => Some((call.id.clone(), source?)),
-        };
-        calls.filter_map(source).collect()
+    /// A fork has the results, and not the sessions.
+    fn has_session(&self, id: SessionId) -> bool {
+        let journal = self.shared.journal();
+        let session = journal.store().session(id);
+        session.is_ok_and(|session| session.conversation == *journal.conversation())
     }
 }
 
 /// The results of the last reply have not been read yet, however large they are.
-fn first_recent(history: &History, room: usize) -> usize {
-    let last_reply = history
-        .items
-        .iter()
-        .rposition(|item| matches!(item, Item::Assistant(_)))
-        .unwrap_or(0);
+fn first_recent(items: &Items, room: usize) -> usize {
     let mut size = 0;
-    let overflows = |item: &Item| {
+    for (index, item) in items.iter().enumerate().rev() {
         size += history::bytes(item);
-        size > room
-    };
-    history
-        .items
-        .iter()
-        .rposition(overflows)
-        .map_or(0, |index| index + 1)
-        .min(last_reply)
+        if size > room {
+            return items.last_reply().min(index + 1);
+        }
+    }
+    0
 }
 
-fn stub(result: &ToolResult, source: &Source) -> ToolResult {
-    let facts = result
-        .text
-        .split_once("Output:\n")
-        .map_or("", |(facts, _)| text::head(facts, KEPT_BYTES))
-        .trim_end();
-    let text = match source {
-        Source::Output(session) => {
-            format!(
-                "{facts}\n[Output dropped to make room. To read it: write_stdin with session_id={session}, from_line=1]"
-            )
-        }
-        Source::Screen => format!("{facts}\n[An earlier screen, dropped to make room.]"),
-        Source::File => {
+/// What stands in for a result, if the model can get it again.
+fn stub(result: &ToolResult, has_session: impl Fn(SessionId) -> bool) -> Option<ToolResult> {
+    let text = match result.outcome.as_ref()? {
+        Outcome::File => {
             "[Dropped to make room. To see the file as it is now, call read_file again.]".to_owned()
         }
+        Outcome::Session {
+            session,
+            facts,
+            is_screen,
+        } => {
+            let facts = facts.join("\n");
+            let facts = text::head(&facts, KEPT_BYTES).trim_end();
+            if *is_screen {
+                format!("{facts}\n[An earlier screen, dropped to make room.]")
+            } else if has_session(*session) {
+                format!(
+                    "{facts}\n[Output dropped to make room. To read it: \
+                     write_stdin with session_id={session}, from_line=1]"
+                )
+            } else {
+                return None;
+            }
+        }
+        _ => return None,
     };
-    ToolResult {
-        call_id: result.call_id.clone(),
-        text,
-        failed: result.failed,
-        image: None,
-    }
+    Some(ToolResult::new(result.call_id.clone(), text))
 }

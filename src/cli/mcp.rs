@@ -1,9 +1,9 @@
-//! `perch mcp`: lends the two terminal tools to another agent, in a conversation of their own.
+//! `perch mcp`: offers the two terminal tools to another agent, in a conversation of their own.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, bail};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
@@ -11,22 +11,22 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
-use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::{Mutex, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::{Setting, block_on};
-use crate::client::stream;
+use crate::client::{Role, stream};
 use crate::config::Paths;
 use crate::os;
-use crate::protocol::event::{Event, Record};
-use crate::protocol::host::{FromHost, Op};
+use crate::protocol::event::Event;
+use crate::protocol::host::{Op, OpId, Outcome, ToClient};
 use crate::protocol::model::{ToolCall, ToolResult};
 use crate::protocol::{CallId, ConversationId};
 use crate::provider::ToolSpec;
 use crate::tools::terminal_specs;
 
-struct Lender {
+struct ToolServer {
     paths: Paths,
     conversation: ConversationId,
     tools: Vec<Tool>,
@@ -35,87 +35,104 @@ struct Lender {
 }
 
 struct Link {
-    host: UnboundedSender<Op>,
-    callers: HashMap<CallId, oneshot::Sender<ToolResult>>,
+    host: stream::Sender,
+    callers: HashMap<CallId, Caller>,
+}
+
+struct Caller {
+    op_id: OpId,
+    result: oneshot::Sender<Result<ToolResult>>,
 }
 
 pub fn run(setting: &Setting) -> Result<()> {
-    let (config, conversation) = (setting.config()?, setting.new_conversation()?);
-    let tool = |spec: ToolSpec| {
-        Tool::new(
-            spec.name,
-            spec.description,
-            spec.parameters.as_object().cloned().unwrap_or_default(),
-        )
-    };
-    let tools = terminal_specs(config.allows_escalation())
-        .into_iter()
-        .map(tool)
-        .collect();
-    let lender = Lender {
+    let specs = terminal_specs(setting.config()?.allows_escalation());
+    let server = ToolServer {
         paths: setting.paths.clone(),
-        conversation: conversation.id,
-        tools,
+        conversation: setting.new_conversation()?.id,
+        tools: specs.into_iter().map(as_tool).collect(),
         link: Arc::default(),
     };
     block_on(async {
-        *lender.link.lock().await = Some(lender.connect()?);
-        lender
-            .serve(rmcp::transport::stdio())
-            .await?
-            .waiting()
-            .await?;
+        *server.link.lock().await = Some(server.connect()?);
+        let serving = server.serve(rmcp::transport::stdio()).await?;
+        serving.waiting().await?;
         Ok(())
     })
 }
 
-impl Lender {
+fn as_tool(spec: ToolSpec) -> Tool {
+    let schema = spec.parameters.as_object().cloned().unwrap_or_default();
+    Tool::new(spec.name, spec.description, schema)
+}
+
+impl ToolServer {
     fn connect(&self) -> Result<Link> {
-        let ((host, mut messages), link) = (
-            stream::open(&self.paths, &self.conversation, None, false)?,
-            Arc::clone(&self.link),
-        );
-        tokio::spawn(async move {
-            while let Some(message) = messages.recv().await {
-                if let FromHost::Record(Record {
-                    event: Event::ToolResult(result),
-                    ..
-                }) = message
-                {
-                    link.lock()
-                        .await
-                        .as_mut()
-                        .and_then(|link| link.callers.remove(&result.call_id))
-                        .map(|caller| caller.send(result));
-                }
-            }
-            link.lock().await.take();
-        });
-        Ok(Link {
-            host,
-            callers: HashMap::new(),
-        })
+        let (host, messages) =
+            stream::connect(&self.paths, &self.conversation, None, Role::Script)?;
+        tokio::spawn(hand_out_results(messages, Arc::clone(&self.link)));
+        let callers = HashMap::new();
+        Ok(Link { host, callers })
     }
 
     async fn call(&self, call: ToolCall, cancel: CancellationToken) -> Result<ToolResult> {
-        let ((caller, result), id) = (oneshot::channel(), call.id.clone());
-        let host = {
-            let mut slot = self.link.lock().await;
-            let link = slot.take().map_or_else(|| self.connect(), Ok)?;
-            let link = slot.insert(link);
-            link.callers.insert(id.clone(), caller);
-            link.host.clone()
+        let id = call.id.clone();
+        let (result, returned) = oneshot::channel();
+
+        let mut slot = self.link.lock().await;
+        let link = match &mut *slot {
+            Some(link) => link,
+            None => slot.insert(self.connect()?),
         };
-        host.send(Op::Call(call))?;
-        let result = cancel.run_until_cancelled(result).await.with_context(|| {
-            let _ = host.send(Op::CancelCall { id });
-            "the call was cancelled; its session goes on"
-        });
-        result?.context("perch's host stopped during the call; its sessions go on")
+        let host = link.host.clone();
+        let op_id = host.send(Op::Call(call));
+        link.callers.insert(id.clone(), Caller { op_id, result });
+        drop(slot);
+
+        let Some(result) = cancel.run_until_cancelled(returned).await else {
+            host.send(Op::CancelCall { id });
+            bail!("the call was cancelled; its session goes on");
+        };
+        result.context("perch's host stopped during the call; its sessions go on")?
     }
 }
 
-impl ServerHandler for Lender {
+async fn hand_out_results(
+    mut messages: UnboundedReceiver<ToClient>,
+    link: Arc<Mutex<Option<Link>>>,
+) {
+    while let Some(message) = messages.recv().await {
+        if let Some(link) = &mut *link.lock().await {
+            link.take(message);
+        }
+    }
+    link.lock().await.take();
+}
+
+impl Link {
+    fn take(&mut self, message: ToClient) {
+        match message {
+            ToClient::Record(record) => {
+                if let Event::ToolResult(result) = record.event
+                    && let Some(caller) = self.callers.remove(&result.call_id)
+                {
+                    let _ = caller.result.send(Ok(result));
+                }
+            }
+            ToClient::Response(response) => {
+                let Outcome::Refused { reason } = response.outcome else {
+                    return;
+                };
+                let op_id = response.op_id;
+                for (_, caller) in self.callers.extract_if(|_, caller| caller.op_id == op_id) {
+                    let _ = caller.result.send(Err(anyhow!(reason.clone())));
+                }
+            }
+            ToClient::Live(_) => {}
+        }
+    }
+}
+
+impl ServerHandler for ToolServer {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("perch", env!("CARGO_PKG_VERSION")))
@@ -135,34 +152,19 @@ impl ServerHandler for Lender {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         if self.tools.iter().all(|tool| tool.name != request.name) {
-            return Err(ErrorData::invalid_params(
-                "the tools are exec_command and write_stdin",
-                None,
-            ));
+            let known = "the tools are exec_command and write_stdin";
+            return Err(ErrorData::invalid_params(known, None));
         }
-        let (id, arguments) = (
-            CallId(format!("lent_{}", os::random_hex(8))),
-            Value::Object(request.arguments.unwrap_or_default()).to_string(),
-        );
-        let result = self
-            .call(
-                ToolCall {
-                    id,
-                    name: request.name.into_owned(),
-                    arguments,
-                },
-                context.ct,
-            )
-            .await;
-        let (text, failed) = result.map_or_else(
-            |error| (format!("Error: {error:#}"), true),
-            |result| (result.text, result.failed),
-        );
-        Ok(if failed {
-            CallToolResult::error
-        } else {
-            CallToolResult::success
-        }(vec![ContentBlock::text(text)])
-        .into())
+        let id = CallId(format!("lent_{}", os::random_hex(8)));
+        let arguments = Value::Object(request.arguments.unwrap_or_default());
+        let call = ToolCall::new(id, request.name, arguments.to_string());
+
+        let content = |text: String| vec![ContentBlock::text(text)];
+        let result = match self.call(call, context.ct).await {
+            Ok(result) if result.failed => CallToolResult::error(content(result.text)),
+            Ok(result) => CallToolResult::success(content(result.text)),
+            Err(error) => CallToolResult::error(content(format!("Error: {error:#}"))),
+        };
+        Ok(result.into())
     }
 }

@@ -1,9 +1,8 @@
 //! A conversation as a document.
 
-use std::fmt::Write;
-
+use crate::protocol::AgentId;
 use crate::protocol::event::{Event, Record, TurnOutcome};
-use crate::protocol::model::StepStatus;
+use crate::protocol::model::{PlanStep, Reply, StepStatus};
 use crate::protocol::text::{json, visible};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -21,87 +20,68 @@ pub fn export(records: &[Record], format: Format) -> String {
 }
 
 fn markdown(Record { event, agent, .. }: &Record) -> String {
-    let quoted = |text: &str| {
-        text.lines()
-            .fold(String::new(), |quote, line| quote + "> " + line + "  \n")
-            + "\n"
-    };
     match event {
-        Event::UserMessage(message) => format!(
-            "## {}\n\n{}\n\n",
-            agent.map_or("You".to_owned(), |id| format!("Task for sub-agent {id}")),
-            message.text
-        ),
-        Event::Assistant(reply) => {
-            let speaker = agent.map_or("perch".to_owned(), |id| format!("Sub-agent {id}"));
-            let mut text = if reply.text.trim().is_empty() {
-                String::new()
-            } else {
-                format!("### {speaker}\n\n{}\n\n", reply.text.trim())
-            };
-            reply.calls.iter().for_each(|call| {
-                _ = write!(
-                    text,
-                    "`{}`\n\n{}",
-                    call.name,
-                    fenced("json", &call.arguments)
-                )
-            });
-            text
-        }
+        Event::UserMessage(message) => match agent {
+            Some(id) => format!("## Task for sub-agent {id}\n\n{}\n\n", message.text),
+            None => format!("## You\n\n{}\n\n", message.text),
+        },
+        Event::Assistant(reply) => reply_of(*agent, reply),
         Event::ToolResult(result) => fenced("text", &result.text),
         Event::SessionStarted {
             session,
             call_id: None,
-        } => {
-            format!("## You ran\n\n{}", fenced("sh", &session.command))
-        }
-        Event::SessionReport { report, .. } if report.call_id.is_none() => report
-            .output
-            .as_deref()
-            .map(|output| fenced("text", output))
-            .unwrap_or_default(),
+        } => format!("## You ran\n\n{}", fenced("sh", &session.command)),
+        Event::SessionReport { report, .. } => match &report.output {
+            Some(output) if report.call_id.is_none() => fenced("text", output),
+            _ => String::new(),
+        },
         Event::FileChanged { diff, .. } => fenced("diff", diff),
         Event::Receipt { receipt, .. } => quoted(&receipt.lines().join("\n")),
         Event::ApprovalRequested { card } => quoted(&card.question.title),
         Event::ApprovalSettled { verdict, .. } => quoted(&verdict.to_string()),
-        Event::Plan { steps } => {
-            steps
-                .iter()
-                .map(|step| {
-                    format!(
-                        "- [{}] {}\n",
-                        if step.status == StepStatus::Completed {
-                            'x'
-                        } else {
-                            ' '
-                        },
-                        step.step
-                    )
-                })
-                .collect::<String>()
-                + "\n"
-        }
-        Event::Notice { text, .. }
-        | Event::TurnEnded {
-            outcome: TurnOutcome::Failed { error: text, .. },
-        } => quoted(text),
-        Event::TurnEnded {
-            outcome: TurnOutcome::Interrupted,
-        } => quoted("Interrupted."),
+        Event::Plan { steps } => checklist(steps),
+        Event::Notice { text, .. } => quoted(text),
+        Event::TurnEnded { outcome } => match outcome {
+            TurnOutcome::Completed => String::new(),
+            TurnOutcome::Interrupted => quoted("Interrupted."),
+            TurnOutcome::Failed { error, .. } => quoted(error),
+        },
         _ => String::new(),
     }
 }
 
+fn reply_of(agent: Option<AgentId>, reply: &Reply) -> String {
+    let mut text = match (reply.text.trim(), agent) {
+        ("", _) => String::new(),
+        (words, Some(id)) => format!("### Sub-agent {id}\n\n{words}\n\n"),
+        (words, None) => format!("### perch\n\n{words}\n\n"),
+    };
+    for call in &reply.calls {
+        text += &format!("`{}`\n\n{}", call.name, fenced("json", &call.arguments));
+    }
+    text
+}
+
+fn checklist(steps: &[PlanStep]) -> String {
+    let mut list = String::new();
+    for PlanStep { step, status } in steps {
+        let mark = match status {
+            StepStatus::Completed => 'x',
+            StepStatus::Pending | StepStatus::InProgress => ' ',
+        };
+        list += &format!("- [{mark}] {step}\n");
+    }
+    list + "\n"
+}
+
+fn quoted(text: &str) -> String {
+    let lines = text.lines().map(|line| format!("> {line}  \n"));
+    lines.collect::<String>() + "\n"
+}
+
 /// The fence is longer than any run of backticks inside it.
 pub fn fenced(language: &str, text: &str) -> String {
-    let fence = "`".repeat(
-        text.split(|c| c != '`')
-            .map(str::len)
-            .max()
-            .unwrap_or(0)
-            .max(2)
-            + 1,
-    );
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
     format!("{fence}{language}\n{}\n{fence}\n\n", text.trim_end())
 }

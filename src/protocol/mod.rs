@@ -13,6 +13,7 @@ pub mod receipt;
 pub mod sandbox;
 pub mod session;
 pub mod text;
+pub mod tool;
 
 use std::fmt;
 

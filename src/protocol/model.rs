@@ -1,10 +1,14 @@
 //! What a model says and is told, apart from any one API.
 
+use std::hash::{Hash, Hasher};
+
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::CallId;
 pub use super::image::Image;
+use super::tool::{Action, Heading, Outcome};
 
 /// From the person.
 #[derive(Debug, Clone, Default, PartialEq, Hash, Serialize, Deserialize)]
@@ -39,23 +43,37 @@ pub struct Replay {
     pub prefix: Option<u64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: CallId,
     pub name: String,
     /// As the model wrote them, which may not be JSON.
     pub arguments: String,
+    /// For clients. Events of earlier releases have none until `tools::describe_old` gives it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heading: Option<Heading>,
 }
 
-#[derive(Debug, Clone, PartialEq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
     pub call_id: CallId,
+    /// What the model reads.
     pub text: String,
     /// The tool could not do what was asked. A command's own failure is not one.
     #[serde(default)]
     pub failed: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<Image>,
+    /// For clients. Events of earlier releases have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+}
+
+impl Reply {
+    /// Servers reject a history that holds an empty reply, and refuse again after a refused one.
+    pub fn is_worth_sending_back(&self) -> bool {
+        !self.refused && (!self.text.trim().is_empty() || !self.calls.is_empty())
+    }
 }
 
 impl ToolCall {
@@ -64,7 +82,13 @@ impl ToolCall {
             id,
             name: name.into(),
             arguments: arguments.into(),
+            heading: None,
         }
+    }
+
+    pub fn action(&self) -> Action {
+        let heading = self.heading.as_ref();
+        heading.map_or(Action::Other, |heading| heading.action)
     }
 }
 
@@ -75,7 +99,41 @@ impl ToolResult {
             text: text.into(),
             failed: false,
             image: None,
+            outcome: None,
         }
+    }
+
+    /// For a result that was stored without an outcome, what its call's `action` implies. Gives
+    /// `None` for news of a session, which the session's own events tell in full.
+    pub fn outcome_of(&self, action: Action) -> Option<Outcome> {
+        if self.outcome.is_some() {
+            return self.outcome.clone();
+        }
+        if self.failed {
+            let error = self.text.trim_start_matches("Error: ");
+            let without_receipts = error.split("\nSandbox ").next().unwrap_or_default();
+            let error = without_receipts.to_owned();
+            return Some(Outcome::Failed { error });
+        }
+        match action {
+            Action::Run | Action::Wait { .. } | Action::Use { .. } => None,
+            Action::Read => Some(Outcome::File),
+            Action::Edit | Action::Plan => Some(Outcome::Recorded),
+            Action::Other => Some(Outcome::Text),
+        }
+    }
+}
+
+// Digests of requests are stored with replies, so these take in only what a server is sent.
+impl Hash for ToolCall {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.id, &self.name, &self.arguments).hash(state);
+    }
+}
+
+impl Hash for ToolResult {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.call_id, &self.text, self.failed, &self.image).hash(state);
     }
 }
 
@@ -145,13 +203,13 @@ pub enum Piece {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PlanStep {
     pub step: String,
     pub status: StepStatus,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StepStatus {
     Pending,

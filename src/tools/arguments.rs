@@ -1,152 +1,190 @@
-//! A call's arguments, as loosely typed as models really send them.
+//! From a call's arguments, as loosely as models really write them, to a tool's own type.
 
-use anyhow::{Context, Result, anyhow, bail};
-use regex::{Regex, RegexBuilder};
-use serde_json::{Map, Value, json};
+use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
-use super::{exec_command, write_stdin};
-use crate::protocol::model::ToolCall;
+use super::schema;
 
-/// A tool, a documented name, and what models that learned other tools call it.
-const OTHER_NAMES: [(&str, &str, &[&str]); 13] = [
-    ("exec_command", "cmd", &["command"]),
-    ("exec_command", "workdir", &["cwd"]),
-    ("exec_command", "tty", &["pty"]),
-    ("write_stdin", "chars", &["input", "text"]),
-    ("write_stdin", "session_id", &["session", "id"]),
-    ("read_file", "path", &["file_path", "file"]),
-    ("read_file", "offset", &["start_line"]),
-    ("edit_file", "path", &["file_path", "file"]),
-    ("edit_file", "old_string", &["old_str"]),
-    ("edit_file", "new_string", &["new_str", "content"]),
-    ("apply_patch", "patch", &["input"]),
-    ("update_plan", "plan", &["steps"]),
-    ("spawn_agent", "task", &["prompt", "message"]),
-];
+pub type Fields = Map<String, Value>;
 
-#[derive(Default)]
-pub struct Arguments(pub Map<String, Value>);
+/// What a call comes to, before its arguments are checked.
+pub struct Reading {
+    pub tool: String,
+    pub fields: Fields,
+}
 
-/// The tool and arguments that a call comes to. Hooks and the transcript are given the same reading
-/// as the tool, so no other spelling gets past them.
-pub fn understand(call: &ToolCall) -> Result<(&str, Arguments)> {
-    let name = call.name.trim().trim_start_matches("functions.");
-    let mut arguments = Arguments::parse(name, &call.arguments)?;
-    arguments.settle_names(name);
-    match name {
-        "exec_command" => exec_command::normalize(arguments),
-        "write_stdin" => Ok((name, write_stdin::normalize(arguments)?)),
-        _ => Ok((name, arguments)),
+impl Reading {
+    pub fn new(tool: &str, fields: Fields) -> Self {
+        let tool = tool.to_owned();
+        Self { tool, fields }
     }
 }
 
-impl Arguments {
-    pub fn parse(tool: &str, text: &str) -> Result<Self> {
-        let parsed = match serde_json::from_str(text) {
-            _ if text.trim().is_empty() => Ok(json!({})),
-            Err(_) if tool == "apply_patch" && text.trim_start().starts_with("***") => {
-                Ok(json!({"patch": text}))
-            }
-            // Encoded twice.
-            Ok(Value::String(inner)) => serde_json::from_str(&inner),
-            parsed => parsed,
-        };
-        match parsed.context("the arguments are not valid JSON, so nothing was done")? {
-            Value::Object(fields) => Ok(Self(fields)),
-            Value::Null => Ok(Self(Map::new())),
-            _ => bail!("the arguments must be a JSON object"),
-        }
+pub fn parse(written: &str) -> Result<Fields> {
+    if written.trim().is_empty() {
+        return Ok(Fields::new());
     }
+    let parsed = match serde_json::from_str(written) {
+        // Encoded twice.
+        Ok(Value::String(inner)) => serde_json::from_str(&inner),
+        parsed => parsed,
+    };
+    match parsed.context("the arguments are not valid JSON, so nothing was done")? {
+        Value::Object(fields) => Ok(fields),
+        Value::Null => Ok(Fields::new()),
+        _ => bail!("the arguments must be a JSON object"),
+    }
+}
 
-    fn settle_names(&mut self, tool: &str) {
-        for (_, name, others) in OTHER_NAMES.iter().filter(|(owner, ..)| *owner == tool) {
-            for value in others
-                .iter()
-                .filter_map(|other| self.0.shift_remove(*other))
-                .collect::<Vec<_>>()
+/// The documented name wins where a model gives both.
+pub fn use_documented_names(fields: &mut Fields, other_names: &[(&str, &[&str])]) {
+    for (name, others) in other_names {
+        for other in *others {
+            if let Some(value) = fields.shift_remove(*other)
+                && fields.get(*name).is_none_or(Value::is_null)
             {
-                if self.get(name).is_none() {
-                    self.0.insert((*name).to_owned(), value);
-                }
+                fields.insert((*name).to_owned(), value);
             }
         }
     }
+}
 
-    pub fn get(&self, name: &str) -> Option<&Value> {
-        self.0.get(name).filter(|value| !value.is_null())
-    }
-
-    /// Keeps an empty string.
-    pub fn raw_text(&self, name: &str) -> Result<Option<String>> {
-        match self.get(name) {
-            None => Ok(None),
-            Some(Value::String(text)) => Ok(Some(text.clone())),
-            Some(value @ (Value::Number(_) | Value::Bool(_))) => Ok(Some(value.to_string())),
-            Some(_) => bail!("{name} must be a string"),
+pub fn typed<T>(fields: &Fields, may_be_empty: &[&str]) -> Result<T>
+where
+    T: DeserializeOwned + JsonSchema + 'static,
+{
+    let schema = schema::of::<T>();
+    let mut fitted = Fields::new();
+    for (name, value) in fields {
+        let is_left_out = value.is_null() || (value == "" && !may_be_empty.contains(&&**name));
+        if !is_left_out {
+            fitted.insert(name.clone(), fit(name, value, &schema["properties"][name])?);
         }
     }
 
-    /// An empty string counts as left out.
-    pub fn text(&self, name: &str) -> Result<Option<String>> {
-        Ok(self.raw_text(name)?.filter(|text| !text.is_empty()))
+    let required = schema["required"].as_array().into_iter().flatten();
+    for name in required.filter_map(Value::as_str) {
+        ensure!(fitted.contains_key(name), "{name} is missing");
+    }
+    serde_json::from_value(Value::Object(fitted)).context("the arguments can't be read")
+}
+
+/// An array of strings, or the JSON text of one.
+pub fn words(value: &Value) -> Option<Vec<String>> {
+    match value {
+        Value::String(text) => serde_json::from_str(text).ok(),
+        value => serde_json::from_value(value.clone()).ok(),
+    }
+}
+
+/// Gives the value the type that its schema names, such as `true` for `"yes"`.
+fn fit(name: &str, value: &Value, schema: &Value) -> Result<Value> {
+    let text = match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    };
+    match schema["type"].as_str() {
+        Some("string") => {
+            let text = text.with_context(|| format!("{name} must be a string"))?;
+            check_choice(name, &text, schema)?;
+            Ok(text.into())
+        }
+        Some("integer") => {
+            let number = text.and_then(|text| text.trim().parse::<f64>().ok());
+            let number = number.filter(|number| *number >= 0.0);
+            let number =
+                number.with_context(|| format!("{name} must be a number, zero or more"))?;
+            Ok((number as u64).into())
+        }
+        Some("boolean") => match text.unwrap_or_default().trim().to_lowercase().as_str() {
+            "true" | "1" | "yes" => Ok(true.into()),
+            "false" | "0" | "no" => Ok(false.into()),
+            _ => bail!("{name} must be true or false"),
+        },
+        Some("array" | "object") => {
+            let decoded = text.and_then(|text| serde_json::from_str::<Value>(&text).ok());
+            let decoded = decoded.filter(|decoded| decoded.is_array() || decoded.is_object());
+            Ok(decoded.unwrap_or_else(|| value.clone()))
+        }
+        _ => Ok(value.clone()),
+    }
+}
+
+fn check_choice(name: &str, text: &str, schema: &Value) -> Result<()> {
+    let Some(choices) = schema["enum"].as_array() else {
+        return Ok(());
+    };
+    let choices: Vec<&str> = choices.iter().filter_map(Value::as_str).collect();
+    ensure!(
+        choices.contains(&text),
+        "{name} is {}, not {text:?}",
+        choices.join(" or ")
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+
+    use super::*;
+
+    #[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
+    struct Sample {
+        name: String,
+        note: Option<String>,
+        count: Option<u64>,
+        all: Option<bool>,
+        tags: Option<Vec<String>>,
+        size: Option<Size>,
     }
 
-    pub fn required(&self, name: &str) -> Result<String> {
-        self.text(name)?
-            .with_context(|| format!("{name} is missing"))
+    #[derive(Debug, PartialEq, Deserialize, JsonSchema)]
+    enum Size {
+        Big,
+        Small,
     }
 
-    pub fn number(&self, name: &str) -> Result<Option<u64>> {
-        let parse = |text: String| {
-            text.trim()
-                .parse::<f64>()
-                .ok()
-                .filter(|number| *number >= 0.0)
-                .map(|number| number as u64)
+    fn read(written: &str) -> Result<Sample, String> {
+        let sample = parse(written).and_then(|fields| typed(&fields, &["note"]));
+        sample.map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn loose_values_take_the_type_that_the_schema_names() {
+        let written = r#"{"name": 7, "note": "", "count": " 1e3", "all": "Yes",
+            "tags": "[\"a\"]", "size": "", "unknown": {}}"#;
+        let expected = Sample {
+            name: "7".to_owned(),
+            note: Some(String::new()),
+            count: Some(1000),
+            all: Some(true),
+            tags: Some(vec!["a".to_owned()]),
+            size: None,
         };
-        let number = self
-            .text(name)
-            .ok()
-            .and_then(|text| text.map_or(Some(None), |text| parse(text).map(Some)));
-        number.ok_or_else(|| anyhow!("{name} must be a number, zero or more"))
+        assert_eq!(read(written), Ok(expected));
     }
 
-    pub fn flag(&self, name: &str) -> Result<Option<bool>> {
-        match self
-            .text(name)?
-            .map(|text| text.trim().to_lowercase())
-            .as_deref()
-        {
-            None => Ok(None),
-            Some("true" | "1" | "yes") => Ok(Some(true)),
-            Some("false" | "0" | "no") => Ok(Some(false)),
-            Some(_) => bail!("{name} must be true or false"),
+    #[test]
+    fn a_value_that_fits_no_reading_is_named() {
+        let cases = [
+            ("null", "name is missing"),
+            (r#"{"name": ""}"#, "name is missing"),
+            (r#"{"name": []}"#, "name must be a string"),
+            (r#"{"count": -1}"#, "count must be a number, zero or more"),
+            (
+                r#"{"count": "NaN"}"#,
+                "count must be a number, zero or more",
+            ),
+            (r#"{"all": "maybe"}"#, "all must be true or false"),
+            (r#"{"size": "Vast"}"#, "size is Big or Small, not \"Vast\""),
+            ("[]", "the arguments must be a JSON object"),
+        ];
+        for (written, error) in cases {
+            assert_eq!(read(written), Err(error.to_owned()), "{written}");
         }
-    }
-
-    /// An array of strings, or the text of one.
-    pub fn words(&self, name: &str) -> Option<Vec<String>> {
-        match self.get(name)? {
-            Value::String(text) => serde_json::from_str(text).ok(),
-            value => serde_json::from_value(value.clone()).ok(),
-        }
-    }
-
-    /// What is not a valid regex, such as `(Pdb`, is looked for as it is.
-    pub fn pattern(&self, name: &str) -> Result<Option<Regex>> {
-        let build = |pattern: &str| RegexBuilder::new(pattern).multi_line(true).build();
-        let pattern = self
-            .text(name)?
-            .map(|pattern| build(&pattern).or_else(|_| build(&regex::escape(&pattern))));
-        pattern
-            .transpose()
-            .with_context(|| format!("{name} is too large"))
-    }
-
-    /// One that matches no output at all, such as `^`, would end every wait before it began.
-    pub fn wait_for(&self) -> Result<Option<Regex>> {
-        Ok(self
-            .pattern("wait_for")?
-            .filter(|pattern| !pattern.is_match("")))
     }
 }

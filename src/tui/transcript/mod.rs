@@ -1,9 +1,14 @@
 //! The transcript: a fold of the conversation's events, the same live and replayed.
 
-mod call;
+mod activity;
+mod calls;
+mod entries;
 mod render;
+mod render_activity;
+#[cfg(test)]
+mod tests;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::text::Row;
@@ -11,13 +16,13 @@ use super::theme::Theme;
 use super::viewport::Blocks;
 use crate::protocol::approval::{Card, Verdict};
 use crate::protocol::event::{Cause, Event, Level, Record, TurnOutcome};
-use crate::protocol::model::{Message, PlanStep};
+use crate::protocol::model::{Message, Reply, Usage};
 use crate::protocol::receipt::Receipt;
-use crate::protocol::{AgentId, CallId, SessionId, text};
-use call::{Activity, Verb};
+use crate::protocol::{AgentId, CardId, SessionId, text};
+use calls::{Calls, Numbered, Target};
+use entries::{Entries, Kind};
 
 pub struct Transcript {
-    entries: Vec<Entry>,
     pub theme: Theme,
     pub last_seq: u64,
     /// When the turn that is running began.
@@ -29,40 +34,14 @@ pub struct Transcript {
     pub cost_usd: f64,
     /// The person's messages and commands, for the composer's history.
     pub typed: Vec<String>,
+    /// By session and index. Those of a file tool have no session, and go by their event's number.
     pub receipts: BTreeMap<(Option<SessionId>, u64), Receipt>,
     /// The session that an agent or the person turned to last.
     pub latest_session: Option<SessionId>,
-    open_calls: HashMap<(Option<AgentId>, CallId), usize>,
-    /// The entry that started each session, and the one that now shows its output.
-    sessions: HashMap<SessionId, (usize, usize)>,
-    /// The entries of the reasoning and the text that are being streamed.
+    entries: Entries,
+    calls: Calls,
+    /// The entry of each [`Stream`] that is coming in.
     streaming: [Option<usize>; 2],
-    is_all_unfolded: bool,
-}
-
-struct Entry {
-    kind: Kind,
-    agent: Option<AgentId>,
-    /// Set by a click or a search.
-    is_unfolded: Option<bool>,
-    layout: Option<(usize, Rc<[Row]>)>,
-}
-
-enum Kind {
-    /// What was streamed and then void.
-    Nothing,
-    Person(Message),
-    Reasoning(String),
-    Answer(String),
-    Activity(Box<Activity>),
-    Receipt(Option<SessionId>, usize, Receipt),
-    Change {
-        path: String,
-        diff: String,
-    },
-    Settled(Card, Verdict),
-    Plan(Vec<PlanStep>),
-    Notice(Level, String),
 }
 
 #[derive(Clone, Copy)]
@@ -74,7 +53,6 @@ pub enum Stream {
 impl Transcript {
     pub fn new(theme: Theme) -> Self {
         Self {
-            entries: Vec::new(),
             theme,
             last_seq: 0,
             turn_started_ms: None,
@@ -85,179 +63,72 @@ impl Transcript {
             typed: Vec::new(),
             receipts: BTreeMap::new(),
             latest_session: None,
-            open_calls: HashMap::new(),
-            sessions: HashMap::new(),
+            entries: Entries::default(),
+            calls: Calls::default(),
             streaming: [None; 2],
-            is_all_unfolded: false,
         }
     }
 
-    pub fn apply(
-        &mut self,
-        Record {
-            seq,
-            time_ms,
-            agent,
-            event,
-        }: Record,
-    ) {
-        self.last_seq = seq;
-        match event {
+    pub fn apply(&mut self, mut record: Record) {
+        crate::tools::describe_old(&mut record); // SWEEP: the client does this
+        self.last_seq = record.seq;
+        let agent = record.agent;
+        let entries = &mut self.entries;
+        let target = Target { entries, agent };
+
+        match record.event {
             Event::UserMessage(message) if agent.is_none() => {
                 self.typed.push(message.text.clone());
                 self.push(None, Kind::Person(message));
             }
             Event::Queued(message) => self.queued.push(message),
             Event::QueueEmptied => self.queued.clear(),
-            Event::TurnStarted => self.turn_started_ms = Some(time_ms),
-            Event::Assistant(reply) => {
-                if agent.is_none() {
-                    for (stream, text) in [
-                        (Stream::Reasoning, reply.reasoning),
-                        (Stream::Text, reply.text),
-                    ] {
-                        *self.streamed(stream) = text;
-                    }
-                    self.streaming = [None; 2];
-                }
-                for call in reply.calls {
-                    let activity = Activity::of_call(&call);
-                    let session = activity.session;
-                    let index = self.push(agent, Kind::Activity(Box::new(activity)));
-                    self.open_calls.insert((agent, call.id), index);
-                    if let Some((_, shown)) = session.and_then(|id| self.sessions.get_mut(&id)) {
-                        (*shown, self.latest_session) = (index, session);
-                    }
-                }
-            }
-            Event::ToolResult(result) => {
-                let index = self.open_calls.remove(&(agent, result.call_id.clone()));
-                self.activity(index)
-                    .into_iter()
-                    .for_each(|activity| activity.finish(&result));
-            }
+            Event::TurnStarted => self.turn_started_ms = Some(record.time_ms),
+            Event::Assistant(reply) => self.add_reply(agent, reply),
+            Event::ToolResult(result) => self.calls.finish(target, result),
             Event::SessionStarted { session, call_id } => {
-                let key = call_id.map(|id| (agent, id));
-                let open = key
-                    .as_ref()
-                    .and_then(|key| self.open_calls.get(key))
-                    .copied();
-                let first_run = open.filter(|index| {
-                    self.activity(Some(*index))
-                        .is_some_and(|activity| activity.session.is_none())
-                });
-                self.activity(open.filter(|_| first_run.is_none()))
-                    .into_iter()
-                    .for_each(|earlier| earlier.is_open = false);
-                let verb = if key.is_some() {
-                    Verb::RunAgain
-                } else {
-                    Verb::RunByPerson
-                };
-                self.typed
-                    .extend(key.is_none().then(|| format!("!{}", session.command)));
-                let index = first_run.unwrap_or_else(|| {
-                    self.push(
-                        agent,
-                        Kind::Activity(Box::new(Activity::new(verb, session.command.clone()))),
-                    )
-                });
-                self.activity(Some(index))
-                    .into_iter()
-                    .for_each(|activity| activity.start(&session));
-                self.open_calls.extend(key.map(|key| (key, index)));
-                self.sessions.insert(session.id, (index, index));
-                self.latest_session = Some(session.id);
-            }
-            Event::SessionReport { session, report } => {
-                let (started, waiting) = (
-                    self.sessions.get(&session).map(|(started, _)| *started),
-                    report
-                        .call_id
-                        .clone()
-                        .and_then(|id| self.open_calls.get(&(agent, id)).copied()),
-                );
-                if let Some(activity) =
-                    self.activity(started.filter(|_| started != waiting && waiting.is_some()))
-                {
-                    activity.update(&crate::protocol::event::Report {
-                        output: None,
-                        ..report.clone()
-                    });
+                if call_id.is_none() {
+                    self.typed.push(format!("!{}", session.command));
                 }
-                let ended_unseen = self.activity(waiting.or(started)).map(|activity| {
-                    let is_news = waiting.is_none() && !activity.is_open;
-                    activity.update(&report);
-                    is_news.then(|| activity.ending_notice(session)).flatten()
-                });
-                ended_unseen
-                    .flatten()
-                    .into_iter()
-                    .for_each(|text| self.notice(Level::Info, text));
+                self.latest_session = Some(session.id);
+                self.calls.start(target, &session, call_id);
             }
+            Event::SessionReport { session, report } => self.calls.report(target, session, report),
             Event::Receipt {
                 session,
                 index,
                 receipt,
-            } => self.add_receipt(agent, session, index, receipt, seq),
+            } => {
+                let key = (session, session.map_or(record.seq, |_| index as u64));
+                let is_recount = self.receipts.insert(key, receipt.clone()).is_some();
+                let receipt = Numbered {
+                    session,
+                    index,
+                    receipt,
+                };
+                self.calls.add_receipt(target, receipt, is_recount);
+            }
             Event::ApprovalRequested { card } => self.cards.push(card),
-            Event::ApprovalSettled { card, verdict } => {
-                if let Some(position) = self.cards.iter().position(|known| known.id == card) {
-                    let card = self.cards.remove(position);
-                    self.push(agent, Kind::Settled(card, verdict));
-                }
-            }
+            Event::ApprovalSettled { card, verdict } => self.close_card(agent, card, verdict),
             Event::FileChanged { path, diff, .. } => {
-                _ = self.push(
-                    agent,
-                    Kind::Change {
-                        path: path.to_string_lossy().into_owned(),
-                        diff,
-                    },
-                )
+                let path = path.to_string_lossy().into_owned();
+                self.push(agent, Kind::Change { path, diff });
             }
-            Event::Plan { steps } => _ = self.push(agent, Kind::Plan(steps)),
-            Event::Usage(usage) => {
-                self.cost_usd += usage.cost_usd.unwrap_or(0.0);
-                if agent.is_none() && usage.errand.is_none() {
-                    self.context_tokens = usage.input_tokens.saturating_add(usage.output_tokens);
-                }
-            }
+            Event::Plan { steps } => self.push(agent, Kind::Plan(steps)),
+            Event::Usage(usage) => self.add_usage(agent, usage),
             Event::Trimmed { results } if agent.is_none() => {
                 let results = text::count(results.len(), "old tool result");
-                self.notice(
-                    Level::Info,
-                    format!("Made room by dropping {results}, which the model can read again."),
-                );
+                let news =
+                    format!("Made room by dropping {results}, which the model can read again.");
+                self.notice(Level::Info, news);
             }
             Event::Compacted { .. } if agent.is_none() => {
                 self.context_tokens = 0;
-                self.notice(
-                    Level::Info,
-                    "Compacted: the model now has notes in place of the older messages.",
-                );
+                let news = "Compacted: the model now has notes in place of the older messages.";
+                self.notice(Level::Info, news);
             }
             Event::Notice { level, text } => self.notice(level, text),
-            Event::TurnEnded { outcome } => {
-                (self.turn_started_ms, self.streaming) = (None, [None; 2]);
-                match outcome {
-                    TurnOutcome::Completed => {}
-                    TurnOutcome::Interrupted => self.notice(Level::Warning, "Interrupted."),
-                    TurnOutcome::Failed { error, cause } => {
-                        let next = match cause {
-                            None => "Your message is kept: /retry tries again.",
-                            Some(Cause::Refusal) => {
-                                "A new message goes on without what led to that; /retry sends it again, as to another /model."
-                            }
-                            Some(_) => "/retry goes on.",
-                        };
-                        self.notice(
-                            Level::Error,
-                            format!("{}. {next}", text::capitalized(error.trim_end_matches('.'))),
-                        );
-                    }
-                }
-            }
+            Event::TurnEnded { outcome } => self.end_turn(outcome),
             Event::UserMessage(_)
             | Event::Compacted { .. }
             | Event::Trimmed { .. }
@@ -269,46 +140,51 @@ impl Transcript {
         }
     }
 
-    /// It goes under its command while that is being waited on, and otherwise where the person is looking.
-    fn add_receipt(
-        &mut self,
-        agent: Option<AgentId>,
-        session: Option<SessionId>,
-        index: usize,
-        receipt: Receipt,
-        seq: u64,
-    ) {
-        let is_recount = self
-            .receipts
-            .insert(
-                (session, session.map_or(seq, |_| index as u64)),
-                receipt.clone(),
-            )
-            .is_some();
-        let (started, shown) = session
-            .and_then(|id| self.sessions.get(&id).copied())
-            .unzip();
-        let holds_it = |kind: &Kind| match kind {
-            Kind::Receipt(known, known_index, _) => (*known, *known_index) == (session, index),
-            Kind::Activity(activity) => {
-                activity.session == session && activity.receipts.contains_key(&index)
+    fn add_reply(&mut self, agent: Option<AgentId>, reply: Reply) {
+        if agent.is_none() {
+            *self.streamed(Stream::Reasoning) = reply.reasoning;
+            *self.streamed(Stream::Text) = reply.text;
+            self.streaming = [None; 2];
+        }
+        for call in reply.calls {
+            let entries = &mut self.entries;
+            let session = self.calls.open(Target { entries, agent }, call);
+            self.latest_session = session.or(self.latest_session);
+        }
+    }
+
+    fn close_card(&mut self, agent: Option<AgentId>, id: CardId, verdict: Verdict) {
+        if let Some(position) = self.cards.iter().position(|card| card.id == id) {
+            let card = self.cards.remove(position);
+            self.push(agent, Kind::Answered(card, verdict));
+        }
+    }
+
+    fn add_usage(&mut self, agent: Option<AgentId>, usage: Usage) {
+        self.cost_usd += usage.cost_usd.unwrap_or(0.0);
+        if agent.is_none() && usage.errand.is_none() {
+            self.context_tokens = usage.input_tokens.saturating_add(usage.output_tokens);
+        }
+    }
+
+    fn end_turn(&mut self, outcome: TurnOutcome) {
+        self.turn_started_ms = None;
+        self.streaming = [None; 2];
+        match outcome {
+            TurnOutcome::Completed => {}
+            TurnOutcome::Interrupted => self.notice(Level::Warning, "Interrupted."),
+            TurnOutcome::Failed { error, cause } => {
+                let next = match cause {
+                    None => "Your message is kept: /retry tries again.",
+                    Some(Cause::Refusal) => {
+                        "A new message goes on without what led to that; \
+                         /retry sends it again, as to another /model."
+                    }
+                    Some(_) => "/retry goes on.",
+                };
+                let error = text::capitalized(error.trim_end_matches('.'));
+                self.notice(Level::Error, format!("{error}. {next}"));
             }
-            _ => false,
-        };
-        let earlier = (started.unwrap_or(0)..self.entries.len())
-            .filter(|_| is_recount)
-            .find(|entry| holds_it(&self.entries[*entry].kind));
-        let is_current = |shown: &usize| {
-            *shown + 1 == self.entries.len()
-                || matches!(&self.entries[*shown].kind, Kind::Activity(activity) if activity.is_open)
-        };
-        match earlier
-            .or(shown.filter(is_current))
-            .map(|entry| self.changed(entry))
-        {
-            Some(Kind::Activity(activity)) => _ = activity.receipts.insert(index, receipt),
-            Some(kind) => *kind = Kind::Receipt(session, index, receipt),
-            None => _ = self.push(agent, Kind::Receipt(session, index, receipt)),
         }
     }
 
@@ -317,98 +193,62 @@ impl Transcript {
     }
 
     pub fn streamed(&mut self, stream: Stream) -> &mut String {
-        let index = self.streaming[stream as usize].unwrap_or_else(|| {
-            self.push(
-                None,
-                [Kind::Reasoning, Kind::Answer][stream as usize](String::new()),
-            )
-        });
-        self.streaming[stream as usize] = Some(index);
-        match self.changed(index) {
+        let empty = match stream {
+            Stream::Reasoning => Kind::Reasoning(String::new()),
+            Stream::Text => Kind::Answer(String::new()),
+        };
+        let index = &mut self.streaming[stream as usize];
+        let index = *index.get_or_insert_with(|| self.entries.push(None, empty));
+        match self.entries.change(index) {
             Kind::Reasoning(text) | Kind::Answer(text) => text,
             _ => unreachable!("only reasoning and answers are streamed"),
         }
     }
 
     pub fn void_stream(&mut self) {
-        std::mem::take(&mut self.streaming)
-            .into_iter()
-            .flatten()
-            .for_each(|index| *self.changed(index) = Kind::Nothing);
+        for index in std::mem::take(&mut self.streaming).into_iter().flatten() {
+            *self.entries.change(index) = Kind::Nothing;
+        }
     }
 
     pub fn show_progress(&mut self, session: SessionId, output: String) {
-        let index = self.sessions.get(&session).map(|(_, shown)| *shown);
-        self.activity(index)
-            .filter(|activity| activity.is_open)
-            .into_iter()
-            .for_each(|activity| activity.output.clone_from(&output));
+        self.calls.show_progress(&mut self.entries, session, output);
     }
 
     pub fn answers(&self) -> impl DoubleEndedIterator<Item = &str> {
-        self.entries.iter().filter_map(|entry| {
-            if let Kind::Answer(text) = &entry.kind {
-                Some(text.as_str()).filter(|text| !text.is_empty())
-            } else {
-                None
-            }
+        self.entries.iter().filter_map(|kind| match kind {
+            Kind::Answer(text) if !text.is_empty() => Some(text.as_str()),
+            _ => None,
         })
     }
 
     pub fn last_command(&self) -> Option<&str> {
-        self.entries.iter().rev().find_map(|entry| {
-            if let Kind::Activity(activity) = &entry.kind {
-                activity.command()
-            } else {
-                None
-            }
+        self.entries.iter().rev().find_map(|kind| match kind {
+            Kind::Activity(activity) if activity.is_command() => Some(&*activity.heading.subject),
+            _ => None,
         })
     }
 
     pub fn toggle(&mut self, index: usize) {
-        if let Some(entry) = self.entries.get_mut(index) {
-            (entry.is_unfolded, entry.layout) = (
-                Some(!entry.is_unfolded.unwrap_or(self.is_all_unfolded)),
-                None,
-            );
-        }
+        self.entries.toggle(index);
     }
 
     pub fn toggle_all(&mut self) {
-        self.is_all_unfolded = !self.is_all_unfolded;
-        self.entries
-            .iter_mut()
-            .for_each(|entry| (entry.is_unfolded, entry.layout) = (None, None));
+        self.entries.toggle_all();
     }
 
     pub fn set_theme(&mut self, theme: Theme) {
         self.theme = theme;
-        self.entries
-            .iter_mut()
-            .for_each(|entry| entry.layout = None);
+        self.entries.forget_layouts();
     }
 
-    fn push(&mut self, agent: Option<AgentId>, kind: Kind) -> usize {
-        self.entries.push(Entry {
-            kind,
-            agent,
-            is_unfolded: None,
-            layout: None,
-        });
-        self.entries.len() - 1
+    #[cfg(test)]
+    pub fn laid_out_entries(&self) -> usize {
+        self.entries.laid_out()
     }
 
-    fn changed(&mut self, index: usize) -> &mut Kind {
-        self.entries[index].layout = None;
-        &mut self.entries[index].kind
-    }
-
-    fn activity(&mut self, index: Option<usize>) -> Option<&mut Activity> {
-        if let Kind::Activity(activity) = self.changed(index?) {
-            Some(activity)
-        } else {
-            None
-        }
+    fn push(&mut self, agent: Option<AgentId>, kind: Kind) {
+        self.entries.push(agent, kind);
     }
 }
 
@@ -418,46 +258,10 @@ impl Blocks for Transcript {
     }
 
     fn rows(&mut self, index: usize, width: usize) -> Rc<[Row]> {
-        let entry = &mut self.entries[index];
-        let cached = entry
-            .layout
-            .take()
-            .filter(|(laid_out_for, _)| *laid_out_for == width);
-        let layout = cached.unwrap_or_else(|| {
-            (
-                width,
-                entry
-                    .render(
-                        width,
-                        entry.is_unfolded.unwrap_or(self.is_all_unfolded),
-                        &self.theme,
-                    )
-                    .into(),
-            )
-        });
-        Rc::clone(&entry.layout.insert(layout).1)
+        self.entries.rows(index, width, &self.theme)
     }
 
     fn reveal(&mut self, index: usize, needle: &str) -> bool {
-        let entry = &mut self.entries[index];
-        let holds_it = entry
-            .kind
-            .texts()
-            .iter()
-            .any(|text| text.to_lowercase().contains(needle));
-        if holds_it && entry.is_unfolded != Some(true) {
-            (entry.is_unfolded, entry.layout) = (Some(true), None);
-        }
-        holds_it
-    }
-}
-
-#[cfg(test)]
-impl Transcript {
-    pub fn laid_out_entries(&self) -> usize {
-        self.entries
-            .iter()
-            .filter(|entry| entry.layout.is_some())
-            .count()
+        self.entries.reveal(index, needle)
     }
 }

@@ -2,356 +2,213 @@
 
 use ratatui::style::{Modifier, Style};
 
-use super::call::{Activity, Verb};
-use super::{Entry, Kind};
-use crate::protocol::approval::{Decider, Kind as CardKind};
+use super::entries::Kind;
+use crate::protocol::approval::{Card, Decider, Kind as CardKind, Verdict};
 use crate::protocol::event::Level;
-use crate::protocol::model::StepStatus;
+use crate::protocol::model::{Message, PlanStep, StepStatus};
 use crate::protocol::receipt::Receipt;
-use crate::protocol::session::{Exit, State};
-use crate::protocol::{SessionId, text};
-use crate::tui::text::{Break, Row, Sheet, code, diff, markdown, plain, span};
+use crate::protocol::{AgentId, SessionId, text};
+use crate::tui::text::{Break, Row, Sheet, diff, markdown, plain, span};
 use crate::tui::theme::{BOLD, Theme};
 
-const FOLDED_OUTPUT_ROWS: usize = 6;
-const FOLDED_COMMAND_ROWS: usize = 8;
 const FOLDED_DIFF_ROWS: usize = 24;
 const FOLDED_MESSAGE_ROWS: usize = 16;
 
 /// Which end of a long stretch stays in view.
 #[derive(Clone, Copy)]
-enum Keep {
+pub enum Keep {
     First(usize),
     Last(usize),
 }
 
-struct Painter<'a> {
-    sheet: Sheet,
-    is_unfolded: bool,
-    theme: &'a Theme,
+pub struct Painter<'a> {
+    pub sheet: Sheet,
+    pub is_unfolded: bool,
+    pub theme: &'a Theme,
 }
 
-impl Entry {
-    pub(super) fn render(&self, width: usize, is_unfolded: bool, theme: &Theme) -> Vec<Row> {
+impl Kind {
+    pub(super) fn render(
+        &self,
+        agent: Option<AgentId>,
+        width: usize,
+        is_unfolded: bool,
+        theme: &Theme,
+    ) -> Vec<Row> {
+        let mut sheet = Sheet::new(width);
+        sheet.blank();
+        if agent.is_some() {
+            sheet.rule(span("  ┊ ", theme.keyword));
+        }
         let mut painter = Painter {
-            sheet: Sheet::new(width),
+            sheet,
             is_unfolded,
             theme,
         };
-        painter.sheet.blank();
-        if self.agent.is_some() {
-            painter.sheet.rule(span("  ┊ ", theme.keyword));
-        }
-        painter.entry(&self.kind);
+        painter.entry(self);
+
+        // An entry that shows nothing has no blank row above it either.
         let rows = painter.sheet.rows;
         if rows.len() == 1 { Vec::new() } else { rows }
     }
 }
 
-impl Kind {
-    /// What a search looks through.
-    pub(super) fn texts(&self) -> Vec<String> {
-        match self {
-            Self::Nothing => Vec::new(),
-            Self::Person(message) => vec![message.text.clone()],
-            Self::Reasoning(text)
-            | Self::Answer(text)
-            | Self::Notice(_, text)
-            | Self::Change { diff: text, .. } => vec![text.clone()],
-            Self::Activity(activity) => {
-                let own = [activity.subject.clone(), activity.output.clone()]
-                    .into_iter()
-                    .chain(activity.error.clone());
-                own.chain(activity.receipts.values().flat_map(Receipt::lines))
-                    .collect()
-            }
-            Self::Receipt(_, _, receipt) => receipt.lines(),
-            Self::Settled(card, verdict) => vec![card.question.title.clone(), verdict.to_string()],
-            Self::Plan(steps) => steps.iter().map(|step| step.step.clone()).collect(),
-        }
-    }
-}
-
 impl Painter<'_> {
     fn entry(&mut self, kind: &Kind) {
-        let (sheet, theme) = (&mut self.sheet, self.theme);
         match kind {
-            Kind::Reasoning(text) | Kind::Answer(text) if text.trim().is_empty() => {}
             Kind::Nothing => {}
-            Kind::Person(message) => {
-                sheet.ground = theme.own;
-                sheet.indent(span("› ", theme.accent.patch(BOLD)));
-                self.folded(Keep::First(FOLDED_MESSAGE_ROWS), |sheet| {
-                    sheet.say(&message.text, Style::new())
-                });
-                if !message.images.is_empty() {
-                    self.sheet.say(
-                        format!("with {}", text::count(message.images.len(), "image")),
-                        theme.faint,
-                    );
-                }
-            }
-            Kind::Reasoning(text) => {
-                sheet.indent(span(
-                    if self.is_unfolded { "▾ " } else { "▸ " },
-                    theme.faint,
-                ));
-                let shown = if self.is_unfolded {
-                    text.trim().to_owned()
-                } else {
-                    text::one_line(
-                        &format!("Thinking: {}", text::last_lines(text, 1)),
-                        sheet.room(),
-                    )
-                };
-                sheet.say(shown, theme.faint.add_modifier(Modifier::ITALIC));
-            }
+            Kind::Reasoning(text) | Kind::Answer(text) if text.trim().is_empty() => {}
+            Kind::Person(message) => self.message(message),
+            Kind::Reasoning(text) => self.reasoning(text),
             Kind::Answer(text) => {
-                sheet.indent(plain("  "));
-                markdown::render(sheet, text, theme);
+                self.sheet.indent(plain("  "));
+                markdown::render(&mut self.sheet, text, self.theme);
             }
             Kind::Activity(activity) => self.activity(activity),
-            Kind::Receipt(session, _, receipt) => {
-                sheet.indent(plain("  "));
-                self.receipt(receipt, *session);
+            Kind::Receipt(numbered) => {
+                self.sheet.indent(plain("  "));
+                self.receipt(&numbered.receipt, numbered.session);
             }
-            Kind::Change { path, diff } => {
-                let (added, removed) = diff::counts(diff);
-                let verb = if diff.starts_with("--- /dev/null") {
-                    "Created "
-                } else if diff.contains("\n+++ /dev/null\n") {
-                    "Deleted "
-                } else {
-                    "Changed "
-                };
-                sheet.indent(span("✎ ", theme.good));
-                sheet.write(
-                    vec![
-                        span(verb, BOLD),
-                        plain(path),
-                        span(format!("  +{added}"), theme.good),
-                        span(format!(" -{removed}"), theme.bad),
-                    ],
-                    Break::AtWords,
-                );
-                self.folded(Keep::First(FOLDED_DIFF_ROWS), |sheet| {
-                    diff::render(sheet, diff, false, theme)
-                });
-            }
-            // The call's own error, or the receipt, tells of these.
-            Kind::Settled(_, verdict) if verdict.by == Decider::Withdrawn && !self.is_unfolded => {}
-            Kind::Settled(card, verdict)
-                if card.question.kind == CardKind::Hold
-                    && verdict.by != Decider::Reviewer
-                    && verdict.message.is_none()
-                    && !self.is_unfolded => {}
-            Kind::Settled(card, verdict) => {
-                let (mark, style) = if verdict.answer.allows() {
-                    ("✓ ", theme.good)
-                } else {
-                    ("✗ ", theme.warning)
-                };
-                sheet.indent(span(mark, style));
-                sheet.write(
-                    vec![
-                        span(format!("{} ", card.question.title), theme.faint),
-                        span(verdict.to_string(), style),
-                    ],
-                    Break::AtWords,
-                );
-            }
-            Kind::Plan(steps) => {
-                sheet.indent(span("≡ ", theme.accent));
-                sheet.say("Plan", BOLD);
-                for step in steps {
-                    let (mark, style) = match step.status {
-                        StepStatus::Completed => ("✓ ", theme.faint),
-                        StepStatus::InProgress => ("▸ ", theme.accent),
-                        StepStatus::Pending => ("○ ", Style::new()),
-                    };
-                    sheet.indent(span(mark, style));
-                    sheet.say(&step.step, style);
-                    sheet.outdent();
-                }
-            }
-            Kind::Notice(level, text) => {
-                let (mark, style) = match level {
-                    Level::Info => ("· ", theme.faint),
-                    Level::Warning => ("! ", theme.warning),
-                    Level::Error => ("✗ ", theme.bad),
-                };
-                sheet.indent(span(mark, style));
-                sheet.say(text, style);
-            }
+            Kind::Change { path, diff } => self.change(path, diff),
+            Kind::Answered(card, verdict) => self.answered(card, verdict),
+            Kind::Plan(steps) => self.plan(steps),
+            Kind::Notice(level, text) => self.notice(*level, text),
         }
     }
 
-    fn activity(&mut self, activity: &Activity) {
-        let (theme, report) = (self.theme, activity.report.as_ref());
-        let is_running = report.map_or(activity.is_open, |report| {
-            report.state == State::Running && activity.command().is_some()
+    fn message(&mut self, message: &Message) {
+        self.sheet.ground = self.theme.own;
+        self.sheet.indent(span("› ", self.theme.accent.patch(BOLD)));
+        self.folded(Keep::First(FOLDED_MESSAGE_ROWS), |sheet| {
+            sheet.say(&message.text, Style::new());
         });
-        let has_failed = activity.error.is_some()
-            || report.is_some_and(|report| {
-                report.state == State::Lost || report.exit.is_some_and(|exit| exit != Exit::Code(0))
-            });
-        let (mark, style) = if has_failed {
-            ("✗ ", theme.bad)
-        } else if activity.is_open && activity.verb == Verb::Run && activity.session.is_none() {
-            // It waits for the call before it, or for a card.
-            ("○ ", theme.faint)
-        } else if is_running || activity.is_open {
-            ("● ", theme.accent)
+        if !message.images.is_empty() {
+            let images = text::count(message.images.len(), "image");
+            self.sheet.say(format!("with {images}"), self.theme.faint);
+        }
+    }
+
+    fn reasoning(&mut self, text: &str) {
+        let faint = self.theme.faint;
+        let shown = if self.is_unfolded {
+            self.sheet.indent(span("▾ ", faint));
+            text.trim().to_owned()
         } else {
-            ("✓ ", theme.good)
+            self.sheet.indent(span("▸ ", faint));
+            let latest = format!("Thinking: {}", text::last_lines(text, 1));
+            text::one_line(&latest, self.sheet.room())
         };
-        let mut head = match &activity.verb {
-            Verb::Quiet(_) if !activity.is_open && !has_failed => return,
-            Verb::Run | Verb::RunAgain | Verb::RunByPerson => {
-                code::highlight(activity.subject.trim_end(), "sh", theme)
-            }
-            Verb::Quiet(verb) | Verb::OnSession(verb) => {
-                vec![span(format!("{verb} "), BOLD), plain(&activity.subject)]
-            }
-            Verb::Other(verb) => vec![span(format!("{verb} "), BOLD), plain(&activity.subject)],
+        self.sheet.say(shown, faint.add_modifier(Modifier::ITALIC));
+    }
+
+    fn change(&mut self, path: &str, diff: &str) {
+        let theme = self.theme;
+        let verb = if diff.starts_with("--- /dev/null") {
+            "Created "
+        } else if diff.contains("\n+++ /dev/null\n") {
+            "Deleted "
+        } else {
+            "Changed "
         };
-        self.sheet.indent(span(mark, style));
-        let facts = [
-            (activity.verb == Verb::RunAgain).then(|| "second attempt".to_owned()),
-            activity.is_unsandboxed.then(|| "no sandbox".to_owned()),
-            activity
-                .ending()
-                .filter(|ending| ending != "exit 0" || activity.command().is_none()),
-            report
-                .filter(|report| report.exit.is_some() && activity.command().is_some())
-                .map(|report| text::duration(report.run_ms)),
-            activity.session.map(|id| {
-                format!(
-                    "{} {id}",
-                    if is_running && activity.command().is_some() {
-                        "running as session"
-                    } else {
-                        "session"
-                    }
-                )
-            }),
+        let (added, removed) = diff::counts(diff);
+        let heading = vec![
+            span(verb, BOLD),
+            plain(path),
+            span(format!("  +{added}"), theme.good),
+            span(format!(" -{removed}"), theme.bad),
         ];
-        let facts = span(
-            facts.into_iter().flatten().collect::<Vec<_>>().join(" · "),
-            theme.faint,
-        );
-        if activity.command().is_some() {
-            self.sheet.indent(span(
-                if activity.verb == Verb::RunByPerson {
-                    "! "
-                } else {
-                    "$ "
-                },
-                theme.accent.patch(BOLD),
-            ));
-        } else {
-            self.sheet.indent(plain(""));
-        }
-        let fits = !activity.subject.trim_end().contains('\n')
-            && crate::tui::text::width(&head) + 2 + facts.width() <= self.sheet.room();
-        head.extend(
-            fits.then(|| [plain("  "), facts.clone()])
-                .into_iter()
-                .flatten(),
-        );
-        self.folded(Keep::First(FOLDED_COMMAND_ROWS), |sheet| {
-            sheet.write(head, Break::Anywhere)
+
+        self.sheet.indent(span("✎ ", theme.good));
+        self.sheet.write(heading, Break::AtWords);
+        self.folded(Keep::First(FOLDED_DIFF_ROWS), |sheet| {
+            diff::render(sheet, diff, false, theme);
         });
-        if !fits && facts.width() > 0 {
-            self.sheet.write(vec![facts], Break::AtWords);
+    }
+
+    fn answered(&mut self, card: &Card, verdict: &Verdict) {
+        // The call's own error, or the receipt, tells of these.
+        let is_plain_hold = card.question.kind == CardKind::Hold
+            && verdict.by != Decider::Reviewer
+            && verdict.message.is_none();
+        if !self.is_unfolded && (verdict.by == Decider::Withdrawn || is_plain_hold) {
+            return;
         }
-        self.sheet.outdent();
-        let output = activity.output.trim_end().trim_start_matches('\n');
-        if !output.is_empty() && (self.is_unfolded || !matches!(activity.verb, Verb::Other(_))) {
-            self.sheet.rule(span("│ ", theme.faint));
-            let rows = if activity.verb == Verb::RunByPerson {
-                FOLDED_DIFF_ROWS
-            } else {
-                FOLDED_OUTPUT_ROWS
+
+        let (mark, style) = if verdict.answer.allows() {
+            ("✓ ", self.theme.good)
+        } else {
+            ("✗ ", self.theme.warning)
+        };
+        let title = span(format!("{} ", card.question.title), self.theme.faint);
+        let answer = span(verdict.to_string(), style);
+        self.sheet.indent(span(mark, style));
+        self.sheet.write(vec![title, answer], Break::AtWords);
+    }
+
+    fn plan(&mut self, steps: &[PlanStep]) {
+        self.sheet.indent(span("≡ ", self.theme.accent));
+        self.sheet.say("Plan", BOLD);
+        for step in steps {
+            let (mark, style) = match step.status {
+                StepStatus::Completed => ("✓ ", self.theme.faint),
+                StepStatus::InProgress => ("▸ ", self.theme.accent),
+                StepStatus::Pending => ("○ ", Style::new()),
             };
-            let (keep, shown) = if activity.is_screen {
-                (Keep::First(rows), squeezed(output))
-            } else {
-                (Keep::Last(rows), output.to_owned())
-            };
-            self.folded(keep, |sheet| {
-                sheet.write(vec![span(shown, theme.faint)], Break::Anywhere)
-            });
+            self.sheet.indent(span(mark, style));
+            self.sheet.say(&step.step, style);
             self.sheet.outdent();
         }
-        activity
-            .receipts
-            .values()
-            .for_each(|receipt| self.receipt(receipt, None));
-        if let Some(error) = &activity.error {
-            self.folded(Keep::First(FOLDED_OUTPUT_ROWS), |sheet| {
-                sheet.say(error, theme.bad)
-            });
-        }
     }
 
-    fn receipt(&mut self, receipt: &Receipt, session: Option<SessionId>) {
-        let style = if receipt.is_denial() {
-            self.theme.warning
-        } else {
-            self.theme.good
+    fn notice(&mut self, level: Level, text: &str) {
+        let (mark, style) = match level {
+            Level::Info => ("· ", self.theme.faint),
+            Level::Warning => ("! ", self.theme.warning),
+            Level::Error => ("✗ ", self.theme.bad),
         };
-        self.sheet.rule(span("▌ ", style));
+        self.sheet.indent(span(mark, style));
+        self.sheet.say(text, style);
+    }
+
+    pub fn receipt(&mut self, receipt: &Receipt, session: Option<SessionId>) {
+        let theme = self.theme;
+        let style = if receipt.is_denial() {
+            theme.warning
+        } else {
+            theme.good
+        };
         let (action, details) = receipt.headline();
-        let whose = session.map(|id| span(format!(" · session {id}"), self.theme.faint));
-        let headline = [span(action, style.patch(BOLD)), plain(details)]
-            .into_iter()
-            .chain(whose);
-        self.sheet.write(headline.collect(), Break::AtWords);
-        receipt
-            .lines()
-            .iter()
-            .skip(1)
-            .for_each(|line| self.sheet.say(line, self.theme.faint));
+        let mut headline = vec![span(action, style.patch(BOLD)), plain(details)];
+        if let Some(id) = session {
+            headline.push(span(format!(" · session {id}"), theme.faint));
+        }
+
+        self.sheet.rule(span("▌ ", style));
+        self.sheet.write(headline, Break::AtWords);
+        for line in receipt.lines().iter().skip(1) {
+            self.sheet.say(line, theme.faint);
+        }
         self.sheet.outdent();
     }
 
-    fn folded(&mut self, keep: Keep, write: impl FnOnce(&mut Sheet)) {
+    /// Unless the entry is unfolded, cuts what `write` adds down to the rows that `keep` names.
+    pub fn folded(&mut self, keep: Keep, write: impl FnOnce(&mut Sheet)) {
         let start = self.sheet.rows.len();
         write(&mut self.sheet);
-        let (end, Keep::First(kept) | Keep::Last(kept)) = (self.sheet.rows.len(), keep);
+        let end = self.sheet.rows.len();
+
+        let (Keep::First(kept) | Keep::Last(kept)) = keep;
         if self.is_unfolded || end - start <= kept + 1 {
             return;
         }
-        self.sheet.say(
-            format!("… {} more rows", end - start - kept),
-            self.theme.faint.add_modifier(Modifier::ITALIC),
-        );
+        let hidden = match keep {
+            Keep::First(_) => start + kept..end,
+            Keep::Last(_) => start..end - kept,
+        };
+        let style = self.theme.faint.add_modifier(Modifier::ITALIC);
+        self.sheet
+            .say(format!("… {} more rows", hidden.len()), style);
         let remark = self.sheet.rows.split_off(end);
-        self.sheet.rows.splice(
-            if let Keep::First(_) = keep {
-                start + kept..end
-            } else {
-                start..end - kept
-            },
-            remark,
-        );
+        self.sheet.rows.splice(hidden, remark);
     }
-}
-
-/// A screen's empty rows and wide gaps would crowd out what it shows.
-fn squeezed(screen: &str) -> String {
-    const WIDE_GAP: &str = "                ";
-    let narrowed = |line: &str| {
-        line.split(WIDE_GAP)
-            .filter(|part| !part.trim().is_empty())
-            .collect::<Vec<_>>()
-            .join("  ")
-    };
-    screen
-        .lines()
-        .filter(|line| !["", "~"].contains(line))
-        .map(narrowed)
-        .collect::<Vec<_>>()
-        .join("\n")
 }

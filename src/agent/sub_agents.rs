@@ -1,0 +1,88 @@
+//! Sub-agents. Each is a task with a history of its own, which goes when it has answered.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use anyhow::{Result, bail};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::history::History;
+use super::shared::Shared;
+use super::worker::Worker;
+use crate::orchestrator::Call;
+use crate::protocol::AgentId;
+use crate::protocol::event::Event;
+use crate::session::{LocalFuture, Origin};
+use crate::tools::SubAgents;
+
+const MAX_AT_ONCE: usize = 4;
+
+/// Those that are at work.
+pub struct Roster {
+    working: RefCell<BTreeSet<AgentId>>,
+    places: Semaphore,
+}
+
+pub struct Spawner(Rc<Shared>);
+
+impl Default for Roster {
+    fn default() -> Self {
+        Self {
+            working: RefCell::default(),
+            places: Semaphore::new(MAX_AT_ONCE),
+        }
+    }
+}
+
+impl Roster {
+    /// Who hears of a session. The main agent inherits those of a sub-agent that has finished.
+    pub fn heir_of(&self, origin: Origin) -> Option<AgentId> {
+        let working = self.working.borrow();
+        origin.agent().filter(|agent| working.contains(agent))
+    }
+}
+
+impl Spawner {
+    pub fn new(shared: &Rc<Shared>) -> Self {
+        Self(Rc::clone(shared))
+    }
+}
+
+impl SubAgents for Spawner {
+    fn spawn<'a>(&'a self, task: String, call: &'a Call) -> LocalFuture<'a, Result<String>> {
+        let work = work_on(task, Rc::clone(&self.0), call.cancel.clone());
+        Box::pin(async { tokio::task::spawn_local(work).await? })
+    }
+}
+
+async fn work_on(task: String, shared: Rc<Shared>, cancel: CancellationToken) -> Result<String> {
+    let roster = shared.roster();
+    let _place = roster.places.acquire().await?;
+
+    let journal = shared.journal();
+    let id = AgentId(journal.next_seq());
+    let history = Rc::new(History::new(Some(id)));
+    journal.follow(&history);
+    journal.record(Some(id), Event::UserMessage(task.into()));
+
+    let tools = shared.new_toolbox();
+    roster.working.borrow_mut().insert(id);
+    let answer = Worker::new(&shared, &history, &tools, &cancel).work().await;
+    roster.working.borrow_mut().remove(&id);
+
+    let mut left = String::new();
+    for session in shared.orchestrator().sessions.live() {
+        if session.origin() == Origin::SubAgent(id) {
+            left += &format!("\nIt left session {} running.", session.info.label());
+        }
+    }
+    match answer {
+        Ok(answer) if answer.trim().is_empty() => {
+            Ok(format!("The sub-agent gave no answer.{left}"))
+        }
+        Ok(answer) => Ok(answer + &left),
+        Err(error) => bail!("{error:#}{left}"),
+    }
+}

@@ -1,0 +1,73 @@
+//! What a tool can reach while it serves one call.
+
+use std::rc::Rc;
+
+use anyhow::{Context as _, Result};
+
+use super::files::Files;
+use crate::orchestrator::{Call, Orchestrator};
+use crate::protocol::event::Event;
+use crate::session::{Budget, LocalFuture};
+
+pub trait SubAgents {
+    /// Works on `task` with a history of its own, and gives the final answer.
+    fn spawn<'a>(&'a self, task: String, call: &'a Call) -> LocalFuture<'a, Result<String>>;
+}
+
+/// The agent that makes a call.
+pub struct Caller {
+    pub call: Call,
+    pub context_window: u64,
+    /// Only the main agent has them.
+    pub sub_agents: Option<Rc<dyn SubAgents>>,
+}
+
+pub struct Context {
+    caller: Caller,
+    orchestrator: Rc<Orchestrator>,
+    files: Rc<Files>,
+}
+
+impl Context {
+    pub(super) fn new(caller: Caller, orchestrator: Rc<Orchestrator>, files: Rc<Files>) -> Self {
+        Self {
+            caller,
+            orchestrator,
+            files,
+        }
+    }
+
+    /// Who asked, and the token that Esc cancels.
+    pub fn call(&self) -> &Call {
+        &self.caller.call
+    }
+
+    /// Commands, sessions, cards and the settings.
+    pub fn orchestrator(&self) -> &Rc<Orchestrator> {
+        &self.orchestrator
+    }
+
+    /// Reads and edits, in the sandbox.
+    pub fn files(&self) -> &Files {
+        &self.files
+    }
+
+    pub fn sub_agents(&self) -> Result<&dyn SubAgents> {
+        let sub_agents = self.caller.sub_agents.as_deref();
+        sub_agents.context("only the main agent starts others")
+    }
+
+    /// The room for a result of `tokens`, or of the usual number, in the caller's window.
+    pub fn budget(&self, tokens: Option<u64>) -> Budget {
+        Budget::resolve(tokens, self.caller.context_window)
+    }
+
+    pub fn record(&self, event: Event) {
+        let agent = self.call().origin.agent();
+        self.orchestrator.journal.record(agent, event);
+    }
+
+    pub(super) fn is_main_agent(&self) -> bool {
+        self.caller.sub_agents.is_some()
+    }
+}

@@ -1,0 +1,92 @@
+//! What a built-in tool has to say of itself.
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use super::arguments::{Fields, Reading};
+use super::context::Context;
+use crate::protocol::model::Image;
+use crate::protocol::tool::{Heading, Outcome};
+use crate::provider::Freeform;
+
+pub trait Tool: 'static {
+    const NAME: &'static str;
+    /// For the model, as the doc comments on the arguments are.
+    const DESCRIPTION: &'static str;
+    const TRAITS: &'static [Trait];
+    /// An argument, and what models that learned other tools call it.
+    const OTHER_NAMES: &'static [(&'static str, &'static [&'static str])] = &[];
+    /// For any other argument, an empty string counts as left out.
+    const MAY_BE_EMPTY: &'static [&'static str] = &[];
+    /// For a tool whose one argument a model may write as plain text.
+    const FREEFORM: Option<Freeform> = None;
+
+    /// The schema is derived from this, and what a model sends is made to fit it where it can be.
+    type Arguments: DeserializeOwned + JsonSchema + 'static;
+    type Answer: Answer + 'static;
+
+    /// Puts right what models often get wrong, before hooks see the call.
+    fn correct(fields: Fields) -> Result<Reading> {
+        Ok(Reading::new(Self::NAME, fields))
+    }
+
+    fn heading(arguments: &Self::Arguments) -> Heading;
+
+    async fn run(arguments: Self::Arguments, context: &Context) -> Result<Self::Answer>;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Trait {
+    /// It only looks, so calls in a row run at once.
+    Reads,
+    /// It may change the workspace, so what is there is first kept for `/undo`.
+    Writes,
+    /// It changes files by what the model has seen of them, so one call runs at a time.
+    Edits,
+    /// It may ask to leave the sandbox. Its arguments include an `EscalationArguments`.
+    Escalates,
+    /// Another agent does the work, so calls in a row run at once.
+    Delegates,
+    /// A sub-agent is not offered it.
+    MainAgentOnly,
+    /// `perch mcp` offers it to other agents.
+    Terminal,
+}
+
+/// What a tool gives back. Both the model's text and what clients show are drawn from it.
+pub trait Answer {
+    fn text(&self) -> String;
+
+    fn image(&self) -> Option<Image> {
+        None
+    }
+
+    fn outcome(&self) -> Outcome;
+}
+
+/// The person can unfold it, and sees the same words as the model.
+impl Answer for String {
+    fn text(&self) -> String {
+        self.clone()
+    }
+
+    fn outcome(&self) -> Outcome {
+        Outcome::Text
+    }
+}
+
+/// For a tool that has more than one kind of answer.
+impl Answer for Box<dyn Answer> {
+    fn text(&self) -> String {
+        (**self).text()
+    }
+
+    fn image(&self) -> Option<Image> {
+        (**self).image()
+    }
+
+    fn outcome(&self) -> Outcome {
+        (**self).outcome()
+    }
+}
