@@ -14,7 +14,7 @@ use crate::client::export::fenced;
 use crate::protocol::event::{Event, Record};
 use crate::protocol::host::Live;
 use crate::protocol::model::{PlanStep, Reply, StepStatus, ToolCall, ToolResult};
-use crate::protocol::tool::{Action, Heading, Outcome};
+use crate::protocol::tool::{Action, Heading, Outcome, Reading};
 use crate::protocol::{AgentId, CallId, SessionId, text};
 
 const TITLE_CHARS: usize = 200;
@@ -162,17 +162,19 @@ fn announce(id: ToolCallId, call: ToolCall) -> SessionUpdate {
         Action::Edit => ToolKind::Edit,
         Action::Plan | Action::Other => ToolKind::Other,
     };
+    let reading = heading.taken_as.unwrap_or_else(|| {
+        let written = serde_json::from_str(&call.arguments);
+        Reading::new(&call.name, written.unwrap_or_default())
+    });
     let title = match heading.action {
         Action::Run => heading.subject,
-        _ => format!("{} {}", heading.verb, heading.subject),
+        _ => format!("{} {}", reading.tool, heading.subject),
     };
-    let written = || serde_json::from_str(&call.arguments).unwrap_or_default();
-    let arguments = heading.arguments.unwrap_or_else(written);
 
     let call = schema::ToolCall::new(id, text::one_line(&title, TITLE_CHARS))
         .kind(kind)
         .status(ToolCallStatus::InProgress)
-        .raw_input(Value::Object(arguments));
+        .raw_input(Value::Object(reading.fields));
     SessionUpdate::ToolCall(call)
 }
 

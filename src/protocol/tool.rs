@@ -12,10 +12,20 @@ pub struct Heading {
     pub action: Action,
     pub verb: String,
     pub subject: String,
-    /// The arguments as the tool took them, where that is not as the model wrote them.
+    /// `None` where the call was taken just as the model wrote it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub arguments: Option<Map<String, Value>>,
+    pub taken_as: Option<Reading>,
 }
+
+/// The tool and the arguments that a call comes to, once what models get wrong is put right.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    pub tool: String,
+    #[serde(rename = "arguments")]
+    pub fields: Fields,
+}
+
+pub type Fields = Map<String, Value>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
@@ -71,8 +81,15 @@ impl Heading {
             action,
             verb: verb.into(),
             subject: subject.into(),
-            arguments: None,
+            taken_as: None,
         }
+    }
+}
+
+impl Reading {
+    pub fn new(tool: &str, fields: Fields) -> Self {
+        let tool = tool.to_owned();
+        Self { tool, fields }
     }
 }
 

@@ -3,24 +3,10 @@
 use anyhow::{Context, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::schema;
-
-pub type Fields = Map<String, Value>;
-
-/// What a call comes to, before its arguments are checked.
-pub struct Reading {
-    pub tool: String,
-    pub fields: Fields,
-}
-
-impl Reading {
-    pub fn new(tool: &str, fields: Fields) -> Self {
-        let tool = tool.to_owned();
-        Self { tool, fields }
-    }
-}
+use crate::protocol::tool::Fields;
 
 pub fn parse(written: &str) -> Result<Fields> {
     if written.trim().is_empty() {

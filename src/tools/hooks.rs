@@ -11,14 +11,13 @@ use tokio::process::Child;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::arguments::{Fields, Reading};
 use crate::config::{Hook, Workspace};
 use crate::orchestrator::Orchestrator;
 use crate::os::process;
 use crate::protocol::ConversationId;
 use crate::protocol::event::{Level, TurnOutcome};
 use crate::protocol::model::ToolResult;
-use crate::protocol::tool::Outcome;
+use crate::protocol::tool::{Fields, Outcome, Reading};
 
 const DEFAULT_TIMEOUT_MS: u64 = 30_000;
 const MAX_OUTPUT_BYTES: u64 = 8 << 10;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::arguments::{self, Fields, Reading};
+use super::arguments;
 use super::builtin;
 use super::context::Context;
 use super::schema;
@@ -12,7 +12,7 @@ use super::tool::{Answer, Tool, Trait};
 use crate::protocol::event::{Event, Record};
 use crate::protocol::model::ToolCall;
 use crate::protocol::text;
-use crate::protocol::tool::{Action, Heading};
+use crate::protocol::tool::{Action, Fields, Heading, Reading};
 use crate::provider::ToolSpec;
 use crate::session::LocalFuture;
 
@@ -117,16 +117,16 @@ pub fn describe(call: &mut ToolCall) {
         let arguments = text::one_line(&call.arguments, SHOWN_CHARS);
         Heading::new(Action::Other, name, arguments)
     };
-    let Ok(Reading { tool, fields }) = read(call) else {
+    let Ok(reading) = read(call) else {
         call.heading = Some(as_written(&call.name));
         return;
     };
 
-    let own = find(&tool).and_then(|tool| tool.heading(&fields).ok());
-    let mut heading = own.unwrap_or_else(|| as_written(&tool));
+    let own = find(&reading.tool).and_then(|tool| tool.heading(&reading.fields).ok());
+    let mut heading = own.unwrap_or_else(|| as_written(&reading.tool));
     let written = serde_json::from_str::<Fields>(&call.arguments);
-    if !written.is_ok_and(|written| written == fields) {
-        heading.arguments = Some(fields);
+    if reading.tool != call.name || !written.is_ok_and(|written| written == reading.fields) {
+        heading.taken_as = Some(reading);
     }
     call.heading = Some(heading);
 }
@@ -206,9 +206,9 @@ mod tests {
 
     #[test]
     fn arguments_are_stored_again_only_where_they_were_corrected() {
-        assert_eq!(heading("read_file", r#"{"path": "a"}"#).arguments, None);
-        let corrected = heading("read_file", r#"{"file": "a"}"#).arguments;
-        assert_eq!(corrected.map(Value::Object), Some(json!({"path": "a"})));
+        assert_eq!(heading("read_file", r#"{"path": "a"}"#).taken_as, None);
+        let corrected = heading("read_file", r#"{"file": "a"}"#).taken_as.unwrap();
+        assert_eq!(Value::Object(corrected.fields), json!({"path": "a"}));
     }
 
     #[test]

@@ -4,10 +4,9 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::arguments::{Fields, Reading};
 use super::context::Context;
 use crate::protocol::model::Image;
-use crate::protocol::tool::{Heading, Outcome};
+use crate::protocol::tool::{Fields, Heading, Outcome, Reading};
 use crate::provider::Freeform;
 
 pub trait Tool: 'static {

@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail, ensure};
 
-use super::arguments::Reading;
 use super::context::{Caller, Context};
 use super::files::{Files, JobFailed};
 use super::hooks::Hooks;
@@ -14,7 +13,7 @@ use super::tool::{Answer, Trait};
 use crate::checkpoint::Checkpoints;
 use crate::orchestrator::Orchestrator;
 use crate::protocol::model::{ToolCall, ToolResult};
-use crate::protocol::tool::Outcome;
+use crate::protocol::tool::{Outcome, Reading};
 use crate::provider::ToolSpec;
 
 pub struct Toolbox {

@@ -5,9 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::edit::{Edit, patch};
-use crate::protocol::tool::{Action, Heading};
+use crate::protocol::tool::{Action, Fields, Heading, Reading};
 use crate::provider::Freeform;
-use crate::tools::arguments::{Fields, Reading};
 use crate::tools::context::Context;
 use crate::tools::files::Edited;
 use crate::tools::tool::{Tool, Trait};

@@ -3,8 +3,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::edit::Edit;
-use crate::protocol::tool::{Action, Heading};
-use crate::tools::arguments::{Fields, Reading};
+use crate::protocol::tool::{Action, Fields, Heading, Reading};
 use crate::tools::context::Context;
 use crate::tools::files::Edited;
 use crate::tools::tool::{Tool, Trait};

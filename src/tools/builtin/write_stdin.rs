@@ -5,10 +5,9 @@ use serde_json::Value;
 
 use crate::orchestrator::Interaction;
 use crate::os::signal::Signal;
-use crate::protocol::tool::{Action, Heading};
+use crate::protocol::tool::{Action, Fields, Heading, Reading};
 use crate::protocol::{SessionId, text};
 use crate::session::{Lookup, Yield};
-use crate::tools::arguments::{Fields, Reading};
 use crate::tools::context::Context;
 use crate::tools::sessions;
 use crate::tools::tool::{Answer, Tool, Trait};

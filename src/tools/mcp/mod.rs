@@ -13,12 +13,12 @@ use rmcp::model::Tool;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::arguments::Reading;
 use super::context::Context;
 use crate::config::McpServer;
 use crate::orchestrator::Orchestrator;
 use crate::protocol::event::Level;
 use crate::protocol::text;
+use crate::protocol::tool::Reading;
 use crate::provider::{self, ToolSpec};
 use content::Content;
 use server::Server;

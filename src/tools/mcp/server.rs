@@ -16,8 +16,8 @@ use crate::config::{McpServer, Workspace};
 use crate::orchestrator::Orchestrator;
 use crate::os::process;
 use crate::policy::env::without_secrets;
+use crate::protocol::tool::Fields;
 use crate::provider;
-use crate::tools::arguments::Fields;
 
 const DEFAULT_STARTUP_SECONDS: u32 = 30;
 const DEFAULT_CALL_SECONDS: u32 = 120;

@@ -46,7 +46,7 @@ impl Activity {
     pub fn of_call(call: ToolCall) -> Self {
         let as_written = || Heading::new(Action::Other, &call.name, "");
         let mut heading = call.heading.unwrap_or_else(as_written);
-        heading.arguments = None;
+        heading.taken_as = None;
         Self::new(heading, Source::Call)
     }
 
