@@ -1,5 +1,8 @@
 //! What the model is told, how long conversations last, and what can be done with them.
 
+mod clients;
+mod versions;
+
 use crate::support::model::{Item, Request};
 use crate::support::*;
 use crate::{has, needs, world};

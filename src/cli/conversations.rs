@@ -21,31 +21,42 @@ struct Listed {
 pub fn list(setting: &Setting, json: bool) -> Result<()> {
     let conversations = setting.store.conversations()?;
     if json {
-        let turns = turns::running(&setting.paths, &setting.store)?;
-        let listed = |conversation: Conversation| Listed {
-            working: turns
-                .iter()
-                .any(|turn| turn.conversation.id == conversation.id),
-            conversation,
-        };
-        return say_json(&conversations.into_iter().map(listed).collect::<Vec<_>>());
-    } else if conversations.is_empty() {
+        return list_as_json(setting, conversations);
+    }
+    if conversations.is_empty() {
         return say("There is no conversation yet.");
     }
-    conversations.iter().try_for_each(|conversation| {
+
+    for conversation in &conversations {
+        let id = &conversation.id;
         let age = text::age(conversation.updated_ms, os::now_ms());
-        say(&format!(
-            "{}  {age:>4}  {}  {}",
-            conversation.id,
-            conversation.workspace.display(),
-            text::one_line(&conversation.title, 60)
-        ))
-    })
+        let workspace = conversation.workspace.display();
+        let title = text::one_line(&conversation.title, 60);
+        say(&format!("{id}  {age:>4}  {workspace}  {title}"))?;
+    }
+    Ok(())
+}
+
+fn list_as_json(setting: &Setting, conversations: Vec<Conversation>) -> Result<()> {
+    let turns = turns::running(&setting.paths, &setting.store)?;
+    let mut listed = Vec::new();
+    for conversation in conversations {
+        let working = turns
+            .iter()
+            .any(|turn| turn.conversation.id == conversation.id);
+        listed.push(Listed {
+            conversation,
+            working,
+        });
+    }
+    say_json(&listed)
 }
 
 pub fn export(setting: &Setting, id: &str, format: Format) -> Result<()> {
-    let records = setting.store.records(&setting.store.conversation(id)?.id)?;
-    Ok(std::io::stdout().write_all(export::export(&records, format).as_bytes())?)
+    let conversation = setting.store.conversation(id)?;
+    let records = setting.store.records(&conversation.id)?;
+    let text = export::export(&records, format);
+    Ok(std::io::stdout().write_all(text.as_bytes())?)
 }
 
 pub fn delete(setting: &Setting, id: &str) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
@@ -25,47 +25,59 @@ fn account(setting: &Setting) -> Result<Account> {
     Account::of(&config.endpoint(&setting.paths)?)
 }
 
-pub fn login(setting: &Setting, who: Who) -> Result<()> {
-    block_on(async {
-        let listener = TcpListener::bind("127.0.0.1:0")
-            .await
-            .context("can't listen for the browser's answer")?;
-        let attempt = Attempt::begin(account(setting)?, who, listener.local_addr()?.port()).await?;
-        say(&format!(
-            "Continue with ChatGPT in your browser:\n\n{}\n",
-            attempt.address
-        ))?;
-        say(
-            "If the browser is on another machine, paste here the address of the page that it then can't load.",
-        )?;
-        if std::io::stdout().is_terminal() {
-            let _ = open::that_detached(attempt.address.as_str());
-        }
-        let answer = tokio::select! {
-            answer = from_browser(&listener, &attempt) => answer?,
-            Some(answer) = pasted(&attempt) => answer,
-            () = tokio::time::sleep(PATIENCE) => anyhow::bail!("no answer came in 15 minutes; run `perch login` again"),
-        };
-        let name = attempt.finish(answer).await?;
-        say(&format!(
-            "Signed in as {name}. perch's requests there use your ChatGPT plan; manage usage at {USAGE_PAGE}."
-        ))
-    })?;
+pub fn login(setting: &Setting, another_account: bool) -> Result<()> {
+    let who = if another_account {
+        Who::AnotherAccount
+    } else {
+        Who::AsBefore
+    };
+    block_on(sign_in(account(setting)?, who))?;
+
     match setting.config()?.chosen_provider() {
-        None => config::save_choice(
-            &setting.paths,
-            &Choice {
+        None => {
+            let choice = Choice {
                 provider: CHATGPT.to_owned(),
                 base_url: None,
                 key: None,
-            },
-            true,
-        ),
+            };
+            config::save_choice(&setting.paths, &choice, true)
+        }
         Some(usual) if usual == CHATGPT => Ok(()),
         Some(usual) => say(&format!(
-            "Your provider is still {usual}; `/provider {CHATGPT}` or `-c provider={CHATGPT}` uses the plan."
+            "Your provider is still {usual}; `/provider {CHATGPT}` or `-c provider={CHATGPT}` \
+             uses the plan."
         )),
     }
+}
+
+async fn sign_in(account: Account, who: Who) -> Result<()> {
+    let listener = TcpListener::bind("127.0.0.1:0")
+        .await
+        .context("can't listen for the browser's answer")?;
+    let attempt = Attempt::begin(account, who, listener.local_addr()?.port()).await?;
+
+    say(&format!(
+        "Continue with ChatGPT in your browser:\n\n{}\n\n\
+         If the browser is on another machine, paste here the address of the page that it \
+         then can't load.",
+        attempt.address
+    ))?;
+    if std::io::stdout().is_terminal() {
+        let _ = open::that_detached(attempt.address.as_str());
+    }
+
+    let answer = tokio::select! {
+        answer = from_browser(&listener, &attempt) => answer?,
+        Some(answer) = pasted(&attempt) => answer,
+        () = tokio::time::sleep(PATIENCE) => {
+            bail!("no answer came in 15 minutes; run `perch login` again")
+        }
+    };
+    let name = attempt.finish(answer).await?;
+    say(&format!(
+        "Signed in as {name}. perch's requests there use your ChatGPT plan; \
+         manage usage at {USAGE_PAGE}."
+    ))
 }
 
 pub fn logout(setting: &Setting) -> Result<()> {
@@ -79,20 +91,25 @@ async fn from_browser(listener: &TcpListener, attempt: &Attempt) -> Result<Answe
     loop {
         tokio::select! {
             accepted = listener.accept() => visits.push(serve(accepted?.0, attempt)),
-            Some(answer) = visits.next() => if let Some(answer) = answer { return Ok(answer) },
+            Some(visit) = visits.next() => {
+                if let Some(answer) = visit {
+                    return Ok(answer);
+                }
+            }
         }
     }
 }
 
 async fn serve(mut stream: TcpStream, attempt: &Attempt) -> Option<Answer> {
     let mut lines = BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).lines();
-    let answer = attempt.answer_in(lines.next_line().await.ok()??.split(' ').nth(1)?);
-    while lines
-        .next_line()
-        .await
-        .ok()?
-        .is_some_and(|header| !header.is_empty())
-    {}
+    let request_line = lines.next_line().await.ok()??;
+    let answer = attempt.answer_in(request_line.split(' ').nth(1)?);
+    while let Some(header) = lines.next_line().await.ok()? {
+        if header.is_empty() {
+            break;
+        }
+    }
+
     let (status, text) = match answer {
         Some(_) => ("200 OK", "You can close this page, and go back to perch."),
         None => (
@@ -101,7 +118,8 @@ async fn serve(mut stream: TcpStream, attempt: &Attempt) -> Option<Answer> {
         ),
     };
     let page = format!(
-        "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{text}",
+        "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}\r\n\
+         connection: close\r\n\r\n{text}",
         text.len()
     );
     let _ = stream.write_all(page.as_bytes()).await;
@@ -111,12 +129,10 @@ async fn serve(mut stream: TcpStream, attempt: &Attempt) -> Option<Answer> {
 async fn pasted(attempt: &Attempt) -> Option<Answer> {
     let mut lines = BufReader::new(tokio::io::stdin()).lines();
     loop {
-        match attempt.answer_in(&lines.next_line().await.ok()??) {
-            Some(answer) => return Some(answer),
-            None => {
-                say("That is not the address of this sign-in, which starts with http://127.0.0.1.")
-                    .ok()?
-            }
+        let line = lines.next_line().await.ok()??;
+        if let Some(answer) = attempt.answer_in(&line) {
+            return Some(answer);
         }
+        say("That is not the address of this sign-in, which starts with http://127.0.0.1.").ok()?;
     }
 }

@@ -10,25 +10,23 @@ mod logs;
 mod mcp;
 mod ps;
 mod sandbox;
+mod setting;
 mod stop;
 mod tour;
 mod trust;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::client::export::Format;
-use crate::config::{self, Config, Paths, string_override};
-use crate::protocol::text::visible;
+use crate::protocol::text::{self, visible};
 use crate::protocol::{ConversationId, SessionId, role};
-use crate::provider::chatgpt::Who;
-use crate::session::sweep::sweep;
-use crate::store::{Conversation, Store};
-use crate::{acp, edit, host, keeper, session};
+use crate::{acp, edit, host, keeper, os, session};
+use setting::Setting;
 
 /// A coding agent for the terminal. What it starts keeps running, and you can attach to it.
 #[derive(Parser)]
@@ -147,43 +145,10 @@ enum Command {
     Man,
 }
 
-/// What every subcommand starts from.
-struct Setting {
-    paths: Paths,
-    store: Store,
-    dir: Option<PathBuf>,
-    overrides: Vec<String>,
-}
-
 pub fn main() -> ExitCode {
-    let argument = |index| {
-        std::env::args_os()
-            .nth(index)
-            .and_then(|argument| argument.into_string().ok())
-            .unwrap_or_default()
-    };
-    let done = |role: Result<()>| role.map(|()| ExitCode::SUCCESS);
-    let outcome = match argument(1).as_str() {
-        role::KEEPER => done(keeper::main()),
-        role::WARDEN => done(crate::sandbox::warden::main()),
-        role::FILES => done(edit::main()),
-        role::EDITOR => session::editor_helper_main(),
-        role::TRIAL => done(doctor::trial_main()),
-        role::HOST => done(
-            serde_json::from_str(&argument(3))
-                .map_err(Into::into)
-                .and_then(|paths| host::main(ConversationId(argument(2)), paths)),
-        ),
-        _ => run(Cli::parse()),
-    };
+    let outcome = run_internal_role().unwrap_or_else(|| run(Cli::parse()));
     outcome.unwrap_or_else(|error| {
-        // A reader such as `head` has seen all that it wanted.
-        let kind = error
-            .downcast_ref::<std::io::Error>()
-            .map(std::io::Error::kind);
-        if kind == Some(std::io::ErrorKind::BrokenPipe)
-            && crate::os::has_lost_its_reader(std::io::stdout())
-        {
+        if has_reader_left(&error) {
             return ExitCode::SUCCESS;
         }
         remark(&format!("perch: {error:#}"));
@@ -191,143 +156,80 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn run(
-    Cli {
-        options,
-        command,
-        prompt,
-    }: Cli,
-) -> Result<ExitCode> {
-    // These keep nothing of their own, and must work where there is no home, as in a package's build.
-    match command {
-        Some(Command::ExecServer) => {
-            return block_on(session::remote::server::serve()).map(|()| ExitCode::SUCCESS);
-        }
-        Some(Command::Completions { shell }) => {
-            return print_made(|out| {
-                clap_complete::generate(shell, &mut Cli::command(), "perch", out);
-                Ok(())
-            });
-        }
-        Some(Command::Man) => {
-            return print_made(|out| clap_mangen::Man::new(Cli::command()).render(out));
-        }
-        _ => {}
-    }
-    let paths = Paths::prepare()?;
-    let named = [("model", options.model), ("environment", options.env)]
-        .into_iter()
-        .filter_map(|(key, value)| Some(string_override(key, &value?)));
-    let overrides = options.settings.into_iter().chain(named).collect();
-    let setting = &Setting {
-        store: Store::open(&paths.database())?,
-        paths,
-        dir: options.dir,
-        overrides,
+/// A reader such as `head` has seen all that it wanted.
+fn has_reader_left(error: &anyhow::Error) -> bool {
+    let kind = error.downcast_ref().map(io::Error::kind);
+    kind == Some(io::ErrorKind::BrokenPipe) && os::has_lost_its_reader(io::stdout())
+}
+
+/// `None` if the first argument names no such role.
+fn run_internal_role() -> Option<Result<ExitCode>> {
+    let outcome = match argument(1).as_str() {
+        role::EDITOR => return Some(session::editor_helper_main()),
+        role::KEEPER => keeper::main(),
+        role::WARDEN => crate::sandbox::warden::main(),
+        role::FILES => edit::main(),
+        role::TRIAL => doctor::trial_main(),
+        role::HOST => run_host(),
+        _ => return None,
     };
+    Some(outcome.map(|()| ExitCode::SUCCESS))
+}
+
+fn run_host() -> Result<()> {
+    let conversation = ConversationId(argument(2));
+    let paths = serde_json::from_str(&argument(3))?;
+    host::main(conversation, paths)
+}
+
+fn argument(index: usize) -> String {
+    let argument = std::env::args_os().nth(index).unwrap_or_default();
+    argument.into_string().unwrap_or_default()
+}
+
+fn run(cli: Cli) -> Result<ExitCode> {
+    // Opened only by the subcommands that need it. The others must work where there is no home,
+    // as in a package's build.
+    let setting = || Setting::open(&cli.options);
+    let Some(command) = cli.command else {
+        interactive::start(&setting()?, cli.prompt.join(" "))?;
+        return Ok(ExitCode::SUCCESS);
+    };
+
     match command {
-        None => interactive::start(setting, prompt.join(" "))?,
-        Some(Command::Resume { id, last }) => interactive::resume(setting, id, last)?,
-        Some(Command::Exec(arguments)) => return exec::run(setting, arguments),
-        Some(Command::Ps { json, all }) => ps::run(setting, json, all)?,
-        Some(Command::Attach { id }) => attach::run(setting, SessionId(id))?,
-        Some(Command::Logs { id, follow }) => logs::run(setting, SessionId(id), follow)?,
-        Some(Command::Kill { ids, abandon }) => stop::kill(setting, ids, abandon)?,
-        Some(Command::Login { another_account }) => login::login(
-            setting,
-            if another_account {
-                Who::AnotherAccount
-            } else {
-                Who::AsBefore
-            },
-        )?,
-        Some(Command::Logout) => login::logout(setting)?,
-        Some(Command::Clean) => stop::clean(setting)?,
-        Some(Command::Sandbox { command }) => return sandbox::run(setting, command),
-        Some(Command::Doctor) => return doctor::run(setting),
-        Some(Command::Tour) => tour::run()?,
-        Some(Command::Conversations { json }) => conversations::list(setting, json)?,
-        Some(Command::Export { id, format }) => conversations::export(setting, &id, format)?,
-        Some(Command::Delete { id }) => conversations::delete(setting, &id)?,
-        Some(Command::Trust { yes, revoke }) => trust::run(setting, yes, revoke)?,
-        Some(Command::Acp) => {
-            block_on(acp::serve(setting.paths.clone(), setting.overrides.clone()))?
+        Command::Exec(arguments) => return exec::run(&setting()?, arguments),
+        Command::Sandbox { command } => return sandbox::run(&setting()?, command),
+        Command::Doctor => return doctor::run(&setting()?),
+        Command::Resume { id, last } => resume(&setting()?, id, last)?,
+        Command::Ps { json, all } => ps::run(&setting()?, json, all)?,
+        Command::Attach { id } => attach::run(&setting()?, SessionId(id))?,
+        Command::Logs { id, follow } => logs::run(&setting()?, SessionId(id), follow)?,
+        Command::Kill { ids, abandon } => stop::kill(&setting()?, ids, abandon)?,
+        Command::Clean => stop::clean(&setting()?)?,
+        Command::Login { another_account } => login::login(&setting()?, another_account)?,
+        Command::Logout => login::logout(&setting()?)?,
+        Command::Tour => tour::run()?,
+        Command::Conversations { json } => conversations::list(&setting()?, json)?,
+        Command::Export { id, format } => conversations::export(&setting()?, &id, format)?,
+        Command::Delete { id } => conversations::delete(&setting()?, &id)?,
+        Command::Trust { yes, revoke } => trust::run(&setting()?, yes, revoke)?,
+        Command::Acp => {
+            let setting = setting()?;
+            block_on(acp::serve(setting.paths, setting.overrides))?;
         }
-        Some(Command::Mcp) => mcp::run(setting)?,
-        Some(Command::ExecServer | Command::Completions { .. } | Command::Man) => {}
+        Command::Mcp => mcp::run(&setting()?)?,
+        Command::ExecServer => block_on(session::remote::server::serve())?,
+        Command::Completions { shell } => print_completions(shell)?,
+        Command::Man => print_manual()?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-impl Setting {
-    /// As it is stored: a folder here, or one in the chosen environment.
-    fn workspace(&self) -> Result<PathBuf> {
-        // With an environment, -C names a folder there.
-        let config = config::load(&self.paths, self.folder().ok().as_deref(), &self.overrides)?;
-        let Some(name) = config.environment.filter(|name| !name.is_empty()) else {
-            return self.folder();
-        };
-        let known = || {
-            config
-                .environments
-                .keys()
-                .cloned()
-                .collect::<Vec<_>>()
-                .join(", ")
-        };
-        let environment = config
-            .environments
-            .get(&name)
-            .filter(|_| !name.contains([':', '/']));
-        let environment = environment.with_context(|| {
-            format!(
-                "the settings have no [environments.{name}]; they have: {}",
-                known()
-            )
-        })?;
-        Ok(format!(
-            "{name}:{}",
-            self.dir
-                .as_ref()
-                .unwrap_or(&environment.workspace)
-                .display()
-        )
-        .into())
+fn resume(setting: &Setting, id: Option<String>, last: bool) -> Result<()> {
+    if let Some(id) = &id {
+        setting.conversation_to_resume(id)?;
     }
-
-    fn new_conversation(&self) -> Result<Conversation> {
-        self.store
-            .create_conversation(&self.workspace()?, &self.overrides)
-    }
-
-    fn folder(&self) -> Result<PathBuf> {
-        let dir = self.dir.clone().unwrap_or(".".into());
-        let workspace = dir
-            .canonicalize()
-            .with_context(|| format!("can't work in {}", dir.display()))?;
-        ensure!(
-            workspace.is_dir(),
-            "can't work in {}: it is not a folder",
-            dir.display()
-        );
-        Ok(workspace)
-    }
-
-    fn config(&self) -> Result<Config> {
-        config::load(
-            &self.paths,
-            self.workspace().ok().as_deref(),
-            &self.overrides,
-        )
-    }
-
-    fn sweep(&self) {
-        sweep(&self.store, &self.paths).iter().for_each(|failure| {
-            remark(&format!(
-                "perch: could not bring the ledger up to date: {failure:#}"
-            ))
-        });
-    }
+    interactive::resume(setting, id, last)
 }
 
 fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
@@ -340,28 +242,29 @@ fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
     done
 }
 
-/// The generators panic on a closed pipe, so they write to memory.
-fn print_made(make: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result<ExitCode> {
-    let mut bytes = Vec::new();
-    make(&mut bytes)?;
-    std::io::stdout().write_all(&bytes)?;
-    Ok(ExitCode::SUCCESS)
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    // The generator panics on a closed pipe, so it writes to memory.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "perch", &mut script);
+    Ok(io::stdout().write_all(&script)?)
+}
+
+fn print_manual() -> Result<()> {
+    let mut page = Vec::new();
+    clap_mangen::Man::new(Cli::command()).render(&mut page)?;
+    Ok(io::stdout().write_all(&page)?)
 }
 
 /// A line on stdout, in which nothing can steer the terminal.
 fn say(text: &str) -> Result<()> {
-    Ok(writeln!(std::io::stdout(), "{}", visible(text))?)
+    Ok(writeln!(io::stdout(), "{}", visible(text))?)
 }
 
 /// The same on stderr, where a failure has nowhere to be reported.
 fn remark(text: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", visible(text));
+    let _ = writeln!(io::stderr(), "{}", visible(text));
 }
 
 fn say_json(value: &impl serde::Serialize) -> Result<()> {
-    Ok(writeln!(
-        std::io::stdout(),
-        "{}",
-        crate::protocol::text::json(value)?
-    )?)
+    Ok(writeln!(io::stdout(), "{}", text::json(value)?)?)
 }

@@ -10,21 +10,17 @@ use crate::protocol::text;
 use crate::store::Filter;
 
 pub fn run(setting: &Setting, json: bool, all: bool) -> Result<()> {
-    setting.sweep();
-    let sessions: Vec<SessionInfo> = setting
-        .store
-        .sessions(if all { Filter::All } else { Filter::Running })?
-        .into_iter()
-        .map(|entry| entry.info)
-        .collect();
-    match &sessions[..] {
-        _ if json => return say_json(&sessions),
-        [] => say(if all {
-            "No session has been started."
-        } else {
-            "No sessions are running."
-        })?,
-        _ => print_table(&sessions)?,
+    let sessions = setting.sessions(if all { Filter::All } else { Filter::Running })?;
+    if json {
+        return say_json(&sessions);
+    }
+
+    if !sessions.is_empty() {
+        print_table(&sessions)?;
+    } else if all {
+        say("No session has been started.")?;
+    } else {
+        say("No sessions are running.")?;
     }
     print_turns(setting)
 }
@@ -33,48 +29,55 @@ fn print_turns(setting: &Setting) -> Result<()> {
     let turns = turns::running(&setting.paths, &setting.store)?;
     if !turns.is_empty() {
         say(
-            "\nTurns that are running; `perch kill CONVERSATION` stops one, and `perch resume CONVERSATION` shows it:",
+            "\nTurns that are running; `perch kill CONVERSATION` stops one, \
+             and `perch resume CONVERSATION` shows it:",
         )?;
     }
-    turns.iter().try_for_each(|turn| {
+
+    for turn in &turns {
+        let id = &turn.conversation.id;
         let age = text::age(turn.started_ms, os::now_ms());
         let clients = if turn.is_alone {
             "no client"
         } else {
             "watched"
         };
-        say(&format!(
-            "{}  {age:>4}  {clients:<9}  {}",
-            turn.conversation.id,
-            text::one_line(&turn.conversation.title, 60)
-        ))
-    })
+        let title = text::one_line(&turn.conversation.title, 60);
+        say(&format!("{id}  {age:>4}  {clients:<9}  {title}"))?;
+    }
+    Ok(())
 }
 
 pub fn print_table(sessions: &[SessionInfo]) -> Result<()> {
-    say(&format!(
-        "{:>5}  {:<10} {:>4}  {:<5} {:<7} {:<12} COMMAND",
-        "ID", "STATE", "AGE", "IO", "SANDBOX", "CONVERSATION"
-    ))?;
+    print_row([
+        "ID",
+        "STATE",
+        "AGE",
+        "IO",
+        "SANDBOX",
+        "CONVERSATION",
+        "COMMAND",
+    ])?;
     for info in sessions {
-        let code = info
-            .exit
-            .filter(|_| info.state == State::Exited)
-            .map(|exit| format!(" {}", exit.code()));
-        let (state, age) = (
-            format!("{}{}", info.state, code.unwrap_or_default()),
-            text::age(info.started_ms, os::now_ms()),
-        );
-        let (io, sandbox) = (
+        let state = match info.exit {
+            Some(exit) if info.state == State::Exited => format!("{} {}", info.state, exit.code()),
+            _ => info.state.to_string(),
+        };
+        print_row([
+            &info.id.to_string(),
+            &state,
+            &text::age(info.started_ms, os::now_ms()),
             if info.tty { "tty" } else { "pipes" },
             if info.sandboxed { "yes" } else { "no" },
-        );
-        say(&format!(
-            "{:>5}  {state:<10} {age:>4}  {io:<5} {sandbox:<7} {:<12} {}",
-            info.id,
-            info.conversation,
-            text::one_line(&info.command, 80)
-        ))?;
+            &info.conversation.0,
+            &text::one_line(&info.command, 80),
+        ])?;
     }
     Ok(())
+}
+
+fn print_row([id, state, age, io, sandbox, conversation, command]: [&str; 7]) -> Result<()> {
+    say(&format!(
+        "{id:>5}  {state:<10} {age:>4}  {io:<5} {sandbox:<7} {conversation:<12} {command}"
+    ))
 }

@@ -37,55 +37,45 @@ pub fn kill(setting: &Setting, targets: Vec<Target>, abandon: bool) -> Result<()
     for target in targets {
         match target {
             Target::Session(id) => ids.push(id),
-            Target::Turn(start) => {
-                let id = setting.store.conversation(&start)?.id;
-                let turn = turns::running(&setting.paths, &setting.store)?
-                    .into_iter()
-                    .find(|turn| turn.conversation.id == id);
-                stop_turn(
-                    setting,
-                    turn.with_context(|| format!("no turn of {id} is running"))?,
-                )?;
-            }
+            Target::Turn(id) => stop_turn(setting, find_turn(setting, &id)?)?,
         }
     }
+
     if abandon {
-        return ids.iter().try_for_each(|id| {
-            keepers::abandon(&setting.paths, *id).and_then(|()| {
-                say(&format!(
-                    "Session {id} is marked as lost. It may still be running there."
-                ))
-            })
-        });
+        for id in ids {
+            keepers::abandon(&setting.paths, id)?;
+            say(&format!(
+                "Session {id} is marked as lost. It may still be running there."
+            ))?;
+        }
+        return Ok(());
     }
+
     setting.sweep();
-    stop(
-        setting,
-        ids.iter()
-            .map(|id| setting.store.session(*id))
-            .collect::<Result<_>>()?,
-    )
+    let sessions = ids.iter().map(|id| setting.store.session(*id));
+    stop_sessions(setting, &sessions.collect::<Result<Vec<_>>>()?)
 }
 
 /// Turns go first, or they would start new sessions.
 pub fn clean(setting: &Setting) -> Result<()> {
-    let turns = turns::running(&setting.paths, &setting.store)?;
-    turns
-        .into_iter()
-        .filter(|turn| turn.is_alone)
-        .try_for_each(|turn| stop_turn(setting, turn))?;
-    setting.sweep();
-    let running: Vec<SessionInfo> = setting
-        .store
-        .sessions(Filter::Running)?
-        .into_iter()
-        .map(|entry| entry.info)
-        .collect();
-    if running.is_empty() {
-        say("No sessions are running.")
-    } else {
-        stop(setting, running)
+    for turn in turns::running(&setting.paths, &setting.store)? {
+        if turn.is_alone {
+            stop_turn(setting, turn)?;
+        }
     }
+
+    let running = setting.sessions(Filter::Running)?;
+    if running.is_empty() {
+        return say("No sessions are running.");
+    }
+    stop_sessions(setting, &running)
+}
+
+fn find_turn(setting: &Setting, id: &str) -> Result<Turn> {
+    let id = setting.store.conversation(id)?.id;
+    let turns = turns::running(&setting.paths, &setting.store)?;
+    let turn = turns.into_iter().find(|turn| turn.conversation.id == id);
+    turn.with_context(|| format!("no turn of {id} is running"))
 }
 
 fn stop_turn(setting: &Setting, mut turn: Turn) -> Result<()> {
@@ -93,19 +83,18 @@ fn stop_turn(setting: &Setting, mut turn: Turn) -> Result<()> {
     say(&format!("Stopped the turn of {}.", turn.conversation.id))
 }
 
-fn stop(setting: &Setting, sessions: Vec<SessionInfo>) -> Result<()> {
-    let running: Vec<SessionId> = sessions
-        .iter()
-        .filter(|info| info.state == State::Running)
-        .map(|info| info.id)
-        .collect();
-    keepers::kill(&setting.paths, &running)?;
+fn stop_sessions(setting: &Setting, sessions: &[SessionInfo]) -> Result<()> {
+    let running = sessions.iter().filter(|info| info.state == State::Running);
+    let ids: Vec<SessionId> = running.map(|info| info.id).collect();
+    keepers::kill(&setting.paths, &ids)?;
     setting.sweep();
-    sessions.iter().try_for_each(|info| {
-        say(&if info.state == State::Running {
-            format!("Stopped session {}.", info.label())
+
+    for info in sessions {
+        if info.state == State::Running {
+            say(&format!("Stopped session {}.", info.label()))?;
         } else {
-            format!("Session {} had already ended.", info.label())
-        })
-    })
+            say(&format!("Session {} had already ended.", info.label()))?;
+        }
+    }
+    Ok(())
 }

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::exchange::Exchange;
-use super::greeting::{self, Role, Welcomed};
+use super::greeting::{self, Welcomed};
 use crate::config::Paths;
 use crate::os::channel::Channel;
 use crate::protocol::ConversationId;
-use crate::protocol::host::{Op, OpId, ToClient};
+use crate::protocol::host::{Op, OpId, Role, ToClient};
 
 /// A host that owes a message and is silent for this long is stopped or stuck.
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);

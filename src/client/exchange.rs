@@ -10,6 +10,7 @@ use serde_json::json;
 
 use crate::protocol::event::Level;
 use crate::protocol::host::{Live, Op, OpId, Outcome, Request, Response, Terms, ToClient};
+use crate::tools;
 
 const FIRST_VERSION_WITH_RESPONSES: u32 = 2;
 /// The number in a marker. Real permissions count from 1.
@@ -98,6 +99,10 @@ impl Exchange {
                 level: Level::Error,
                 text,
             }) if !self.host_responds => self.interpret_error(text),
+            ToClient::Record(mut record) => {
+                tools::describe_old(&mut record);
+                Some(ToClient::Record(record))
+            }
             other => Some(other),
         }
     }

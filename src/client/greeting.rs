@@ -1,8 +1,6 @@
 //! Finding or starting a conversation's host, and exchanging versions with it.
 
 use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -11,8 +9,9 @@ use serde::de::DeserializeOwned;
 
 use crate::config::Paths;
 use crate::os::channel::Channel;
-use crate::os::{self, process, socket};
-use crate::protocol::host::{Live, Op, ToClient, VERSION};
+use crate::os::socket::Stream;
+use crate::os::{poll, process};
+use crate::protocol::host::{Live, Op, Role, ToClient, VERSION};
 use crate::protocol::{ConversationId, role};
 
 /// For a host that is just starting or just leaving. It may have to wait 10 s for the database.
@@ -20,14 +19,6 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 const CONNECT_PAUSE: Duration = Duration::from_millis(10);
 /// Hosts that hang up without a word for this long are failing to start.
 const RETRY_LIMIT: Duration = Duration::from_secs(10);
-
-/// Who is behind a client.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    /// Sees cards, and can answer them.
-    Person,
-    Script,
-}
 
 /// A connection that its host has welcomed.
 pub struct Welcomed {
@@ -45,7 +36,7 @@ pub fn reach_host(
 ) -> Result<Welcomed> {
     let started = Instant::now();
     loop {
-        let stream = socket::connect(&paths.host_socket(conversation))
+        let stream = Stream::connect(&paths.host_socket(conversation))
             .or_else(|_| start_host(paths, conversation))
             .context("can't start the conversation's host")?;
         if let Some(welcomed) = greet(Channel::new(stream), after, role, CONNECT_LIMIT)? {
@@ -96,20 +87,19 @@ pub fn receive_by<T: DeserializeOwned>(channel: &mut Channel, deadline: Instant)
         }
 
         let left = deadline.checked_duration_since(Instant::now())?;
-        let waiting = rustix::event::PollFd::new(channel, channel.interest());
-        os::poll(&mut [waiting], Some(left)).ok()?;
+        poll::wait([Some(channel.source())], Some(left)).ok()?;
         channel.flush();
         channel.fill();
     }
 }
 
-fn start_host(paths: &Paths, conversation: &ConversationId) -> io::Result<UnixStream> {
-    let (near, far) = UnixStream::pair()?;
+fn start_host(paths: &Paths, conversation: &ConversationId) -> io::Result<Stream> {
+    let (near, far) = Stream::pair()?;
     let mut command = process::role_command(role::HOST);
     command
         .arg(&conversation.0)
         .arg(serde_json::to_string(paths)?)
-        .stdin(OwnedFd::from(far))
+        .stdin(far)
         .stdout(Stdio::null())
         .stderr(Stdio::null());
 

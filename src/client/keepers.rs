@@ -2,14 +2,17 @@
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
+use super::greeting::receive_by;
+use super::{Connection, Role};
 use crate::config::Paths;
 use crate::keeper::{self, log::Log};
 use crate::os::channel::Channel;
 use crate::os::lock::{self, Holder};
-use crate::os::socket;
+use crate::os::socket::Stream;
 use crate::protocol::keeper::{FromKeeper, ToKeeper, files};
 use crate::protocol::session::Status;
 use crate::protocol::{SessionId, VERSION};
@@ -17,64 +20,63 @@ use crate::screen::plain;
 use crate::session::remote::Marker;
 
 const PIECE_BYTES: u64 = 1 << 20;
-const STARTING_PAUSE: std::time::Duration = std::time::Duration::from_millis(2);
-const STARTING_TRIES: usize = 1000;
+/// For a keeper that holds its lock and does not listen yet.
+const START_LIMIT: Duration = Duration::from_secs(2);
+/// For a keeper to say how it is, or to end. One on another machine may have to be reached first.
+const ANSWER_LIMIT: Duration = Duration::from_secs(60);
+const PAUSE: Duration = Duration::from_millis(1);
 
 /// Subscribed to the status. `None` when the session has ended.
 pub fn connect(paths: &Paths, id: SessionId) -> Option<Channel> {
     let folder = paths.session(id);
-    // A session on another machine is reached through its host, which lives on while the session does.
+    // A session on another machine is reached through its host, which lives on while it does.
     let _host = Marker::of_live(&folder)
-        .map(|marker| super::connect(paths, &marker.conversation, None, false));
-    for _ in 0..STARTING_TRIES {
-        if let Ok(stream) = socket::connect(&folder.join(files::SOCKET)) {
-            let mut channel = Channel::new(stream);
-            return channel
-                .send(&ToKeeper::Subscribe { version: VERSION })
-                .ok()
-                .map(|()| channel);
-        } else if lock::holder(&folder.join(files::LOCK)).ok()? != Holder::Alive {
-            break;
-        }
-        std::thread::sleep(STARTING_PAUSE);
-    }
-    None
-}
+        .map(|marker| Connection::open(paths, &marker.conversation, None, Role::Script));
 
-pub fn next_status(keeper: &mut Channel) -> Option<Status> {
+    let started = Instant::now();
     loop {
-        if let FromKeeper::Status { status, .. } = keeper.recv()? {
-            return Some(*status);
+        if let Ok(stream) = Stream::connect(&folder.join(files::SOCKET)) {
+            let mut keeper = Channel::new(stream);
+            keeper
+                .send(&ToKeeper::Subscribe { version: VERSION })
+                .ok()?;
+            return Some(keeper);
         }
+        if !is_alive(paths, id).ok()? || started.elapsed() > START_LIMIT {
+            return None;
+        }
+        std::thread::sleep(PAUSE);
     }
 }
 
 /// As it is now, or as it ended.
 pub fn status(paths: &Paths, id: SessionId) -> Option<Status> {
+    let deadline = Instant::now() + ANSWER_LIMIT;
     connect(paths, id)
-        .and_then(|mut keeper| next_status(&mut keeper))
+        .and_then(|mut keeper| next_status(&mut keeper, deadline))
         .or_else(|| keeper::final_status(&paths.session(id)))
 }
 
 /// Ends the sessions' trees, all at once, and waits until they have gone.
 pub fn kill(paths: &Paths, ids: &[SessionId]) -> Result<()> {
-    let asked: Vec<_> = ids
-        .iter()
-        .map(|id| connect(paths, *id).map(|mut keeper| (keeper.send(&ToKeeper::Kill), keeper)))
-        .collect();
-    for (id, asked) in ids.iter().zip(asked) {
-        let lock = paths.session(*id).join(files::LOCK);
-        if let Some((_, mut keeper)) = asked {
-            while let Some(status) = next_status(&mut keeper) {
-                ensure!(
-                    !status.is_unreachable,
-                    "the machine of session {id} can't be reached; try later, or give it up with `perch kill --abandon {id}`"
-                );
-            }
-            let _ = lock::await_release(&lock);
-        } else if lock::holder(&lock)? == Holder::Alive {
-            bail!("session {id} does not answer; look for its perch-keeper process with ps");
+    let mut asked = Vec::new();
+    for &id in ids {
+        let mut keeper = connect(paths, id);
+        if let Some(keeper) = &mut keeper {
+            keeper.post(&ToKeeper::Kill);
         }
+        asked.push((id, keeper));
+    }
+
+    let deadline = Instant::now() + ANSWER_LIMIT;
+    for (id, keeper) in asked {
+        if let Some(keeper) = keeper {
+            wait_for_end(paths, id, keeper, deadline)?;
+        }
+        ensure!(
+            !is_alive(paths, id)?,
+            "session {id} does not answer; look for its perch-keeper process with ps"
+        );
     }
     Ok(())
 }
@@ -85,11 +87,51 @@ pub fn abandon(paths: &Paths, id: SessionId) -> Result<()> {
         Marker::of_live(&paths.session(id)).is_some(),
         "session {id} is not running on another machine"
     );
-    if let Some(mut keeper) = connect(paths, id) {
-        keeper.send(&ToKeeper::Abandon)?;
-        while next_status(&mut keeper).is_some() {}
+    let Some(mut keeper) = connect(paths, id) else {
+        return Ok(());
+    };
+    keeper.send(&ToKeeper::Abandon)?;
+
+    let deadline = Instant::now() + ANSWER_LIMIT;
+    while next_status(&mut keeper, deadline).is_some() {}
+    ensure!(
+        !keeper.is_open(),
+        "the host of session {id} does not answer; look for its perch-host process with ps"
+    );
+    Ok(())
+}
+
+/// Returns at the deadline too.
+fn wait_for_end(
+    paths: &Paths,
+    id: SessionId,
+    mut keeper: Channel,
+    deadline: Instant,
+) -> Result<()> {
+    while let Some(status) = next_status(&mut keeper, deadline) {
+        ensure!(
+            !status.is_unreachable,
+            "the machine of session {id} can't be reached; try later, \
+             or give it up with `perch kill --abandon {id}`"
+        );
+    }
+    while is_alive(paths, id)? && Instant::now() < deadline {
+        std::thread::sleep(PAUSE);
     }
     Ok(())
+}
+
+fn next_status(keeper: &mut Channel, deadline: Instant) -> Option<Status> {
+    loop {
+        if let FromKeeper::Status { status, .. } = receive_by(keeper, deadline)? {
+            return Some(*status);
+        }
+    }
+}
+
+fn is_alive(paths: &Paths, id: SessionId) -> io::Result<bool> {
+    let holder = lock::holder(&paths.session(id).join(files::LOCK))?;
+    Ok(holder == Holder::Alive)
 }
 
 /// Writes the output from `offset` on as plain text. Gives the offset to go on from.

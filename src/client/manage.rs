@@ -1,5 +1,9 @@
 //! Things done to whole conversations.
 
+use std::fs::File;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, ensure};
 
 use crate::config::Paths;
@@ -10,55 +14,89 @@ use crate::protocol::session::State;
 use crate::session::sweep::sweep;
 use crate::store::{Conversation, Filter, Store};
 
+/// For a host whose last client has just left.
+const HOST_EXIT_LIMIT: Duration = Duration::from_secs(5);
+const HOST_EXIT_PAUSE: Duration = Duration::from_millis(10);
+
 /// The person's messages, each with the number of its event.
 pub fn turns(records: &[Record]) -> Vec<(u64, &str)> {
-    let own = records.iter().filter(|record| record.agent.is_none());
-    own.filter_map(|record| {
-        if let Event::UserMessage(message) = &record.event {
-            Some((record.seq, message.text.as_str()))
-        } else {
-            None
+    let mut turns = Vec::new();
+    for record in records {
+        if let Event::UserMessage(message) = &record.event
+            && record.agent.is_none()
+        {
+            turns.push((record.seq, message.text.as_str()));
         }
-    })
-    .collect()
+    }
+    turns
 }
 
 /// A copy of the conversation as it was before turn number `turn`, counted from 1; or all of it.
 pub fn fork(store: &Store, source: &ConversationId, turn: Option<usize>) -> Result<Conversation> {
-    let records = store.records(source)?;
-    let turns = turns(&records);
-    let start = |turn: usize| {
-        turns
-            .get(turn.wrapping_sub(1))
-            .map(|(seq, _)| *seq)
-            .with_context(|| {
-                format!(
-                    "there is no turn {turn}; this conversation has {}",
-                    turns.len()
-                )
-            })
+    let before_seq = match turn {
+        Some(turn) => start_of_turn(&store.records(source)?, turn)?,
+        None => u64::MAX,
     };
-    store.fork(
-        &store.conversation(&source.0)?,
-        turn.map(start).transpose()?.unwrap_or(u64::MAX),
-    )
+    store.fork(&store.conversation(&source.0)?, before_seq)
+}
+
+fn start_of_turn(records: &[Record], turn: usize) -> Result<u64> {
+    let turns = turns(records);
+    let count = turns.len();
+    let found = turn.checked_sub(1).and_then(|index| turns.get(index));
+    let (seq, _) =
+        found.with_context(|| format!("there is no turn {turn}; this conversation has {count}"))?;
+    Ok(*seq)
 }
 
 /// Removes its events, its permissions, and its sessions with their output.
 pub fn delete(store: &Store, paths: &Paths, id: &ConversationId) -> Result<()> {
     sweep(store, paths);
     let sessions = store.sessions(Filter::Of(id))?;
+    let is_running = sessions
+        .iter()
+        .any(|entry| entry.info.state == State::Running);
     ensure!(
-        sessions
-            .iter()
-            .all(|entry| entry.info.state != State::Running),
+        !is_running,
         "conversation {id} has running sessions; stop them first (`perch ps` lists them)"
     );
-    let _held = lock::try_hold(&paths.host_lock(id))?
+    let _no_host = lock::try_hold(&paths.host_lock(id))?
         .with_context(|| format!("conversation {id} is open; close it first"))?;
+
     store.delete_conversation(id)?;
-    sessions
-        .iter()
-        .for_each(|entry| _ = std::fs::remove_dir_all(paths.session(entry.info.id)));
+    for entry in &sessions {
+        let _ = std::fs::remove_dir_all(paths.session(entry.info.id));
+    }
     Ok(std::fs::remove_file(paths.host_lock(id))?)
+}
+
+/// Makes the conversation go on in another folder. A host's sandbox is built around its workspace,
+/// so none may be running.
+pub fn relocate(
+    store: &Store,
+    paths: &Paths,
+    conversation: &Conversation,
+    workspace: &Path,
+) -> Result<Conversation> {
+    let id = &conversation.id;
+    let _no_host = keep_hosts_out(paths, id)?.with_context(|| {
+        format!(
+            "conversation {id} is still open in {}; close its windows and stop its sessions \
+             (`perch ps` lists them), then try again",
+            conversation.workspace.display()
+        )
+    })?;
+    store.relocate(conversation, workspace)
+}
+
+/// `None` if a host stays.
+fn keep_hosts_out(paths: &Paths, id: &ConversationId) -> Result<Option<File>> {
+    let started = Instant::now();
+    loop {
+        let held = lock::try_hold(&paths.host_lock(id))?;
+        if held.is_some() || started.elapsed() > HOST_EXIT_LIMIT {
+            return Ok(held);
+        }
+        std::thread::sleep(HOST_EXIT_PAUSE);
+    }
 }

@@ -24,32 +24,48 @@ pub fn mention(path: &str) -> String {
 }
 
 pub fn message(text: String, paths: &Paths, workspace: &Path) -> Result<Message> {
-    let starts = text.match_indices('@').filter(|(index, _)| {
-        text[..*index]
-            .chars()
-            .next_back()
-            .is_none_or(char::is_whitespace)
-    });
-    let names = starts.filter_map(|(index, _)| match text[index + 1..].strip_prefix('"') {
-        Some(quoted) => quoted.split('"').next(),
-        None => text[index + 1..]
-            .split(char::is_whitespace)
-            .next()
-            .map(|name| name.trim_end_matches([',', '.', '?', '!', ':', ';', ')'])),
-    });
-    let files = names
-        .filter(|name| is_image_name(name))
-        .map(|name| paths.expand(Path::new(name), Workspace::folder_here(workspace)))
-        .filter(|file| file.exists());
-    let read = |file: std::path::PathBuf| {
-        let failed = || format!("can't attach {}", file.display());
-        Image::from_bytes(
-            &text_file::read_bounded(&file, Image::MAX_FILE_BYTES).with_context(failed)?,
-        )
-        .with_context(failed)
-    };
-    Ok(Message {
-        images: files.map(read).collect::<Result<_>>()?,
-        text,
-    })
+    let mut images = Vec::new();
+    for name in mentioned_names(&text) {
+        let file = paths.expand(Path::new(name), Workspace::folder_here(workspace));
+        if is_image_name(name) && file.exists() {
+            let image = read_image(&file);
+            images.push(image.with_context(|| format!("can't attach {}", file.display()))?);
+        }
+    }
+    Ok(Message { text, images })
+}
+
+fn mentioned_names(text: &str) -> Vec<&str> {
+    let mut names = Vec::new();
+    for (index, _) in text.match_indices('@') {
+        let starts_word = index == 0 || text[..index].ends_with(char::is_whitespace);
+        if starts_word {
+            names.extend(name_at_start(&text[index + 1..]));
+        }
+    }
+    names
+}
+
+fn name_at_start(text: &str) -> Option<&str> {
+    if let Some(quoted) = text.strip_prefix('"') {
+        return quoted.split('"').next();
+    }
+    let word = text.split(char::is_whitespace).next()?;
+    Some(word.trim_end_matches([',', '.', '?', '!', ':', ';', ')']))
+}
+
+fn read_image(file: &Path) -> Result<Image> {
+    let bytes = text_file::read_bounded(file, Image::MAX_FILE_BYTES)?;
+    Image::from_bytes(&bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mention_starts_a_word_and_leaves_out_the_punctuation_after_it() {
+        let text = "@a.png, me@b.png and @\"c d.png\" (see @é.gif).";
+        assert_eq!(mentioned_names(text), ["a.png", "c d.png", "é.gif"]);
+    }
 }

@@ -11,7 +11,8 @@ pub mod stream;
 pub mod turns;
 
 pub use connection::Connection;
-pub use greeting::Role;
+
+pub use crate::protocol::host::Role;
 
 // SWEEP: use Connection::open instead
 pub fn connect(

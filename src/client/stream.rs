@@ -7,11 +7,11 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
 use super::exchange::Exchange;
-use super::greeting::{self, Role};
+use super::greeting;
 use crate::config::Paths;
 use crate::os::wire::{self, Inbox};
 use crate::protocol::ConversationId;
-use crate::protocol::host::{Op, OpId, Request, ToClient};
+use crate::protocol::host::{Op, OpId, Request, Role, ToClient};
 
 /// Dropping the last of its clones closes the connection.
 #[derive(Clone)]
@@ -31,9 +31,8 @@ pub fn connect(
     let welcomed = greeting::reach_host(paths, conversation, after, role)?;
     let exchange = Arc::new(Mutex::new(Exchange::new(welcomed.version)));
 
-    let (stream, inbox) = welcomed.channel.into_parts();
-    stream.set_nonblocking(true)?;
-    let (reader, writer) = tokio::net::UnixStream::from_std(stream)?.into_split();
+    let (stream, inbox) = welcomed.channel.into_async()?;
+    let (reader, writer) = stream.into_split();
 
     let (requests, unsent) = mpsc::unbounded_channel();
     let (received, messages) = mpsc::unbounded_channel();
@@ -104,9 +103,8 @@ pub fn open(
     UnboundedSender<Op>,
     UnboundedReceiver<crate::protocol::host::FromHost>,
 )> {
-    let (stream, mut inbox) = super::connect(paths, conversation, after, attended)?.into_parts();
-    stream.set_nonblocking(true)?;
-    let (mut reader, mut writer) = tokio::net::UnixStream::from_std(stream)?.into_split();
+    let (stream, mut inbox) = super::connect(paths, conversation, after, attended)?.into_async()?;
+    let (mut reader, mut writer) = stream.into_split();
     let ((operations, mut queue), (sender, messages)) =
         (mpsc::unbounded_channel(), mpsc::unbounded_channel());
     tokio::spawn(async move {

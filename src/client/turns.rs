@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
+use super::greeting;
+use super::{Connection, Role};
 use crate::config::Paths;
 use crate::os::channel::Channel;
-use crate::os::{self, socket};
-use crate::protocol::VERSION;
-use crate::protocol::host::{FromHost, Live, Op};
+use crate::os::socket::Stream;
+use crate::protocol::host::Op;
 use crate::store::{Conversation, Store};
 
 /// For a host that is stopped, or busy.
@@ -21,39 +22,28 @@ pub struct Turn {
     pub started_ms: u64,
     /// No client is connected to it.
     pub is_alone: bool,
-    host: Channel,
+    /// `None` for a host that does not answer.
+    host: Option<Connection>,
 }
 
 /// Starts no host: a turn whose host has died is not running.
 pub fn running(paths: &Paths, store: &Store) -> Result<Vec<Turn>> {
     let mut turns = Vec::new();
     for conversation in store.conversations()? {
-        let path = paths.host_socket(&conversation.id);
-        if path.exists()
+        let socket = paths.host_socket(&conversation.id);
+        if socket.exists()
             && let Some(started_ms) = store.turn_started_ms(&conversation.id)?
-            && let Ok(stream) = socket::connect(&path)
+            && let Ok(stream) = Stream::connect(&socket)
         {
-            let mut host = Channel::new(stream);
-            let _ = host.send(&Op::Hello {
-                version: VERSION,
-                after: None,
-                attended: false,
-            });
-            let welcome = os::is_readable(&host, WELCOME_LIMIT)?
-                .then(|| host.recv())
-                .flatten();
-            let is_alone = matches!(
-                welcome,
-                Some(FromHost::Live(Live::Welcome {
-                    other_clients: 0,
-                    ..
-                }))
-            );
+            let welcomed =
+                greeting::greet(Channel::new(stream), None, Role::Script, WELCOME_LIMIT)?;
             turns.push(Turn {
                 conversation,
                 started_ms,
-                is_alone,
-                host,
+                is_alone: welcomed
+                    .as_ref()
+                    .is_some_and(|host| host.other_clients == 0),
+                host: welcomed.map(Connection::from),
             });
         }
     }
@@ -63,16 +53,18 @@ pub fn running(paths: &Paths, store: &Store) -> Result<Vec<Turn>> {
 impl Turn {
     /// As Esc would, but no waiting message starts another. Returns once it has ended.
     pub fn stop(&mut self, store: &Store) -> Result<()> {
-        let (id, asked) = (&self.conversation.id, Instant::now());
-        self.host.post(&Op::Unqueue);
-        self.host.post(&Op::Interrupt);
-        while self.host.is_open() && store.turn_started_ms(id)? == Some(self.started_ms) {
-            ensure!(
-                asked.elapsed() < STOP_LIMIT,
-                "the turn of {id} does not stop; look for its perch-host process with ps"
-            );
+        let id = &self.conversation.id;
+        let stuck =
+            || format!("the turn of {id} does not stop; look for its perch-host process with ps");
+        let host = self.host.as_mut().with_context(stuck)?;
+        host.send(Op::Unqueue);
+        host.send(Op::Interrupt);
+
+        let asked = Instant::now();
+        while host.is_open() && store.turn_started_ms(id)? == Some(self.started_ms) {
+            ensure!(asked.elapsed() < STOP_LIMIT, stuck());
             std::thread::sleep(STOP_PAUSE);
-            self.host.fill();
+            host.transfer();
         }
         Ok(())
     }

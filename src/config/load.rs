@@ -5,36 +5,97 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use toml::{Table, Value};
 
-use super::{Config, Paths, Project, presets, project};
+use super::overrides::key_of;
+use super::{Config, Overrides, Paths, Project, presets, project};
 
 pub(super) const MAX_CONFIG_BYTES: u64 = 1 << 20;
 
+/// The text of the files that settings come from.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Files {
+    own_name: String,
+    own: String,
+    /// What the person has trusted of the workspace's.
+    trusted: String,
+}
+
 /// The person's file, then what they have trusted of the workspace's, then the overrides.
 pub fn load(paths: &Paths, workspace: Option<&Path>, overrides: &[String]) -> Result<Config> {
-    let (file, project) = (
-        paths.config_file(),
-        workspace.and_then(|workspace| Project::of(paths, workspace)),
-    );
-    let trusted = project
-        .map(|project| project.trusted())
-        .transpose()?
-        .flatten()
-        .unwrap_or_default();
-    parse(
-        &project::read(&file)?.unwrap_or_default(),
-        &file.to_string_lossy(),
-        &trusted,
-        overrides,
-    )
+    Files::read(paths, workspace)?.parse(overrides)
 }
 
-/// The override that sets `key` to a string, whatever the string looks like.
-pub fn string_override(key: &str, value: &str) -> String {
-    format!("{key}={}", Value::from(value))
-}
+impl Files {
+    /// A file that is missing reads as empty.
+    pub fn read(paths: &Paths, workspace: Option<&Path>) -> Result<Self> {
+        let trusted = match workspace.and_then(|workspace| Project::of(paths, workspace)) {
+            Some(project) => project.trusted()?,
+            None => None,
+        };
+        let file = paths.config_file();
+        Ok(Self {
+            own_name: file.to_string_lossy().into_owned(),
+            own: project::read(&file)?.unwrap_or_default(),
+            trusted: trusted.unwrap_or_default(),
+        })
+    }
 
-pub fn override_key(assignment: &str) -> &str {
-    assignment.split('=').next().unwrap_or_default().trim()
+    pub fn parse(&self, overrides: &[String]) -> Result<Config> {
+        let mut table = check(&self.own, &self.own_name)?;
+        let trusted = check(&self.trusted, "the trusted copy of .perch/config.toml")?;
+        merge(&mut table, trusted);
+
+        let saved: Config = table.clone().try_into()?;
+        let mut config = saved.clone();
+        for assignment in overrides {
+            config = apply(&mut table, assignment).with_context(|| format!("-c {assignment}"))?;
+        }
+
+        let sets_window = |assignment: &String| key_of(assignment) == Overrides::CONTEXT_WINDOW;
+        if !overrides.iter().any(sets_window) {
+            keep_window_with_its_model(&saved, &mut config);
+        }
+        self.check_together(&config, overrides)?;
+        Ok(config)
+    }
+
+    /// Finds the faults that no setting has by itself.
+    fn check_together(&self, config: &Config, overrides: &[String]) -> Result<()> {
+        if let Err(reason) = config.keys.check() {
+            let place = self.place(overrides, "keys.detach", "detach");
+            bail!("{place}: {reason}");
+        }
+
+        for (name, settings) in &config.providers {
+            if settings.base_url.is_none() && presets::find(name).is_none() {
+                let key = format!("providers.{name}");
+                let place = self.place(overrides, &key, &format!("[{key}"));
+                bail!("{place}: [{key}] needs a base_url");
+            }
+        }
+
+        if let Some(name) = &config.provider
+            && !config.provider_names().contains(name)
+        {
+            let place = self.place(overrides, "provider=", "provider ");
+            let names = config.provider_names().join(", ");
+            bail!(
+                "{place}: unknown provider `{name}`, expected one of {names}, \
+                 or add a [providers.{name}] table"
+            );
+        }
+        Ok(())
+    }
+
+    /// Where a setting was made: in the last override that starts so, or else on such a line.
+    fn place(&self, overrides: &[String], override_start: &str, line_start: &str) -> String {
+        let mut latest_first = overrides.iter().rev();
+        if let Some(assignment) = latest_first.find(|text| text.starts_with(override_start)) {
+            return format!("-c {assignment}");
+        }
+        let mut lines = self.own.lines();
+        let index = lines.position(|line| line.trim_start().starts_with(line_start));
+        format!("{}:{}", self.own_name, index.unwrap_or(0) + 1)
+    }
 }
 
 /// Fails with the line of the first setting that is not valid.
@@ -67,62 +128,6 @@ fn merge(into: &mut Table, from: Table) {
             (_, value) => _ = into.insert(key, value),
         }
     }
-}
-
-fn parse(text: &str, file: &str, trusted: &str, overrides: &[String]) -> Result<Config> {
-    let mut table = check(text, file)?;
-    merge(
-        &mut table,
-        check(trusted, "the trusted copy of .perch/config.toml")?,
-    );
-    let mut config: Config = table.clone().try_into()?;
-    let saved = config.clone();
-    for assignment in overrides {
-        config = apply(&mut table, assignment).with_context(|| format!("-c {assignment}"))?;
-    }
-    if !overrides
-        .iter()
-        .any(|assignment| override_key(assignment) == "context_window")
-    {
-        keep_window_with_its_model(&saved, &mut config);
-    }
-    let place = |key: &str, line_start: &str| {
-        let flag = overrides
-            .iter()
-            .rev()
-            .find(|assignment| assignment.starts_with(key));
-        let line = text
-            .lines()
-            .position(|line| line.trim_start().starts_with(line_start));
-        flag.map_or_else(
-            || format!("{file}:{}", line.unwrap_or(0) + 1),
-            |flag| format!("-c {flag}"),
-        )
-    };
-    if let Err(reason) = config.keys.check() {
-        bail!("{}: {reason}", place("keys.detach", "detach"));
-    }
-    for (name, settings) in &config.providers {
-        if settings.base_url.is_none() && presets::find(name).is_none() {
-            let key = format!("providers.{name}");
-            bail!(
-                "{}: [{key}] needs a base_url",
-                place(&key, &format!("[{key}"))
-            );
-        }
-    }
-    if let Some(name) = &config.provider
-        && !config.provider_names().contains(name)
-    {
-        let (place, names) = (
-            place("provider=", "provider "),
-            config.provider_names().join(", "),
-        );
-        bail!(
-            "{place}: unknown provider `{name}`, expected one of {names}, or add a [providers.{name}] table"
-        );
-    }
-    Ok(config)
 }
 
 /// A file's `context_window` describes the model that the file names, and no other.
@@ -177,29 +182,30 @@ fn in_plain_words(message: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::ApprovalPolicy;
+    use crate::config::{ApprovalPolicy, string_override};
+
+    fn parse(text: &str, overrides: &[String]) -> Result<Config> {
+        let files = Files {
+            own_name: "config.toml".into(),
+            own: text.into(),
+            trusted: String::new(),
+        };
+        files.parse(overrides)
+    }
 
     fn error(text: &str, overrides: &[&str]) -> String {
         let overrides: Vec<String> = overrides.iter().map(|text| text.to_string()).collect();
-        format!(
-            "{:#}",
-            parse(text, "config.toml", "", &overrides).unwrap_err()
-        )
+        format!("{:#}", parse(text, &overrides).unwrap_err())
     }
 
     #[test]
     fn the_example_loads_with_and_without_its_commented_settings() {
         let example = include_str!("../../config.example.toml");
-        assert!(
-            parse(example, "example", "", &[])
-                .unwrap()
-                .providers
-                .is_empty()
-        );
+        assert!(parse(example, &[]).unwrap().providers.is_empty());
         let all = regex::Regex::new(r"(?m)^# (\w+ = |\[\S+$)")
             .unwrap()
             .replace_all(example, "$1");
-        let config = parse(&all, "example", "", &[]).unwrap();
+        let config = parse(&all, &[]).unwrap();
         assert_eq!(config.provider.as_deref(), Some("local"));
         assert!(config.reasoning_effort.is_some());
     }
@@ -231,7 +237,7 @@ mod tests {
             string_override("model", "4"),
             "approval_policy=untrusted".into(),
         ];
-        let config = parse("model = \"a\"", "config.toml", "", &overrides).unwrap();
+        let config = parse("model = \"a\"", &overrides).unwrap();
         assert_eq!(
             (config.approval_policy, config.model.as_deref()),
             (ApprovalPolicy::Untrusted, Some("4"))

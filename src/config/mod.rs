@@ -4,6 +4,7 @@ mod extensions;
 mod keys;
 mod load;
 mod models;
+mod overrides;
 mod paths;
 pub mod presets;
 mod project;
@@ -17,8 +18,9 @@ use serde::{Deserialize, Serialize};
 
 pub use extensions::{Environment, Hook, Hooks, McpServer, Workspace};
 pub use keys::{Action, Key, Keys};
-pub use load::{load, override_key, string_override};
+pub use load::{Files, load};
 pub use models::{Dollars, ModelFacts, PatchForm, Price, Reasoning};
+pub use overrides::{Overrides, string_override};
 pub use paths::Paths;
 pub use project::Project;
 pub use save::{Choice, save_choice};

@@ -154,68 +154,66 @@ impl Config {
 
     pub fn endpoint(&self, paths: &Paths) -> Result<Endpoint> {
         let name = self.chosen_provider().with_context(|| {
-            let file = paths.config_file();
-            format!("no model is set up: choose one with /model, set a key such as OPENAI_API_KEY, or name a provider in {}", file.display())
+            format!(
+                "no model is set up: choose one with /model, set a key such as OPENAI_API_KEY, \
+                 or name a provider in {}",
+                paths.config_file().display()
+            )
         })?;
         let preset = find(&name);
         let settings = self.providers.get(&name).cloned().unwrap_or_default();
+
         let preset_url = || BaseUrl::try_from(preset?.base_url.to_owned()).ok();
         let base_url = settings.base_url.clone().or_else(preset_url);
-        let base_url = base_url
-            .with_context(|| format!("[providers.{name}] needs a base_url"))?
-            .0;
-        let env_key = settings
-            .env_key
-            .clone()
-            .or_else(|| preset?.env_key.map(String::from));
-        let stored_key = || {
-            Some(
-                std::fs::read_to_string(paths.key_file(&name))
-                    .ok()?
-                    .trim()
-                    .to_owned(),
-            )
-        };
-        let key = match (
-            &settings.key_command,
-            env_key
-                .as_deref()
-                .and_then(key_from_env)
-                .or_else(stored_key),
-        ) {
-            // Not in the workspace, where a sandboxed command could replace what the line runs.
-            (Some(line), _) => KeySource::Command(line.clone(), paths.home.clone()),
-            (None, Some(key)) => KeySource::Given(key),
-            (None, None) if name == CHATGPT => KeySource::ChatGpt(paths.sign_in_file()),
-            (None, None) => KeySource::Missing,
-        };
+        let BaseUrl(base_url) =
+            base_url.with_context(|| format!("[providers.{name}] needs a base_url"))?;
+
+        let preset_env_key = || preset?.env_key.map(String::from);
+        let env_key = settings.env_key.clone().or_else(preset_env_key);
+        let key = key_source(&name, &settings, env_key.as_deref(), paths);
+
+        let wire_api = settings.wire_api.or(preset.map(|preset| preset.wire_api));
+        let model = unless_empty(&self.model).or_else(|| preset?.model.map(String::from));
         let like = preset.or_else(|| at_host(&base_url));
+        let usual_window = like.map_or(DEFAULT_CONTEXT_WINDOW, |preset| preset.context_window);
         Ok(Endpoint {
+            name,
             vendor: like.map_or(Vendor::Other, |preset| preset.vendor),
-            wire_api: settings
-                .wire_api
-                .or(preset.map(|preset| preset.wire_api))
-                .unwrap_or(WireApi::Chat),
-            model: self
-                .model
-                .clone()
-                .filter(|model| !model.is_empty())
-                .or_else(|| preset?.model.map(String::from)),
-            reasoning_effort: self
-                .reasoning_effort
-                .clone()
-                .filter(|effort| !effort.is_empty()),
+            wire_api: wire_api.unwrap_or(WireApi::Chat),
+            base_url,
+            env_key,
+            key,
+            model,
+            reasoning_effort: unless_empty(&self.reasoning_effort),
             models: self.models.clone(),
             context_window: self.context_window,
-            spare_context_window: self
-                .spare_context_window
-                .or(like.map(|preset| preset.context_window))
-                .unwrap_or(DEFAULT_CONTEXT_WINDOW),
-            base_url,
-            key,
-            env_key,
+            spare_context_window: self.spare_context_window.unwrap_or(usual_window),
             settings,
-            name,
         })
+    }
+}
+
+/// An override can't remove a setting, so it sets it to the empty string.
+fn unless_empty(setting: &Option<String>) -> Option<String> {
+    setting.clone().filter(|text| !text.is_empty())
+}
+
+fn key_source(
+    provider: &str,
+    settings: &ProviderSettings,
+    env_key: Option<&str>,
+    paths: &Paths,
+) -> KeySource {
+    if let Some(line) = &settings.key_command {
+        // Not in the workspace, where a sandboxed command could replace what the line runs.
+        KeySource::Command(line.clone(), paths.home.clone())
+    } else if let Some(key) = env_key.and_then(key_from_env) {
+        KeySource::Given(key)
+    } else if let Ok(stored) = std::fs::read_to_string(paths.key_file(provider)) {
+        KeySource::Given(stored.trim().to_owned())
+    } else if provider == CHATGPT {
+        KeySource::ChatGpt(paths.sign_in_file())
+    } else {
+        KeySource::Missing
     }
 }

@@ -1,157 +1,185 @@
-//! One client's connection.
+//! The clients that are connected.
 
-use std::rc::Rc;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
-use tokio::io::AsyncWriteExt;
-use tokio::net::UnixStream;
-use tokio::net::unix::OwnedWriteHalf;
-use tokio::sync::mpsc::{self, UnboundedReceiver};
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
 
-use super::Host;
-use crate::os::wire::Inbox;
+use crate::os::wire;
 use crate::protocol::event::Level;
-use crate::protocol::host::{
-    FromHost, Live, Op, OpId, Outcome, Request, Response, ToClient, VERSION,
-};
-use crate::store::{Journal, Listener};
+use crate::protocol::host::{Live, OpId, Outcome, Response, Role, Terms, ToClient};
+use crate::protocol::text::capitalized;
+use crate::store::Listener;
 
-/// A client that falls this far behind its replay is dropped, and catches up when it connects again.
-const MAX_BACKLOG: usize = 100_000;
+/// Never used twice by one host.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ClientId(pub(super) u64);
 
-#[derive(Clone)]
+#[derive(Default)]
+pub struct Clients {
+    connected: RefCell<BTreeMap<ClientId, Role>>,
+    admitted: Cell<u64>,
+    has_had_person: Cell<bool>,
+}
+
 pub struct Client {
+    id: ClientId,
+    role: Role,
     outbox: Listener,
-    /// Whether a person sits behind it.
-    pub is_attended: bool,
-    op_id: Option<OpId>,
+    /// For the turn that takes its next message.
+    terms: RefCell<Terms>,
+    has_sent_message: Cell<bool>,
+    /// Cancelled once it has interrupted or gone, and so no longer wants what it is in line for.
+    patience: CancellationToken,
+}
+
+impl Clients {
+    pub fn add(&self, role: Role, outbox: Listener) -> Client {
+        let id = ClientId(self.admitted.get());
+        self.admitted.update(|count| count + 1);
+        self.connected.borrow_mut().insert(id, role);
+        Client {
+            id,
+            role,
+            outbox,
+            terms: RefCell::default(),
+            has_sent_message: Cell::new(false),
+            patience: CancellationToken::new(),
+        }
+    }
+
+    pub fn remove(&self, id: ClientId) {
+        self.connected.borrow_mut().remove(&id);
+    }
+
+    pub fn count(&self) -> usize {
+        self.connected.borrow().len()
+    }
+
+    pub fn people(&self) -> usize {
+        let connected = self.connected.borrow();
+        let people = connected.values().filter(|role| **role == Role::Person);
+        people.count()
+    }
+
+    /// True once: the first time that it is asked while a person is connected.
+    pub fn take_first_visit(&self) -> bool {
+        self.people() > 0 && !self.has_had_person.replace(true)
+    }
 }
 
 impl Client {
-    pub fn tell(&self, live: Live) {
-        Journal::send(&self.outbox, &FromHost::Live(live));
+    pub fn id(&self) -> ClientId {
+        self.id
     }
 
-    pub fn reply(&self, answer: anyhow::Result<String>) {
-        if let Some(op_id) = self.op_id {
-            let outcome = match answer {
-                Ok(text) => {
-                    Self {
-                        op_id: None,
-                        ..self.clone()
-                    }
-                    .reply(Ok(text));
-                    Outcome::Done
-                }
-                Err(error) => Outcome::refused(format!("{error:#}")),
-            };
-            let response = ToClient::Response(Response { op_id, outcome });
-            let _ = crate::os::wire::encode(&response).map(|line| self.outbox.send(line.into()));
-            return;
+    pub fn role(&self) -> Role {
+        self.role
+    }
+
+    /// The host was started for it, a moment ago.
+    pub fn is_first(&self) -> bool {
+        self.id == ClientId(0)
+    }
+
+    pub fn listener(&self) -> Listener {
+        self.outbox.clone()
+    }
+
+    pub fn set_terms(&self, terms: Terms) {
+        self.terms.replace(terms);
+    }
+
+    pub fn has_terms(&self) -> bool {
+        *self.terms.borrow() != Terms::default()
+    }
+
+    /// Notes that it has sent a message, and gives the terms that go with that.
+    pub fn take_terms_for_message(&self) -> Terms {
+        self.has_sent_message.set(true);
+        self.terms.take()
+    }
+
+    pub fn has_sent_message(&self) -> bool {
+        self.has_sent_message.get()
+    }
+
+    pub fn patience(&self) -> &CancellationToken {
+        &self.patience
+    }
+
+    pub fn show(&self, live: Live) {
+        self.send(&ToClient::Live(live));
+    }
+
+    pub fn say(&self, level: Level, text: impl Into<String>) {
+        let text = text.into();
+        self.show(Live::Reply { level, text });
+    }
+
+    /// Gives an operation its one answer. A client of version 1 sends no id, and hears only of a refusal.
+    pub fn respond(&self, op_id: Option<OpId>, performed: Result<()>) {
+        let outcome = match performed {
+            Ok(()) => Outcome::Done,
+            Err(error) => Outcome::refused(format!("{error:#}")),
+        };
+        match (op_id, outcome) {
+            (Some(op_id), outcome) => self.send(&ToClient::Response(Response { op_id, outcome })),
+            (None, Outcome::Refused { reason }) => self.say(Level::Error, capitalized(&reason)),
+            (None, Outcome::Done) => {}
         }
-        match answer {
-            Ok(text) if text.is_empty() => {}
-            Ok(text) => self.tell(Live::Reply {
-                level: Level::Info,
-                text,
-            }),
-            Err(error) => self.tell(Live::Reply {
-                level: Level::Error,
-                text: crate::protocol::text::capitalized(&format!("{error:#}")),
-            }),
+    }
+
+    fn send(&self, message: &ToClient) {
+        if let Ok(line) = wire::encode(message) {
+            let _ = self.outbox.send(line.into());
         }
     }
 }
 
-impl Host {
-    pub(super) fn admit(self: &Rc<Self>, stream: UnixStream) {
-        self.spawn(async |host| {
-            let ((mut reader, writer), mut inbox) = (stream.into_split(), Inbox::default());
-            let Some(Op::Hello {
-                after, attended, ..
-            }) = inbox.read(&mut reader).await
-            else {
-                return;
-            };
-            let (outbox, queue) = mpsc::unbounded_channel();
-            let client = Client {
-                outbox,
-                is_attended: attended,
-                op_id: None,
-            };
-            client.tell(Live::Welcome {
-                version: VERSION,
-                other_clients: host.clients.get(),
-            });
-            host.journal.subscribe(client.outbox.clone(), after);
-            client.tell(Live::Sessions {
-                sessions: host.live_sessions(),
-            });
-            client.tell(Live::Overview(host.overview()));
-            host.orchestrator.limits().into_iter().for_each(|text| {
-                client.tell(Live::Reply {
-                    level: Level::Warning,
-                    text,
-                })
-            });
-            host.mention_untrusted_settings(&client);
-            let operations = async {
-                // The client draws its first screen before the slower things are made ready.
-                tokio::task::yield_now().await;
-                host.warm_up(attended);
-                while let Some(Request { op_id, op }) = inbox.read(&mut reader).await {
-                    host.perform(
-                        op,
-                        &Client {
-                            op_id,
-                            ..client.clone()
-                        },
-                    );
-                }
-            };
-            host.clients.update(|count| count + 1);
-            host.attended_clients
-                .update(|count| count + usize::from(attended));
-            tokio::select! {
-                biased;
-                () = deliver(writer, queue) => {}
-                () = operations => {}
-            }
-            host.clients.update(|count| count - 1);
-            host.attended_clients
-                .update(|count| count - usize::from(attended));
-        });
+#[cfg(test)]
+mod tests {
+    use anyhow::anyhow;
+    use serde_json::{Value, json};
+    use tokio::sync::mpsc::unbounded_channel;
+
+    use super::*;
+
+    #[test]
+    fn people_are_counted_as_they_come_and_go() {
+        let clients = Clients::default();
+        let script = clients.add(Role::Script, unbounded_channel().0);
+        assert!(script.is_first() && !clients.take_first_visit());
+
+        let person = clients.add(Role::Person, unbounded_channel().0);
+        assert_eq!([clients.count(), clients.people()], [2, 1]);
+        assert!(clients.take_first_visit() && !clients.take_first_visit());
+
+        clients.remove(person.id());
+        assert_eq!([clients.count(), clients.people()], [1, 0]);
     }
 
-    fn warm_up(self: &Rc<Self>, is_attended: bool) {
-        if !self.is_warm.replace(true) {
-            let host = Rc::clone(self);
-            tokio::task::spawn_local(async move { host.orchestrator.warm_up().await });
-            if is_attended {
-                self.checkpoints.warm_up();
-                self.warm_up_model();
-            }
-        }
-    }
+    #[test]
+    fn an_answer_takes_the_form_that_its_client_can_read() {
+        let done = json!({"response": {"op_id": 1, "status": "done"}});
+        let refused = json!({"response": {"op_id": 1, "status": "refused", "reason": "no"}});
+        let reply = json!({"live": {"type": "reply", "level": "error", "text": "No"}});
+        let cases = [
+            (Some(OpId(1)), Ok(()), Some(done)),
+            (Some(OpId(1)), Err(anyhow!("no")), Some(refused)),
+            (None, Ok(()), None),
+            (None, Err(anyhow!("no")), Some(reply)),
+        ];
+        for (op_id, performed, expected) in cases {
+            let (outbox, mut sent) = unbounded_channel();
+            let client = Clients::default().add(Role::Script, outbox);
+            client.respond(op_id, performed);
 
-    pub(super) fn warm_up_model(self: &Rc<Self>) {
-        let host = Rc::clone(self);
-        tokio::task::spawn_local(async move { host.agent.warm_up().await });
-    }
-}
-
-/// Returns only to drop a client that is too slow. One that has gone may still have sent operations.
-async fn deliver(mut writer: OwnedWriteHalf, mut queue: UnboundedReceiver<Rc<[u8]>>) {
-    let (mut lines, limit) = (Vec::new(), queue.len() + MAX_BACKLOG);
-    while queue.recv_many(&mut lines, 256).await > 0 {
-        let bytes = std::mem::take(&mut lines).concat();
-        let mut written = std::pin::pin!(writer.write_all(&bytes));
-        while tokio::time::timeout(std::time::Duration::from_secs(10), &mut written)
-            .await
-            .is_err()
-        {
-            if queue.len() > limit {
-                return;
-            }
+            let line = sent.try_recv().ok();
+            let message = line.map(|line| serde_json::from_slice::<Value>(&line).unwrap());
+            assert_eq!(message, expected);
+            assert!(sent.is_empty());
         }
     }
 }

@@ -1,232 +1,215 @@
 //! The process behind one open conversation. It outlives its clients, and exits when it has no
 //! client, no turn and no live session.
+//!
+//! Each piece of its state has one owner: [`Clients`], [`Turns`], [`Settings`], [`Calls`] and
+//! [`Shown`]. The other files are the steps that join them.
 
+mod blocking;
+mod calls;
 mod clients;
+mod connection;
+mod logging;
 mod operations;
+mod settings;
+mod shown;
 mod turns;
+mod work;
 
-use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
-use std::os::unix::net::UnixStream;
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
-use crate::agent::{self, Agent};
+use crate::agent::{Agent, Recovered};
 use crate::checkpoint::Checkpoints;
-use crate::config::{self, Paths};
+use crate::config::Paths;
 use crate::orchestrator::Orchestrator;
 use crate::os::channel::Channel;
-use crate::os::{self, lock, process, socket};
-use crate::protocol::host::{FromHost, Live, LiveSession, Overview};
-use crate::protocol::{CallId, ConversationId};
-use crate::session::{Session, sweep};
+use crate::os::signal::Termination;
+use crate::os::socket::{AsyncListener, Stream};
+use crate::os::{lock, process};
+use crate::protocol::host::{Live, LiveSession, Overview, Role, ToClient};
+use crate::protocol::{ConversationId, SessionId};
+use crate::session::sweep::sweep_for_host;
 use crate::store::{Journal, Store};
+use calls::Calls;
+use clients::Clients;
+use settings::Settings;
+use shown::Shown;
+use turns::Turns;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
-const KEPT_LOG_FILES: usize = 7;
 
 struct Host {
-    orchestrator: Rc<Orchestrator>,
+    paths: Paths,
     journal: Rc<Journal>,
+    orchestrator: Rc<Orchestrator>,
     agent: Agent,
     checkpoints: Rc<Checkpoints>,
-    overrides: RefCell<Vec<String>>,
-    /// Overrides that are never stored.
-    passing: RefCell<Vec<String>>,
-    turn: RefCell<Option<CancellationToken>>,
-    /// How many more turns a session's exit may start before the person speaks again.
-    wake_ups_left: Cell<u8>,
-    /// Connected clients, and operations that are under way.
+    clients: Clients,
+    turns: Turns,
+    settings: Settings,
+    calls: Calls,
+    shown: Shown,
+    /// Connections, turns and operations that are under way.
     jobs: Cell<usize>,
-    shown_sessions: RefCell<Vec<LiveSession>>,
-    shown_overview: RefCell<Option<Overview>>,
-    is_warm: Cell<bool>,
-    clients: Cell<usize>,
-    attended_clients: Cell<usize>,
-    /// The calls that other agents are waiting on.
-    lent: RefCell<HashMap<CallId, CancellationToken>>,
 }
 
 /// Its standard input is the connection of the client that started it.
 pub fn main(conversation: ConversationId, paths: Paths) -> Result<()> {
     process::set_name(c"perch-host");
-    let first_client = process::take_parent_socket()?;
+    let first_client = Stream::from_parent()?;
     let Some(_alive) = lock::try_hold(&paths.host_lock(&conversation))? else {
         return Ok(());
     };
-    start_logging(&paths);
+    logging::start(&paths);
+
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let mut refusal = Channel::new(first_client.try_clone()?);
     let served = tokio::task::LocalSet::new().block_on(&runtime, async {
         match Host::open(&conversation, &paths) {
-            Ok(host) => {
-                drop(refusal);
-                host.serve(first_client).await
-            }
-            Err(error) => Ok(refusal.send(&FromHost::Live(Live::Refused {
-                reason: format!("{error:#}"),
-            }))?),
+            Ok(host) => host.serve(first_client).await,
+            Err(error) => refuse(first_client, &error),
         }
     });
+
     let _ = std::fs::remove_file(paths.host_socket(&conversation));
     runtime.shutdown_background();
     served.inspect_err(|error| tracing::error!("the host of {conversation} failed: {error:#}"))
 }
 
-fn start_logging(paths: &Paths) {
-    let files = tracing_appender::rolling::Builder::new()
-        .rotation(tracing_appender::rolling::Rotation::DAILY)
-        .max_log_files(KEPT_LOG_FILES);
-    let _ = os::create_private_dir(&paths.logs());
-    if let Ok(files) = files
-        .filename_prefix("perch")
-        .filename_suffix("log")
-        .build(paths.logs())
-    {
-        tracing_subscriber::fmt()
-            .with_writer(files)
-            .with_max_level(tracing::Level::INFO)
-            .init();
-    }
-    // Half a host is worse than none: the next one adopts the sessions.
-    std::panic::set_hook(Box::new(|panic| {
-        tracing::error!("the host panicked at {:?}", panic.location());
-        process::exit_now(101);
-    }));
+fn refuse(client: Stream, error: &anyhow::Error) -> Result<()> {
+    let reason = format!("{error:#}");
+    Ok(Channel::new(client).send(&ToClient::Live(Live::Refused { reason }))?)
 }
 
 impl Host {
+    /// It may block, since nobody is being served yet.
     fn open(id: &ConversationId, paths: &Paths) -> Result<Rc<Self>> {
         let store = Store::open(&paths.database())?;
         let conversation = store.conversation(&id.0)?;
-        let (workspace, config) = (
-            &conversation.workspace,
-            config::load(
-                paths,
-                Some(&conversation.workspace),
-                &conversation.overrides,
-            )?,
-        );
+        let (settings, config) = Settings::open(paths, &conversation)?;
+
         let checkpoints = Rc::<Checkpoints>::default();
-        checkpoints.configure(paths, workspace, id, &config);
+        checkpoints.configure(paths, &conversation.workspace, id, &config);
+
         let journal = Rc::new(Journal::open(store, conversation.id)?);
-        agent::close_what_was_left_open(&journal);
-        let orchestrator = Orchestrator::start(paths, workspace, config, Rc::clone(&journal))?;
+        let recovered = Recovered::from(&journal)?;
+        let orchestrator =
+            Orchestrator::start(paths, &conversation.workspace, config, Rc::clone(&journal))?;
+        let agent = Agent::start(Rc::clone(&orchestrator), Rc::clone(&checkpoints), recovered);
+
         tracing::info!("opened {id}");
         Ok(Rc::new(Self {
-            agent: Agent::new(Rc::clone(&orchestrator), Rc::clone(&checkpoints)),
-            overrides: RefCell::new(conversation.overrides),
-            passing: RefCell::default(),
-            turn: RefCell::default(),
-            wake_ups_left: Cell::new(0),
-            jobs: Cell::new(0),
-            shown_sessions: RefCell::default(),
-            shown_overview: RefCell::default(),
-            is_warm: Cell::new(false),
-            clients: Cell::new(0),
-            attended_clients: Cell::new(0),
-            lent: RefCell::default(),
-            orchestrator,
+            paths: paths.clone(),
             journal,
+            orchestrator,
+            agent,
             checkpoints,
+            clients: Clients::default(),
+            turns: Turns::default(),
+            settings,
+            calls: Calls::default(),
+            shown: Shown::default(),
+            jobs: Cell::new(0),
         }))
     }
 
-    async fn serve(self: Rc<Self>, first_client: UnixStream) -> Result<()> {
-        let listener = socket::listen(
-            &self
-                .orchestrator
-                .paths
-                .host_socket(&self.journal.conversation),
-        )
-        .context("opening the conversation's socket")?;
-        listener.set_nonblocking(true)?;
-        first_client.set_nonblocking(true)?;
-        let listener = tokio::net::UnixListener::from_std(listener)?;
-        self.admit(tokio::net::UnixStream::from_std(first_client)?);
-        let (mut sweeps, mut termination) = (
-            tokio::time::interval(SWEEP_INTERVAL),
-            signal(SignalKind::terminate())?,
-        );
-        loop {
+    async fn serve(self: Rc<Self>, first_client: Stream) -> Result<()> {
+        let socket = self.paths.host_socket(self.journal.conversation());
+        let listener = AsyncListener::bind(&socket).context("opening the conversation's socket")?;
+        let mut termination = Termination::catch()?;
+        let mut sweeps = tokio::time::interval(SWEEP_INTERVAL);
+        self.admit(first_client.into_async()?);
+
+        while self.is_needed() {
             tokio::select! {
-                accepted = listener.accept() => accepted.into_iter().filter(|(stream, _)| socket::peer_is_user(stream)).for_each(|(stream, _)| self.admit(stream)),
+                Ok(stream) = listener.accept() => self.admit(stream),
                 () = self.orchestrator.changed.notified() => {}
-                _ = sweeps.tick() => sweep::sweep(&self.journal.store, &self.orchestrator.paths).into_iter().for_each(|failure| self.journal.check("the ledger", Err(failure))),
-                _ = termination.recv() => return Ok(()),
+                () = self.journal.backlog_saved() => {}
+                _ = sweeps.tick() => self.spawn(Self::sweep),
+                () = termination.requested() => break,
             }
             self.show_changes();
             self.wake_if_due();
-            let is_closed = |session: &Rc<Session>| session.is_closed.get();
-            if self.jobs.get() == 0
-                && self.turn.borrow().is_none()
-                && self.orchestrator.sessions.open().iter().all(is_closed)
-            {
-                break;
-            }
         }
-        if self.journal.records().is_empty() {
-            self.journal
-                .store
-                .delete_conversation(&self.journal.conversation)?;
-            std::fs::remove_file(
-                self.orchestrator
-                    .paths
-                    .host_lock(&self.journal.conversation),
-            )?;
+
+        self.journal.save_backlog();
+        self.forget_if_empty()
+    }
+
+    fn is_needed(&self) -> bool {
+        let sessions = self.orchestrator.sessions.open();
+        self.jobs.get() > 0 || sessions.iter().any(|session| !session.is_closed.get())
+    }
+
+    /// A window that was opened and closed again leaves nothing behind.
+    fn forget_if_empty(&self) -> Result<()> {
+        // After a `kill`, a client may still be there to start another host.
+        if self.journal.is_empty() && !self.is_needed() {
+            let id = self.journal.conversation();
+            self.journal.store().delete_conversation(id)?;
+            std::fs::remove_file(self.paths.host_lock(id))?;
         }
         Ok(())
     }
 
     /// Runs `job`, and keeps the host alive until it is done.
     fn spawn<F: Future<Output = ()> + 'static>(self: &Rc<Self>, job: impl FnOnce(Rc<Self>) -> F) {
-        let (host, job) = (Rc::clone(self), job(Rc::clone(self)));
-        self.jobs.set(self.jobs.get() + 1);
+        let host = Rc::clone(self);
+        let job = job(Rc::clone(self));
+        self.jobs.update(|count| count + 1);
         tokio::task::spawn_local(async move {
             job.await;
-            host.jobs.set(host.jobs.get() - 1);
+            host.jobs.update(|count| count - 1);
             host.orchestrator.changed.notify_one();
         });
     }
 
+    async fn sweep(self: Rc<Self>) {
+        let conversation = self.journal.conversation().clone();
+        for failure in sweep_for_host(self.paths.clone(), conversation).await {
+            self.journal.check("the ledger", Err(failure));
+        }
+    }
+
+    /// Call when a client comes or goes, and when work starts, ends or changes hands.
+    fn update_attendance(&self) {
+        let working_for = match self.turns.running_for() {
+            Some(role) => role,
+            None if self.calls.is_any_running() => Role::Script,
+            None => Role::Person,
+        };
+        let sessions = self.orchestrator.sessions.live();
+        let live: Vec<SessionId> = sessions.iter().map(|session| session.info.id).collect();
+
+        let approvals = &self.orchestrator.approvals;
+        approvals.update_attendance(self.clients.people(), working_for, &live);
+    }
+
     fn live_sessions(&self) -> Vec<LiveSession> {
-        self.orchestrator
-            .sessions
-            .live()
-            .iter()
-            .map(|session| session.summary())
-            .collect()
+        let sessions = self.orchestrator.sessions.live();
+        sessions.iter().map(|session| session.summary()).collect()
     }
 
     fn overview(&self) -> Overview {
-        let (config, model) = (&self.orchestrator.settings().config, self.agent.model());
+        let config = &self.orchestrator.settings().config;
+        let (model, context_window) = self.agent.model().unzip();
         Overview {
-            conversation: self.journal.conversation.clone(),
+            conversation: self.journal.conversation().clone(),
             workspace: self.orchestrator.workspace.clone(),
-            context_window: model.as_ref().map_or(0, |(_, window)| *window),
-            model: model.map(|(name, _)| name),
+            model,
             approval_policy: config.approval_policy,
             sandbox_mode: config.sandbox_mode,
+            context_window: context_window.unwrap_or(0),
         }
     }
 
     fn show_changes(&self) {
-        let (sessions, overview) = (self.live_sessions(), self.overview());
-        if self.shown_sessions.replace(sessions.clone()) != sessions {
-            self.journal.live(Live::Sessions { sessions });
-        }
-        if self
-            .shown_overview
-            .replace(Some(overview.clone()))
-            .is_some_and(|shown| shown != overview)
-        {
-            self.journal.live(Live::Overview(overview));
+        for change in self.shown.update(self.live_sessions(), self.overview()) {
+            self.journal.live(change);
         }
     }
 }

@@ -1,183 +1,185 @@
 //! What a host does for its clients.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use tokio::time::{Instant, timeout_at};
 
-use super::Host;
 use super::clients::Client;
-use super::turns::Work;
-use crate::config::{self, Project, override_key};
+use super::settings::Change;
+use super::work::Need;
+use super::{Host, blocking};
+use crate::agent::AnswerSchema;
+use crate::config::Files;
 use crate::orchestrator::{Call, cards};
 use crate::protocol::approval::Question;
 use crate::protocol::event::{Event, Level};
 use crate::protocol::host::{Live, Op, Terms};
+use crate::protocol::session::Size;
 use crate::protocol::{SessionId, text};
 use crate::session::{Origin, Request};
 
+/// Far more than a keeper gives a process between asking it to end and killing it.
+const STOP_LIMIT: Duration = Duration::from_secs(20);
+
+/// Whether the client's next operations go ahead while this one waits for a person, a server or a
+/// process. All others are performed in the order in which they were sent.
+pub fn is_slow(op: &Op) -> bool {
+    matches!(
+        op,
+        Op::Shell { .. }
+            | Op::Kill { .. }
+            | Op::CleanBackgroundTerminals
+            | Op::ListModels
+            | Op::Context
+            | Op::Diff
+            | Op::Undo
+            | Op::Trust
+    )
+}
+
 impl Host {
-    pub(super) fn perform(self: &Rc<Self>, op: Op, client: &Client) {
-        let is_idle = self.turn.borrow().is_none();
-        let is_never_refused = match &op {
-            Op::Hello { .. }
-            | Op::Call(_)
-            | Op::CancelCall { .. }
-            | Op::Unqueue
-            | Op::Interrupt
-            | Op::Answer { .. } => true,
-            Op::Terms(terms) => *terms == Terms::default(),
-            Op::Submit(message) => !message.text.trim().is_empty(),
-            Op::Compact => is_idle,
-            Op::Retry => is_idle && !self.agent.has_answered(),
-            _ => false,
-        };
-        if is_never_refused {
-            client.reply(Ok(String::new()));
-        }
+    pub(super) async fn perform(self: &Rc<Self>, op: Op, client: &Client) -> Result<()> {
+        let say = |text: String| client.say(Level::Info, text);
         match op {
-            Op::Hello { .. } => {}
-            Op::Call(call) => self.lend(call),
-            Op::CancelCall { id } => self
-                .lent
-                .borrow()
-                .get(&id)
-                .into_iter()
-                .for_each(|call| call.cancel()),
+            Op::Hello { .. } => bail!("this connection has said hello already"),
             Op::Configure { overrides } => {
-                client.reply(self.configure(overrides).map(|()| String::new()));
-                if client.is_attended {
-                    self.warm_up_model();
-                }
+                let change = Change::Add(overrides.into());
+                self.configure_for(client, change).await?;
             }
-            Op::Terms(terms) if terms == Terms::default() => {}
-            Op::Terms(terms) => client.reply(self.agent.agree_to(terms).map(|()| String::new())),
-            Op::Submit(message) if message.text.trim().is_empty() => {
-                client.reply(Err(anyhow::anyhow!("the message is empty")))
-            }
-            Op::Submit(message) => self.submit(message, client.is_attended),
             Op::ConfigureForNow { overrides } => {
-                let earlier = self.passing.replace(overrides);
-                client.reply(
-                    self.configure(Vec::new())
-                        .map(|()| String::new())
-                        .inspect_err(|_| _ = self.passing.replace(earlier)),
-                );
+                let change = Change::ReplaceTemporary(overrides.into());
+                self.configure_for(client, change).await?;
             }
+            Op::Terms(terms) => self.take_terms(terms, client).await?,
+            Op::Submit(message) => self.submit(message, client).await?,
             Op::Unqueue => self.journal.record(None, Event::QueueEmptied),
-            Op::Interrupt => self.turn.borrow().iter().for_each(|turn| turn.cancel()),
+            Op::Shell { command, size } => self.run_shell(command, size).await?,
+            Op::Retry => self.retry(client)?,
+            Op::Interrupt => self.interrupt(client)?,
+            Op::Kill { session } => say(self.stop_sessions(Some(session)).await?),
+            Op::CleanBackgroundTerminals => say(self.stop_sessions(None).await?),
             Op::Answer {
                 card,
                 answer,
                 message,
             } => self.orchestrator.approvals.answer(card, answer, message),
-            Op::ListPermissions => client.reply(Ok(self.orchestrator.list_permissions())),
-            Op::Revoke { number } => client.reply(self.orchestrator.revoke(number)),
-            Op::Compact | Op::Undo | Op::Retry if !is_idle => client.reply(Err(anyhow::anyhow!(
-                "a turn is running; wait for it, or press Esc"
-            ))),
-            Op::Retry if self.agent.has_answered() => {
-                client.reply(Err(anyhow::anyhow!("there is nothing to try again")))
+            Op::ListPermissions => say(self.orchestrator.list_permissions()),
+            Op::Revoke { number } => say(self.orchestrator.revoke(number)?),
+            Op::ListModels => {
+                let names = self.agent.list_models().await?;
+                client.show(Live::Models { names });
             }
-            Op::Retry => {
-                self.work_for(client.is_attended);
-                self.start_turn(Work::Answer);
+            Op::Context => say(self.agent.describe_context().await?),
+            Op::Compact => self.compact(client)?,
+            Op::Diff => {
+                let text = self.checkpoints.diff().await?;
+                client.show(Live::Diff { text });
             }
-            Op::Compact => self.start_turn(Work::Compact),
-            slow => {
-                let client = client.clone();
-                self.spawn(async move |host| {
-                    client.reply(host.perform_slowly(slow, &client).await)
-                });
-            }
-        }
-    }
-
-    async fn perform_slowly(&self, op: Op, client: &Client) -> Result<String> {
-        match op {
-            Op::Shell { command, size } => {
-                self.orchestrator
-                    .approvals
-                    .is_attended
-                    .set(client.is_attended);
-                self.orchestrator
-                    .run_for_person(Request {
-                        command,
-                        tty: Some(true),
-                        size: Some(size),
-                        ..Request::default()
-                    })
-                    .await?;
-            }
-            Op::Kill { session } => return self.stop_sessions(Some(session)).await,
-            Op::CleanBackgroundTerminals => return self.stop_sessions(None).await,
-            Op::ListModels => client.tell(Live::Models {
-                names: self.agent.list_models().await?,
-            }),
-            Op::Context => return self.agent.describe_context().await,
-            Op::Diff => client.tell(Live::Diff {
-                text: self.checkpoints.diff().await?,
-            }),
             Op::Undo => self.undo().await?,
-            Op::Trust => return self.trust().await,
-            _ => {}
+            Op::Trust => self.trust(client).await?,
+            Op::Call(call) => self.start_call(call)?,
+            Op::CancelCall { id } => self.calls.cancel(&id),
         }
-        Ok(String::new())
+        Ok(())
     }
 
-    fn configure(&self, added: Vec<String>) -> Result<()> {
-        let mut overrides = self.overrides.borrow().clone();
-        overrides.retain(|old| {
-            added
-                .iter()
-                .all(|new| override_key(new) != override_key(old))
-        });
-        let (paths, workspace) = (&self.orchestrator.paths, &self.orchestrator.workspace);
-        let load = |kept: &[String]| {
-            config::load(
-                paths,
-                Some(workspace),
-                &[kept, &added, &self.passing.borrow()].concat(),
-            )
-        };
-        let (mut config, before) = (load(&overrides)?, &self.orchestrator.settings().config);
-        if (config.chosen_provider(), &config.model) != (before.chosen_provider(), &before.model) {
-            // It was the window of the model that is being left.
-            overrides.retain(|old| override_key(old) != "context_window");
-            config = load(&overrides)?;
+    async fn configure_for(self: &Rc<Self>, client: &Client, change: Change) -> Result<()> {
+        self.wait_in_line(client, Need::NoTurn).await?;
+        let files = self.settings.read_files().await?;
+        // The person may have begun a turn while they were read.
+        self.wait_in_line(client, Need::NoTurn).await?;
+        self.configure(files, change)
+    }
+
+    /// Applies the settings' files, if they have changed since this host read them.
+    pub(super) async fn follow_settings_files(self: &Rc<Self>) -> Result<()> {
+        let files = self.settings.read_files().await?;
+        if self.settings.are_made_from(&files) {
+            return Ok(());
         }
-        overrides.extend(added);
+        self.configure(files, Change::FilesOnly)
+    }
+
+    /// All of the change applies, or none of it.
+    fn configure(self: &Rc<Self>, files: Files, change: Change) -> Result<()> {
+        let current = self.orchestrator.settings();
+        let (proposal, config) = self.settings.propose(files, change, &current.config)?;
         self.orchestrator.configure(config)?;
-        self.checkpoints.configure(
-            paths,
-            workspace,
-            &self.journal.conversation,
-            &self.orchestrator.settings().config,
-        );
+
+        let conversation = self.journal.conversation();
+        if let Some(overrides) = self.settings.accept(proposal) {
+            let store = self.journal.store();
+            let saved = store.set_overrides(conversation, overrides.as_slice());
+            self.journal.check("the settings", saved);
+        }
+
+        let config = &self.orchestrator.settings().config;
+        let workspace = &self.orchestrator.workspace;
+        self.checkpoints
+            .configure(&self.paths, workspace, conversation, config);
         self.agent.follow_settings();
-        self.journal.check(
-            "the settings",
-            self.journal
-                .store
-                .set_overrides(&self.journal.conversation, &overrides),
-        );
-        self.overrides.replace(overrides);
+
         self.show_changes();
+        self.learn_model_for_people();
         Ok(())
+    }
+
+    /// A status line needs the model's name, which may have to be asked for.
+    pub(super) fn learn_model_for_people(self: &Rc<Self>) {
+        if self.clients.people() > 0 {
+            let host = Rc::clone(self);
+            tokio::task::spawn_local(async move {
+                host.agent.warm_up().await;
+                host.show_changes();
+            });
+        }
+    }
+
+    async fn take_terms(&self, terms: Terms, client: &Client) -> Result<()> {
+        if let Some(schema) = &terms.output_schema {
+            AnswerSchema::new(schema.clone())?;
+        }
+        self.wait_in_line(client, Need::NoOtherScript).await?;
+        client.set_terms(terms);
+        Ok(())
+    }
+
+    async fn run_shell(&self, command: String, size: Size) -> Result<()> {
+        let request = Request {
+            command,
+            tty: Some(true),
+            size: Some(size),
+            ..Request::default()
+        };
+        self.orchestrator.run_for_person(request).await
     }
 
     /// All of them, with no id.
     async fn stop_sessions(&self, only: Option<SessionId>) -> Result<String> {
         let mut sessions = self.orchestrator.sessions.live();
-        sessions.retain(|session| only.is_none_or(|id| id == session.info.id));
-        if let (Some(id), true) = (only, sessions.is_empty()) {
-            bail!("session {id} is not running in this conversation; /ps lists those that are");
+        if let Some(id) = only {
+            sessions.retain(|session| session.info.id == id);
+            ensure!(
+                !sessions.is_empty(),
+                "session {id} is not running in this conversation; /ps lists those that are"
+            );
         }
-        sessions
-            .iter()
-            .for_each(|session| session.stop_for_person());
+
         for session in &sessions {
-            session.handle.ended().await;
+            session.stop_for_person();
         }
+        let deadline = Instant::now() + STOP_LIMIT;
+        for session in &sessions {
+            let ended = timeout_at(deadline, session.handle.ended_or_unreachable()).await;
+            ensure!(
+                matches!(ended, Ok(Ok(_))),
+                "session {} was told to stop, and does not answer; /ps shows how it is doing",
+                session.info.id
+            );
+        }
+
         Ok(match &sessions[..] {
             [] => "No sessions are running.".to_owned(),
             [one] => format!("Stopped session {}.", one.info.label()),
@@ -185,94 +187,65 @@ impl Host {
         })
     }
 
-    pub(super) fn mention_untrusted_settings(&self, client: &Client) {
-        let text = match Project::of(&self.orchestrator.paths, &self.orchestrator.workspace)
-            .map(|project| project.untrusted())
-        {
-            Some(Ok(Some(_))) => format!(
-                "This repository's .perch/config.toml is new or has changed, and is not used. {} shows it.",
-                if client.is_attended {
-                    "/trust"
-                } else {
-                    "`perch trust`"
-                }
-            ),
-            Some(Err(error)) => text::capitalized(&format!("{error:#}.")),
-            _ => return,
-        };
-        client.tell(Live::Reply {
-            level: Level::Warning,
-            text,
-        });
-    }
+    async fn trust(self: &Rc<Self>, client: &Client) -> Result<()> {
+        let project = self.settings.project();
+        let project =
+            project.context("only a workspace on this machine has settings of its own")?;
+        let text = self.settings.untrusted().await?;
+        let text = text.context("this repository has no settings that wait to be trusted")?;
 
-    async fn trust(&self) -> Result<String> {
-        let project = Project::of(&self.orchestrator.paths, &self.orchestrator.workspace)
-            .context("only a workspace on this machine has settings of its own")?;
-        let settings = project
-            .untrusted()?
-            .context("this repository has no settings that wait to be trusted")?;
-        if !self
-            .ask_person(cards::trust(&settings, &self.orchestrator.workspace))
-            .await
-        {
-            return Ok(String::new());
+        let question = cards::trust(&text, &self.orchestrator.workspace);
+        if !self.person_agrees(question).await {
+            return Ok(());
         }
-        project.trust(&settings)?;
-        self.configure(Vec::new())?;
-        Ok(
-            "The repository's settings now apply. `perch trust --revoke` takes that back."
-                .to_owned(),
-        )
-    }
+        blocking::run("saving the trusted settings", move || project.trust(&text)).await?;
+        self.follow_settings_files().await?;
 
-    async fn ask_person(&self, question: Question) -> bool {
-        self.orchestrator.approvals.is_attended.set(true);
-        self.orchestrator
-            .approvals
-            .ask_person(
-                question,
-                &Call {
-                    id: None,
-                    origin: Origin::Person,
-                    cancel: Default::default(),
-                },
-            )
-            .await
-            .answer
-            .allows()
+        client.say(
+            Level::Info,
+            "The repository's settings now apply. `perch trust --revoke` takes that back.",
+        );
+        Ok(())
     }
 
     async fn undo(&self) -> Result<()> {
+        self.ensure_no_turn()?;
         let plan = self.checkpoints.plan_undo().await?;
         let shown = if plan.diff.is_empty() {
             "Nothing of that turn can be restored. A yes passes over it."
         } else {
             &plan.diff
         };
-        if self
-            .ask_person(cards::undo(
-                shown,
-                plan.warnings.clone(),
-                &self.orchestrator.workspace,
-            ))
-            .await
-        {
-            ensure!(
-                self.turn.borrow().is_none(),
-                "a turn has started meanwhile, so nothing was undone"
-            );
-            let account = self.checkpoints.undo(plan).await?;
-            self.journal.record(
-                None,
-                Event::Note {
-                    text: format!(
-                        "The person took back the file changes of an earlier turn. {account}"
-                    ),
-                },
-            );
-            self.journal.notice(Level::Info, account);
+
+        let question = cards::undo(shown, plan.warnings.clone(), &self.orchestrator.workspace);
+        if !self.person_agrees(question).await {
+            return Ok(());
         }
+        ensure!(
+            !self.turns.is_running(),
+            "a turn has started meanwhile, so nothing was undone"
+        );
+        let account = self.checkpoints.undo(plan).await?;
+
+        let text = format!("The person took back the file changes of an earlier turn. {account}");
+        self.journal.together(|| {
+            self.journal.record(None, Event::Note { text });
+            self.journal.notice(Level::Info, account);
+        });
         Ok(())
+    }
+
+    async fn person_agrees(&self, question: Question) -> bool {
+        let call = Call {
+            id: None,
+            origin: Origin::Person,
+            cancel: Default::default(),
+        };
+        let verdict = self
+            .orchestrator
+            .approvals
+            .ask_person(question, &call)
+            .await;
+        verdict.answer.allows()
     }
 }

@@ -1,6 +1,8 @@
 //! Where questions wait for their answers.
 
-use std::cell::{Cell, RefCell};
+mod attendance;
+
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -8,11 +10,13 @@ use anyhow::Result;
 use tokio::sync::oneshot;
 
 use super::Call;
-use crate::protocol::approval::{Answer, Card, Decider, Question, Verdict};
+use crate::protocol::approval::{Answer, Card, Decider, Kind, Question, Verdict};
 use crate::protocol::event::{Event, Level};
-use crate::protocol::{AgentId, CardId};
-use crate::session::LocalFuture;
+use crate::protocol::host::Role;
+use crate::protocol::{AgentId, CardId, SessionId};
+use crate::session::{LocalFuture, Origin};
 use crate::store::Journal;
+use attendance::{Answerer, Attendance, Source};
 
 /// A second model that answers in the person's place.
 pub trait Reviewer {
@@ -22,24 +26,28 @@ pub trait Reviewer {
 pub struct Approvals {
     journal: Rc<Journal>,
     pending: RefCell<BTreeMap<CardId, Pending>>,
-    /// Whether a person will see a card, now or when they come back.
-    pub is_attended: Cell<bool>,
+    attendance: RefCell<Attendance>,
+    // SWEEP: use set_reviewer instead, and make this private
     pub reviewer: RefCell<Option<Rc<dyn Reviewer>>>,
 }
 
 struct Pending {
     offered: Vec<Answer>,
+    source: Source,
     agent: Option<AgentId>,
     asker: oneshot::Sender<Verdict>,
 }
 
 /// Takes a card down when its asker stops waiting, however that happens.
-struct Withdrawal<'a>(&'a Approvals, CardId);
+struct Withdrawal<'a> {
+    approvals: &'a Approvals,
+    card: CardId,
+}
 
 impl Drop for Withdrawal<'_> {
     fn drop(&mut self) {
-        self.0
-            .settle(self.1, Verdict::refused_by(Decider::Withdrawn));
+        let verdict = Verdict::refused_by(Decider::Withdrawn);
+        self.approvals.close(self.card, verdict);
     }
 }
 
@@ -48,112 +56,145 @@ impl Approvals {
         Self {
             journal,
             pending: RefCell::default(),
-            is_attended: Cell::new(true),
+            attendance: RefCell::default(),
             reviewer: RefCell::default(),
         }
     }
 
+    pub fn set_reviewer(&self, reviewer: Option<Rc<dyn Reviewer>>) {
+        self.reviewer.replace(reviewer);
+    }
+
+    /// Call when a client comes or goes, and when work starts, ends or changes hands. The cards
+    /// that nobody can answer any longer are refused.
+    pub fn update_attendance(
+        &self,
+        people_connected: usize,
+        working_for: Role,
+        live: &[SessionId],
+    ) {
+        self.attendance
+            .borrow_mut()
+            .update(people_connected, working_for, live);
+        self.refuse_unanswerable();
+    }
+
+    /// Whether any card could get an answer. While a script works, one from a session of the
+    /// person's still can; the script's own are refused as they are put up.
     pub fn is_staffed(&self) -> bool {
-        self.is_attended.get() || self.reviewer.borrow().is_some()
+        let attendance = self.attendance.borrow();
+        let mut sources = attendance.sources();
+        self.reviewer.borrow().is_some() || sources.any(|source| self.reaches_person(source))
     }
 
     /// Asks the reviewer if there is one, and the person if there is not or it fails.
     pub async fn ask(&self, question: Question, call: &Call) -> Verdict {
         let reviewer = self.reviewer.borrow().clone();
-        if let Some(reviewer) = reviewer {
-            match call
-                .cancel
-                .run_until_cancelled(reviewer.review(&question))
-                .await
-            {
-                None => return Verdict::refused_by(Decider::Withdrawn),
-                Some(Ok(verdict)) => {
+        let Some(reviewer) = reviewer else {
+            return self.ask_person(question, call).await;
+        };
+
+        let review = reviewer.review(&question);
+        match call.cancel.run_until_cancelled(review).await {
+            None => Verdict::refused_by(Decider::Withdrawn),
+            Some(Ok(verdict)) => {
+                self.journal.together(|| {
                     let (card, _) = self.post(question, call);
-                    self.settle(card, verdict.clone());
-                    return verdict;
-                }
-                Some(Err(error)) => self.journal.notice(
-                    Level::Warning,
-                    format!("The reviewer gave no answer: {error:#}"),
-                ),
+                    self.close(card, verdict.clone());
+                });
+                verdict
+            }
+            Some(Err(error)) => {
+                let text = format!("The reviewer gave no answer: {error:#}");
+                self.journal.notice(Level::Warning, text);
+                self.ask_person(question, call).await
             }
         }
-        self.ask_person(question, call).await
     }
 
     pub async fn ask_person(&self, question: Question, call: &Call) -> Verdict {
         let (card, answer) = self.post(question, call);
-        let _withdrawal = Withdrawal(self, card);
-        if !self.is_attended.get() {
-            self.settle(card, Verdict::refused_by(Decider::Nobody));
+        let _withdrawal = Withdrawal {
+            approvals: self,
+            card,
+        };
+        self.refuse_unanswerable();
+
+        match call.cancel.run_until_cancelled(answer).await {
+            Some(Ok(verdict)) => verdict,
+            _ => Verdict::refused_by(Decider::Withdrawn),
         }
-        let verdict = call
-            .cancel
-            .run_until_cancelled(answer)
-            .await
-            .and_then(Result::ok);
-        verdict.unwrap_or(Verdict::refused_by(Decider::Withdrawn))
     }
 
-    /// The first answer settles a card, and later ones find nothing.
+    /// The first answer closes a card, and later ones find nothing.
     pub fn answer(&self, card: CardId, answer: Answer, message: Option<String>) {
-        if self
+        let offers_it = |pending: &Pending| pending.offered.contains(&answer);
+        let is_on_offer = self.pending.borrow().get(&card).is_some_and(offers_it);
+        if is_on_offer {
+            let verdict = Verdict {
+                answer,
+                by: Decider::Person,
+                message,
+            };
+            self.close(card, verdict);
+        }
+    }
+
+    fn reaches_person(&self, source: Source) -> bool {
+        match self.attendance.borrow().answerer(source) {
+            Answerer::PersonNow | Answerer::PersonOnReturn => true,
+            Answerer::Nobody => false,
+        }
+    }
+
+    fn refuse_unanswerable(&self) {
+        let unanswerable: Vec<CardId> = self
             .pending
             .borrow()
-            .get(&card)
-            .is_some_and(|pending| pending.offered.contains(&answer))
-        {
-            self.settle(
-                card,
-                Verdict {
-                    answer,
-                    by: Decider::Person,
-                    message,
-                },
-            );
+            .iter()
+            .filter(|(_, pending)| !self.reaches_person(pending.source))
+            .map(|(card, _)| *card)
+            .collect();
+        for card in unanswerable {
+            self.close(card, Verdict::refused_by(Decider::Nobody));
         }
     }
 
     fn post(&self, question: Question, call: &Call) -> (CardId, oneshot::Receiver<Verdict>) {
-        let (id, agent, (asker, answer)) = (
-            CardId(self.journal.next_seq()),
-            call.origin.agent(),
-            oneshot::channel(),
-        );
-        let offered = question
-            .choices
-            .iter()
-            .map(|choice| choice.answer)
-            .collect();
-        self.pending.borrow_mut().insert(
-            id,
-            Pending {
-                offered,
-                agent,
-                asker,
-            },
-        );
-        self.journal.record(
+        let id = CardId(self.journal.next_seq());
+        let agent = call.origin.agent();
+        let (asker, answer) = oneshot::channel();
+
+        let source = match question.session {
+            _ if call.origin == Origin::Person => Source::Person,
+            Some(session) if question.kind == Kind::Hold => Source::Session(session),
+            _ => Source::Work,
+        };
+        let offered = question.choices.iter().map(|choice| choice.answer);
+        let pending = Pending {
+            offered: offered.collect(),
+            source,
             agent,
-            Event::ApprovalRequested {
-                card: Card { id, question },
-            },
-        );
+            asker,
+        };
+        self.pending.borrow_mut().insert(id, pending);
+
+        let card = Card { id, question };
+        self.journal
+            .record(agent, Event::ApprovalRequested { card });
         (id, answer)
     }
 
-    fn settle(&self, card: CardId, verdict: Verdict) {
-        let pending = self.pending.borrow_mut().remove(&card);
-        if let Some(Pending { agent, asker, .. }) = pending {
-            self.journal.record(
-                agent,
-                Event::ApprovalSettled {
-                    card,
-                    verdict: verdict.clone(),
-                },
-            );
-            let _ = asker.send(verdict);
-        }
+    fn close(&self, card: CardId, verdict: Verdict) {
+        let Some(pending) = self.pending.borrow_mut().remove(&card) else {
+            return;
+        };
+        let event = Event::ApprovalSettled {
+            card,
+            verdict: verdict.clone(),
+        };
+        self.journal.record(pending.agent, event);
+        let _ = pending.asker.send(verdict);
     }
 }
 

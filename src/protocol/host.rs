@@ -20,6 +20,14 @@ use super::{CallId, CardId, ConversationId, SessionId};
 /// 2. An operation with an id gets one [`Response`].
 pub const VERSION: u32 = 2;
 
+/// Who is behind a client.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Sees cards, and can answer them.
+    Person,
+    Script,
+}
+
 /// Unique on one connection.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -89,6 +97,9 @@ pub enum Op {
     /// For the turn that takes this client's next message.
     Terms(Terms),
     /// Starts a turn, or steers the one that is running at its next step.
+    ///
+    /// Scripts go one at a time: this, their terms and their settings wait while another script's
+    /// message is being worked on. With terms or settings they wait for a person's turn too.
     Submit(Message),
     /// Takes back the messages that wait for that step.
     Unqueue,
@@ -99,6 +110,7 @@ pub enum Op {
     },
     /// Starts a turn with no new message, after one that failed.
     Retry,
+    /// Ends the turn. A script that has sent a message can end only a turn of its own.
     Interrupt,
     Kill {
         session: SessionId,

@@ -5,6 +5,7 @@ mod events;
 mod journal;
 mod ledger;
 mod permissions;
+mod relocation;
 
 use std::path::Path;
 use std::time::Duration;

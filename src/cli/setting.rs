@@ -1,0 +1,119 @@
+//! What every subcommand starts from: perch's folders, its store, and the global flags.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Options, remark};
+use crate::client::manage;
+use crate::config::{self, Config, Paths, Workspace, string_override};
+use crate::protocol::session::SessionInfo;
+use crate::session::sweep::sweep;
+use crate::store::{Conversation, Filter, Store};
+
+pub struct Setting {
+    pub paths: Paths,
+    pub store: Store,
+    /// From `-C`.
+    pub dir: Option<PathBuf>,
+    /// From `-c`, `-m` and `--env`.
+    pub overrides: Vec<String>,
+}
+
+impl Setting {
+    pub(super) fn open(options: &Options) -> Result<Self> {
+        let mut overrides = options.settings.clone();
+        if let Some(model) = &options.model {
+            overrides.push(string_override("model", model));
+        }
+        if let Some(environment) = &options.env {
+            overrides.push(string_override("environment", environment));
+        }
+
+        let paths = Paths::prepare()?;
+        Ok(Self {
+            store: Store::open(&paths.database())?,
+            paths,
+            dir: options.dir.clone(),
+            overrides,
+        })
+    }
+
+    /// As it is stored: a folder here, or one in the chosen environment.
+    pub fn workspace(&self) -> Result<PathBuf> {
+        let config = config::load(&self.paths, self.folder().ok().as_deref(), &self.overrides)?;
+        let Some(name) = config.environment.filter(|name| !name.is_empty()) else {
+            return self.folder();
+        };
+
+        let environment = config.environments.get(&name);
+        let environment = environment.filter(|_| !name.contains([':', '/']));
+        let environment = environment.with_context(|| {
+            let known = Vec::from_iter(config.environments.keys().cloned()).join(", ");
+            format!("the settings have no [environments.{name}]; they have: {known}")
+        })?;
+
+        // With an environment, -C names a folder there.
+        let folder = self.dir.as_ref().unwrap_or(&environment.workspace);
+        Ok(format!("{name}:{}", folder.display()).into())
+    }
+
+    pub fn folder(&self) -> Result<PathBuf> {
+        let dir = self.dir.clone().unwrap_or(".".into());
+        let failed = || format!("can't work in {}", dir.display());
+        let folder = dir.canonicalize().with_context(failed)?;
+        ensure!(folder.is_dir(), "{}: it is not a folder", failed());
+        Ok(folder)
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        let workspace = self.workspace().ok();
+        config::load(&self.paths, workspace.as_deref(), &self.overrides)
+    }
+
+    pub fn new_conversation(&self) -> Result<Conversation> {
+        let workspace = self.workspace()?;
+        self.store.create_conversation(&workspace, &self.overrides)
+    }
+
+    /// With `-C`, it is first moved to that folder, on the machine where it has been running.
+    pub fn conversation_to_resume(&self, id: &str) -> Result<Conversation> {
+        let conversation = self.store.conversation(id)?;
+        let Some(dir) = &self.dir else {
+            return Ok(conversation);
+        };
+
+        let workspace = match Workspace::parse(&conversation.workspace) {
+            Workspace::Local(_) => self.folder()?,
+            Workspace::Remote { environment, .. } => {
+                format!("{environment}:{}", dir.display()).into()
+            }
+        };
+        if workspace == conversation.workspace {
+            return Ok(conversation);
+        }
+        let moved = manage::relocate(&self.store, &self.paths, &conversation, &workspace)?;
+        remark(&format!(
+            "perch: conversation {} has moved from {} to {}",
+            moved.id,
+            conversation.workspace.display(),
+            moved.workspace.display()
+        ));
+        Ok(moved)
+    }
+
+    /// Brings the ledger up to date first.
+    pub fn sessions(&self, filter: Filter) -> Result<Vec<SessionInfo>> {
+        self.sweep();
+        let entries = self.store.sessions(filter)?;
+        Ok(entries.into_iter().map(|entry| entry.info).collect())
+    }
+
+    pub fn sweep(&self) {
+        for failure in sweep(&self.store, &self.paths) {
+            remark(&format!(
+                "perch: could not bring the ledger up to date: {failure:#}"
+            ));
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! The live state that clients have been shown, so that only changes are sent.
+
+use std::cell::RefCell;
+
+use crate::protocol::host::{Live, LiveSession, Overview};
+
+#[derive(Default)]
+pub struct Shown {
+    sessions: RefCell<Vec<LiveSession>>,
+    overview: RefCell<Option<Overview>>,
+}
+
+impl Shown {
+    /// Gives what clients have yet to be told.
+    pub fn update(&self, sessions: Vec<LiveSession>, overview: Overview) -> Vec<Live> {
+        let mut changes = Vec::new();
+        if *self.sessions.borrow() != sessions {
+            self.sessions.replace(sessions.clone());
+            changes.push(Live::Sessions { sessions });
+        }
+        if self.overview.borrow().as_ref() != Some(&overview) {
+            self.overview.replace(Some(overview.clone()));
+            changes.push(Live::Overview(overview));
+        }
+        changes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::ConversationId;
+
+    fn overview(model: Option<&str>) -> Overview {
+        Overview {
+            conversation: ConversationId("c1".into()),
+            workspace: "/work".into(),
+            model: model.map(String::from),
+            approval_policy: Default::default(),
+            sandbox_mode: Default::default(),
+            context_window: 0,
+        }
+    }
+
+    #[test]
+    fn only_a_change_is_sent() {
+        let shown = Shown::default();
+        shown.update(Vec::new(), overview(None));
+        assert_eq!(shown.update(Vec::new(), overview(None)), []);
+
+        let named = overview(Some("a-model"));
+        let changes = shown.update(Vec::new(), named.clone());
+        assert_eq!(changes, [Live::Overview(named)]);
+    }
+}
