@@ -1,7 +1,7 @@
 //! Commands get the environment of the person's terminal, without its interactive habits.
 
 use crate::support::*;
-use crate::{has, needs};
+use crate::{has, needs, world};
 
 /// A world for each shell, with these start-up commands.
 fn shells(start_up: &str) -> impl Iterator<Item = World> {
@@ -133,7 +133,8 @@ fn no_editor_waits_on_pipes_and_none_pretends_to_have_edited() {
         git config --global core.editor 'sleep 300;'; git config --global sequence.editor 'sleep 300;'",
     );
     world.set_env("EDITOR", "vim");
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     has!(
         model.exec("git rebase main; echo both > tracked; git add tracked; git rebase --continue"),
         "exited with code 0",
@@ -160,7 +161,8 @@ fn the_persistent_shell_carries_an_editor_only_if_a_command_chose_it() {
     let world = World::unconfined();
     world.set("backend = \"local-persistent\"");
     world.set_env("EDITOR", "vim");
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     has!(model.open_tty("echo $EDITOR"), "vim");
     has!(
         model.exec("echo $EDITOR; export GIT_EDITOR=true"),
@@ -180,4 +182,29 @@ fn a_function_does_not_bring_the_providers_key_along() {
         let _turn = world.turn();
         assert_eq!(output_of(&world.model.exec("ask")), "[]");
     }
+}
+
+#[test]
+fn the_persistent_shell_keeps_its_folder_exports_and_temporary_files_through_a_change_of_settings()
+{
+    let world = world!();
+    world.set("backend = \"local-persistent\"");
+    world.shell("mkdir sub");
+    let tty = world.chat();
+    let model = &world.model;
+    model.exec("cd sub; export CARRIED=yes; echo kept > $TMPDIR/f");
+
+    tty.enter("/set sandbox.allow_hosts=[\"example.invalid\"]");
+    tty.enter("/set sandbox_mode=read-only");
+    tty.wait_for("· read-only");
+    let result = model.exec("pwd; echo $CARRIED; cat $TMPDIR/f");
+    assert_eq!(
+        output_of(&result),
+        format!("{}\nyes\nkept", world.name("sub"))
+    );
+
+    // What a sandboxed command left must not steer one that has no sandbox.
+    tty.enter("/set sandbox_mode=danger-full-access");
+    tty.wait_for_absence("· read-only");
+    assert_eq!(output_of(&model.exec("echo \"[$CARRIED]\"")), "[]");
 }

@@ -1,5 +1,9 @@
 //! Calls that the sandbox pauses, and the grants that let them carry on.
 
+use std::io::Write;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
 use crate::support::Confinement::*;
 use crate::support::tty::ESC;
 use crate::support::*;
@@ -9,8 +13,11 @@ use crate::{has, needs, world};
 fn a_yes_lets_the_held_command_carry_on_and_lasts_until_it_ends() {
     for confinement in [Namespaces, Landlock] {
         let world = world!(confinement);
-        let (tty, model) = (world.chat(), &world.model);
-        model.start_exec("echo once >> log; sleep 1; echo x > $OUTSIDE/f");
+        // A hold does not depend on how long the command has run.
+        world.set("sandbox.retry_window_ms = 0");
+        let tty = world.chat();
+        let model = &world.model;
+        model.start_exec("echo once >> log; echo x > $OUTSIDE/f");
         has!(
             tty.answer("y"),
             format!("Let it write {}?", world.name("../outside/f")),
@@ -46,21 +53,49 @@ fn a_yes_lets_the_held_command_carry_on_and_lasts_until_it_ends() {
     }
 }
 
+/// Keeps a command held for longer than its timeout. Gives its result, and the most that it can
+/// have run for.
+fn hold_past_timeout(world: &World, tty: &Tty, timeout: Duration) -> (String, Duration) {
+    let timeout_ms = timeout.as_millis() as u64;
+    let call =
+        json!({"cmd": "echo x > $OUTSIDE/f", "timeout_ms": timeout_ms, "yield_time_ms": 200_000});
+    let started = Instant::now();
+    world.model.start_calls(&[("exec_command", call)]);
+
+    let mut held = Duration::ZERO;
+    until("the card, or the result", || {
+        world.model.has_request() || tty.screen().contains("ready for your answer")
+    });
+    if !world.model.has_request() {
+        std::thread::sleep(timeout);
+        held = timeout;
+    }
+    if !world.model.has_request() {
+        tty.answer("y");
+    }
+    let result = world.model.result();
+    (result, started.elapsed() - held)
+}
+
 #[test]
 fn the_time_that_a_command_is_held_does_not_count_against_its_timeout() {
-    const TIMEOUT_MS: u64 = 5000;
     for confinement in [Namespaces, Landlock] {
         let world = world!(confinement);
-        let (tty, model) = (world.chat(), &world.model);
-        model.exec("true");
-        model.start_calls(&[(
-            "exec_command",
-            json!({"cmd": "echo x > $OUTSIDE/f", "timeout_ms": TIMEOUT_MS}),
-        )]);
-        tty.wait_for("Approval");
-        std::thread::sleep(std::time::Duration::from_millis(TIMEOUT_MS));
-        tty.answer("y");
-        has!(model.result(), "exited with code 0"; not "Timed out");
+        let tty = world.chat();
+        world.model.exec("true");
+
+        // On a busy machine the command can time out fairly, and is then given longer.
+        let mut timeout = Duration::from_secs(1);
+        loop {
+            let (result, unheld) = hold_past_timeout(&world, &tty, timeout);
+            if !result.to_lowercase().contains("timed out") {
+                has!(result, "exited with code 0", "Sandbox held");
+                break;
+            }
+            assert!(unheld >= timeout, "{unheld:?}\n{result}");
+            tty.wait_for_absence("Approval");
+            timeout *= 2;
+        }
     }
 }
 
@@ -103,7 +138,8 @@ fn one_grant_covers_every_kind_of_change() {
 fn answers_are_remembered_for_as_long_as_they_say_and_can_be_revoked() {
     let world = world!();
     world.shell("mkdir $OUTSIDE/a $OUTSIDE/p");
-    let (tty, model) = (world.chat(), &world.model);
+    let tty = world.chat();
+    let model = &world.model;
     for key in ["a", "p"] {
         model.start_exec(&format!("touch $OUTSIDE/{key}/1"));
         tty.answer(key);
@@ -130,7 +166,8 @@ fn answers_are_remembered_for_as_long_as_they_say_and_can_be_revoked() {
 fn a_card_says_what_is_at_stake_and_never_offers_the_home_folder() {
     let world = world!();
     world.shell("mkdir ~/.ssh; touch ~/.bashrc");
-    let (tty, model) = (world.chat(), &world.model);
+    let tty = world.chat();
+    let model = &world.model;
     model.start_exec("echo x >> ~/.bashrc; touch ~/.ssh/authorized_keys");
     has!(
         tty.answer("y"),
@@ -143,22 +180,92 @@ fn a_card_says_what_is_at_stake_and_never_offers_the_home_folder() {
 }
 
 #[test]
-fn esc_fails_a_held_call_and_a_refusal_can_carry_a_message() {
+fn a_refusal_can_carry_a_message() {
     let world = world!();
-    let (tty, model) = (world.chat(), &world.model);
-    model.start_exec("touch $OUTSIDE/f");
+    let tty = world.chat();
+    world.model.start_exec("touch $OUTSIDE/f");
     tty.wait_for("ready for your answer");
     tty.send("m");
     tty.wait_for("Tell the model why");
     tty.send("use the build folder\r");
-    has!(model.result(), "The person said: use the build folder");
+    has!(
+        world.model.result(),
+        "The person said: use the build folder"
+    );
     tty.wait_for_absence("Approval");
-    model.start_exec("touch $OUTSIDE/f; touch after");
+}
+
+#[test]
+fn esc_on_a_card_ends_the_turn_and_grants_nothing() {
+    let world = world!();
+    let tty = world.chat();
+    world.model.start_exec("touch $OUTSIDE/f");
     tty.wait_for("Approval");
     tty.send(ESC);
     tty.wait_for("Interrupted.");
+    assert!(!world.path("../outside/f").exists());
+}
+
+/// From a second client, which sends nothing else. Returns when the turn has ended.
+fn interrupt_turn(world: &World) {
+    let socket = world.path(&format!("../perch/state/run/{}.host", world.conversation()));
+    let mut client = UnixStream::connect(socket).unwrap();
+    let hello = json!({"type": "hello", "version": 1, "after": null, "attended": true});
+    let interrupt = json!({"type": "interrupt"});
+    writeln!(client, "{hello}\n{interrupt}").unwrap();
+    until("the end of the turn", || {
+        !world.events("turn_ended").is_empty()
+    });
+}
+
+#[test]
+fn an_interrupt_leaves_a_command_held_and_its_card_open() {
+    let world = world!();
+    let tty = world.chat();
+    world.model.start_exec("touch $OUTSIDE/f && touch after");
+    tty.wait_for("Approval");
+    interrupt_turn(&world);
+
+    assert_eq!(world.states(), ["running"]);
+    assert!(world.events("approval_settled").is_empty());
+    assert!(world.events("receipt").is_empty());
+
+    has!(tty.answer("y"), "Let it write");
     world.wait_for_file("after", "");
+    assert!(world.path("../outside/f").exists());
+}
+
+#[test]
+fn a_no_after_an_interrupt_is_told_as_it_happened() {
+    let world = world!();
+    world.set(super::retries::ENDLESS_WINDOW);
+    let tty = world.chat();
+    world.model.start_exec("touch $OUTSIDE/f");
+    tty.wait_for("Approval");
+    interrupt_turn(&world);
+    tty.answer("n");
+    tty.wait_for("has ended");
+
+    tty.enter("go on");
+    let request = world.model.request();
+    has!(request.results()[0], "Held for approval."; not "Sandbox denied");
+    has!(request.last_message(), "the answer was no", "already answered"; not "for a while");
+}
+
+#[test]
+fn an_interrupt_fails_a_held_edit_and_makes_up_no_answer() {
+    let world = world!();
+    let tty = world.chat();
+    let patch = "*** Begin Patch\n*** Add File: ../outside/f\n+x\n*** End Patch";
+    world
+        .model
+        .start_calls(&[("apply_patch", json!({"patch": patch}))]);
+    tty.wait_for("Approval");
+    interrupt_turn(&world);
     tty.wait_for_absence("Approval");
+
+    tty.enter("go on");
+    has!(world.model.result(), "Sandbox denied"; not "the answer was no");
     assert!(!world.path("../outside/f").exists());
 }
 
@@ -166,7 +273,8 @@ fn esc_fails_a_held_call_and_a_refusal_can_carry_a_message() {
 fn a_background_session_is_held_between_turns_and_the_card_outlives_client_and_host() {
     let world = world!();
     world.shell("mkfifo go");
-    let (tty, model) = (world.chat(), &world.model);
+    let tty = world.chat();
+    let model = &world.model;
     model.exec_with(
         "echo up; read < go; touch $OUTSIDE/f; sleep 300",
         json!({"wait_for": "up"}),
@@ -199,7 +307,8 @@ fn one_grant_of_the_real_git_folder_lets_a_commit_through() {
     world.make_repository();
     world.shell("git worktree add -q ../linked");
     for folder in [".", "../linked"] {
-        let (tty, model) = (world.tui(&["-C", folder, "do the task"]), &world.model);
+        let tty = world.tui(&["-C", folder, "do the task"]);
+        let model = &world.model;
         model.start_exec("echo new > f && git add f && git commit -qm added");
         has!(
             tty.answer("a"),
@@ -230,7 +339,8 @@ z.writestr('tiny-1.dist-info/METADATA', 'Metadata-Version: 2.1\\nName: tiny\\nVe
     world.shell(&format!(
         "mkdir ~/.cache; tar czf library.tgz library; python3 -c \"{wheel}\""
     ));
-    let (tty, model) = (world.chat(), &world.model);
+    let tty = world.chat();
+    let model = &world.model;
     let table = [
         (
             "npm install --offline --no-audit --no-update-notifier ./library.tgz",
@@ -251,12 +361,12 @@ z.writestr('tiny-1.dist-info/METADATA', 'Metadata-Version: 2.1\\nName: tiny\\nVe
     ];
     for (build, cache) in table {
         model.start_exec(build);
-        cache.into_iter().for_each(|cache| {
+        if let Some(cache) = cache {
             has!(
                 tty.answer("y"),
                 format!("allow writing in {}/{cache} ", world.name("../home"))
-            )
-        });
+            );
+        }
         has!(model.result(), "exited with code 0"; not "Sandbox denied");
     }
     assert_eq!(world.events("approval_requested").len(), 3);

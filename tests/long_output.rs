@@ -6,7 +6,8 @@ use crate::support::*;
 #[test]
 fn repeats_fold_and_an_error_in_the_middle_stays_with_its_number() {
     let world = World::unconfined();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     for (half, tty) in [(1500, false), (1500, true), (150_000, false)] {
         let steps = format!("seq -f '[%g] Compiling src/error/part.c' {half}");
         let result = model.exec_with(
@@ -54,7 +55,8 @@ fn a_flood_of_one_error_hides_no_other() {
 #[test]
 fn the_notice_names_calls_that_work_after_the_exit() {
     let world = World::unconfined();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     model.exec("true");
     has!(
         model.exec("seq -f 'step %g' 40000"),
@@ -80,7 +82,8 @@ fn the_notice_names_calls_that_work_after_the_exit() {
 #[test]
 fn a_long_line_keeps_its_ends_and_can_be_searched() {
     let world = World::unconfined();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     let result = model.exec("echo start $(seq 20000) end");
     has!(
         result,

@@ -17,7 +17,8 @@ fn highlights(result: &str) -> Vec<&str> {
 fn dialogs_come_as_trimmed_screens_with_the_selection_and_the_focused_button() {
     needs!("dialog");
     let world = World::unconfined();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     let first = model.open_tty(
         "echo before; dialog --backtitle Shop --menu Fruit 12 40 3 a Apple b Banana 2>choice
         dialog --yesno Sure 6 30; echo answered $?; read; echo bye",
@@ -47,7 +48,8 @@ fn dialogs_come_as_trimmed_screens_with_the_selection_and_the_focused_button() {
 fn a_shell_gives_lines_before_and_after_a_program_that_paints() {
     needs!("top");
     let world = World::unconfined();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     model.open_tty("PS1='$ ' bash --norc");
     let type_until =
         |chars: &str, pattern: &str| model.write(1, json!({"chars": chars, "wait_for": pattern}));
@@ -72,7 +74,8 @@ fn a_menu_that_redraws_its_lines_shows_each_selection() {
         printf '\e[3A\e[J'; echo chose $at; read; echo bye"#;
     let world = World::unconfined();
     world.write("menu", MENU);
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     for style in ["7", r"44 '\e[J'", "36"] {
         let first = model.open_tty(&format!("bash menu {style}"));
         let id = session_id(&first);
@@ -91,7 +94,8 @@ fn a_menu_that_redraws_its_lines_shows_each_selection() {
 fn progress_bars_and_line_editors_stay_lines() {
     needs!("zsh", "node");
     let world = World::unconfined();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     let bars = [
         r"printf '\e[?25la 1%%\nb 1%%\n\e[2Aa 9%%\nb 9%%\n'",
         r"printf 'a 1%%\n\e7\e[40;1H\e[42mb 9%%\e[m\e8'",
@@ -112,7 +116,8 @@ fn progress_bars_and_line_editors_stay_lines() {
 #[test]
 fn lines_that_scroll_off_a_painted_screen_are_told_once() {
     let world = World::unconfined();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     let first = model.open_tty(r"seq 100; printf '\e[7mpick\e[m\n'; read -rsn1; seq 101 200");
     has!(first, SCREEN);
     let both = format!(

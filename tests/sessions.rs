@@ -7,7 +7,8 @@ use crate::{has, needs, world};
 #[test]
 fn a_result_has_the_time_the_exit_code_and_the_output() {
     let world = world!();
-    let (turn, model) = (world.start(&["exec", "do the task"]), &world.model);
+    let turn = world.start(&["exec", "do the task"]);
+    let model = &world.model;
     let result = model.exec("echo out; echo err >&2; exit 3");
     assert!(
         regex::Regex::new(
@@ -28,7 +29,8 @@ fn the_environment_is_pinned_and_has_no_key() {
     let world = world!();
     world.set_env("GITHUB_TOKEN", "dummy-token");
     world.set("env = { PAGER = \"more\", MINE = \"set\" }");
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     has!(model.exec("env; cat /proc/*/environ"), "\nTERM=dumb", "NO_COLOR=1", "GIT_PAGER=cat", "\nPAGER=more", "MINE=set", "PERCH_SESSION_ID=1", "PERCH_SANDBOX_MODE=workspace-write"; not KEY, "dummy-token");
     has!(model.open_tty("env"), "TERM=xterm-256color"; not "NO_COLOR");
     has!(
@@ -41,7 +43,8 @@ fn the_environment_is_pinned_and_has_no_key() {
 #[test]
 fn stdin_signals_and_closing_reach_one_session_each() {
     let world = world!();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     let cat = model.exec_with("cat", json!({"stdin": true}));
     has!(cat, "Waiting for input.");
     let [sleeper, bystander] = [(); 2]
@@ -72,7 +75,8 @@ fn stdin_signals_and_closing_reach_one_session_each() {
 #[test]
 fn loosely_typed_arguments_are_understood() {
     let world = world!();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     has!(
         model.call(
             "exec_command",
@@ -112,7 +116,8 @@ fn loosely_typed_arguments_are_understood() {
 fn what_can_not_start_leaves_no_session() {
     let world = world!();
     world.write_program("script", "#!/no/such/interpreter\n");
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     has!(model.exec_with("true", json!({"shell": "./script"})), "could not start", "interpreter"; not "Sandbox");
     has!(
         model.exec_with("touch marker", json!({"workdir": "mistyped"})),
@@ -191,7 +196,8 @@ fn the_sixty_fifth_session_is_refused_and_none_is_evicted() {
 #[test]
 fn line_output_is_clean_text_since_the_last_read() {
     let world = world!();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     let script = r"printf '\033[31mred\033[0m\n'; printf '1%%\r50%%\r100%%\n'; printf 'a\377\000b\n'; read x; echo got $x; read x";
     for kind in ["tty", "stdin"] {
         let first = model.exec_with(script, json!({kind: true}));
@@ -209,7 +215,8 @@ fn line_output_is_clean_text_since_the_last_read() {
 #[test]
 fn long_output_comes_as_head_and_tail_and_can_be_read_again() {
     let world = world!();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     for (id, tty) in [(1, false), (2, true)] {
         let result = model.exec_with("seq 5000", json!({"tty": tty, "max_output_tokens": 100}));
         let shown = output_of(&result)
@@ -246,7 +253,8 @@ fn long_output_comes_as_head_and_tail_and_can_be_read_again() {
 #[test]
 fn a_flood_is_capped_in_memory_and_on_disk() {
     let world = world!();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     let floods = [
         "yes 'a line of a build log, as long as they usually are' | head -c 60000000",
         "head -c 50000000 /dev/zero | tr '\\0' x",
@@ -298,7 +306,8 @@ fn a_flood_is_capped_in_memory_and_on_disk() {
 fn a_prompt_is_told_from_a_computation_and_from_a_pipeline() {
     needs!("python3");
     let world = world!();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     let repl = model.open_tty("python3 -q");
     has!(repl, "Waiting for input.", ">>>");
     let repl = session_id(&repl);
@@ -334,7 +343,8 @@ fn a_prompt_is_told_from_a_computation_and_from_a_pipeline() {
 fn programs_that_poll_are_seen_to_wait() {
     needs!("node", "vim");
     let world = world!();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     let node = session_id(&model.exec_with("node", json!({"tty": true, "wait_for": "^> "})));
     has!(
         model.type_in(
@@ -366,7 +376,8 @@ fn programs_that_poll_are_seen_to_wait() {
 fn a_menu_comes_with_its_highlighted_item() {
     needs!("dialog");
     let world = world!();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     let menu =
         session_id(&model.open_tty(
             "dialog --keep-tite --no-shadow --menu Fruit 12 40 3 a Apple b Banana 2>choice",
@@ -397,7 +408,8 @@ fn the_model_debugs_rebases_and_waits_for_a_server_with_no_sleeps() {
         "echo two >> tracked; git commit -qam second; echo three >> tracked; git commit -qam third",
     );
     world.write("bug.py", "total = 1\ntotal *= 21\ntotal *= 2\n");
-    let (tty, model) = (world.chat(), &world.model);
+    let tty = world.chat();
+    let model = &world.model;
 
     let pdb = session_id(&model.open_tty("python3 -m pdb bug.py"));
     has!(
@@ -467,7 +479,8 @@ open("replies", "wb").write(got)
 #[test]
 fn what_a_command_leaves_running_stays_listed_and_can_be_killed() {
     let world = world!();
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     let leftovers = [
         "sleep 300 &",
         "setsid sleep 300 &",
@@ -569,7 +582,8 @@ fn the_login_shell_is_read_once_and_its_noise_is_survived() {
         world.write_program("../home/tools/mine", "#!/bin/sh\necho my tool\n");
         let start_up = "echo noise; echo x >> ~/count; export PATH=~/tools:$PATH ODD='a\n\"b'; greet() { echo \"hello $1\"; }; alias hi='greet you' printf=false\n";
         world.write(&format!("../home/{file}"), start_up);
-        let (_turn, model) = (world.turn(), &world.model);
+        let _turn = world.turn();
+        let model = &world.model;
         assert_eq!(
             output_of(&model.exec("mine; greet me; hi; echo \"$ODD\" $#")),
             "my tool\nhello me\nhello you\na\n\"b 0",
@@ -607,7 +621,8 @@ fn the_persistent_back_end_carries_shell_state() {
             find_program(shell).unwrap().display()
         ));
         world.shell("mkdir sub; python3 -m venv --without-pip env");
-        let (_turn, model) = (world.turn(), &world.model);
+        let _turn = world.turn();
+        let model = &world.model;
         has!(
             model.exec("source env/bin/activate; cd sub; export CARRIED=yes; twice() { echo $1$1; }; exit 4"),
             "exited with code 4"
@@ -626,4 +641,42 @@ fn the_persistent_back_end_carries_shell_state() {
         has!(model.type_in(earlier, "\n"), "exited with code 0");
         has!(model.exec("echo \"[$CARRIED$VIRTUAL_ENV] $PATH\""), "[] /"; not "work/env/bin");
     }
+}
+
+#[test]
+fn the_result_of_a_prompt_that_the_person_answers_shows_in_the_transcript() {
+    let world = World::unconfined();
+    let tty = world.chat();
+    world
+        .model
+        .open_tty("read -p 'A number: ' number; echo twice is $((number * 2))");
+    world.model.say("Please answer it.");
+    tty.wait_for("Please answer it.");
+
+    tty.enter("/attach 1");
+    tty.wait_for("detaches");
+    tty.send("21\r");
+    tty.wait_for("has ended");
+    tty.wait_for("twice is 42");
+}
+
+#[test]
+fn a_new_host_does_not_record_an_end_a_second_time() {
+    let world = World::unconfined();
+    let tty = world.tui(&[]);
+    tty.enter("!echo got-$((6 * 7))");
+    tty.wait_for("got-42");
+    until("the end", || world.events("session_report").len() == 1);
+    drop(tty);
+    until("the host's exit", || {
+        world.processes("perch-host").is_empty()
+    });
+
+    let _turn = world.start(&["exec", "--resume", &world.conversation(), "go on"]);
+    has!(
+        world.model.request().last_message(),
+        "which the person ran",
+        "42"
+    );
+    assert_eq!(world.events("session_report").len(), 1);
 }

@@ -111,6 +111,9 @@ pub struct Sandbox {
     pub allow_hosts: Vec<String>,
     pub confinement: ConfinementChoice,
     pub witness: WitnessChoice,
+    /// Only the host reads it, and an exec server refuses a setting that it does not know.
+    #[serde(skip_serializing)]
+    pub retry_window_ms: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

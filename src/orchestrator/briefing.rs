@@ -6,12 +6,13 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 
-use super::Orchestrator;
-use crate::config::ApprovalPolicy;
-use crate::os;
+use super::Settings;
+use super::helper::Helper;
+use super::sandboxes::Sandboxes;
+use crate::config::{ApprovalPolicy, Paths};
 use crate::protocol::keeper::ToKeeper;
 use crate::protocol::machine::Readiness;
-use crate::protocol::sandbox::{Access, OnDenial};
+use crate::protocol::sandbox::{Access, OnDenial, Profile};
 use crate::protocol::session::{CARRY_FD, Io, Spec};
 use crate::protocol::text::one_line;
 use crate::session::Resolver;
@@ -30,95 +31,79 @@ const SECTIONS: [(&str, &str, usize); 4] = [
     ("git status: ", "; ", 240),
 ];
 
-impl Orchestrator {
-    pub async fn briefing(&self) -> String {
-        let now = httpdate::fmt_http_date(SystemTime::now());
-        let printed = tokio::time::timeout(PATIENCE, self.look_around())
-            .await
-            .ok()
-            .and_then(Result::ok)
-            .unwrap_or_default();
-        let mut briefing = format!(
-            "As of {}, before your work:\n",
-            now.get(..16).unwrap_or_default()
-        );
-        // A section that lacks its end was cut short, and would pass for the whole.
-        let whole = printed
-            .split_inclusive('\0')
-            .filter_map(|section| section.strip_suffix('\0'));
-        for (section, (title, separator, room)) in whole
-            .zip(SECTIONS)
-            .filter(|(section, _)| !section.is_empty())
-        {
-            briefing += &format!("{title}{}\n", abridged(section, separator, room));
-        }
-        briefing
-    }
+pub async fn take(settings: &Settings, sandboxes: &Sandboxes, paths: &Paths) -> String {
+    let now = httpdate::fmt_http_date(SystemTime::now());
+    let day = now.get(..16).unwrap_or_default();
 
-    async fn look_around(&self) -> Result<String> {
-        let settings = self.settings();
-        let machine_info = settings.machine_info().await?;
-        let (sandbox, may_run_git) = match self.ready_sandbox(&settings, &[]).await? {
-            Readiness::Ready(mut ready) => {
-                ready
-                    .profile
-                    .zones
-                    .retain(|zone| !matches!(zone.access, Access::Writable | Access::WritableFile));
-                ready.profile.allow_hosts.clear();
-                ready.profile.on_denial = OnDenial::Refuse;
-                (Some(ready.profile), true)
-            }
-            Readiness::NotWanted if !settings.wants_sandbox() => (
-                None,
-                settings.config.approval_policy != ApprovalPolicy::Untrusted,
-            ),
-            Readiness::NotWanted | Readiness::Unavailable(_) => return Ok(String::new()),
-        };
-        // The login shell's PATH if it has been read by now, since that can take seconds.
-        let login = settings.machine.login.get().and_then(Option::as_ref);
-        let env = login.map_or(&machine_info.env, |login| &login.env).clone();
-        let script = format!("exec >/dev/fd/{CARRY_FD}\n{SCRIPT}");
-        let argv = [
-            "/bin/sh",
-            "-c",
-            &script,
-            "sh",
-            if may_run_git { "git" } else { "" },
-        ]
+    let look = tokio::time::timeout(PATIENCE, look_around(settings, sandboxes, paths));
+    let printed = look.await.ok().and_then(Result::ok).unwrap_or_default();
+    format!("As of {day}, before your work:\n{}", summary(&printed))
+}
+
+/// Gives what the script printed.
+async fn look_around(settings: &Settings, sandboxes: &Sandboxes, paths: &Paths) -> Result<String> {
+    let sandbox = match sandboxes.prepare(settings, None).await? {
+        Readiness::Ready(ready) => Some(read_only(ready.profile)),
+        Readiness::NotWanted if !settings.wants_sandbox() => None,
+        Readiness::NotWanted | Readiness::Unavailable(_) => return Ok(String::new()),
+    };
+    let spec = script_spec(settings, sandbox).await?;
+    let helper = Helper::start(settings.backend(), paths, spec)?;
+
+    // By itself, so that it is tidied up after an interrupt too.
+    let printed = tokio::task::spawn_local(async move {
+        let status = helper.handle().until(|status| status.exit.is_some()).await;
+        helper.handle().send(ToKeeper::Kill);
+        helper.finish().await;
+        status.carried.clone()
+    });
+    Ok(printed.await?.unwrap_or_default())
+}
+
+fn read_only(mut profile: Profile) -> Profile {
+    profile
+        .zones
+        .retain(|zone| !matches!(zone.access, Access::Writable | Access::WritableFile));
+    profile.allow_hosts.clear();
+    profile.on_denial = OnDenial::Refuse;
+    profile
+}
+
+async fn script_spec(settings: &Settings, sandbox: Option<Profile>) -> Result<Spec> {
+    let machine_info = settings.machine_info().await?;
+    // The login shell's PATH if it has been read by now, since that can take seconds.
+    let login = settings.machine().known_login();
+    let env = login.map_or(&machine_info.env, |login| &login.env).clone();
+
+    let may_run_git = sandbox.is_some() || settings.policy() != ApprovalPolicy::Untrusted;
+    let git = if may_run_git { "git" } else { "" };
+    let script = format!("exec >/dev/fd/{CARRY_FD}\n{SCRIPT}");
+    let argv = ["/bin/sh", "-c", &script, "sh", git]
         .map(String::from)
         .into();
-        let plain = Resolver::plain(
-            argv,
-            &machine_info.workspace,
-            env,
-            Io::Pipes,
-            &settings.config,
-        );
-        let spec = Spec {
-            carry: true,
-            timeout_ms: Some(SCRIPT_TIME_MS),
-            sandbox,
-            ..plain
-        };
-        let folder = self
-            .paths
-            .run()
-            .join(format!("{}.helper", os::random_hex(8)));
-        let handle = settings.backend().execute(spec, &folder)?;
-        // By itself, so that it is tidied up after an interrupt too.
-        let printed = tokio::task::spawn_local(async move {
-            let printed = handle
-                .until(|status| status.exit.is_some())
-                .await
-                .carried
-                .clone();
-            handle.send(ToKeeper::Kill);
-            handle.ended().await;
-            let _ = std::fs::remove_dir_all(folder);
-            printed
-        });
-        Ok(printed.await?.unwrap_or_default())
+
+    let cwd = &machine_info.workspace;
+    Ok(Spec {
+        timeout_ms: Some(SCRIPT_TIME_MS),
+        sandbox,
+        ..Resolver::plain(argv, cwd, env, Io::Pipes, &settings.config)
+    })
+}
+
+/// A line for each section that has anything in it.
+fn summary(printed: &str) -> String {
+    // A section that lacks its end was cut short, and would pass for the whole.
+    let whole_sections = printed
+        .split_inclusive('\0')
+        .filter_map(|section| section.strip_suffix('\0'));
+
+    let mut summary = String::new();
+    for (section, (title, separator, room)) in whole_sections.zip(SECTIONS) {
+        if !section.is_empty() {
+            summary += &format!("{title}{}\n", abridged(section, separator, room));
+        }
     }
+    summary
 }
 
 /// As many of the lines as fit.
@@ -136,4 +121,21 @@ fn abridged(lines: &str, separator: &str, room: usize) -> String {
         shown += " (and more)";
     }
     shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_section_that_is_empty_or_cut_short_is_left_out() {
+        let printed = "src\nREADME\n\0\0first\nsecond\n\0 M half";
+        let expected = "Top of the tree: src README\nLast commits: first; second\n";
+        assert_eq!(summary(printed), expected);
+    }
+
+    #[test]
+    fn what_does_not_fit_is_said_to_be_there() {
+        assert_eq!(abridged("one\ntwo\nthree", " ", 8), "one two (and more)");
+    }
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::policy::grants;
+use crate::policy::limits::Excess;
 use crate::protocol::SessionId;
 use crate::protocol::approval::{Answer, Choice, CommandMatch, Kind, Permission, Question};
 use crate::protocol::receipt::{Certainty, Denial, Grant, Receipt};
@@ -15,9 +16,9 @@ const OUTSIDE: &str =
 /// What a command would run as, and where.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
-    pub text: &'a str,
-    pub cwd: &'a Path,
-    pub session: Option<SessionId>,
+    text: &'a str,
+    cwd: &'a Path,
+    session: Option<SessionId>,
 }
 
 /// How a command that is being approved will be confined.
@@ -26,6 +27,16 @@ pub enum Confined {
     Always,
     UnlessRefusedAtOnce,
     Never,
+}
+
+impl<'a> Subject<'a> {
+    pub fn outside_session(text: &'a str, cwd: &'a Path) -> Self {
+        Self {
+            text,
+            cwd,
+            session: None,
+        }
+    }
 }
 
 impl<'a> From<&'a SessionInfo> for Subject<'a> {
@@ -38,49 +49,65 @@ impl<'a> From<&'a SessionInfo> for Subject<'a> {
     }
 }
 
-fn question(
-    kind: Kind,
-    title: &str,
-    subject: Subject,
-    once: &str,
-    remembered: Option<String>,
-    no: &str,
-) -> Question {
-    let mut choices = vec![(Answer::Once, once.to_owned())];
-    if let Some(what) = remembered {
-        choices.push((
+/// A card that is being written. Its answers are offered in the order in which they are added.
+struct Draft(Question);
+
+impl Draft {
+    fn new(kind: Kind, title: &str, subject: Subject) -> Self {
+        Self(Question {
+            kind,
+            title: title.to_owned(),
+            subject: subject.text.to_owned(),
+            cwd: subject.cwd.to_owned(),
+            session: subject.session,
+            reason: None,
+            warnings: Vec::new(),
+            choices: Vec::new(),
+        })
+    }
+
+    fn reason(mut self, reason: impl Into<Option<String>>) -> Self {
+        self.0.reason = reason.into();
+        self
+    }
+
+    fn warnings(mut self, warnings: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.0.warnings.extend(warnings.into_iter().map(Into::into));
+        self
+    }
+
+    fn offer(mut self, answer: Answer, effect: impl Into<String>) -> Self {
+        let effect = effect.into();
+        self.0.choices.push(Choice { answer, effect });
+        self
+    }
+
+    fn once(self, effect: impl Into<String>) -> Self {
+        self.offer(Answer::Once, effect)
+    }
+
+    /// Offers to remember `what`, if there is anything that can be remembered.
+    fn lasting(self, what: Option<impl std::fmt::Display>) -> Self {
+        let Some(what) = what else { return self };
+        self.offer(
             Answer::Conversation,
             format!("allow {what} in this conversation"),
-        ));
-        choices.push((
+        )
+        .offer(
             Answer::Project,
             format!("always allow {what} in this project"),
-        ));
+        )
     }
-    choices.push((Answer::No, no.to_owned()));
-    Question {
-        kind,
-        title: title.to_owned(),
-        subject: subject.text.to_owned(),
-        cwd: subject.cwd.to_owned(),
-        session: subject.session,
-        reason: None,
-        warnings: Vec::new(),
-        choices: choices
-            .into_iter()
-            .map(|(answer, effect)| Choice { answer, effect })
-            .collect(),
+
+    /// Every card can be refused.
+    fn or_no(self, effect: &str) -> Question {
+        self.offer(Answer::No, effect).0
     }
 }
 
 fn listed(matches: &[CommandMatch]) -> Option<String> {
-    (!matches.is_empty()).then(|| {
-        matches
-            .iter()
-            .map(CommandMatch::to_string)
-            .collect::<Vec<_>>()
-            .join(" and ")
-    })
+    let names: Vec<String> = matches.iter().map(CommandMatch::to_string).collect();
+    (!names.is_empty()).then(|| names.join(" and "))
 }
 
 pub fn command(
@@ -89,66 +116,44 @@ pub fn command(
     unknown: &[CommandMatch],
     reason: Option<String>,
 ) -> Question {
-    let once = if confined == Confined::Never {
-        "run it once, with no sandbox"
-    } else {
-        "run it in the sandbox"
+    const RETRY: &str = "If the sandbox refuses it at once, before it has changed anything, \
+        a yes also lets it run once more outside the sandbox.";
+    let once = match confined {
+        Confined::Never => "run it once, with no sandbox",
+        Confined::Always | Confined::UnlessRefusedAtOnce => "run it in the sandbox",
     };
-    let retry = "If the sandbox refuses it at once, before it has changed anything, a yes also lets it run once more outside the sandbox.";
-    Question {
-        reason: reason.or_else(|| Some(format!("No rule allows {}.", listed(unknown)?))),
-        warnings: (confined == Confined::UnlessRefusedAtOnce)
-            .then(|| retry.to_owned())
-            .into_iter()
-            .collect(),
-        ..question(
-            Kind::Command,
-            "Run this command?",
-            subject,
-            once,
-            listed(unknown),
-            "don't run it",
-        )
-    }
+    let no_rule = listed(unknown).map(|commands| format!("No rule allows {commands}."));
+
+    Draft::new(Kind::Command, "Run this command?", subject)
+        .reason(reason.or(no_rule))
+        .warnings((confined == Confined::UnlessRefusedAtOnce).then_some(RETRY))
+        .once(once)
+        .lasting(listed(unknown))
+        .or_no("don't run it")
 }
 
 pub fn escalation(subject: Subject, unknown: &[CommandMatch], reason: Option<String>) -> Question {
-    let remembered = listed(unknown).map(|commands| format!("{commands} outside the sandbox"));
-    Question {
-        reason,
-        warnings: vec![OUTSIDE.to_owned()],
-        ..question(
-            Kind::Escalation,
-            "Run this outside the sandbox?",
-            subject,
-            "run it once outside the sandbox",
-            remembered,
-            "don't run it",
-        )
-    }
+    Draft::new(Kind::Escalation, "Run this outside the sandbox?", subject)
+        .reason(reason)
+        .warnings([OUTSIDE])
+        .once("run it once outside the sandbox")
+        .lasting(listed(unknown).map(|commands| format!("{commands} outside the sandbox")))
+        .or_no("don't run it")
 }
 
 pub fn hold(subject: Subject, denial: &Denial, grant: &Grant, home: &Path) -> Question {
-    let once = format!("allow {grant} until this command ends");
+    let action = denial.action().replacen("connect", "connect to", 1);
     let program = denial.program.as_deref().unwrap_or("The command");
-    Question {
-        reason: Some(format!(
-            "{program} is paused: {}. A yes lets it carry on; nothing runs twice.",
-            denial.rule
-        )),
-        warnings: grants::stakes(home, grant, denial.rule),
-        ..question(
-            Kind::Hold,
-            &format!(
-                "Let it {}?",
-                denial.action().replacen("connect", "connect to", 1)
-            ),
-            subject,
-            &once,
-            Some(grant.to_string()),
-            "fail this call; the command goes on",
-        )
-    }
+    let rule = denial.rule;
+
+    Draft::new(Kind::Hold, &format!("Let it {action}?"), subject)
+        .reason(format!(
+            "{program} is paused: {rule}. A yes lets it carry on; nothing runs twice."
+        ))
+        .warnings(grants::stakes(home, grant, rule))
+        .once(format!("allow {grant} until this command ends"))
+        .lasting(Some(grant))
+        .or_no("fail this call; the command goes on")
 }
 
 /// With no grant, the second run is outside the sandbox.
@@ -159,169 +164,154 @@ pub fn rerun(
     changes: &Changes,
     home: &Path,
 ) -> Question {
-    let effects = match changes.paths.as_slice() {
-        _ if !changes.witnessed => Some(
-            "What the first attempt changed is not known. It is not undone, and may happen twice."
-                .to_owned(),
-        ),
-        [] => None,
-        paths => Some(format!(
-            "The first attempt already changed {}. That is not undone, and may happen twice.",
-            paths.join(", ")
-        )),
+    const NO_WITNESS: &str =
+        "With no witness, a grant can't reach a command that is already running.";
+    const GUESS: &str = "The denial is only inferred from the output.";
+    let guess = (receipt.certainty == Certainty::Inferred).then_some(GUESS);
+    let doubts = first_runs_effects(changes)
+        .into_iter()
+        .chain(guess.map(String::from));
+
+    let draft = match grant {
+        Some(grant) => Draft::new(Kind::Rerun, "Run it again with a grant?", subject)
+            .warnings([NO_WITNESS])
+            .warnings(doubts)
+            .warnings(grants::stakes(home, grant, receipt.denial.rule))
+            .once(format!("run it again from the start, {grant}")),
+        None => Draft::new(Kind::Rerun, "Run it again outside the sandbox?", subject)
+            .warnings(doubts)
+            .warnings([OUTSIDE])
+            .once("run it again from the start, outside the sandbox"),
     };
-    let guess = (receipt.certainty == Certainty::Inferred)
-        .then(|| "The denial is only inferred from the output.".to_owned());
-    let (title, once, stakes) = match grant {
-        Some(grant) => (
-            "Run it again with a grant?",
-            format!("run it again from the start, {grant}"),
-            grants::stakes(home, grant, receipt.denial.rule),
-        ),
-        None => (
-            "Run it again outside the sandbox?",
-            "run it again from the start, outside the sandbox".to_owned(),
-            vec![OUTSIDE.to_owned()],
-        ),
-    };
-    let unreachable = grant.map(|_| {
-        "With no witness, a grant can't reach a command that is already running.".to_owned()
-    });
-    Question {
-        reason: receipt.lines().into_iter().next(),
-        warnings: [unreachable, effects, guess]
-            .into_iter()
-            .flatten()
-            .chain(stakes)
-            .collect(),
-        ..question(
-            Kind::Rerun,
-            title,
-            subject,
-            &once,
-            grant.map(Grant::to_string),
-            "leave it as it ended",
-        )
-    }
+    draft
+        .reason(receipt.lines().into_iter().next())
+        .lasting(grant)
+        .or_no("leave it as it ended")
 }
 
-pub fn input(session: &SessionInfo, text: &str) -> Question {
-    let subject = Subject {
-        text,
-        ..session.into()
+fn first_runs_effects(changes: &Changes) -> Option<String> {
+    let effects = match changes.paths.as_slice() {
+        _ if !changes.witnessed => "What the first attempt changed is not known. It".to_owned(),
+        [] => return None,
+        paths => format!(
+            "The first attempt already changed {}. That",
+            paths.join(", ")
+        ),
     };
-    let mut card = question(
-        Kind::Input,
-        "Send this to a session outside the sandbox?",
-        subject,
-        "send it",
-        None,
-        "don't send it",
-    );
-    card.choices.insert(
-        1,
-        Choice {
-            answer: Answer::Conversation,
-            effect: format!("allow all input to session {}", session.id),
-        },
-    );
-    Question {
-        reason: Some(format!("Session {} is not sandboxed.", session.label())),
-        ..card
-    }
+    Some(format!("{effects} is not undone, and may happen twice."))
+}
+
+pub fn input_to_unsandboxed(session: &SessionInfo, text: &str) -> Question {
+    let title = "Send this to a session outside the sandbox?";
+    let reason = format!("Session {} is not sandboxed.", session.label());
+    input(title, reason, session, text)
+}
+
+pub fn input_to_older(session: &SessionInfo, text: &str, excess: &Excess) -> Question {
+    let title = "Send this to a session in the earlier sandbox?";
+    let label = session.label();
+    let reason = format!("Session {label} started before you tightened the sandbox, and {excess}.");
+    input(title, reason, session, text)
+}
+
+fn input(title: &str, reason: String, session: &SessionInfo, text: &str) -> Question {
+    let mut subject = Subject::from(session);
+    subject.text = text;
+    let all_input = format!("allow all input to session {}", session.id);
+
+    Draft::new(Kind::Input, title, subject)
+        .reason(reason)
+        .once("send it")
+        .offer(Answer::Conversation, all_input)
+        .or_no("don't send it")
 }
 
 pub fn edit(diff: &str, cwd: &Path) -> Question {
-    let subject = Subject {
-        text: diff,
-        cwd,
-        session: None,
-    };
-    question(
-        Kind::Edit,
-        "Make this change?",
-        subject,
-        "make it",
-        Some("all edits that the sandbox permits".to_owned()),
-        "don't make it",
-    )
+    let subject = Subject::outside_session(diff, cwd);
+    Draft::new(Kind::Edit, "Make this change?", subject)
+        .once("make it")
+        .lasting(Some("all edits that the sandbox permits"))
+        .or_no("don't make it")
 }
 
 pub fn tool(tool: &Permission, arguments: &str, cwd: &Path) -> Question {
-    let subject = Subject {
-        text: arguments,
-        cwd,
-        session: None,
-    };
-    let card = question(
-        Kind::Tool,
-        &format!("Call {tool}?"),
-        subject,
-        "call it once",
-        Some("this tool with any arguments".to_owned()),
-        "don't call it",
-    );
-    Question {
-        warnings: vec!["An MCP server runs outside the sandbox.".to_owned()],
-        ..card
-    }
+    let subject = Subject::outside_session(arguments, cwd);
+    Draft::new(Kind::Tool, &format!("Call {tool}?"), subject)
+        .warnings(["An MCP server runs outside the sandbox."])
+        .once("call it once")
+        .lasting(Some("this tool with any arguments"))
+        .or_no("don't call it")
 }
 
 pub fn trust(settings: &str, cwd: &Path) -> Question {
-    let subject = Subject {
-        text: settings,
-        cwd,
-        session: None,
-    };
-    let card = question(
-        Kind::Trust,
-        "Use this repository's settings?",
-        subject,
-        "use exactly these in this project; a change is asked about again",
-        None,
-        "don't use them",
-    );
-    Question { warnings: vec!["Settings can run programs outside the sandbox, turn it off, and send your keys and code to another server.".to_owned()], ..card }
+    const STAKES: &str = "Settings can run programs outside the sandbox, turn it off, \
+        and send your keys and code to another server.";
+    let subject = Subject::outside_session(settings, cwd);
+    Draft::new(Kind::Trust, "Use this repository's settings?", subject)
+        .warnings([STAKES])
+        .once("use exactly these in this project; a change is asked about again")
+        .or_no("don't use them")
 }
 
+/// It offers no yes for one command, which would bring the question back with each.
 pub fn no_sandbox(unavailable: &Unavailable, cwd: &Path) -> Question {
-    let subject = Subject {
-        text: &unavailable.0,
-        cwd,
-        session: None,
-    };
-    let mut card = question(
-        Kind::NoSandbox,
-        "No sandbox works on this machine. Go on without one?",
-        subject,
-        "",
-        Some("commands with no sandbox".to_owned()),
-        "run no commands",
-    );
-    // A yes for one command would bring this question back with each.
-    card.choices.remove(0);
-    Question {
-        reason: Some("`perch doctor` says how to get one.".to_owned()),
-        warnings: vec![OUTSIDE.replace("it can", "a command can")],
-        ..card
-    }
+    let title = "No sandbox works on this machine. Go on without one?";
+    let subject = Subject::outside_session(&unavailable.0, cwd);
+    Draft::new(Kind::NoSandbox, title, subject)
+        .reason("`perch doctor` says how to get one.".to_owned())
+        .warnings([OUTSIDE.replace("it can", "a command can")])
+        .lasting(Some("commands with no sandbox"))
+        .or_no("run no commands")
 }
 
 pub fn undo(plan: &str, warnings: Vec<String>, cwd: &Path) -> Question {
-    let subject = Subject {
-        text: plan,
-        cwd,
-        session: None,
-    };
-    Question {
-        warnings,
-        ..question(
-            Kind::Undo,
-            "Take back the last turn's changes?",
-            subject,
-            "make these changes",
-            None,
-            "leave the files as they are",
-        )
+    let subject = Subject::outside_session(plan, cwd);
+    Draft::new(Kind::Undo, "Take back the last turn's changes?", subject)
+        .warnings(warnings)
+        .once("make these changes")
+        .or_no("leave the files as they are")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::receipt::Outcome;
+    use crate::protocol::receipt::tests::{grant, receipt};
+
+    #[test]
+    fn a_card_offers_only_the_answers_that_make_sense() {
+        let cwd = Path::new("/work");
+        let subject = Subject::outside_session("make", cwd);
+        let make = [CommandMatch::Prefix(vec!["make".to_owned()])];
+        let refused = receipt(Outcome::Refused);
+        let changes = Changes::default();
+        let table = [
+            (command(subject, Confined::Always, &make, None), "yapn"),
+            (command(subject, Confined::Always, &[], None), "yn"),
+            (escalation(subject, &[], None), "yn"),
+            (hold(subject, &refused.denial, &grant(), cwd), "yapn"),
+            (
+                rerun(subject, &refused, Some(&grant()), &changes, cwd),
+                "yapn",
+            ),
+            (rerun(subject, &refused, None, &changes, cwd), "yn"),
+            (no_sandbox(&Unavailable(String::new()), cwd), "apn"),
+        ];
+        for (card, expected) in table {
+            let keys: String = card
+                .choices
+                .iter()
+                .map(|choice| choice.answer.key())
+                .collect();
+            assert_eq!(keys, expected, "{}", card.title);
+        }
+    }
+
+    #[test]
+    fn a_yes_that_covers_a_retry_says_so() {
+        let subject = Subject::outside_session("make", Path::new("/work"));
+        let warnings = |confined| command(subject, confined, &[], None).warnings.concat();
+        assert!(warnings(Confined::UnlessRefusedAtOnce).contains("once more outside the sandbox"));
+        assert_eq!(warnings(Confined::Always), "");
     }
 }

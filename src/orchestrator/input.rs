@@ -1,26 +1,35 @@
 //! Going on with a session that is already there: input, signals and polls.
 
+use std::rc::Rc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
-use rustix::process::Signal;
 
-use super::{Call, Orchestrator, cards};
+use super::permissions::Audience;
+use super::settings::CurrentSettings;
+use super::{Call, Permissions, Reporter, Settings, cards};
 use crate::config::ApprovalPolicy;
-use crate::protocol::approval::Permission;
+use crate::os::signal::Signal;
+use crate::protocol::SessionId;
+use crate::protocol::approval::{Answer, Permission};
+use crate::protocol::event::Level;
 use crate::protocol::keeper::ToKeeper;
-use crate::protocol::receipt::{Gate, Retry};
-use crate::protocol::session::Input;
-use crate::protocol::{SessionId, text};
-use crate::session::{Budget, Lookup, Prompted, Session, Stop, Update, Wait, Yield};
+use crate::protocol::session;
+use crate::session::{
+    Budget, Handle, Lookup, Manager, Prompted, Session, Stop, Update, Wait, Yield,
+};
+use crate::store::Journal;
 
+/// Ctrl+C, which can only stop things, and so needs no approval.
 const INTERRUPT: &str = "\u{3}";
+const NOTHING_SENT: &str = "the turn was interrupted; nothing was sent";
 
 pub struct Interaction {
     pub session: SessionId,
     pub chars: String,
-    pub signal: Option<Signal>,
+    // SWEEP: make it an Option<Signal>, and see the two other lines marked in this file
+    pub signal: Option<rustix::process::Signal>,
     pub close_stdin: bool,
     pub lookup: Option<Lookup>,
     pub limit: Yield,
@@ -28,167 +37,278 @@ pub struct Interaction {
     pub budget: Budget,
 }
 
-impl Orchestrator {
-    pub(super) async fn input_update(
-        &self,
-        mut action: Interaction,
-        call: &Call,
-    ) -> Result<Update> {
-        let found = self
-            .sessions
-            .get(action.session, self.settings().backend())
-            .await;
-        let session = found.with_context(|| {
-            format!(
-                "there is no session {} in this conversation. {}",
-                action.session,
-                self.list_sessions()
-            )
-        })?;
-        let _in_use = call
-            .cancel
-            .run_until_cancelled(session.in_use.lock())
-            .await
-            .context("the turn was interrupted; nothing was sent")?;
-        let had_ended = session.handle.status().has_ended();
-        if action.chars == INTERRUPT && !session.info.tty {
-            (action.chars, action.signal) = (String::new(), Some(Signal::INT));
-        }
-        if !had_ended {
-            self.send(&session, &action, call).await?;
-        }
-        let (started, has_acted) = (
-            Instant::now(),
-            !action.chars.is_empty() || action.signal.is_some() || action.close_stdin,
-        );
-        let prompted = if has_acted {
-            Prompted::Typed(action.chars.clone())
+impl Interaction {
+    fn sends_anything(&self) -> bool {
+        !self.chars.is_empty() || self.signal.is_some() || self.close_stdin
+    }
+
+    fn wait(&self) -> Wait {
+        let prompted = if self.sends_anything() {
+            Prompted::Typed(self.chars.clone())
         } else {
             Prompted::Nothing
         };
-        let wait = Wait {
-            limit: action.limit,
-            pattern: action.pattern,
+        Wait {
+            limit: self.limit,
+            pattern: self.pattern.clone(),
             prompted,
-        };
-        let stop = if action.lookup.is_some() && !has_acted {
-            session.handle.refresh().await;
+        }
+    }
+}
+
+pub struct Input {
+    journal: Rc<Journal>,
+    settings: Rc<CurrentSettings>,
+    permissions: Rc<Permissions>,
+    sessions: Rc<Manager>,
+    reporter: Rc<Reporter>,
+}
+
+impl Input {
+    pub(super) fn new(
+        journal: &Rc<Journal>,
+        settings: &Rc<CurrentSettings>,
+        permissions: &Rc<Permissions>,
+        sessions: &Rc<Manager>,
+        reporter: &Rc<Reporter>,
+    ) -> Self {
+        Self {
+            journal: Rc::clone(journal),
+            settings: Rc::clone(settings),
+            permissions: Rc::clone(permissions),
+            sessions: Rc::clone(sessions),
+            reporter: Rc::clone(reporter),
+        }
+    }
+
+    pub async fn interact(&self, mut action: Interaction, call: &Call) -> Result<Update> {
+        let session = call.unless_interrupted(self.find(action.session)).await?;
+        let claim = call.cancel.run_until_cancelled(session.claim()).await;
+        let _claim = claim.context(NOTHING_SENT)?;
+
+        // Pipes have no terminal to turn the key into its signal.
+        if action.chars == INTERRUPT && !session.info().tty {
+            action.chars.clear();
+            action.signal = Some(rustix::process::Signal::INT); // SWEEP: Signal::INT
+        }
+        let had_ended = session.handle().status().has_ended();
+        if !had_ended {
+            self.send(&session, &action, call).await?;
+        }
+
+        let started = Instant::now();
+        let wait = action.wait();
+        let stop = if action.lookup.is_some() && !action.sends_anything() {
+            session.handle().refresh().await;
             Stop::Yielded
         } else {
             wait.on(&session, &self.journal, &call.cancel).await
         };
-        let mut telling = self.tell(
-            &session,
-            call,
-            Some(Retry::NotRetried(Gate::Late)),
-            action.budget,
-            action.lookup.as_ref(),
-        );
-        telling.explain(&wait, stop, &session.handle.status());
-        if had_ended && has_acted {
-            telling.add_fact("It had already ended, so nothing was sent.");
+
+        let lookup = action.lookup.as_ref();
+        let mut update = self
+            .reporter
+            .report(&session, call, action.budget, lookup)
+            .await;
+        update.explain(&wait, stop, started.elapsed());
+        if had_ended && action.sends_anything() {
+            update.add_fact("It had already ended, so nothing was sent.");
         }
-        telling.set_wall_time(started.elapsed());
-        Ok(telling)
+        Ok(update)
+    }
+
+    async fn find(&self, id: SessionId) -> Result<Rc<Session>> {
+        let found = self.sessions.get(id, self.settings.get().backend()).await;
+        found.with_context(|| {
+            let running = self.sessions.describe();
+            format!("there is no session {id} in this conversation. {running}")
+        })
     }
 
     async fn send(&self, session: &Session, action: &Interaction, call: &Call) -> Result<()> {
-        let (handle, id) = (&session.handle, session.info.id);
+        let settings = self.settings.get();
+        let handle = session.handle();
+        let needs_approval = !action.chars.is_empty() && action.chars != INTERRUPT;
+
         if !action.chars.is_empty() {
-            let is_open = handle.until(|_| true).await.stdin_open;
-            ensure!(
-                is_open,
-                "session {id} has no open stdin, so it takes only \\u0003 or a signal; start it with tty or stdin set to true"
-            );
-            self.approve_input(session, &action.chars, call).await?;
+            ensure_open_stdin(session, call).await?;
+        }
+        if needs_approval {
+            self.approve(&settings, session, &action.chars, call)
+                .await?;
         }
         if !action.chars.is_empty() || action.close_stdin {
-            let keyboard_is_free = call
-                .cancel
-                .run_until_cancelled(handle.until(|status| !status.person_is_typing));
-            let status = keyboard_is_free.await.context(
-                "the turn was interrupted while the person was typing; nothing was sent",
-            )?;
-            let takes_password = status.input == Input::Password && action.chars != INTERRUPT;
-            let is_half_typed = takes_password
-                && session.with_told(|told| told.person_inputs != status.person_inputs);
+            wait_for_keyboard(session, &action.chars, call).await?;
             ensure!(
-                !is_half_typed,
-                "the person is entering a password in session {id}; nothing was sent. Poll it instead"
+                !(needs_approval && self.settings.is_tighter_than(&settings)),
+                "the person tightened the sandbox while this waited; nothing was sent"
             );
-            // Enter is a carriage return, which a terminal in line mode turns back into a newline.
-            let chars = if session.info.tty {
-                action.chars.replace("\r\n", "\r").replace('\n', "\r")
-            } else {
-                action.chars.clone()
-            };
-            handle.send(ToKeeper::Write {
-                bytes: chars.into_bytes(),
-            });
+            let bytes = keystrokes(&action.chars, session.info().tty).into_bytes();
+            handle.send(ToKeeper::Write { bytes });
         }
         if action.close_stdin {
             handle.send(ToKeeper::CloseStdin);
         }
-        match action.signal {
-            Some(Signal::TERM) => handle.send(ToKeeper::Kill),
-            Some(Signal::KILL) => [
-                ToKeeper::Signal {
-                    number: Signal::KILL.as_raw(),
-                },
-                ToKeeper::Kill,
-            ]
-            .into_iter()
-            .for_each(|message| handle.send(message)),
-            Some(signal) => handle.send(ToKeeper::Signal {
-                number: signal.as_raw(),
-            }),
-            None => {}
+        if let Some(signal) = action.signal {
+            let signal = Signal::from_number(signal.as_raw()).context("not a signal")?; // SWEEP: remove
+            send_signal(handle, signal);
         }
         Ok(())
     }
 
-    async fn approve_input(&self, session: &Session, chars: &str, call: &Call) -> Result<()> {
-        let (settings, permissions, permission) = (
-            self.settings(),
-            self.permissions(),
-            Permission::Input(session.info.id),
-        );
-        let policy = settings.config.approval_policy;
-        let has_sandbox = settings.wants_sandbox() && !permissions.contains(&Permission::NoSandbox);
-        let is_guarded =
-            !session.info.sandboxed && (has_sandbox || policy == ApprovalPolicy::Untrusted);
-        if !is_guarded || chars == INTERRUPT || permissions.contains(&permission) {
+    /// Input to a shell is a command, so it needs a yes if the session can do more than a new one could.
+    async fn approve(
+        &self,
+        settings: &Settings,
+        session: &Session,
+        chars: &str,
+        call: &Call,
+    ) -> Result<()> {
+        let info = session.info();
+        let limits = settings.limits();
+        let excess = session.bounds().excess_over(&limits);
+        let is_guarded = if info.sandboxed {
+            excess.is_some()
+        } else {
+            self.guards_unsandboxed(settings)
+        };
+        if !is_guarded {
             return Ok(());
-        } else if policy == ApprovalPolicy::Never {
-            bail!(
-                "nothing was sent: session {} is outside the sandbox, and the approval policy is never",
-                session.info.id
-            );
         }
+
+        let permission = Permission::Input(info.id);
+        let is_accepted = session.bounds().is_accepted_under(&limits);
+        if is_accepted && self.permissions.has(&permission) {
+            return Ok(());
+        }
+
+        // The reviewer does not overrule what the person has tightened.
+        let audience = if excess.is_some() {
+            Audience::Person
+        } else {
+            Audience::ReviewerOrPerson
+        };
+        let (card, place) = match excess.filter(|_| info.sandboxed) {
+            Some(excess) => (
+                cards::input_to_older(info, chars, &excess),
+                format!("started before the sandbox was tightened and {excess}"),
+            ),
+            None => (
+                cards::input_to_unsandboxed(info, chars),
+                "is outside the sandbox".to_owned(),
+            ),
+        };
+        ensure!(
+            settings.policy() != ApprovalPolicy::Never,
+            "nothing was sent: session {} {place}, and the approval policy is never",
+            info.id
+        );
+
         let verdict = self
-            .approvals
-            .ask(cards::input(&session.info, chars), call)
+            .permissions
+            .ask(audience, card, &[permission], call)
             .await;
-        self.remember(&verdict, [permission]);
-        verdict.require()
+        if verdict.answer == Answer::Conversation {
+            session.bounds().accept_under(limits);
+        }
+        match verdict.require() {
+            Err(refusal) if info.sandboxed => {
+                bail!(
+                    "{refusal}. Session {} {place}; a new session needs no approval",
+                    info.id
+                )
+            }
+            outcome => outcome,
+        }
     }
 
-    pub fn list_sessions(&self) -> String {
-        let line = |session: &std::rc::Rc<Session>| {
-            let summary = session.summary();
-            let kind = if summary.info.tty { "tty" } else { "pipes" };
-            format!(
-                "\nSession {} ({kind}, {}): {}",
-                summary.info.id,
-                summary.doing(),
-                text::one_line(&summary.info.command, 200)
-            )
-        };
-        let lines: String = self.sessions.live().iter().map(line).collect();
-        if lines.is_empty() {
-            "No sessions are running.".to_owned()
-        } else {
-            format!("Running sessions:{lines}")
+    /// Whether a new command would meet a sandbox or a question.
+    fn guards_unsandboxed(&self, settings: &Settings) -> bool {
+        let has_sandbox = settings.wants_sandbox() && !self.permissions.has(&Permission::NoSandbox);
+        let hides_files = !settings.config.sandbox.deny_read.is_empty();
+        has_sandbox || hides_files || settings.policy() == ApprovalPolicy::Untrusted
+    }
+
+    /// A running process can't be confined further, and the person who tightens the sandbox should know.
+    pub(super) fn warn_of_older_sessions(&self, before: &Settings) {
+        if !self.settings.is_tighter_than(before) {
+            return;
         }
+        let limits = self.settings.get().limits();
+        let mut older = self.sessions.live();
+        older.retain(|session| session.bounds().excess_over(&limits).is_some());
+        if older.is_empty() {
+            return;
+        }
+
+        let labels: Vec<String> = older.iter().map(|session| session.info().label()).collect();
+        let text = format!(
+            "Started before the sandbox was tightened, and not bound by the change: {}. \
+             The model's input to them needs your yes. /kill ID stops one.",
+            labels.join(", ")
+        );
+        self.journal.notice(Level::Warning, text);
+    }
+}
+
+async fn ensure_open_stdin(session: &Session, call: &Call) -> Result<()> {
+    let current = session.handle().until(|_| true);
+    let status = call.cancel.run_until_cancelled(current).await;
+    ensure!(
+        status.context(NOTHING_SENT)?.stdin_open,
+        "session {} has no open stdin, so it takes only \\u0003 or a signal; \
+         start it with tty or stdin set to true",
+        session.info().id
+    );
+    Ok(())
+}
+
+/// The model's keys must not mix with the person's.
+async fn wait_for_keyboard(session: &Session, chars: &str, call: &Call) -> Result<()> {
+    let is_free = session.handle().until(|status| !status.person_is_typing);
+    let status = call
+        .cancel
+        .run_until_cancelled(is_free)
+        .await
+        .context("the turn was interrupted while the person was typing; nothing was sent")?;
+
+    let is_half_typed =
+        status.input == session::Input::Password && session.heard().lacks_typing(&status);
+    ensure!(
+        !is_half_typed || chars == INTERRUPT,
+        "the person is entering a password in session {}; nothing was sent. Poll it instead",
+        session.info().id
+    );
+    Ok(())
+}
+
+/// Enter is a carriage return, which a terminal in line mode turns back into a newline.
+fn keystrokes(chars: &str, is_terminal: bool) -> String {
+    if is_terminal {
+        chars.replace("\r\n", "\r").replace('\n', "\r")
+    } else {
+        chars.to_owned()
+    }
+}
+
+/// TERM and KILL end the whole session, and not only the program in front.
+fn send_signal(handle: &Handle, signal: Signal) {
+    if signal != Signal::TERM {
+        let number = signal.number();
+        handle.send(ToKeeper::Signal { number });
+    }
+    if signal == Signal::TERM || signal == Signal::KILL {
+        handle.send(ToKeeper::Kill);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_line_break_is_one_enter_on_a_terminal_and_untouched_on_pipes() {
+        assert_eq!(keystrokes("a\nb\r\nc\r", true), "a\rb\rc\r");
+        assert_eq!(keystrokes("a\nb\r\n", false), "a\nb\r\n");
     }
 }

@@ -1,58 +1,126 @@
-//! What earlier answers allow.
+//! What earlier answers allow, and asking for more.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
+use tokio::sync::Notify;
 
-use super::{Call, Orchestrator, cards};
+use super::settings::CurrentSettings;
+use super::{Approvals, Call, Settings, cards};
 use crate::config::ApprovalPolicy;
-use crate::protocol::approval::{Answer, Permission, Verdict};
+use crate::protocol::approval::{Answer, Permission, Question, Verdict};
 use crate::protocol::receipt::Grant;
-use crate::store::Remembered;
+use crate::store::{Journal, Remembered};
 
-impl Orchestrator {
-    /// Read afresh each time, so that a change in another conversation counts at once.
-    fn remembered(&self) -> Vec<Remembered> {
-        self.journal
-            .store
-            .remembered(&self.workspace, Some(&self.journal.conversation))
-            .unwrap_or_default()
+pub struct Permissions {
+    journal: Rc<Journal>,
+    settings: Rc<CurrentSettings>,
+    approvals: Rc<Approvals>,
+    workspace: PathBuf,
+    added: Notify,
+}
+
+/// Who may answer a question.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Audience {
+    ReviewerOrPerson,
+    Person,
+}
+
+impl Permissions {
+    pub(super) fn new(
+        journal: &Rc<Journal>,
+        settings: &Rc<CurrentSettings>,
+        approvals: &Rc<Approvals>,
+        workspace: &Path,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            journal: Rc::clone(journal),
+            settings: Rc::clone(settings),
+            approvals: Rc::clone(approvals),
+            workspace: workspace.to_owned(),
+            added: Notify::new(),
+        })
     }
 
-    pub(super) fn permissions(&self) -> Vec<Permission> {
-        self.remembered()
-            .into_iter()
-            .map(|remembered| remembered.permission)
-            .collect()
+    /// Read afresh each time, so that a change in another conversation counts at once.
+    fn remembered(&self) -> Vec<Remembered> {
+        let conversation = Some(self.journal.conversation());
+        let remembered = self
+            .journal
+            .store()
+            .remembered(&self.workspace, conversation);
+        remembered.unwrap_or_default()
+    }
+
+    pub(super) fn all(&self) -> Vec<Permission> {
+        let remembered = self.remembered().into_iter();
+        remembered.map(|entry| entry.permission).collect()
+    }
+
+    pub(super) fn has(&self, permission: &Permission) -> bool {
+        self.all().contains(permission)
     }
 
     pub(super) fn grants(&self) -> Vec<Grant> {
-        self.permissions()
+        self.all()
             .into_iter()
             .filter_map(Permission::into_grant)
             .collect()
     }
 
-    /// Keeps `permissions` for as long as the answer says.
-    pub(super) fn remember(
+    /// Returns once an answer has made `grant` a lasting one.
+    pub(super) async fn until_granted(&self, grant: &Grant) {
+        while !self.grants().contains(grant) {
+            self.added.notified().await;
+        }
+    }
+
+    pub(super) fn can_ask(&self, settings: &Settings) -> bool {
+        settings.policy() != ApprovalPolicy::Never && self.approvals.is_staffed()
+    }
+
+    /// Puts up a card, and keeps `wanted` for as long as the answer says.
+    pub(super) async fn ask(
         &self,
-        verdict: &Verdict,
-        permissions: impl IntoIterator<Item = Permission>,
-    ) {
-        let conversation = match verdict.answer {
+        audience: Audience,
+        question: Question,
+        wanted: &[Permission],
+        call: &Call,
+    ) -> Verdict {
+        let verdict = match audience {
+            Audience::ReviewerOrPerson => self.approvals.ask(question, call).await,
+            Audience::Person => self.approvals.ask_person(question, call).await,
+        };
+        self.remember(verdict.answer, wanted);
+        verdict
+    }
+
+    fn remember(&self, answer: Answer, permissions: &[Permission]) {
+        let conversation = match answer {
             Answer::Once | Answer::No => return,
-            Answer::Conversation => Some(&self.journal.conversation),
+            Answer::Conversation => Some(self.journal.conversation()),
             Answer::Project => None,
         };
         for permission in permissions {
-            self.journal.check(
-                "the permission",
-                self.journal
-                    .store
-                    .remember(&self.workspace, conversation, &permission),
-            );
+            let written = self
+                .journal
+                .store()
+                .remember(&self.workspace, conversation, permission);
+            self.journal.check("the permission", written);
         }
-        self.permissions_changed.notify_waiters();
+        self.added.notify_waiters();
     }
 
+    pub(super) async fn approve_edit(&self, diff: &str, call: &Call) -> Result<()> {
+        let card = cards::edit(diff, &self.workspace);
+        self.ask(Audience::ReviewerOrPerson, card, &[Permission::Edits], call)
+            .await
+            .require()
+    }
+
+    /// For a tool of an MCP server.
     pub async fn approve_tool(
         &self,
         server: &str,
@@ -64,56 +132,72 @@ impl Orchestrator {
             server: server.to_owned(),
             tool: tool.to_owned(),
         };
-        if self.permissions().contains(&permission) {
+        if self.has(&permission) {
             return Ok(());
         }
         ensure!(
-            self.settings().config.approval_policy != ApprovalPolicy::Never,
-            "nothing was done: the approval policy is never, and the server's `allow` does not list this tool"
+            self.settings.get().policy() != ApprovalPolicy::Never,
+            "nothing was done: the approval policy is never, \
+             and the server's `allow` does not list this tool"
         );
-        let verdict = self
-            .approvals
-            .ask(cards::tool(&permission, arguments, &self.workspace), call)
-            .await;
-        self.remember(&verdict, [permission]);
-        verdict.require()
+
+        let card = cards::tool(&permission, arguments, &self.workspace);
+        self.ask(Audience::ReviewerOrPerson, card, &[permission], call)
+            .await
+            .require()
     }
 
-    pub fn list_permissions(&self) -> String {
-        let line = |Remembered {
-                        number,
-                        permission,
-                        is_for_project,
-                    }| {
-            format!(
-                "{number:>3}  {permission} ({})",
-                if is_for_project {
-                    "this project"
-                } else {
-                    "this conversation"
-                }
-            )
-        };
-        let lines: Vec<String> = self.remembered().into_iter().map(line).collect();
-        if lines.is_empty() {
-            return "No answers are remembered.".to_owned();
-        }
-        format!(
-            "Allowed without asking:\n{}\n/permissions revoke NUMBER takes one back.",
-            lines.join("\n")
-        )
+    /// The text of `/permissions`.
+    pub fn describe(&self) -> String {
+        describe(&self.remembered())
     }
 
     pub fn revoke(&self, number: i64) -> Result<String> {
-        let found = self
-            .remembered()
-            .into_iter()
-            .find(|remembered| remembered.number == number);
-        let Remembered { permission, .. } = found
+        let remembered = self.remembered();
+        let Remembered { permission, .. } = remembered
+            .iter()
+            .find(|entry| entry.number == number)
             .with_context(|| format!("there is no permission {number}; /permissions lists them"))?;
-        self.journal.store.revoke(number)?;
+        self.journal.store().revoke(number)?;
         Ok(format!(
             "Revoked: {permission}. Commands that are already running keep it."
         ))
+    }
+}
+
+fn describe(remembered: &[Remembered]) -> String {
+    if remembered.is_empty() {
+        return "No answers are remembered.".to_owned();
+    }
+    let mut text = "Allowed without asking:\n".to_owned();
+    for entry in remembered {
+        let scope = if entry.is_for_project {
+            "project"
+        } else {
+            "conversation"
+        };
+        text += &format!("{:>3}  {} (this {scope})\n", entry.number, entry.permission);
+    }
+    text + "/permissions revoke NUMBER takes one back."
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_list_gives_each_permissions_number_and_scope() {
+        assert_eq!(describe(&[]), "No answers are remembered.");
+
+        let entry = Remembered {
+            number: 12,
+            permission: Permission::Grant(Grant::Host("example.org".to_owned())),
+            is_for_project: true,
+        };
+        let text = describe(&[entry]);
+        assert_eq!(
+            text.lines().nth(1),
+            Some(" 12  connecting to example.org (this project)")
+        );
     }
 }

@@ -1,91 +1,119 @@
-//! The settings as they apply to one conversation, with the back end that they choose.
+//! The settings as they apply to one conversation.
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use tokio::sync::OnceCell;
 
-use crate::config::{ApprovalPolicy, BackendKind, Config, Paths, SandboxMode, Workspace};
+use super::machine::{Machine, Place};
+use crate::config::{ApprovalPolicy, BackendKind, Config, Paths, SandboxMode};
+use crate::policy::limits::Limits;
 use crate::protocol::ConversationId;
-use crate::protocol::machine::{MachineInfo, Query, Ready, ShellState};
-use crate::session::remote::{Remote, Route};
-use crate::session::{Backend, Editor, Local, Persistent};
+use crate::protocol::event::Level;
+use crate::protocol::machine::MachineInfo;
+use crate::session::{Backend, Resolver};
+use crate::store::Journal;
 
+/// The settings in force.
+pub struct CurrentSettings {
+    place: Place,
+    current: RefCell<Rc<Settings>>,
+}
+
+/// The settings at one moment. A piece of work takes them once, and keeps them to its end.
 pub struct Settings {
     pub config: Config,
-    pub(super) machine: Rc<Machine>,
+    machine: Rc<Machine>,
     machine_info: OnceCell<MachineInfo>,
 }
 
-/// What lasts through a change of settings that does not concern it.
-pub(super) struct Machine {
-    pub backend: Box<dyn Backend>,
-    pub login: OnceCell<Option<ShellState>>,
-    /// The sandbox as the latest command got it.
-    pub ready: RefCell<Option<Ready>>,
-}
-
-impl Settings {
-    pub(super) fn new(
-        mut config: Config,
+impl CurrentSettings {
+    pub fn new(
+        config: Config,
         paths: &Paths,
         workspace: &Path,
         conversation: &ConversationId,
-        earlier: Option<&Self>,
-    ) -> Result<Self> {
-        if config.backend == BackendKind::Editor
-            && config.sandbox_mode != SandboxMode::DangerFullAccess
-        {
-            let needs_sandbox = config.approval_policy == ApprovalPolicy::Never
-                || config.sandbox_mode == SandboxMode::ReadOnly
-                || !config.sandbox.deny_read.is_empty();
-            ensure!(
-                !needs_sandbox,
-                "the editor back end has no sandbox, which the policy never, read-only and deny_read need; use another back end"
-            );
-            // With no sandbox to stop a command, the person is asked.
-            (config.sandbox_mode, config.approval_policy) =
-                (SandboxMode::DangerFullAccess, ApprovalPolicy::Untrusted);
-        }
-        let machine = match earlier.filter(|earlier| {
-            (
-                earlier.config.backend,
-                earlier.config.machine(),
-                &earlier.config.environments,
-            ) == (config.backend, config.machine(), &config.environments)
-        }) {
-            Some(earlier) => Rc::clone(&earlier.machine),
-            None => Rc::new(Machine {
-                backend: choose_backend(&config, paths, workspace, conversation)?,
-                login: OnceCell::new(),
-                ready: RefCell::default(),
-            }),
+    ) -> Result<Rc<Self>> {
+        let place = Place {
+            paths: paths.clone(),
+            workspace: workspace.to_owned(),
+            conversation: conversation.clone(),
         };
-        Ok(Self {
+        let current = RefCell::new(Settings::new(config, &place, None)?);
+        Ok(Rc::new(Self { place, current }))
+    }
+
+    pub fn get(&self) -> Rc<Settings> {
+        Rc::clone(&self.current.borrow())
+    }
+
+    pub fn replace(&self, config: Config) -> Result<()> {
+        let settings = Settings::new(config, &self.place, Some(&self.get()))?;
+        self.current.replace(settings);
+        Ok(())
+    }
+
+    /// The person can tighten the sandbox while work waits, as on a card.
+    pub fn is_tighter_than(&self, earlier: &Settings) -> bool {
+        earlier.limits().excess_over(&self.get().limits()).is_some()
+    }
+}
+
+impl Settings {
+    fn new(config: Config, place: &Place, earlier: Option<&Self>) -> Result<Rc<Self>> {
+        let config = fit_to_backend(config)?;
+        let machine = Machine::for_config(&config, place, earlier.map(|earlier| &earlier.machine))?;
+        Ok(Rc::new(Self {
             config,
             machine,
             machine_info: OnceCell::new(),
-        })
+        }))
     }
 
-    pub(super) fn backend(&self) -> &(dyn Backend + 'static) {
-        &*self.machine.backend
+    pub(super) fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    pub(super) fn backend(&self) -> &dyn Backend {
+        self.machine.backend()
     }
 
     pub async fn machine_info(&self) -> Result<&MachineInfo> {
         self.machine_info
-            .get_or_try_init(|| self.backend().ask(Query::Info))
+            .get_or_try_init(|| self.backend().info())
             .await
     }
 
     /// Where a relative path starts.
     pub async fn current_dir(&self) -> Result<PathBuf> {
-        Ok(self
-            .backend()
-            .current_dir()
-            .unwrap_or(self.machine_info().await?.workspace.clone()))
+        let workspace = &self.machine_info().await?.workspace;
+        let carried = self.backend().current_dir();
+        Ok(carried.unwrap_or_else(|| workspace.clone()))
+    }
+
+    /// Reads the login shell, the first time.
+    pub(super) async fn resolver(&self, journal: &Journal) -> Result<Resolver<'_>> {
+        let machine_info = self.machine_info().await?;
+        let warn = |error: anyhow::Error| {
+            let shell = &machine_info.shell;
+            let text = format!("Commands run without your {shell} set-up: {error:#}.");
+            journal.notice(Level::Warning, text);
+        };
+        Ok(Resolver {
+            machine_info,
+            login: self.machine.read_login(warn).await,
+            config: &self.config,
+        })
+    }
+
+    pub(super) fn limits(&self) -> Limits {
+        Limits::of(&self.config)
+    }
+
+    pub(super) fn policy(&self) -> ApprovalPolicy {
+        self.config.approval_policy
     }
 
     pub(super) fn wants_sandbox(&self) -> bool {
@@ -98,50 +126,51 @@ impl Settings {
     }
 }
 
-fn choose_backend(
-    config: &Config,
-    paths: &Paths,
-    workspace: &Path,
-    conversation: &ConversationId,
-) -> Result<Box<dyn Backend>> {
-    let (owner, settings) = (conversation.0.clone(), config.machine());
-    let base: Box<dyn Backend> = match (Workspace::parse(workspace), config.backend) {
-        (Workspace::Local(folder), BackendKind::Editor) => Box::new(Editor {
-            local: Local::new(paths, &owner, folder, &settings)?,
-            socket: paths.editor_socket(conversation),
-        }),
-        (Workspace::Local(folder), _) => Box::new(Local::new(paths, &owner, folder, &settings)?),
-        (
-            Workspace::Remote {
-                environment: name,
-                folder,
-            },
-            kind,
-        ) => {
-            ensure!(
-                kind != BackendKind::Editor,
-                "the editor back end can't run commands in another environment"
-            );
-            let environment = config
-                .environments
-                .get(name)
-                .with_context(|| format!("the settings have no [environments.{name}]"))?
-                .clone();
-            let route = Route {
-                name: name.to_owned(),
-                environment,
-                workspace: folder.to_owned(),
-                owner,
-                settings,
-                key_variables: config.key_variables(),
-            };
-            Box::new(Remote::new(route, conversation))
+/// An editor's terminal has no sandbox to stop a command, so the person is asked about each.
+fn fit_to_backend(mut config: Config) -> Result<Config> {
+    if config.backend != BackendKind::Editor || config.sandbox_mode == SandboxMode::DangerFullAccess
+    {
+        return Ok(config);
+    }
+    let needs_sandbox = config.approval_policy == ApprovalPolicy::Never
+        || config.sandbox_mode == SandboxMode::ReadOnly
+        || !config.sandbox.deny_read.is_empty();
+    ensure!(
+        !needs_sandbox,
+        "the editor back end has no sandbox, which the policy never, read-only and deny_read need; \
+         use another back end"
+    );
+    config.sandbox_mode = SandboxMode::DangerFullAccess;
+    config.approval_policy = ApprovalPolicy::Untrusted;
+    Ok(config)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn in_editor(settings: &str) -> Result<Config> {
+        fit_to_backend(toml::from_str(&format!("backend = 'editor'\n{settings}")).unwrap())
+    }
+
+    #[test]
+    fn an_editors_terminal_trades_the_sandbox_for_questions() {
+        let config = in_editor("").unwrap();
+        assert_eq!(config.sandbox_mode, SandboxMode::DangerFullAccess);
+        assert_eq!(config.approval_policy, ApprovalPolicy::Untrusted);
+
+        let config = in_editor("sandbox_mode = 'danger-full-access'").unwrap();
+        assert_eq!(config.approval_policy, ApprovalPolicy::OnRequest);
+    }
+
+    #[test]
+    fn an_editors_terminal_is_refused_where_questions_are_not_enough() {
+        for settings in [
+            "approval_policy = 'never'",
+            "sandbox_mode = 'read-only'",
+            "sandbox.deny_read = ['secret']",
+        ] {
+            assert!(in_editor(settings).is_err(), "{settings}");
         }
-    };
-    let has_sandbox = config.sandbox_mode != SandboxMode::DangerFullAccess;
-    Ok(if config.backend == BackendKind::LocalPersistent {
-        Box::new(Persistent::new(base, has_sandbox))
-    } else {
-        base
-    })
+    }
 }

@@ -5,6 +5,7 @@ pub mod gates;
 pub mod grants;
 pub mod hosts;
 pub mod infer;
+pub mod limits;
 mod read_only;
 pub mod rules;
 pub mod script;

@@ -115,9 +115,10 @@ impl std::fmt::Display for Verdict {
             (Decider::Person, Answer::Conversation) => "Allowed for this conversation",
             (Decider::Person, Answer::Project) => "Allowed for this project",
         })?;
-        self.message
-            .iter()
-            .try_for_each(|message| write!(f, ": {message}"))
+        if let Some(message) = &self.message {
+            write!(f, ": {message}")?;
+        }
+        Ok(())
     }
 }
 
@@ -130,7 +131,7 @@ pub enum Permission {
     Run(CommandMatch),
     /// Commands that match run outside the sandbox when they ask to.
     Escalate(CommandMatch),
-    /// Input to one unsandboxed session.
+    /// Input to one session that can do more than a new command could.
     Input(SessionId),
     /// Edits that the sandbox allows.
     Edits,

@@ -79,7 +79,7 @@ pub enum Certainty {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
-    /// Failed with nobody asked.
+    /// Failed with no answer from anybody.
     Refused,
     /// Held, and then failed on a no.
     Declined,
@@ -102,6 +102,7 @@ pub enum Gate {
     Late,
     Succeeded,
     AlreadyAsked,
+    Unfinished,
     ToolDoesNotEscalate,
     PolicyOnRequest,
     PolicyNever,
@@ -127,39 +128,41 @@ impl Receipt {
 
     /// The first line, as what happened and the details after it.
     pub fn headline(&self) -> (String, String) {
-        let Denial { program, rule, .. } = &self.denial;
         let verdict = if self.is_denial() { "denied" } else { "held" };
-        let by = program
-            .as_ref()
-            .map(|name| format!("by {}; ", one_line(name, 40)));
+        let action = format!("Sandbox {verdict}: {}", self.denial.action());
+
+        let by = match &self.denial.program {
+            Some(name) => format!("by {}; ", one_line(name, 40)),
+            None => String::new(),
+        };
         let certainty = match self.certainty {
             Certainty::Confirmed => "confirmed",
             Certainty::Inferred => "inferred",
         };
-        let more = (self.count > 1).then(|| format!(", and {} more like it", self.count - 1));
-        let (action, by, more) = (
-            self.denial.action(),
-            by.unwrap_or_default(),
-            more.unwrap_or_default(),
-        );
-        (
-            format!("Sandbox {verdict}: {action}"),
-            format!(" ({by}{rule}; {certainty}){more}"),
-        )
+        let mut details = format!(" ({by}{}; {certainty})", self.denial.rule);
+        if self.count > 1 {
+            details += &format!(", and {} more like it", self.count - 1);
+        }
+        (action, details)
     }
 
     /// The words that both the person and the model read. The first line stands alone.
     pub fn lines(&self) -> Vec<String> {
-        let ((action, details), grant) = (self.headline(), &self.denial.grant);
-        let mut lines = vec![action + &details];
-        lines.extend(self.retry.map(|retry| retry.to_string()));
-        lines.extend(grant.as_ref().map(|grant| match self.outcome {
+        let (action, details) = self.headline();
+        let retry = self.retry.map(|retry| retry.to_string());
+        let grant = self.denial.grant.as_ref().map(|grant| match self.outcome {
             Outcome::Refused => format!("Narrowest grant: {grant}"),
             Outcome::Declined => format!("Asked for {grant}, and the answer was no."),
             Outcome::Granted => format!("Granted {grant}; the same process carried on."),
-        }));
+        });
+
+        let mut lines = vec![action + &details];
         if self.outcome == Outcome::Declined {
-            lines[1..].reverse();
+            lines.extend(grant);
+            lines.extend(retry);
+        } else {
+            lines.extend(retry);
+            lines.extend(grant);
         }
         lines
     }
@@ -218,6 +221,7 @@ impl fmt::Display for Retry {
             Gate::Late => "the command had been running for a while.",
             Gate::Succeeded => "the command did not fail.",
             Gate::AlreadyAsked => "the question was already answered.",
+            Gate::Unfinished => "the command had not ended by itself when the call returned.",
             Gate::ToolDoesNotEscalate => "this tool never leaves the sandbox.",
             Gate::PolicyOnRequest => {
                 "the approval policy is on-request. Ask with sandbox_permissions if the task needs it."
@@ -228,5 +232,41 @@ impl fmt::Display for Retry {
             Gate::BackendCannot => "this back end can't run commands outside the sandbox.",
         };
         write!(f, "Not retried: {reason}")
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    pub fn grant() -> Grant {
+        Grant::Folder("/data".into())
+    }
+
+    pub fn receipt(outcome: Outcome) -> Receipt {
+        let denial = Denial {
+            operation: Operation::Write,
+            target: "/data/f".to_owned(),
+            program: Some("tee".to_owned()),
+            rule: Rule::OutsideWritableRoots,
+            grant: Some(grant()),
+        };
+        Receipt::new(denial, Certainty::Confirmed, outcome)
+    }
+
+    #[test]
+    fn a_receipt_tells_what_happened_in_order() {
+        let declined = Receipt {
+            count: 3,
+            retry: Some(Retry::NotRetried(Gate::AlreadyAsked)),
+            ..receipt(Outcome::Declined)
+        };
+        let expected = [
+            "Sandbox denied: write /data/f (by tee; outside the writable roots; confirmed), \
+             and 2 more like it",
+            "Asked for writing in /data, and the answer was no.",
+            "Not retried: the question was already answered.",
+        ];
+        assert_eq!(declined.lines(), expected);
     }
 }

@@ -157,3 +157,31 @@ impl<'a> Definition<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_gets_what_it_may_call_and_what_that_needs() {
+        let dump = [
+            "function greet\ngreet() { _inner; };",
+            "function _inner\n_inner() { echo $name $API_TOKEN; };",
+            "function _complete\n_complete() { :; };",
+            "variable name\nname=you;",
+            "variable API_TOKEN\nAPI_TOKEN=dummy;",
+            "variable unused\nunused=1;",
+        ];
+        assert_eq!(
+            script(&dump.join("\0"), Source::StartUpFiles),
+            "greet() { _inner; };_inner() { echo $name $API_TOKEN; };name=you;"
+        );
+    }
+
+    #[test]
+    fn only_a_command_can_redefine_a_standard_one() {
+        let dump = "alias rm\nalias rm='rm -i'";
+        assert_eq!(script(dump, Source::StartUpFiles), "");
+        assert_eq!(script(dump, Source::Command), "alias rm='rm -i'");
+    }
+}

@@ -1,23 +1,19 @@
-//! A conversation's sessions. It holds no policy.
+//! A conversation's sessions, and their rows in the ledger. It holds no policy.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde::{Deserialize, Serialize};
-use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::update::Told;
-use super::{Backend, Handle, sweep};
+use super::notes::Notes;
+use super::{Backend, Claim, Origin, Session, sweep};
 use crate::config::Paths;
 use crate::os;
+use crate::policy::limits::Limits;
 use crate::protocol::event::Event;
-use crate::protocol::host::LiveSession;
-use crate::protocol::keeper::ToKeeper;
 use crate::protocol::session::{Io, SessionInfo, Spec, State};
-use crate::protocol::{AgentId, CallId, SessionId};
+use crate::protocol::{AgentId, CallId, SessionId, text};
 use crate::store::{Entry, Filter, Journal};
 
 const MAX_LIVE_SESSIONS: usize = 64;
@@ -29,76 +25,13 @@ pub struct Manager {
     open: RefCell<BTreeMap<SessionId, Rc<Session>>>,
 }
 
-/// Who started a session.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Origin {
-    #[default]
-    MainAgent,
-    SubAgent(AgentId),
-    Person,
-}
-
-pub struct Session {
-    pub info: SessionInfo,
-    pub handle: Handle,
-    pub timeout_ms: Option<u64>,
-    /// Held by the call that is using the session, which then is the one to report on it.
-    pub in_use: Arc<Mutex<()>>,
-    /// Whether the transcript has its end.
-    pub is_closed: Cell<bool>,
-    told: RefCell<Told>,
-}
-
-impl Origin {
-    pub fn agent(self) -> Option<AgentId> {
-        match self {
-            Self::SubAgent(agent) => Some(agent),
-            Self::MainAgent | Self::Person => None,
-        }
-    }
-}
-
-impl Session {
-    fn new(info: SessionInfo, handle: Handle, told: Told) -> Self {
-        Self {
-            info,
-            handle,
-            timeout_ms: None,
-            in_use: Arc::default(),
-            is_closed: Cell::new(told.end),
-            told: RefCell::new(told),
-        }
-    }
-
-    pub fn with_told<T>(&self, act: impl FnOnce(&mut Told) -> T) -> T {
-        act(&mut self.told.borrow_mut())
-    }
-
-    pub fn origin(&self) -> Origin {
-        self.told.borrow().origin
-    }
-
-    pub fn stop_for_person(&self) {
-        self.with_told(|told| told.stopped_by_person = true);
-        self.handle.send(ToKeeper::Kill);
-    }
-
-    pub fn summary(&self) -> LiveSession {
-        let status = self.handle.status();
-        let info = SessionInfo {
-            exit: status.exit,
-            ..self.info.clone()
-        };
-        LiveSession {
-            info,
-            input: status.input,
-            is_held: !status.holds.is_empty(),
-            is_full_screen: status.screen().is_some(),
-            is_unreachable: status.is_unreachable,
-            ports: status.ports.clone(),
-        }
-    }
+pub struct NewSession<'a> {
+    pub spec: Spec,
+    /// As it was asked for, and is shown.
+    pub command: &'a str,
+    pub origin: Origin,
+    pub call_id: Option<CallId>,
+    pub limits: Limits,
 }
 
 impl Manager {
@@ -110,99 +43,109 @@ impl Manager {
         }
     }
 
-    /// Takes over what earlier hosts left.
-    pub fn adopt_all(&self, backend: &dyn Backend) -> Result<Vec<Rc<Session>>> {
-        for Entry { info, told } in self
-            .journal
-            .store
-            .sessions(Filter::OpenIn(&self.journal.conversation))?
-        {
-            let told = told
-                .and_then(|json| serde_json::from_str(&json).ok())
-                .unwrap_or_default();
+    /// Takes over what earlier hosts left. `assumed` is for sessions whose limits were not recorded.
+    pub fn adopt_all(&self, backend: &dyn Backend, assumed: &Limits) -> Result<Vec<Rc<Session>>> {
+        let filter = Filter::OpenIn(self.journal.conversation());
+        for Entry { info, notes } in self.journal.store().sessions(filter)? {
+            let notes = notes.and_then(|json| serde_json::from_str(&json).ok());
             let handle = backend.adopt(&self.paths.session(info.id));
-            self.open
-                .borrow_mut()
-                .insert(info.id, Rc::new(Session::new(info, handle, told)));
+            let session = self.insert(Session::new(info, handle, notes.unwrap_or_default(), None));
+
+            if session.bounds().assume_if_unknown(assumed) {
+                self.save(&session, []);
+            }
         }
         Ok(self.open())
     }
 
-    /// The session is in the ledger and in here before anything is awaited. The guard is its `in_use`.
+    /// The session is in the ledger and in here before anything is awaited. When `patience` ends
+    /// with no word from the keeper, the session is taken to be running.
     pub async fn start(
         &self,
         backend: &dyn Backend,
-        mut spec: Spec,
-        command: &str,
-        origin: Origin,
-        call_id: Option<CallId>,
-    ) -> Result<(Rc<Session>, OwnedMutexGuard<()>)> {
+        new: NewSession<'_>,
+        patience: impl Future<Output = ()>,
+    ) -> Result<(Rc<Session>, Claim)> {
         ensure!(
             self.live().len() < MAX_LIVE_SESSIONS,
-            "{MAX_LIVE_SESSIONS} sessions are running, which is the limit; stop one that is no longer needed"
+            "{MAX_LIVE_SESSIONS} sessions are running, which is the limit; \
+             stop one that is no longer needed"
         );
-        let store = &self.journal.store;
+        let notes = Notes::of_new(new.origin, new.limits);
+        let info = self.register(&new.spec, new.command, &notes)?;
+        let id = info.id;
+
+        let launched = self.launch(backend, new.spec, info, notes, patience).await;
+        let (session, claim) = launched
+            .inspect_err(|_| self.forget(id))
+            .context("could not start")?;
+
+        let event = Event::SessionStarted {
+            session: session.info().clone(),
+            call_id: new.call_id,
+        };
+        self.journal.record(new.origin.agent(), event);
+        Ok((session, claim))
+    }
+
+    fn register(&self, spec: &Spec, command: &str, notes: &Notes) -> Result<SessionInfo> {
         let mut info = SessionInfo {
             id: SessionId(0),
             command: command.to_owned(),
             state: State::Running,
             tty: matches!(spec.io, Io::Pty(_)),
-            conversation: self.journal.conversation.clone(),
+            conversation: self.journal.conversation().clone(),
             cwd: spec.cwd.clone(),
             sandboxed: spec.sandbox.is_some(),
             exit: None,
             started_ms: os::now_ms(),
         };
-        let told = Told {
-            origin,
-            ..Told::default()
-        };
-        info.id = store
-            .register_session(&info, &serde_json::to_string(&told)?)
-            .context("can't write the ledger, so nothing was run")?;
-        let (id, folder, timeout_ms) = (info.id, self.paths.session(info.id), spec.timeout_ms);
-        spec.env.extend([
-            ("PERCH_SESSION_ID".to_owned(), id.to_string()),
-            (
-                "PERCH_CONVERSATION".to_owned(),
-                info.conversation.to_string(),
-            ),
-        ]);
-        if spec.sandbox.is_none() {
-            spec.env.insert(
-                "PERCH_SANDBOX_MODE".to_owned(),
-                "danger-full-access".to_owned(),
-            );
-        }
+        let notes = serde_json::to_string(notes)?;
+        let id = self.journal.store().register_session(&info, &notes);
+        info.id = id.context("can't write the ledger, so nothing was run")?;
+        Ok(info)
+    }
+
+    async fn launch(
+        &self,
+        backend: &dyn Backend,
+        mut spec: Spec,
+        info: SessionInfo,
+        notes: Notes,
+        patience: impl Future<Output = ()>,
+    ) -> Result<(Rc<Session>, Claim)> {
+        let folder = self.paths.session(info.id);
         // Left over from a database that was moved away.
         let _ = std::fs::remove_dir_all(&folder);
-        let started = async {
-            let session = Rc::new(Session {
-                timeout_ms,
-                ..Session::new(info, backend.execute(spec, &folder)?, told)
-            });
-            let in_use = Arc::clone(&session.in_use).lock_owned().await;
-            self.open.borrow_mut().insert(id, Rc::clone(&session));
-            session
-                .handle
-                .started()
-                .await
-                .map_err(|reason| anyhow!(reason))?;
-            self.journal.record(
-                origin.agent(),
-                Event::SessionStarted {
-                    session: session.info.clone(),
-                    call_id,
-                },
-            );
-            anyhow::Ok((session, in_use))
-        };
-        started.await.map_err(|error| {
-            self.open.borrow_mut().remove(&id);
-            self.journal.check("the ledger", store.forget_session(id));
-            let _ = std::fs::remove_dir_all(&folder);
-            error.context("could not start")
-        })
+
+        identify(&mut spec, &info);
+        let timeout_ms = spec.timeout_ms;
+        let handle = backend.execute(spec, &folder)?;
+        let session = Session::new(info, handle, notes, timeout_ms);
+        let claim = session.claim().await;
+        let session = self.insert(session);
+
+        tokio::select! {
+            started = session.handle().started() => started.map_err(|reason| anyhow!(reason))?,
+            () = patience => {}
+        }
+        Ok((session, claim))
+    }
+
+    fn insert(&self, session: Session) -> Rc<Session> {
+        let session = Rc::new(session);
+        self.open
+            .borrow_mut()
+            .insert(session.info().id, Rc::clone(&session));
+        session
+    }
+
+    /// For a command that could not be started.
+    fn forget(&self, id: SessionId) {
+        self.open.borrow_mut().remove(&id);
+        self.journal
+            .check("the ledger", self.journal.store().forget_session(id));
+        let _ = std::fs::remove_dir_all(self.paths.session(id));
     }
 
     pub fn open(&self) -> Vec<Rc<Session>> {
@@ -210,12 +153,9 @@ impl Manager {
     }
 
     pub fn live(&self) -> Vec<Rc<Session>> {
-        self.open
-            .borrow()
-            .values()
-            .filter(|session| !session.handle.status().has_ended())
-            .cloned()
-            .collect()
+        let mut sessions = self.open();
+        sessions.retain(|session| !session.handle().status().has_ended());
+        sessions
     }
 
     /// Any session of this conversation, one that ended long ago too.
@@ -223,51 +163,81 @@ impl Manager {
         if let Some(session) = self.open.borrow().get(&id) {
             return Some(Rc::clone(session));
         }
-        let info = self
-            .journal
-            .store
-            .session(id)
-            .ok()
-            .filter(|info| info.conversation == self.journal.conversation)?;
+        let info = self.journal.store().session(id).ok()?;
+        if info.conversation != *self.journal.conversation() {
+            return None;
+        }
+
         let handle = backend.adopt(&self.paths.session(id));
-        let status = handle.ended().await;
-        let receipts: Vec<u64> = status
-            .receipts
-            .iter()
-            .map(|receipt| receipt.count)
-            .collect();
-        let (mark, person_inputs) = (super::Mark::end_of(&status), status.person_inputs);
-        let told = Told {
-            mark,
-            exit: true,
-            end: true,
-            person_inputs,
-            dropped_input: status.dropped_input,
-            recorded: receipts.clone(),
-            receipts,
-            ..Told::default()
-        };
-        Some(Rc::new(Session::new(info, handle, told)))
+        let notes = Notes::of_finished(&*handle.ended().await);
+        Some(Rc::new(Session::new(info, handle, notes, None)))
     }
 
-    /// Brings the ledger up to date, and lets go of a session that has nothing left to tell.
-    pub fn save(&self, session: &Session) {
-        let (id, store, status) = (
-            session.info.id,
-            &self.journal.store,
-            session.handle.status(),
-        );
-        if status.has_ended() {
-            self.journal.check(
-                "the ledger",
-                sweep::enter_end(store, &session.handle.folder, id, &status),
+    /// Whether a command that an agent started has ended by itself, unseen.
+    pub fn has_unseen_exit(&self) -> bool {
+        self.open().iter().any(|session| session.has_unseen_exit())
+    }
+
+    /// The running sessions, for the model.
+    pub fn describe(&self) -> String {
+        let sessions = self.live();
+        if sessions.is_empty() {
+            return "No sessions are running.".to_owned();
+        }
+        let mut list = "Running sessions:".to_owned();
+        for session in sessions {
+            let info = session.info();
+            let kind = if info.tty { "tty" } else { "pipes" };
+            let summary = session.summary();
+            let command = text::one_line(&info.command, 200);
+            list += &format!(
+                "\nSession {} ({kind}, {}): {command}",
+                info.id,
+                summary.doing()
             );
         }
-        let told = session.with_told(|told| serde_json::to_string(told).ok().filter(|_| !told.end));
-        if told.is_none() {
-            self.open.borrow_mut().remove(&id);
+        list
+    }
+
+    /// Records a session's events and writes its row in one transaction, so that a crash can neither
+    /// repeat nor skip one. Lets go of a session that has nothing left to tell.
+    pub fn save(
+        &self,
+        session: &Session,
+        events: impl IntoIterator<Item = (Option<AgentId>, Event)>,
+    ) {
+        self.journal.together(|| {
+            for (agent, event) in events {
+                self.journal.record(agent, event);
+            }
+            self.journal.check("the ledger", self.write_row(session));
+        });
+        if session.heard().has_end() {
+            self.open.borrow_mut().remove(&session.info().id);
         }
-        self.journal
-            .check("the ledger", store.set_told(id, told.as_deref()));
+    }
+
+    fn write_row(&self, session: &Session) -> Result<()> {
+        let store = self.journal.store();
+        let id = session.info().id;
+        let status = session.handle().status();
+        if status.has_ended() {
+            sweep::enter_end(store, &session.handle().folder, id, &status)?;
+        }
+
+        if session.heard().has_end() {
+            return store.set_notes(id, None);
+        }
+        store.set_notes(id, Some(&serde_json::to_string(session.notes())?))
+    }
+}
+
+/// Lets a command know where it runs.
+fn identify(spec: &mut Spec, info: &SessionInfo) {
+    let mut set = |name: &str, value: String| spec.env.insert(name.to_owned(), value);
+    set("PERCH_SESSION_ID", info.id.to_string());
+    set("PERCH_CONVERSATION", info.conversation.to_string());
+    if !info.sandboxed {
+        set("PERCH_SANDBOX_MODE", "danger-full-access".to_owned());
     }
 }

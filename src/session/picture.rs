@@ -42,3 +42,23 @@ pub fn trimmed(screen: &FullScreen) -> String {
     }
     shown.join("\n")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::session::Size;
+
+    #[test]
+    fn long_padding_gives_way_to_a_remark_that_counts_its_rows() {
+        let screen = FullScreen {
+            text: "title\n\nbody\n\n\n\n\nstatus".to_owned(),
+            size: Size { rows: 8, cols: 20 },
+            cursor: None,
+            highlighted: Vec::new(),
+        };
+        assert_eq!(
+            trimmed(&screen),
+            "title\n\nbody\n[rows 4 to 7 are blank]\nstatus"
+        );
+    }
+}

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 use regex::Regex;
 
 use super::shell::{self, Dialect, Syntax};
@@ -49,6 +49,50 @@ pub struct Yield {
     pub was_capped: bool,
 }
 
+impl Request {
+    /// The shell that it asks for, if the rules can't read commands for that one.
+    pub fn foreign_shell(&self, own_shell: &str) -> Option<&str> {
+        let shell = self.shell.as_deref()?;
+        let name = ["/usr/bin/", "/bin/"]
+            .iter()
+            .find_map(|folder| shell.strip_prefix(folder));
+        let is_known = shell == own_shell || SYSTEM_SHELLS.contains(&name.unwrap_or(shell));
+        (!is_known).then_some(shell)
+    }
+
+    fn check(&self) -> Result<()> {
+        let command = &self.command;
+        ensure!(!command.trim().is_empty(), "the command is empty");
+        ensure!(!command.contains('\0'), "the command holds a NUL character");
+        ensure!(
+            command.len() <= MAX_COMMAND_BYTES,
+            "the command is longer than the limit of 127 KiB; write it to a file and run that"
+        );
+        Ok(())
+    }
+
+    fn io(&self) -> Io {
+        match (self.tty, self.stdin) {
+            (Some(true), _) => Io::Pty(self.size.unwrap_or(DEFAULT_SIZE)),
+            (_, Some(true)) => Io::PipesWithStdin,
+            _ => Io::Pipes,
+        }
+    }
+
+    /// The shell that runs it.
+    fn program(&self, own_shell: &str) -> String {
+        let program = match self.shell.as_deref() {
+            Some(shell) if !own_shell.ends_with(&format!("/{shell}")) => shell,
+            _ => own_shell,
+        };
+        // Looked up on PATH, it could be a program that a command has put there.
+        if SYSTEM_SHELLS.contains(&program) {
+            return format!("/bin/{program}");
+        }
+        program.to_owned()
+    }
+}
+
 impl Yield {
     pub fn resolve(asked_ms: Option<u64>, pattern: Option<&Regex>) -> Self {
         let default = if pattern.is_some() {
@@ -70,9 +114,8 @@ impl Budget {
         let tokens = asked_tokens
             .unwrap_or(DEFAULT_OUTPUT_TOKENS)
             .min(context_window / 5);
-        Self(
-            (tokens.clamp(*OUTPUT_TOKENS.start(), *OUTPUT_TOKENS.end()) * BYTES_PER_TOKEN) as usize,
-        )
+        let tokens = tokens.clamp(*OUTPUT_TOKENS.start(), *OUTPUT_TOKENS.end());
+        Self((tokens * BYTES_PER_TOKEN) as usize)
     }
 }
 
@@ -83,126 +126,77 @@ pub struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    /// Whether the rules can read a command that is meant for the request's shell.
-    pub fn uses_known_shell(&self, request: &Request) -> bool {
-        let is_system = |shell: &str| {
-            SYSTEM_SHELLS.contains(
-                &["/usr/bin/", "/bin/"]
-                    .iter()
-                    .find_map(|folder| shell.strip_prefix(folder))
-                    .unwrap_or(shell),
-            )
-        };
-        request
-            .shell
-            .as_deref()
-            .is_none_or(|shell| shell == self.machine_info.shell || is_system(shell))
-    }
-
     /// The spec has no sandbox yet.
-    pub async fn resolve(
-        &self,
-        request: &Request,
-        backend: &(dyn Backend + 'static),
-    ) -> Result<Spec> {
-        let (command, own_shell) = (&request.command, self.machine_info.shell.as_str());
-        ensure!(!command.trim().is_empty(), "the command is empty");
-        ensure!(!command.contains('\0'), "the command holds a NUL character");
-        ensure!(
-            command.len() <= MAX_COMMAND_BYTES,
-            "the command is longer than the limit of 127 KiB; write it to a file and run that"
-        );
-        let io = match (request.tty, request.stdin) {
-            (Some(true), _) => Io::Pty(request.size.unwrap_or(DEFAULT_SIZE)),
-            (_, Some(true)) => Io::PipesWithStdin,
-            _ => Io::Pipes,
-        };
-        let is_own_shell =
-            |shell: &&str| *shell == own_shell || own_shell.ends_with(&format!("/{shell}"));
-        let program = request
-            .shell
-            .as_deref()
-            .filter(|shell| !is_own_shell(shell))
-            .unwrap_or(own_shell);
-        // Looked up on PATH, it could be a program that a command has put there.
-        let system_path = SYSTEM_SHELLS
-            .contains(&program)
-            .then(|| format!("/bin/{program}"));
-        let program = system_path.as_deref().unwrap_or(program);
+    pub async fn resolve(&self, request: &Request, backend: &dyn Backend) -> Result<Spec> {
+        request.check()?;
+        let io = request.io();
+        let own_shell = self.machine_info.shell.as_str();
+        let program = request.program(own_shell);
+        let is_own_shell = program == own_shell;
+
         let login = self.login.filter(|_| request.login != Some(false));
-        let mut env = environment(
-            login
-                .map_or(&self.machine_info.env, |login| &login.env)
-                .clone(),
-            io,
-            self.config,
-        );
-        let prelude = login.filter(|_| program == own_shell).map(|login| {
-            shell::prelude(&env::without_keys(
-                &login.script,
-                &login.env,
-                &self.config.key_variables(),
-            ))
-        });
+        let inherited = login.map_or(&self.machine_info.env, |login| &login.env);
+        let mut env = environment(inherited.clone(), io, self.config);
+        let prelude = login
+            .filter(|_| is_own_shell)
+            .map(|login| self.prelude(login));
         let prelude_file = prelude.as_ref().map(|_| format!("/dev/fd/{PRELUDE_FD}"));
-        let mut argv = vec![program.to_owned()];
-        match Dialect::of(program) {
-            Dialect::Zsh if program == own_shell => {
-                argv.extend(shell::zsh_arguments(
-                    command,
-                    request.syntax,
-                    prelude_file.as_deref(),
-                ));
+
+        let command = request.command.as_str();
+        let arguments = match Dialect::of(&program) {
+            Dialect::Zsh if is_own_shell => {
+                shell::zsh_arguments(command, request.syntax, prelude_file.as_deref())
             }
             Dialect::Bash => {
                 env.extend(prelude_file.map(|file| ("BASH_ENV".to_owned(), file)));
                 // Under SSH, bash would read .bashrc again for each command, in place of the prelude.
-                argv.extend(["--norc", "-c", command].map(String::from));
+                ["--norc", "-c", command].map(String::from).into()
             }
-            Dialect::Zsh | Dialect::Other => argv.extend(["-c", command].map(String::from)),
-        }
-        let (cwd, timeout_ms) = (
-            self.folder(request, backend).await?,
-            request.timeout_ms.filter(|ms| *ms > 0),
-        );
+            Dialect::Zsh | Dialect::Other => ["-c", command].map(String::from).into(),
+        };
+
         Ok(Spec {
-            argv,
-            cwd,
+            argv: std::iter::once(program).chain(arguments).collect(),
+            cwd: self.folder(request, backend).await?,
             env,
             io,
             prelude,
             carry: false,
-            timeout_ms,
+            timeout_ms: request.timeout_ms.filter(|ms| *ms > 0),
             sandbox: None,
         })
     }
 
-    async fn folder(
-        &self,
-        request: &Request,
-        backend: &(dyn Backend + 'static),
-    ) -> Result<PathBuf> {
-        let (carried, workspace) = (backend.current_dir(), &self.machine_info.workspace);
-        let wanted = os::expand(
-            Path::new(request.workdir.as_deref().unwrap_or(".")),
-            &self.machine_info.home,
-            carried.as_ref().unwrap_or(workspace),
-        );
+    fn prelude(&self, login: &ShellState) -> String {
+        let key_variables = self.config.key_variables();
+        shell::prelude(&env::without_keys(
+            &login.script,
+            &login.env,
+            &key_variables,
+        ))
+    }
+
+    async fn folder(&self, request: &Request, backend: &dyn Backend) -> Result<PathBuf> {
+        let MachineInfo {
+            workspace, home, ..
+        } = self.machine_info;
+        let carried = backend.current_dir();
+        let workdir = Path::new(request.workdir.as_deref().unwrap_or("."));
+        let wanted = os::expand(workdir, home, carried.as_ref().unwrap_or(workspace));
+
+        let mut candidates = vec![wanted.clone()];
         // A folder that an earlier command moved to may have been removed since.
-        let fallback = (request.workdir.is_none() && carried.is_some()).then(|| workspace.clone());
-        let found = backend
-            .look(std::iter::once(wanted.clone()).chain(fallback).collect())
-            .await?
-            .into_iter()
-            .find(|found| found.is_folder);
-        Ok(found
-            .with_context(|| {
-                format!(
-                    "the working directory {} is not a folder that exists; nothing was run",
-                    wanted.display()
-                )
-            })?
-            .path)
+        if request.workdir.is_none() && carried.is_some() {
+            candidates.push(workspace.clone());
+        }
+        let found = backend.look(candidates).await?;
+        match found.into_iter().find(|found| found.is_folder) {
+            Some(folder) => Ok(folder.path),
+            None => bail!(
+                "the working directory {} is not a folder that exists; nothing was run",
+                wanted.display()
+            ),
+        }
     }
 
     /// For a program that is run as it is, with no shell.
@@ -230,4 +224,68 @@ fn environment(inherited: Env, io: Io, config: &Config) -> Env {
         spelling(config.sandbox_mode),
     );
     env
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_is_the_persons_own_a_system_one_or_foreign() {
+        let table = [
+            (None, "/opt/zsh", false),
+            (Some("zsh"), "/opt/zsh", false),
+            (Some("sh"), "/bin/sh", false),
+            (Some("/usr/bin/bash"), "/usr/bin/bash", false),
+            (Some("./bash"), "./bash", true),
+            (Some("fish"), "fish", true),
+        ];
+        for (shell, program, is_foreign) in table {
+            let request = Request {
+                shell: shell.map(String::from),
+                ..Request::default()
+            };
+            assert_eq!(request.program("/opt/zsh"), program);
+            assert_eq!(
+                request.foreign_shell("/opt/zsh").is_some(),
+                is_foreign,
+                "{shell:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_command_that_no_shell_could_take_is_refused() {
+        for command in [" \n".to_owned(), "a\0b".to_owned(), "x".repeat(128 << 10)] {
+            let request = Request {
+                command,
+                ..Request::default()
+            };
+            assert!(request.check().is_err());
+        }
+    }
+
+    #[test]
+    fn a_wait_has_a_default_and_a_cap() {
+        let pattern = Regex::new("ready").unwrap();
+        assert_eq!(Yield::resolve(None, None).after.as_secs(), 10);
+        assert_eq!(Yield::resolve(None, Some(&pattern)).after.as_secs(), 60);
+
+        let capped = Yield::resolve(Some(u64::MAX), None);
+        assert_eq!(capped.after.as_secs(), 600);
+        assert!(capped.was_capped);
+    }
+
+    #[test]
+    fn a_budget_fits_the_context() {
+        let table = [
+            (None, 200_000, 24_000),
+            (None, 8_000, 6_400),
+            (Some(0), 200_000, 200),
+            (Some(u64::MAX), u64::MAX, 200_000),
+        ];
+        for (asked, window, bytes) in table {
+            assert_eq!(Budget::resolve(asked, window).0, bytes);
+        }
+    }
 }

@@ -1,52 +1,25 @@
-//! What the model has been told of a session, and the words for what it has not.
+//! What is new in a session, as the model is told it.
 
+use std::rc::Rc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::output::Excerpt;
-use super::{Budget, Lookup, Mark, Origin, Session, Stop, Wait, picture};
+use super::output::{self, Excerpt};
+use super::{Budget, Lookup, Origin, Session, Stop, Wait, picture};
+use crate::os::signal;
 use crate::protocol::event::Report;
-use crate::protocol::receipt::{Receipt, Retry};
-use crate::protocol::session::{DroppedInput, Exit, FullScreen, Input, Port, State, Status};
+use crate::protocol::receipt::Receipt;
+use crate::protocol::session::{Exit, Input, State, Status};
 use crate::protocol::{SessionId, text};
 
-/// How much of a result's output the transcript keeps; the rest is in the session's log.
-const REPORTED_BYTES: usize = 4096;
-
-/// Kept in the ledger, so that a new host neither repeats nor skips anything.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Told {
-    pub origin: Origin,
-    pub mark: Mark,
-    pub screen: Option<FullScreen>,
-    pub exit: bool,
-    pub end: bool,
-    pub person_inputs: u64,
-    pub dropped_input: DroppedInput,
-    /// The count of each receipt when the model last heard of it.
-    pub receipts: Vec<u64>,
-    pub retry: Option<Retry>,
-    /// A denial inferred from the output. It is kept, since after a grant it could not be inferred again.
-    pub inferred: Option<Receipt>,
-    /// The same counts for the transcript.
-    pub recorded: Vec<u64>,
-    pub ports: Vec<Port>,
-    /// Warnings that the transcript already has.
-    pub warnings: Vec<String>,
-    /// Lines that wait to be told.
-    pub remarks: Vec<String>,
-    /// The person started it, and the model does not know yet.
-    pub is_unannounced: bool,
-    /// Why an exit is not worth waking the agent for.
-    pub stopped_by_person: bool,
-}
+/// How much of the output the transcript keeps; the rest is in the session's log.
+const TRANSCRIPT_BYTES: usize = 4096;
 
 /// One account of a session, from which both the model's text and the transcript's entry are drawn.
 pub struct Update {
+    // SWEEP: use is_screen() instead
     pub report: Report,
     session: SessionId,
+    status: Rc<Status>,
     /// The state line is the first.
     facts: Vec<String>,
     output: String,
@@ -54,107 +27,60 @@ pub struct Update {
 }
 
 impl Update {
-    /// Takes all that is new, which then counts as told. `receipts` are all of the session's.
-    pub fn take(
+    /// Takes all that is new, which then counts as heard. `receipts` are all of the session's.
+    pub async fn take(
         session: &Session,
+        status: &Rc<Status>,
         receipts: &[Receipt],
         budget: Budget,
         lookup: Option<&Lookup>,
     ) -> Self {
-        let (status, folder) = (session.handle.status(), &session.handle.folder);
-        session.with_told(|told| {
-            let mut facts = Vec::new();
-            let state = state_line(session, &status, told, &mut facts);
-            for (index, receipt) in receipts.iter().enumerate() {
-                if told.receipts.get(index) != Some(&receipt.count) {
-                    facts.extend(receipt.lines());
-                }
-            }
-            facts.append(&mut told.remarks);
-            facts.extend(
-                status
-                    .ports
-                    .iter()
-                    .filter(|port| !told.ports.contains(port) && !status.has_ended())
-                    .map(Port::to_string),
-            );
-            if status.person_inputs != told.person_inputs {
-                facts.push("The person typed in this session.".to_owned());
-            }
-            facts.extend(input_facts(&status, told.dropped_input));
-            told.dropped_input = status.dropped_input;
-            let Excerpt { text, cut } = match lookup {
-                Some(lookup) => {
-                    // Nothing else will tell of it, once the end has been told.
-                    if status.has_ended() && told.mark.at.bytes < status.logged.bytes {
-                        facts.push(format!(
-                            "The output from line {} on is new.",
-                            told.mark.at.lines + 1
-                        ));
-                    }
-                    lookup.read(folder, &status, budget)
-                }
-                None => take_output(session, &status, told, budget, &mut facts),
-            };
-            facts.extend(cut);
-            told.receipts = receipts.iter().map(|receipt| receipt.count).collect();
-            told.is_unannounced = false;
-            told.ports.clone_from(&status.ports);
-            (told.exit, told.end, told.person_inputs) = (
-                status.exit.is_some(),
-                status.has_ended(),
-                status.person_inputs,
-            );
-            let report = Report {
-                output: Some(text::tail(&text, REPORTED_BYTES).to_owned()),
-                ..Report::of(&status)
-            };
-            facts.insert(0, state);
-            Self {
-                report,
-                session: session.info.id,
-                facts,
-                output: text,
-                wall_time: Duration::ZERO,
-            }
-        })
+        let excerpt = match lookup {
+            Some(lookup) => look_up(session, status, lookup, budget).await,
+            None => take_output(session, status, budget).await,
+        };
+
+        let id = session.info().id;
+        let mut facts = vec![state_line(id, status)];
+        facts.extend(cause_of_end(
+            status,
+            session.timeout_ms(),
+            session.was_stopped_by_person(),
+        ));
+        facts.extend(state_facts(id, status));
+        facts.extend(session.heard().take_facts(status, receipts));
+        facts.extend(excerpt.facts);
+
+        Self {
+            report: Report::of(status),
+            session: id,
+            status: Rc::clone(status),
+            facts,
+            output: excerpt.text,
+            wall_time: Duration::ZERO,
+        }
     }
 
-    pub fn into_facts(mut self) -> Vec<String> {
-        self.facts.split_off(1)
+    /// For a second run, whose result also tells why there was one.
+    pub fn after(mut self, first_run: Self) -> Self {
+        self.facts.extend(first_run.facts.into_iter().skip(1));
+        self
     }
 
     pub fn add_fact(&mut self, fact: impl Into<String>) {
         self.facts.push(fact.into());
     }
 
-    /// Says why the wait ended, where the state does not.
-    pub fn explain(&mut self, wait: &Wait, stop: Stop, status: &Status) {
-        if wait.limit.was_capped {
-            self.add_fact(format!(
-                "One call waits for at most {} ms.",
-                wait.limit.after.as_millis()
-            ));
-        }
-        let reason = match (stop, status.input) {
-            (Stop::Interrupted, _) if status.has_ended() => "The person interrupted the turn.",
-            (Stop::Interrupted, _) => {
-                "The person interrupted the wait. The process was not stopped."
-            }
-            (Stop::Matched, _) => "Matched wait_for.",
-            (_, Input::Password) => {
-                "Waiting for a password. Ask the person to attach to this session and type it."
-            }
-            (Stop::Exited, _) => return,
-            (_, Input::Blocked) | (Stop::WantsInput, _) => "Waiting for input.",
-            _ if wait.pattern.is_some() => "wait_for has not matched yet.",
-            _ => return,
-        };
-        self.facts.insert(1, reason.to_owned());
-    }
-
-    pub fn set_wall_time(&mut self, wall_time: Duration) {
+    /// Says how long the wait took, and why it ended where the state does not.
+    pub fn explain(&mut self, wait: &Wait, stop: Stop, wall_time: Duration) {
         self.wall_time = wall_time;
+        if let Some(reason) = reason_for(stop, &self.status, wait.pattern.is_some()) {
+            self.facts.insert(1, reason.to_owned());
+        }
+        if wait.limit.was_capped {
+            let limit_ms = wait.limit.after.as_millis();
+            self.add_fact(format!("One call waits for at most {limit_ms} ms."));
+        }
     }
 
     pub fn session(&self) -> SessionId {
@@ -177,13 +103,23 @@ impl Update {
         &self.output
     }
 
+    /// Whether the output is a full-screen program's screen.
+    #[allow(dead_code)] // SWEEP: remove once it is called
+    pub fn is_screen(&self) -> bool {
+        self.status.screen().is_some()
+    }
+
+    pub fn output_for_transcript(&self) -> String {
+        text::tail(&self.output, TRANSCRIPT_BYTES).to_owned()
+    }
+
     /// For news that no call asked for.
     pub fn as_note(&self, session: &Session) -> String {
         let whose = match session.origin() {
             Origin::Person => ", which the person ran",
             Origin::MainAgent | Origin::SubAgent(_) => "",
         };
-        let label = session.info.label();
+        let label = session.info().label();
         let mut note = format!("Session {label}{whose}:\n{}\n", self.facts.join("\n"));
         if !self.output.is_empty() {
             note += &format!("Output:\n{}\n", self.output.trim_end());
@@ -206,104 +142,234 @@ impl Report {
     }
 }
 
-fn state_line(session: &Session, status: &Status, told: &Told, facts: &mut Vec<String>) -> String {
-    let id = session.info.id;
-    match status.state {
-        _ if status.timed_out => facts.push(format!(
-            "Timed out after {} ms, and was killed.",
-            status.run_ms.min(session.timeout_ms.unwrap_or(u64::MAX))
-        )),
-        State::Killed if told.stopped_by_person => facts.push("The person stopped it.".to_owned()),
-        State::Killed => facts.push("The session was killed.".to_owned()),
-        State::Lost if status.exit.is_some() => {
-            facts.push("Its sandbox died, so the session is lost.".to_owned())
-        }
-        _ => {}
-    }
-    if status.is_unreachable {
-        facts.push("Its machine can't be reached at the moment. It goes on there, and input is sent when the link is back.".to_owned());
-    }
-    if !status.holds.is_empty() {
-        facts.push("Held for approval.".to_owned());
-    }
+fn state_line(id: SessionId, status: &Status) -> String {
     match status.exit {
+        Some(exit) => format!("Process exited with code {}", exit.code()),
         None if status.has_ended() => {
             format!("Process lost: what ran session {id} died, and how it ended is unknown")
         }
         None => format!("Process running with session ID {id}"),
-        Some(exit) => {
-            if let Exit::Signal(number) = exit {
-                facts.push(format!(
-                    "Ended by signal {number} ({}).",
-                    signal_hook::low_level::signal_name(number).unwrap_or("unnamed")
-                ));
-            }
-            if !status.has_ended() {
-                facts.push(format!(
-                    "Left running with session ID {id}: {}",
-                    text::one_line(&status.left_running.join(", "), 200)
-                ));
-            }
-            format!("Process exited with code {}", exit.code())
-        }
     }
 }
 
-fn input_facts(status: &Status, told: DroppedInput) -> Vec<String> {
-    let now = status.dropped_input;
-    let amounts = [
-        (
-            now.past_limit.saturating_sub(told.past_limit),
-            "were not sent: 4 MiB of earlier input was still unread. Send them again once that is read.",
-        ),
-        (
-            now.past_line_limit.saturating_sub(told.past_line_limit),
-            "were dropped from lines too long for the terminal. Use a file, or stdin without tty.",
-        ),
-        (
-            now.never_read.saturating_sub(told.never_read),
-            "or more were never read: the program ended or closed its input.",
-        ),
-        (
-            status.queued_input,
-            "are queued until the program reads them.",
-        ),
-    ];
-    let facts = amounts.into_iter().filter(|(bytes, _)| *bytes > 0);
+/// For a session that did not end by itself.
+fn cause_of_end(status: &Status, timeout_ms: Option<u64>, by_person: bool) -> Option<String> {
+    if status.timed_out {
+        let run_ms = status.run_ms.min(timeout_ms.unwrap_or(u64::MAX));
+        return Some(format!("Timed out after {run_ms} ms, and was killed."));
+    }
+    let cause = match status.state {
+        State::Killed if by_person => "The person stopped it.",
+        State::Killed => "The session was killed.",
+        State::Lost if status.exit.is_some() => "Its sandbox died, so the session is lost.",
+        State::Lost | State::Running | State::Exited => return None,
+    };
+    Some(cause.to_owned())
+}
+
+/// These are told each time, for as long as they hold.
+fn state_facts(id: SessionId, status: &Status) -> Vec<String> {
+    const UNREACHABLE: &str = "Its machine can't be reached at the moment. \
+        It goes on there, and input is sent when the link is back.";
+
+    let mut facts = Vec::new();
+    if status.is_unreachable {
+        facts.push(UNREACHABLE.to_owned());
+    }
+    if !status.holds.is_empty() {
+        facts.push("Held for approval.".to_owned());
+    }
+    if let Some(Exit::Signal(number)) = status.exit {
+        let name = signal::name(number).unwrap_or("unnamed");
+        facts.push(format!("Ended by signal {number} ({name})."));
+    }
+    if status.exit.is_some() && !status.has_ended() {
+        let programs = text::one_line(&status.left_running.join(", "), 200);
+        facts.push(format!("Left running with session ID {id}: {programs}"));
+    }
     facts
-        .map(|(bytes, fate)| format!("{bytes} bytes of input {fate}"))
-        .collect()
+}
+
+fn reason_for(stop: Stop, status: &Status, has_pattern: bool) -> Option<&'static str> {
+    Some(match (stop, status.input) {
+        (Stop::Interrupted, _) if status.has_ended() => "The person interrupted the turn.",
+        (Stop::Interrupted, _) => "The person interrupted the wait. The process was not stopped.",
+        (Stop::Matched, _) => "Matched wait_for.",
+        (_, Input::Password) => {
+            "Waiting for a password. Ask the person to attach to this session and type it."
+        }
+        (Stop::Exited, _) => return None,
+        (_, Input::Blocked) | (Stop::WantsInput, _) => "Waiting for input.",
+        _ if has_pattern => "wait_for has not matched yet.",
+        _ => return None,
+    })
+}
+
+/// Earlier output, which leaves the mark where it is.
+async fn look_up(session: &Session, status: &Status, lookup: &Lookup, budget: Budget) -> Excerpt {
+    let folder = session.handle().folder.clone();
+    let lookup = lookup.clone();
+    let read = move |status: &Status| lookup.read(&folder, status, budget);
+    let mut excerpt = output::without_blocking(status, 0, read)
+        .await
+        .unwrap_or_default();
+
+    // Nothing else will tell of it, once the end has been told.
+    let heard = session.heard().mark().at;
+    if status.has_ended() && heard.bytes < status.logged.bytes {
+        let fact = format!("The output from line {} on is new.", heard.lines + 1);
+        excerpt.facts.insert(0, fact);
+    }
+    excerpt
 }
 
 /// The new lines, the screen, or the lines that have left a painted screen and then that screen.
-fn take_output(
-    session: &Session,
-    status: &Status,
-    told: &mut Told,
-    budget: Budget,
-    facts: &mut Vec<String>,
-) -> Excerpt {
-    let mut excerpt = Excerpt::default();
+async fn take_output(session: &Session, status: &Status, budget: Budget) -> Excerpt {
     // The lines that the alternate screen covers are told when they show again.
-    if status.full_screen.is_none() {
-        (excerpt, told.mark) =
-            told.mark
-                .read(&session.handle.folder, status, session.info.id, budget);
+    let mut excerpt = match status.full_screen {
+        Some(_) => Excerpt::default(),
+        None => take_lines(session, status, budget).await,
+    };
+
+    let mut heard = session.heard();
+    if let Some(screen) = status.screen() {
+        let mut facts = vec![picture::summary(screen)];
+        let shown = if heard.has_screen(screen) {
+            "(screen unchanged)".to_owned()
+        } else {
+            facts.extend(picture::highlights(screen));
+            picture::trimmed(screen)
+        };
+        excerpt.facts.splice(..0, facts);
+        excerpt.text = match excerpt.text.trim_end() {
+            "" => shown,
+            lines => format!("{lines}\n[the screen now]\n{shown}"),
+        };
     }
-    let earlier = std::mem::replace(&mut told.screen, status.screen().cloned());
-    let Some(screen) = status.screen() else {
-        return excerpt;
-    };
-    facts.push(picture::summary(screen));
-    let shown = if earlier.as_ref() == Some(screen) {
-        "(screen unchanged)".to_owned()
-    } else {
-        facts.extend(picture::highlights(screen));
-        picture::trimmed(screen)
-    };
-    excerpt.text = match excerpt.text.trim_end() {
-        "" => shown,
-        lines => format!("{lines}\n[the screen now]\n{shown}"),
-    };
+    heard.set_screen(status.screen());
     excerpt
+}
+
+async fn take_lines(session: &Session, status: &Status, budget: Budget) -> Excerpt {
+    let id = session.info().id;
+    let folder = session.handle().folder.clone();
+    let mark = session.heard().mark().clone();
+    let start = mark.at.bytes;
+    let read = move |status: &Status| mark.read(&folder, status, id, budget);
+
+    let Some((excerpt, next)) = output::without_blocking(status, start, read).await else {
+        return Excerpt::default();
+    };
+    session.heard().set_mark(next);
+    excerpt
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ID: SessionId = SessionId(7);
+
+    fn status(state: State, exit: Option<Exit>) -> Status {
+        Status {
+            state,
+            exit,
+            ..Status::default()
+        }
+    }
+
+    fn update(facts: &[&str]) -> Update {
+        Update {
+            report: Report::of(&Status::default()),
+            session: ID,
+            status: Rc::default(),
+            facts: facts.iter().map(|fact| fact.to_string()).collect(),
+            output: "done\n".to_owned(),
+            wall_time: Duration::from_millis(1500),
+        }
+    }
+
+    #[test]
+    fn a_second_run_has_its_own_state_and_the_first_ones_receipts() {
+        let update = update(&["exited with 0"]).after(update(&["exited with 1", "denied"]));
+        assert_eq!(
+            update.header(),
+            "Wall time: 1.500 seconds\nexited with 0\ndenied\nOutput:\n"
+        );
+    }
+
+    #[test]
+    fn the_state_line_tells_running_from_exited_and_lost() {
+        let table = [
+            (State::Running, None, "Process running with session ID 7"),
+            (
+                State::Running,
+                Some(Exit::Code(2)),
+                "Process exited with code 2",
+            ),
+            (
+                State::Killed,
+                Some(Exit::Signal(9)),
+                "Process exited with code 137",
+            ),
+            (State::Lost, None, "Process lost:"),
+        ];
+        for (state, exit, start) in table {
+            let line = state_line(ID, &status(state, exit));
+            assert!(line.starts_with(start), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_kill_is_put_down_to_its_cause() {
+        let mut killed = status(State::Killed, Some(Exit::Signal(9)));
+        let cause =
+            |status: &Status, by_person| cause_of_end(status, Some(100), by_person).unwrap();
+        assert_eq!(cause(&killed, true), "The person stopped it.");
+        assert_eq!(cause(&killed, false), "The session was killed.");
+
+        killed.timed_out = true;
+        killed.run_ms = 130;
+        assert_eq!(
+            cause(&killed, false),
+            "Timed out after 100 ms, and was killed."
+        );
+    }
+
+    #[test]
+    fn the_end_of_a_wait_is_explained_only_where_the_state_does_not() {
+        let table = [
+            (Stop::Exited, Input::NotWanted, true, None),
+            (Stop::Yielded, Input::Polled, false, None),
+            (
+                Stop::Yielded,
+                Input::NotWanted,
+                true,
+                Some("wait_for has not matched yet."),
+            ),
+            (
+                Stop::Yielded,
+                Input::Blocked,
+                true,
+                Some("Waiting for input."),
+            ),
+            (
+                Stop::Matched,
+                Input::Password,
+                true,
+                Some("Matched wait_for."),
+            ),
+        ];
+        for (stop, input, has_pattern, reason) in table {
+            let status = Status {
+                input,
+                ..Status::default()
+            };
+            assert_eq!(
+                reason_for(stop, &status, has_pattern),
+                reason,
+                "{stop:?} {input:?}"
+            );
+        }
+    }
 }

@@ -3,24 +3,18 @@
 use std::time::Duration;
 
 use regex::Regex;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Budget, Mark, Session, Yield};
-use crate::policy::gates::EARLY_WINDOW_MS;
-use crate::protocol::host::Live;
-use crate::protocol::keeper::ToKeeper;
+use super::pattern::Scan;
+use super::{Session, Yield, progress};
 use crate::protocol::session::{Input, Status};
-use crate::protocol::text;
 use crate::store::Journal;
 
-/// Also how long a command runs before any is sent, so that a quick one costs nothing.
-const PROGRESS_INTERVAL: Duration = Duration::from_millis(60);
 /// A quick command prints what is waited for just before it exits, and the exit is the better answer.
 const EXIT_GRACE: Duration = Duration::from_millis(20);
-const PROGRESS_BUDGET: Budget = Budget(4096);
-/// A pattern can match across this many bytes.
-const SCAN_OVERLAP: u64 = 16 << 10;
+/// A command that has run for less than this may be such a one.
+const QUICK_RUN_MS: u64 = 150;
 
 pub struct Wait {
     pub limit: Yield,
@@ -46,80 +40,95 @@ pub enum Stop {
 }
 
 impl Wait {
+    /// An interrupt ends only the wait. The command goes on, and one that is held stays held.
     pub async fn on(
         &self,
         session: &Session,
         journal: &Journal,
         cancel: &CancellationToken,
     ) -> Stop {
-        let handle = &session.handle;
+        let handle = session.handle();
         let _watching = handle.watch();
-        let stop = tokio::select! {
+        tokio::select! {
             biased;
             stop = self.follow(session, journal) => stop,
-            () = cancel.cancelled() => Stop::Interrupted,
-        };
-        if stop == Stop::Interrupted {
-            let holds = handle.status().holds.clone();
-            holds.iter().for_each(|hold| {
-                handle.send(ToKeeper::Settle {
-                    hold: hold.id,
-                    allow: false,
-                })
-            });
-            handle.refresh().await;
+            () = cancel.cancelled() => {
+                handle.refresh().await;
+                Stop::Interrupted
+            }
         }
-        stop
     }
 
     async fn follow(&self, session: &Session, journal: &Journal) -> Stop {
-        let handle = &session.handle;
-        let (start, exit_was_told, inputs) =
-            session.with_told(|told| (told.mark.clone(), told.exit, told.person_inputs));
-        let mut scanned = start.clone();
+        let handle = session.handle();
+        let start = session.heard().mark().clone();
+        let pattern = self.pattern.as_ref();
+        let mut scan = pattern.map(|pattern| Scan::new(pattern, session, &self.prompted));
+
         let mut status = handle.until(|_| true).await;
         let mut deadline = Instant::now() + self.limit.after;
-        let (mut next_progress, mut has_progress) = (Instant::now() + PROGRESS_INTERVAL, true);
+        let mut next_progress = Instant::now() + progress::INTERVAL;
+        let mut has_progress = true;
         loop {
-            if status.has_ended()
-                || (status.exit.is_some() && !exit_was_told && self.pattern.is_none())
-            {
-                return Stop::Exited;
-            } else if self.matches(session, &status, &mut scanned) {
-                let exit = tokio::time::timeout(
-                    EXIT_GRACE,
-                    handle.until(|status| status.exit.is_some() && !exit_was_told),
-                );
-                let is_young =
-                    matches!(self.prompted, Prompted::Launch) && status.run_ms < EARLY_WINDOW_MS;
-                return if is_young && exit.await.is_ok() {
-                    Stop::Exited
-                } else {
-                    Stop::Matched
-                };
-            } else if self.is_answered_by(&status, inputs) {
-                return Stop::WantsInput;
+            if let Some(stop) = self.reason_to_stop(session, &status, scan.as_mut()).await {
+                return stop;
             }
-            // The clock stands still while the person is being asked.
-            let (is_held, paused_at) = (!status.holds.is_empty(), Instant::now());
+
+            let is_held = !status.holds.is_empty();
+            let asleep_since = Instant::now();
             tokio::select! {
-                next = handle.after(&status) => (status, has_progress) = (next, true),
+                next = handle.after(&status) => {
+                    status = next;
+                    has_progress = true;
+                }
                 () = sleep_until(deadline), if !is_held => return Stop::Yielded,
                 () = sleep_until(next_progress), if has_progress => {
-                    journal.live(Live::Progress { session: session.info.id, output: session.recent_output(&status, &start) });
-                    (next_progress, has_progress) = (Instant::now() + PROGRESS_INTERVAL, false);
+                    journal.live(session.progress(&status, &start));
+                    next_progress = Instant::now() + progress::INTERVAL;
+                    has_progress = false;
                 }
             }
+            // The clock stands still while the person is being asked.
             if is_held {
-                deadline += paused_at.elapsed();
+                deadline += asleep_since.elapsed();
             }
         }
     }
 
+    async fn reason_to_stop(
+        &self,
+        session: &Session,
+        status: &Status,
+        scan: Option<&mut Scan<'_>>,
+    ) -> Option<Stop> {
+        let has_new_exit = status.exit.is_some() && !session.heard().has_exit();
+        // What the command left running may yet print what is waited for.
+        if status.has_ended() || (has_new_exit && scan.is_none()) {
+            return Some(Stop::Exited);
+        }
+
+        if let Some(scan) = scan
+            && scan.finds_match(status).await
+        {
+            let is_quick =
+                matches!(self.prompted, Prompted::Launch) && status.run_ms < QUICK_RUN_MS;
+            let exit = session.handle().until(|status| status.exit.is_some());
+            let has_exited = is_quick && timeout(EXIT_GRACE, exit).await.is_ok();
+            return Some(if has_exited {
+                Stop::Exited
+            } else {
+                Stop::Matched
+            });
+        }
+
+        let person_has_typed = session.heard().lacks_typing(status);
+        self.is_ended_by_input(status, person_has_typed)
+            .then_some(Stop::WantsInput)
+    }
+
     /// Whether the wish for input is news, or at least makes waiting pointless.
-    fn is_answered_by(&self, status: &Status, person_inputs: u64) -> bool {
-        let is_news =
-            !matches!(self.prompted, Prompted::Nothing) || status.person_inputs != person_inputs;
+    fn is_ended_by_input(&self, status: &Status, person_has_typed: bool) -> bool {
+        let is_news = person_has_typed || !matches!(self.prompted, Prompted::Nothing);
         let wants = match status.input {
             Input::NotWanted => false,
             Input::Blocked => true,
@@ -128,93 +137,55 @@ impl Wait {
         };
         wants && !status.person_is_typing
     }
-
-    fn matches(&self, session: &Session, status: &Status, scanned: &mut Mark) -> bool {
-        let Some(pattern) = &self.pattern else {
-            return false;
-        };
-        if let Some(screen) = &status.full_screen {
-            let is_new = session.with_told(|told| told.screen.as_ref() != Some(screen));
-            return (is_new || matches!(self.prompted, Prompted::Nothing))
-                && pattern.is_match(&screen.text);
-        }
-        let output = scanned.text_since(&session.handle.folder, status);
-        let found = match &self.prompted {
-            Prompted::Typed(typed) if session.info.tty => {
-                pattern.is_match(&without_echo(&output, typed, &scanned.seen))
-            }
-            _ => pattern.is_match(&output),
-        };
-        if status.logged.bytes > scanned.at.bytes + 2 * SCAN_OVERLAP {
-            *scanned = Mark {
-                at: status.logged,
-                ..Mark::default()
-            };
-            scanned.at.bytes -= SCAN_OVERLAP;
-        }
-        found
-    }
 }
 
-/// A pattern should match the program's answer, and neither the question nor the prompt before it.
-fn without_echo(output: &str, typed: &str, seen: &str) -> String {
-    let mut echoes = typed
-        .split(['\r', '\n'])
-        .map(str::trim)
-        .filter(|line| !line.is_empty())
-        .peekable();
-    let old_prompt = seen
-        .lines()
-        .last()
-        .filter(|prompt| !prompt.is_empty() && output.starts_with(prompt));
-    let is_answer = |(index, line): &(usize, &str)| {
-        let is_echo = echoes
-            .next_if(|echo| line.trim_end().ends_with(echo))
-            .is_some();
-        let is_half_echoed = *index == 0 && old_prompt.is_some() && echoes.peek().is_some();
-        !is_echo && !is_half_echoed
-    };
-    output
-        .split_inclusive('\n')
-        .enumerate()
-        .filter(is_answer)
-        .map(|(_, line)| line)
-        .collect()
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Session {
-    /// Keeps the transcript's entry live, for a command that no call waits on.
-    pub async fn show_progress(&self, journal: &Journal) {
-        let _watching = self.handle.watch();
-        let mut status = self.handle.until(|_| true).await;
-        while !status.has_ended() {
-            journal.live(Live::Progress {
-                session: self.info.id,
-                output: self.recent_output(&status, &Mark::default()),
-            });
-            tokio::time::sleep(PROGRESS_INTERVAL).await;
-            status = self.handle.after(&status).await;
+    fn wait(prompted: Prompted, pattern: Option<&str>) -> Wait {
+        Wait {
+            limit: Yield::resolve(None, None),
+            pattern: pattern.map(|pattern| Regex::new(pattern).unwrap()),
+            prompted,
         }
     }
 
-    /// The end of what came after `start`, for the person to watch.
-    pub fn recent_output(&self, status: &Status, start: &Mark) -> String {
-        if let Some(screen) = status.screen() {
-            return screen.text.clone();
+    fn wanting(input: Input) -> Status {
+        Status {
+            input,
+            ..Status::default()
         }
-        let mut from = start.clone();
-        if let Some(recent) = status
-            .logged
-            .bytes
-            .checked_sub(SCAN_OVERLAP)
-            .filter(|recent| *recent > from.at.bytes)
-        {
-            (from.at.bytes, from.seen) = (recent, String::new());
+    }
+
+    #[test]
+    fn a_wish_for_input_ends_a_wait_if_it_is_news_or_nothing_else_can_happen() {
+        let table = [
+            (Prompted::Launch, None, Input::NotWanted, false),
+            (Prompted::Launch, None, Input::Polled, true),
+            (Prompted::Launch, Some("ready"), Input::Polled, false),
+            (Prompted::Launch, Some("ready"), Input::Password, true),
+            (Prompted::Nothing, None, Input::Polled, false),
+            (Prompted::Nothing, None, Input::Password, false),
+            (Prompted::Nothing, Some("ready"), Input::Blocked, true),
+        ];
+        for (prompted, pattern, input, ends) in table {
+            let wait = wait(prompted, pattern);
+            assert_eq!(
+                wait.is_ended_by_input(&wanting(input), false),
+                ends,
+                "{pattern:?} {input:?}"
+            );
         }
-        text::tail(
-            &from.text_since(&self.handle.folder, status),
-            PROGRESS_BUDGET.0,
-        )
-        .to_owned()
+    }
+
+    #[test]
+    fn a_poll_ends_once_the_person_has_finished_typing() {
+        let poll = wait(Prompted::Nothing, None);
+        let mut status = wanting(Input::Polled);
+        assert!(poll.is_ended_by_input(&status, true));
+
+        status.person_is_typing = true;
+        assert!(!poll.is_ended_by_input(&status, true));
     }
 }

@@ -12,8 +12,8 @@ const COLUMNS: &str =
 
 pub struct Entry {
     pub info: SessionInfo,
-    /// What the model has been told of it; `None` when there is nothing left to tell.
-    pub told: Option<String>,
+    /// Its host's notes, as JSON; `None` when there is nothing left to tell.
+    pub notes: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -27,8 +27,10 @@ pub enum Filter<'a> {
 
 impl Store {
     /// Gives the session its id.
-    pub fn register_session(&self, info: &SessionInfo, told: &str) -> Result<SessionId> {
-        let sql = "INSERT INTO sessions (conversation, command, cwd, tty, sandboxed, started_ms, state, told) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+    pub fn register_session(&self, info: &SessionInfo, notes: &str) -> Result<SessionId> {
+        let sql = "INSERT INTO sessions
+            (conversation, command, cwd, tty, sandboxed, started_ms, state, told)
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
         let SessionInfo {
             conversation,
             command,
@@ -47,7 +49,7 @@ impl Store {
             sandboxed,
             *started_ms as i64,
             state.name(),
-            told
+            notes
         ];
         Ok(SessionId(
             self.db.prepare_cached(sql)?.insert(row)?.try_into()?,
@@ -68,7 +70,8 @@ impl Store {
         exit: Option<Exit>,
         kept_bytes: u64,
     ) -> Result<()> {
-        let sql = "UPDATE sessions SET state = ?, exit = ?, kept_bytes = ? WHERE id = ? AND state = 'running'";
+        let sql = "UPDATE sessions SET state = ?, exit = ?, kept_bytes = ?
+            WHERE id = ? AND state = 'running'";
         self.db.prepare_cached(sql)?.execute(params![
             state.name(),
             to_json(&exit)?,
@@ -78,25 +81,18 @@ impl Store {
         Ok(())
     }
 
-    pub fn set_told(&self, id: SessionId, told: Option<&str>) -> Result<()> {
+    pub fn set_notes(&self, id: SessionId, notes: Option<&str>) -> Result<()> {
         self.db
             .prepare_cached("UPDATE sessions SET told = ? WHERE id = ?")?
-            .execute(params![told, id.0])?;
+            .execute(params![notes, id.0])?;
         Ok(())
     }
 
     pub fn session(&self, id: SessionId) -> Result<SessionInfo> {
-        let found = self
-            .db
-            .query_row(
-                &format!("SELECT {COLUMNS} FROM sessions WHERE id = ?"),
-                [id.0],
-                entry,
-            )
-            .optional()?;
-        Ok(found
-            .with_context(|| format!("there is no session {id}; `perch ps --all` lists them"))?
-            .info)
+        let sql = format!("SELECT {COLUMNS} FROM sessions WHERE id = ?");
+        let found = self.db.query_row(&sql, [id.0], entry).optional()?;
+        let info = found.map(|entry| entry.info);
+        info.with_context(|| format!("there is no session {id}; `perch ps --all` lists them"))
     }
 
     /// A row that can't be read is left out, and hides no other.
@@ -114,17 +110,23 @@ impl Store {
             "SELECT {COLUMNS} FROM sessions WHERE {condition} ORDER BY id"
         ))?;
         let rows = statement.query_map(rusqlite::params_from_iter(conversation), entry)?;
-        Ok(rows
-            .filter_map(|row| {
-                row.inspect_err(|error| tracing::warn!("skipped a ledger row: {error}"))
-                    .ok()
-            })
-            .collect())
+
+        let mut entries = Vec::new();
+        for row in rows {
+            match row {
+                Ok(entry) => entries.push(entry),
+                Err(error) => tracing::warn!("skipped a ledger row: {error}"),
+            }
+        }
+        Ok(entries)
     }
 
     /// Marks as removed the output of the oldest ended sessions, until the rest fits, and lists them.
     pub fn release_output_beyond(&self, max_bytes: u64) -> Result<Vec<SessionId>> {
-        let sql = "SELECT id FROM (SELECT id, sum(kept_bytes) OVER (ORDER BY id DESC) AS total FROM sessions WHERE kept_bytes > 0) WHERE total > ?";
+        let sql = "SELECT id FROM (
+                SELECT id, sum(kept_bytes) OVER (ORDER BY id DESC) AS total
+                FROM sessions WHERE kept_bytes > 0
+            ) WHERE total > ?";
         let ids: Vec<u32> = self
             .db
             .prepare(sql)?
@@ -160,6 +162,6 @@ fn entry(row: &Row) -> rusqlite::Result<Entry> {
     };
     Ok(Entry {
         info,
-        told: row.get(9)?,
+        notes: row.get(9)?,
     })
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use rusqlite::params;
+use rusqlite::{Row, params};
 
 use super::{Store, path_text, to_json};
 use crate::protocol::ConversationId;
@@ -40,20 +40,13 @@ impl Store {
         workspace: &Path,
         conversation: Option<&ConversationId>,
     ) -> Result<Vec<Remembered>> {
-        let sql = "SELECT id, permission, conversation IS NULL FROM permissions WHERE workspace = ? AND (conversation IS NULL OR conversation = ?) ORDER BY id";
+        let sql = "SELECT id, permission, conversation IS NULL FROM permissions
+            WHERE workspace = ? AND (conversation IS NULL OR conversation = ?) ORDER BY id";
         let mut statement = self.db.prepare_cached(sql)?;
-        let rows = statement.query_map(
-            params![path_text(workspace)?, conversation.map(|id| &id.0)],
-            |row| Ok((row.get(0)?, row.get::<_, String>(1)?, row.get(2)?)),
-        )?;
-        let read = |(number, json, is_for_project): (i64, String, bool)| {
-            Some(Remembered {
-                number,
-                permission: serde_json::from_str(&json).ok()?,
-                is_for_project,
-            })
-        };
-        Ok(rows.flatten().filter_map(read).collect())
+        let scope = params![path_text(workspace)?, conversation.map(|id| &id.0)];
+        // A row that can't be read allows nothing, and hides no other.
+        let rows = statement.query_map(scope, |row| Ok(remembered(row)))?;
+        Ok(rows.flatten().flatten().collect())
     }
 
     pub fn revoke(&self, number: i64) -> Result<()> {
@@ -61,4 +54,13 @@ impl Store {
             .execute("DELETE FROM permissions WHERE id = ?", [number])?;
         Ok(())
     }
+}
+
+fn remembered(row: &Row) -> Option<Remembered> {
+    let json: String = row.get(1).ok()?;
+    Some(Remembered {
+        number: row.get(0).ok()?,
+        permission: serde_json::from_str(&json).ok()?,
+        is_for_project: row.get(2).ok()?,
+    })
 }

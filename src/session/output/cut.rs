@@ -97,9 +97,10 @@ fn pick_errors(lines: &[Line], fates: &mut [Fate], room: usize) -> usize {
 fn fold(lines: &[Line], fates: &mut [Fate]) {
     let shapes: Vec<String> = lines.iter().map(|line| shape(&line.text)).collect();
     let mut counts: HashMap<&str, usize> = HashMap::new();
-    shapes
-        .iter()
-        .for_each(|shape| *counts.entry(shape).or_default() += 1);
+    for shape in &shapes {
+        *counts.entry(shape).or_default() += 1;
+    }
+
     let is_repeat = |index: &usize| {
         let shape = shapes[*index].as_str();
         // A line with nothing but numbers is data.
@@ -111,9 +112,9 @@ fn fold(lines: &[Line], fates: &mut [Fate]) {
         .chunk_by(|above, below| above + 1 == *below)
         .filter(|run| run.len() >= MIN_REPEATS)
     {
-        run[SAMPLE_LINES..run.len() - SAMPLE_LINES]
-            .iter()
-            .for_each(|index| fates[*index] = Fate::Folded);
+        for index in &run[SAMPLE_LINES..run.len() - SAMPLE_LINES] {
+            fates[*index] = Fate::Folded;
+        }
     }
 }
 
@@ -190,5 +191,41 @@ impl Cut {
         );
         self.lines_left_out += count;
         self.first_missing.get_or_insert(numbers.start);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::session::output::blocks::numbered;
+
+    #[test]
+    fn repeats_fold_and_an_error_among_them_is_shown_with_its_number() {
+        let line = |number| match number {
+            500 => "error: no such file\n".to_owned(),
+            _ => format!("compiling unit {number}\n"),
+        };
+        let log: String = (1..=1000).map(line).collect();
+        let cut = cut(numbered(&log, 1), 1000);
+
+        assert!(cut.text.len() <= 1000);
+        assert!(cut.text.starts_with("compiling unit 1\n"));
+        assert!(
+            cut.text
+                .contains("[… 495 similar lines left out, from line 3 …]")
+        );
+        assert!(cut.text.contains("\n500: error: no such file\n"));
+        assert!(cut.text.ends_with("compiling unit 1000\n"));
+        assert_eq!(cut.first_missing, Some(3));
+    }
+
+    #[test]
+    fn a_very_long_line_keeps_its_two_ends() {
+        let line = format!("start{}end\n", "é".repeat(5000));
+        let cut = cut(numbered(&line, 1), 400);
+
+        assert!(cut.text.len() <= 400);
+        assert!(cut.text.starts_with("start") && cut.text.ends_with("end\n"));
+        assert_eq!(cut.lines_left_out, 0);
     }
 }

@@ -19,6 +19,8 @@ use blocks::{BLOCK_BYTES, Blocks, Line};
 
 /// Of each end of new output, for a pattern. It is more than a keeper reports at once, short of a flood.
 const SCANNED_BYTES: u64 = 2 << 20;
+/// This much takes about a millisecond, and is not worth a thread.
+const QUICKLY_READ_BYTES: u64 = 256 << 10;
 
 /// In bytes of text.
 #[derive(Debug, Clone, Copy)]
@@ -38,8 +40,32 @@ pub struct Mark {
 #[derive(Default)]
 pub struct Excerpt {
     pub text: String,
-    /// What was left out, and how to read it.
-    pub cut: Option<String>,
+    /// Lines about the text, such as what was left out and how to read it.
+    pub facts: Vec<String>,
+}
+
+/// Runs `read` on the log from byte `start`, on a thread of its own if there is much to read.
+/// `None` if that thread failed.
+pub async fn without_blocking<T: Send + 'static>(
+    status: &Status,
+    start: u64,
+    read: impl FnOnce(&Status) -> T + Send + 'static,
+) -> Option<T> {
+    if status.logged.bytes.saturating_sub(start) <= QUICKLY_READ_BYTES {
+        return Some(read(status));
+    }
+    let status = status.clone();
+    tokio::task::spawn_blocking(move || read(&status))
+        .await
+        .ok()
+}
+
+impl Budget {
+    /// How much of a log is read at once. Escape codes and redrawn lines shrink when they are
+    /// cleaned, so it is more than will be shown.
+    fn window(self) -> u64 {
+        BLOCK_BYTES.max(self.0 as u64 * 2)
+    }
 }
 
 impl Mark {
@@ -59,73 +85,81 @@ impl Mark {
         id: SessionId,
         budget: Budget,
     ) -> (Excerpt, Self) {
-        let mut next = Self::end_of(status);
-        let end = status.logged.bytes.max(self.at.bytes);
-        let log = (end > self.at.bytes).then(|| Log::open(folder));
-        // Escape codes and redrawn lines shrink when they are cleaned, so more is read than will be shown.
-        let window = BLOCK_BYTES.max(budget.0 as u64 * 2);
-        let is_whole = end - self.at.bytes <= window * 2;
-        let tail_start = if is_whole {
-            self.at.bytes
-        } else {
-            end - window
-        };
-        let mut tail = log
-            .as_ref()
-            .map(|log| log.read(tail_start..end))
-            .unwrap_or_default();
-        if !status.has_ended() {
-            next.at.bytes -= drop_unfinished_character(&mut tail);
-        }
-        let lines_before_tail = if is_whole {
-            self.at.lines
-        } else {
-            status.logged.lines.saturating_sub(blocks::newlines(&tail))
-        };
-        // A painted screen is told by itself.
-        let on_screen = if status.painted.is_some() {
-            ""
-        } else {
-            &status.unlogged
-        };
-        let mut lines = blocks::numbered(&(plain::clean(&tail) + on_screen), lines_before_tail + 1);
-        if let Some(log) = log.as_ref().filter(|_| !is_whole) {
-            lines = with_start_and_errors(
-                Blocks {
-                    log,
-                    next: self.at,
-                    end: tail_start,
-                    size: window,
-                },
-                lines,
-            );
-        }
+        let (lines, next) = self.candidates(folder, status, budget);
         let lines = self.unseen(lines);
-        if is_whole && lines.iter().map(|line| line.text.len()).sum::<usize>() <= budget.0 {
+
+        let bytes: usize = lines.iter().map(|line| line.text.len()).sum();
+        if !self.has_flood_ahead(status, budget) && bytes <= budget.0 {
+            let text = lines.into_iter().map(|line| line.text).collect();
             return (
                 Excerpt {
-                    text: lines.into_iter().map(|line| line.text).collect(),
-                    cut: None,
+                    text,
+                    facts: Vec::new(),
                 },
                 next,
             );
         }
+
         let cut = cut::cut(lines, budget.0);
         let amount = match cut.lines_left_out {
             0 => "part of a long line".to_owned(),
             count => text::count(count as usize, "line"),
         };
+        let first_missing = cut.first_missing.unwrap_or(self.at.lines + 1);
         let notice = format!(
-            "Output cut: {amount} left out. For the rest, call write_stdin with session_id={id} and search=REGEX or from_line={}",
-            cut.first_missing.unwrap_or(self.at.lines + 1)
+            "Output cut: {amount} left out. For the rest, call write_stdin with session_id={id} \
+             and search=REGEX or from_line={first_missing}"
         );
         (
             Excerpt {
                 text: cut.text,
-                cut: Some(notice),
+                facts: vec![notice],
             },
             next,
         )
+    }
+
+    fn has_flood_ahead(&self, status: &Status, budget: Budget) -> bool {
+        status.logged.bytes.saturating_sub(self.at.bytes) > budget.window() * 2
+    }
+
+    /// The lines that could be shown: all of them, or of a flood the two ends and the errors between.
+    fn candidates(&self, folder: &Path, status: &Status, budget: Budget) -> (Vec<Line>, Self) {
+        let end = status.logged.bytes;
+        let is_flood = self.has_flood_ahead(status, budget);
+        let tail_start = if is_flood {
+            end - budget.window()
+        } else {
+            self.at.bytes
+        };
+        let log = (end > tail_start).then(|| Log::open(folder));
+        let mut tail = match &log {
+            Some(log) => log.read(tail_start..end),
+            None => Vec::new(),
+        };
+
+        let mut next = Self::end_of(status);
+        if !status.has_ended() {
+            next.at.bytes -= drop_unfinished_character(&mut tail);
+        }
+        let mut text = plain::clean(&tail);
+        // A painted screen is told by itself.
+        if status.painted.is_none() {
+            text += &status.unlogged;
+        }
+
+        let Some(log) = log.filter(|_| is_flood) else {
+            return (blocks::numbered(&text, self.at.lines + 1), next);
+        };
+        let earlier = Blocks {
+            log: &log,
+            next: self.at,
+            end: tail_start,
+            size: budget.window(),
+        };
+        let lines_before = status.logged.lines.saturating_sub(blocks::newlines(&tail));
+        let tail = blocks::numbered(&text, lines_before + 1);
+        (with_start_and_errors(earlier, tail), next)
     }
 
     /// The text after this mark, for a pattern or a glance. Of a flood, only the two ends.
@@ -140,7 +174,9 @@ impl Mark {
                 .saturating_sub(SCANNED_BYTES)
                 .max(head_end);
             bytes = log.read(self.at.bytes..head_end);
-            bytes.extend((tail_start > head_end).then_some(b'\n'));
+            if tail_start > head_end {
+                bytes.push(b'\n');
+            }
             bytes.extend(log.read(tail_start..status.logged.bytes));
         }
         if !status.has_ended() {
@@ -213,4 +249,53 @@ fn drop_unfinished_character(bytes: &mut Vec<u8>) -> u64 {
     let count = (1..=3).find(is_unfinished).unwrap_or(0);
     bytes.truncate(bytes.len() - count);
     count as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn unseen(seen: &str, was_painted: bool, now: &str) -> String {
+        let mark = Mark {
+            seen: seen.to_owned(),
+            was_painted,
+            ..Mark::default()
+        };
+        let lines = mark.unseen(blocks::numbered(now, 1));
+        lines.into_iter().map(|line| line.text).collect()
+    }
+
+    #[test]
+    fn lines_are_new_from_the_first_that_differs_and_a_screens_rows_one_by_one() {
+        assert_eq!(unseen("a\nb\nc\n", false, "a\nB\nc\nd\n"), "B\nc\nd\n");
+        assert_eq!(unseen("a\nb\nc\n", true, "a\nB\nc\nd\n"), "B\nd\n");
+    }
+
+    #[test]
+    fn half_a_character_waits_for_its_other_half() {
+        let table: [(&[u8], u64); 4] = [
+            (b"", 0),
+            (b"a\xc3\xa9", 0),
+            (b"a\xe2\x82", 2),
+            (b"a\xff", 0),
+        ];
+        for (bytes, dropped) in table {
+            assert_eq!(
+                drop_unfinished_character(&mut bytes.to_vec()),
+                dropped,
+                "{bytes:?}"
+            );
+        }
+    }
+
+    #[tokio::test]
+    async fn only_a_long_read_leaves_the_hosts_thread() {
+        let mut status = Status::default();
+        status.logged.bytes = QUICKLY_READ_BYTES + 1;
+        let thread = |_: &Status| std::thread::current().id();
+        let here = thread(&status);
+
+        assert_eq!(without_blocking(&status, 1, thread).await.unwrap(), here);
+        assert_ne!(without_blocking(&status, 0, thread).await.unwrap(), here);
+    }
 }

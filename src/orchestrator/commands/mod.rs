@@ -1,0 +1,243 @@
+//! Running a command: resolve it, choose its sandbox, have it approved, start it, and report.
+
+mod approval;
+mod planted;
+mod retry;
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use regex::Regex;
+
+use super::sandboxes::Sandboxes;
+use super::settings::CurrentSettings;
+use super::supervisor::Supervisor;
+use super::{Call, Permissions, Reporter, Settings};
+use crate::policy::rules::Route;
+use crate::protocol::sandbox::Profile;
+use crate::protocol::session::Spec;
+use crate::session::{
+    Budget, Claim, Manager, NewSession, Origin, Prompted, Request, Session, Stop, Syntax, Update,
+    Wait, Yield,
+};
+use crate::store::Journal;
+use approval::Approver;
+use retry::RetryJudge;
+
+/// A keeper that has not answered by then is taken to be running, and followed like any other.
+const START_LIMIT: Duration = Duration::from_secs(60);
+/// The same, from an interrupt.
+const START_GRACE: Duration = Duration::from_secs(2);
+
+pub struct Command {
+    pub request: Request,
+    pub escalation: Option<Escalation>,
+    pub limit: Yield,
+    pub pattern: Option<Regex>,
+    pub budget: Budget,
+}
+
+pub struct Escalation {
+    pub justification: Option<String>,
+    /// The first words that the model suggests remembering.
+    pub prefix: Vec<String>,
+}
+
+pub struct Commands {
+    journal: Rc<Journal>,
+    settings: Rc<CurrentSettings>,
+    permissions: Rc<Permissions>,
+    sandboxes: Rc<Sandboxes>,
+    sessions: Rc<Manager>,
+    reporter: Rc<Reporter>,
+    supervisor: Rc<Supervisor>,
+}
+
+/// One run of a command, up to the end of its first wait.
+struct Run {
+    session: Rc<Session>,
+    stop: Stop,
+    _claim: Claim,
+}
+
+impl Command {
+    fn route(&self, sandbox: Option<&Profile>) -> Route {
+        if self.escalation.is_some() && sandbox.is_some() {
+            Route::Escalated
+        } else {
+            Route::Sandboxed
+        }
+    }
+
+    fn wait(&self) -> Wait {
+        Wait {
+            limit: self.limit,
+            pattern: self.pattern.clone(),
+            prompted: Prompted::Launch,
+        }
+    }
+}
+
+impl Commands {
+    pub(super) fn new(
+        journal: &Rc<Journal>,
+        settings: &Rc<CurrentSettings>,
+        permissions: &Rc<Permissions>,
+        sandboxes: &Rc<Sandboxes>,
+        sessions: &Rc<Manager>,
+        reporter: &Rc<Reporter>,
+        supervisor: &Rc<Supervisor>,
+    ) -> Self {
+        Self {
+            journal: Rc::clone(journal),
+            settings: Rc::clone(settings),
+            permissions: Rc::clone(permissions),
+            sandboxes: Rc::clone(sandboxes),
+            sessions: Rc::clone(sessions),
+            reporter: Rc::clone(reporter),
+            supervisor: Rc::clone(supervisor),
+        }
+    }
+
+    pub async fn run(&self, command: Command, call: &Call) -> Result<Update> {
+        let settings = &*self.settings.get();
+        let permissions = &*self.permissions;
+        let sandboxes = &*self.sandboxes;
+        let approver = Approver {
+            settings,
+            permissions,
+            call,
+        };
+        let judge = RetryJudge {
+            settings,
+            permissions,
+            sandboxes,
+            call,
+        };
+
+        let bare = self.resolve(settings, &command.request, call).await?;
+        let sandbox = sandboxes.choose(settings, call).await?;
+        let route = command.route(sandbox.as_ref());
+        let sandbox = sandbox.filter(|_| route == Route::Sandboxed);
+        let spec = with_sandbox(settings, &bare, sandbox);
+        let approval = approver.approve(&command, &spec, route).await?;
+
+        let started = Instant::now();
+        let mut run = self.run_once(settings, &command, spec, call).await?;
+        let receipts = self
+            .reporter
+            .receipts(&run.session, &run.session.handle().status());
+        let second_run = judge.decide(&run.session, &receipts, approval).await;
+        let mut update = self.report(&run, &command, call).await;
+
+        if let Some(second_run) = second_run {
+            let spec = with_sandbox(settings, &bare, second_run.sandbox());
+            run = self.run_once(settings, &command, spec, call).await?;
+            update = self.report(&run, &command, call).await.after(update);
+        }
+        update.explain(&command.wait(), run.stop, started.elapsed());
+        Ok(update)
+    }
+
+    /// The person's `!` needs no approval, and meets the same sandbox.
+    pub async fn run_for_person(&self, mut request: Request) -> Result<()> {
+        let settings = self.settings.get();
+        let call = Call::outside_turn(Origin::Person);
+        request.syntax = Syntax::OwnShell;
+
+        let bare = self.resolve(&settings, &request, &call).await?;
+        let sandbox = self.sandboxes.choose(&settings, &call).await?;
+        let spec = with_sandbox(&settings, &bare, sandbox);
+        self.start(&settings, &request, spec, &call).await?;
+        Ok(())
+    }
+
+    /// The spec has no sandbox yet. The time that this takes counts against its timeout.
+    async fn resolve(&self, settings: &Settings, request: &Request, call: &Call) -> Result<Spec> {
+        let started = Instant::now();
+        let resolve = async {
+            let resolver = settings.resolver(&self.journal).await?;
+            resolver.resolve(request, settings.backend()).await
+        };
+        let mut spec = call.unless_interrupted(resolve).await?;
+
+        if let Some(timeout_ms) = &mut spec.timeout_ms {
+            *timeout_ms = timeout_ms.saturating_sub(started.elapsed().as_millis() as u64);
+            ensure!(
+                *timeout_ms > 0,
+                "timed out while the shell was being prepared; nothing was run"
+            );
+        }
+        Ok(spec)
+    }
+
+    async fn run_once(
+        &self,
+        settings: &Settings,
+        command: &Command,
+        spec: Spec,
+        call: &Call,
+    ) -> Result<Run> {
+        let (session, claim) = self.start(settings, &command.request, spec, call).await?;
+        let stop = command
+            .wait()
+            .on(&session, &self.journal, &call.cancel)
+            .await;
+        Ok(Run {
+            session,
+            stop,
+            _claim: claim,
+        })
+    }
+
+    async fn start(
+        &self,
+        settings: &Settings,
+        request: &Request,
+        spec: Spec,
+        call: &Call,
+    ) -> Result<(Rc<Session>, Claim)> {
+        ensure!(
+            !call.cancel.is_cancelled(),
+            "the turn was interrupted; nothing was run"
+        );
+        ensure!(
+            !self.settings.is_tighter_than(settings),
+            "the person tightened the sandbox while this waited; nothing was run. Try it again"
+        );
+
+        let new = NewSession {
+            spec,
+            command: &request.command,
+            origin: call.origin,
+            call_id: call.id.clone(),
+            limits: settings.limits(),
+        };
+        let patience = async {
+            let _ = tokio::time::timeout(START_LIMIT, call.interrupted_for(START_GRACE)).await;
+        };
+        let (session, claim) = self
+            .sessions
+            .start(settings.backend(), new, patience)
+            .await?;
+        self.supervisor.supervise(Rc::clone(&session));
+        Ok((session, claim))
+    }
+
+    async fn report(&self, run: &Run, command: &Command, call: &Call) -> Update {
+        self.reporter
+            .report(&run.session, call, command.budget, None)
+            .await
+    }
+}
+
+/// The spec as it will be run, and so as a card must show it.
+fn with_sandbox(settings: &Settings, bare: &Spec, sandbox: Option<Profile>) -> Spec {
+    let mut spec = Spec {
+        sandbox,
+        ..bare.clone()
+    };
+    settings.backend().prepare(&mut spec);
+    spec
+}

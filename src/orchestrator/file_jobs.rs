@@ -1,0 +1,247 @@
+//! File tools: perch's own binary, run as a command, so that the same sandbox judges it.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::cards::Subject;
+use super::helper::Helper;
+use super::holds::Holds;
+use super::sandboxes::Sandboxes;
+use super::settings::CurrentSettings;
+use super::{Call, Permissions, Settings};
+use crate::config::{ApprovalPolicy, Paths};
+use crate::policy::infer;
+use crate::protocol::approval::{Decider, Permission, Verdict};
+use crate::protocol::event::{Event, Level};
+use crate::protocol::machine::Found;
+use crate::protocol::receipt::{Gate, Grant, Outcome, Receipt, Retry};
+use crate::protocol::role;
+use crate::protocol::session::{Io, Spec, Status};
+use crate::session::Resolver;
+use crate::store::Journal;
+
+/// An interrupt does not kill the helper, which may be halfway through a write. It waits this long.
+const INTERRUPT_GRACE: Duration = Duration::from_secs(10);
+
+pub struct FileJobs {
+    journal: Rc<Journal>,
+    settings: Rc<CurrentSettings>,
+    permissions: Rc<Permissions>,
+    sandboxes: Rc<Sandboxes>,
+    holds: Rc<Holds>,
+    paths: Paths,
+}
+
+/// What came of a file job.
+pub struct JobResult<D> {
+    /// The helper's answer, or its reason for failing.
+    pub answer: Result<D, String>,
+    /// The lines of any receipts.
+    pub receipts: Vec<String>,
+}
+
+/// What became of each grant that a job was held for.
+type Verdicts = Vec<(Grant, Verdict)>;
+
+impl FileJobs {
+    pub(super) fn new(
+        journal: &Rc<Journal>,
+        settings: &Rc<CurrentSettings>,
+        permissions: &Rc<Permissions>,
+        sandboxes: &Rc<Sandboxes>,
+        holds: &Rc<Holds>,
+        paths: &Paths,
+    ) -> Self {
+        Self {
+            journal: Rc::clone(journal),
+            settings: Rc::clone(settings),
+            permissions: Rc::clone(permissions),
+            sandboxes: Rc::clone(sandboxes),
+            holds: Rc::clone(holds),
+            paths: paths.clone(),
+        }
+    }
+
+    /// `purpose` is what a card shows.
+    pub async fn run<J: Serialize, D: DeserializeOwned>(
+        &self,
+        job: &J,
+        purpose: &str,
+        call: &Call,
+    ) -> Result<JobResult<D>> {
+        let settings = self.settings.get();
+        let mut spec = call.unless_interrupted(helper_spec(&settings)).await?;
+        spec.prelude = Some(serde_json::to_string(job)?);
+        spec.sandbox = self.sandboxes.choose(&settings, call).await?;
+        ensure!(
+            !call.cancel.is_cancelled(),
+            "the turn was interrupted; nothing was done"
+        );
+
+        let cwd = spec.cwd.clone();
+        let is_sandboxed = spec.sandbox.is_some();
+        let helper = Helper::start(settings.backend(), &self.paths, spec)?;
+        let subject = Subject::outside_session(purpose, &cwd);
+        let verdicts = self.see_through(&helper, subject, call).await?;
+
+        let status = helper.handle().status();
+        let carried = status
+            .carried
+            .as_deref()
+            .filter(|answer| !answer.is_empty());
+        let carried = carried.context("the file helper ended without an answer")?;
+        let answer = serde_json::from_str::<Result<D, String>>(carried);
+
+        let mut receipts = status.receipts.clone();
+        if let Ok(Err(error)) = &answer
+            && is_sandboxed
+            && !status.changes.witnessed
+        {
+            receipts.extend(infer_denial(error, &cwd, &settings));
+        }
+        let receipts = self.record(receipts, &verdicts, &status, call);
+        let answer = answer.context("the file helper's answer is too large")?;
+        Ok(JobResult { answer, receipts })
+    }
+
+    /// Answers the helper's holds until it ends. An interrupt fails a held call, since a job that
+    /// outlived its turn would change files with nobody to report it to.
+    async fn see_through(
+        &self,
+        helper: &Helper,
+        subject: Subject<'_>,
+        call: &Call,
+    ) -> Result<Verdicts> {
+        let handle = helper.handle();
+        let mut verdicts = Verdicts::new();
+        let finished = async {
+            let note =
+                |grant: &Grant, verdict: &Verdict| verdicts.push((grant.clone(), verdict.clone()));
+            self.holds.answer_all(handle, subject, call, note).await;
+            helper.finish().await;
+        };
+        let is_cut_off = async {
+            call.cancel.cancelled().await;
+            let status = handle.until(|status| status.is_unreachable).await;
+            status.is_unreachable
+        };
+
+        let obstacle = tokio::select! {
+            () = finished => None,
+            true = is_cut_off => Some("the machine could not be reached"),
+            () = call.interrupted_for(INTERRUPT_GRACE) => Some("the file helper was still at work"),
+        };
+        if let Some(obstacle) = obstacle {
+            bail!("the turn was interrupted while {obstacle}; this may still be carried out");
+        }
+        handle.started().await.map_err(|reason| anyhow!(reason))?;
+        Ok(verdicts)
+    }
+
+    /// Puts the receipts in the transcript, and gives their lines for the model.
+    fn record(
+        &self,
+        receipts: Vec<Receipt>,
+        verdicts: &Verdicts,
+        status: &Status,
+        call: &Call,
+    ) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (index, receipt) in receipts.into_iter().enumerate() {
+            let receipt = explained(receipt, verdicts);
+            lines.extend(receipt.lines());
+            let event = Event::Receipt {
+                session: None,
+                index,
+                receipt,
+            };
+            self.journal.record(call.origin.agent(), event);
+        }
+        for warning in status.changes.git_warnings() {
+            self.journal.notice(Level::Warning, warning);
+        }
+        lines.extend(verdicts.iter().filter_map(|(_, verdict)| verdict.remark()));
+        lines
+    }
+
+    /// A forecast. The sandbox is what decides.
+    pub async fn would_refuse_writing(&self, paths: Vec<PathBuf>) -> Result<bool> {
+        let settings = self.settings.get();
+        let cwd = settings.current_dir().await?;
+        let paths = paths.iter().map(|path| cwd.join(path)).collect();
+        let found = settings.backend().look(paths).await?;
+
+        let Some(ready) = settings.machine().latest_sandbox() else {
+            return Ok(settings.wants_sandbox());
+        };
+        let is_refused = |found: &Found| ready.profile.check_write(&found.path).is_err();
+        Ok(found.iter().any(is_refused))
+    }
+
+    pub fn edits_need_approval(&self) -> bool {
+        self.settings.get().policy() == ApprovalPolicy::Untrusted
+            && !self.permissions.has(&Permission::Edits)
+    }
+
+    pub async fn approve_edit(&self, diff: &str, call: &Call) -> Result<()> {
+        self.permissions.approve_edit(diff, call).await
+    }
+}
+
+async fn helper_spec(settings: &Settings) -> Result<Spec> {
+    let cwd = settings.current_dir().await?;
+    let machine_info = settings.machine_info().await?;
+    let argv = vec![machine_info.binary.clone(), role::FILES.to_owned()];
+    let env = machine_info.env.clone();
+    Ok(Resolver::plain(
+        argv,
+        &cwd,
+        env,
+        Io::Pipes,
+        &settings.config,
+    ))
+}
+
+fn infer_denial(error: &str, cwd: &Path, settings: &Settings) -> Option<Receipt> {
+    let ready = settings.machine().latest_sandbox()?;
+    infer::denial(error, cwd, &ready.profile, ready.abilities.confinement)
+}
+
+/// The keeper takes any failed hold for a no, but a card that was withdrawn had no answer.
+fn explained(mut receipt: Receipt, verdicts: &Verdicts) -> Receipt {
+    let was_withdrawn = verdicts.iter().any(|(grant, verdict)| {
+        verdict.by == Decider::Withdrawn && receipt.denial.grant.as_ref() == Some(grant)
+    });
+    if was_withdrawn && receipt.outcome == Outcome::Declined {
+        receipt.outcome = Outcome::Refused;
+    }
+    if receipt.outcome == Outcome::Refused {
+        receipt.retry = Some(Retry::NotRetried(Gate::ToolDoesNotEscalate));
+    }
+    receipt
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::receipt::tests::{grant, receipt};
+
+    #[test]
+    fn only_an_answer_that_was_given_is_called_a_no() {
+        let table = [
+            (Decider::Person, Outcome::Declined),
+            (Decider::Reviewer, Outcome::Declined),
+            (Decider::Withdrawn, Outcome::Refused),
+        ];
+        for (decider, outcome) in table {
+            let verdicts = vec![(grant(), Verdict::refused_by(decider))];
+            let explained = explained(receipt(Outcome::Declined), &verdicts);
+            assert_eq!(explained.outcome, outcome, "{decider:?}");
+        }
+    }
+}
