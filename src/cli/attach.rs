@@ -1,23 +1,21 @@
 //! `perch attach`.
 
-use std::os::fd::AsFd;
-
 use anyhow::{Result, bail};
-use rustix::process::Signal;
-use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex};
 
 use super::{Setting, logs, remark, say};
 use crate::client::keepers;
 use crate::config::{Action, Keys};
 use crate::os::channel::Channel;
-use crate::os::process;
+use crate::os::signal::Signals;
+use crate::os::terminal::SingleKeys;
 use crate::protocol::SessionId;
 use crate::tui::{self, Parting};
 
 const INTERRUPT_KEY: u8 = 3;
 
 pub fn run(setting: &Setting, id: SessionId) -> Result<()> {
-    let (info, keys) = (setting.store.session(id)?, setting.config()?.keys);
+    let info = setting.store.session(id)?;
+    let keys = setting.config()?.keys;
     let Some(keeper) = keepers::connect(&setting.paths, id) else {
         bail!(
             "session {} has ended; `perch logs {id}` shows its output",
@@ -29,6 +27,7 @@ pub fn run(setting: &Setting, id: SessionId) -> Result<()> {
     } else {
         follow(setting, id, keeper, &keys)?
     };
+
     let exit = keepers::status(&setting.paths, id)
         .and_then(|status| status.exit)
         .map(|exit| format!(" with code {}", exit.code()));
@@ -48,30 +47,19 @@ pub fn run(setting: &Setting, id: SessionId) -> Result<()> {
 
 /// A pipe has no screen, so its output scrolls by in the terminal as it is.
 fn follow(setting: &Setting, id: SessionId, keeper: Channel, keys: &Keys) -> Result<Parting> {
-    let (stdin, stop_keys) = (
-        rustix::stdio::stdin(),
-        [keys.detach_bytes(), vec![INTERRUPT_KEY]].concat(),
-    );
-    let ending = process::signal_pipe(&[Signal::TERM, Signal::HUP, Signal::INT])?;
-    let usual = termios::tcgetattr(stdin).ok();
-    if let Some(mut modes) = usual.clone() {
-        remark(&format!(
-            "Following session {id}. {} detaches.",
-            keys.name(Action::Detach)
-        ));
-        modes.local_modes -= LocalModes::ICANON | LocalModes::ECHO | LocalModes::ISIG;
-        modes.special_codes[SpecialCodeIndex::VMIN] = 1;
-        termios::tcsetattr(stdin, OptionalActions::Now, &modes)?;
+    let termination = Signals::termination()?;
+    let single_keys = SingleKeys::enable()?;
+    let mut stop_keys = Vec::new();
+    if single_keys.is_some() {
+        stop_keys = keys.detach_bytes();
+        stop_keys.push(INTERRUPT_KEY);
+        let detach_key = keys.name(Action::Detach);
+        remark(&format!("Following session {id}. {detach_key} detaches."));
     }
-    let stops = logs::Stops {
-        keys: usual.as_ref().map(|_| &stop_keys[..]),
-        signals: Some(ending.as_fd()),
-    };
-    let has_ended = logs::follow(setting, id, keeper, stops);
-    usual
-        .iter()
-        .for_each(|usual| _ = termios::tcsetattr(stdin, OptionalActions::Flush, usual));
-    Ok(if has_ended? {
+
+    let has_ended =
+        logs::follow_until(setting, id, keeper, &stop_keys, Some(termination.source()))?;
+    Ok(if has_ended {
         Parting::Ended
     } else {
         Parting::Detached

@@ -8,14 +8,12 @@ use crate::store::{Conversation, Filter};
 use crate::tui::{self, Departure, Leaving, Opening};
 
 pub fn start(setting: &Setting, prompt: String) -> Result<()> {
-    start_with(
-        setting,
-        if prompt.trim().is_empty() {
-            Opening::Plain
-        } else {
-            Opening::Message(prompt)
-        },
-    )
+    let opening = if prompt.trim().is_empty() {
+        Opening::Plain
+    } else {
+        Opening::Message(prompt)
+    };
+    start_with(setting, opening)
 }
 
 pub fn resume(setting: &Setting, id: Option<String>, last: bool) -> Result<()> {
@@ -33,7 +31,8 @@ pub fn resume(setting: &Setting, id: Option<String>, last: bool) -> Result<()> {
 }
 
 fn latest(setting: &Setting) -> Result<Conversation> {
-    let (workspace, conversations) = (setting.workspace()?, setting.store.conversations()?);
+    let workspace = setting.workspace()?;
+    let conversations = setting.store.conversations()?;
     conversations
         .iter()
         .find(|conversation| conversation.workspace == workspace)
@@ -79,6 +78,7 @@ pub fn say_farewell(setting: &Setting, departure: &Departure) -> Result<()> {
         .map(|entry| entry.info);
     let (own, others): (Vec<SessionInfo>, Vec<_>) =
         running.partition(|info| info.conversation == *id);
+
     if departure.is_turn_running {
         say("The turn goes on without you.")?;
     }

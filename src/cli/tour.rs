@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Setting, interactive, say};
-use crate::client::{self, keepers};
+use crate::client::{Connection, Role, keepers};
 use crate::config::Paths;
 use crate::os::lock;
 use crate::protocol::host::Op;
@@ -21,6 +21,7 @@ use crate::tui::{self, Leaving, Opening};
 
 const SCRIPT: &str = include_str!("../../assets/tour.toml");
 const WORDS: &str = "Typed by the agent. Your turn:";
+const UNSCRIPTED: &str = "I saw that session end. Send me any message to go on.";
 const MAX_REQUEST_BYTES: u64 = 16 << 20;
 
 #[derive(Deserialize)]
@@ -33,7 +34,7 @@ struct Turn {
     replies: Vec<Reply>,
 }
 
-#[derive(Deserialize, Default, Clone)]
+#[derive(Deserialize, Default)]
 #[serde(default)]
 struct Reply {
     text: String,
@@ -47,39 +48,48 @@ pub fn run() -> Result<()> {
         .prefix("perch-tour-")
         .tempdir_in("/var/tmp")
         .context("can't make a scratch folder in /var/tmp")?;
-    let (root, listener) = (
-        scratch.path().canonicalize()?,
-        TcpListener::bind("127.0.0.1:0")?,
-    );
-    ["tour", "outside", "private"]
-        .iter()
-        .try_for_each(|name| fs::create_dir(root.join(name)))?;
-    fs::write(root.join("private/key.txt"), "not a real key\n")?;
-    let paths = Paths::prepare_under(Some(root.join("perch")))?;
-    let settings = format!(
-        "model = \"scripted-tour\"\nsandbox.deny_read = [\"../private\"]\nproviders.tour.base_url = \"http://{}\"\n",
-        listener.local_addr()?
-    );
-    fs::write(paths.config_file(), settings)?;
+    let root = scratch.path().canonicalize()?;
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let setting = prepare(&root, listener.local_addr()?)?;
+
     let script: Script = toml::from_str(&with_editor(SCRIPT))?;
     let is_over = Arc::new(AtomicBool::new(false));
     let is_over_for_server = Arc::clone(&is_over);
     std::thread::spawn(move || serve(&listener, &script, &is_over_for_server));
-    let setting = Setting {
-        store: Store::open(&paths.database())?,
-        paths,
-        dir: None,
-        overrides: Vec::new(),
-    };
+
     let conversation = setting.store.create_conversation(&root.join("tour"), &[])?;
     let walked = walk(&setting, &conversation);
     is_over.store(true, Ordering::SeqCst);
     tidy_up(&setting)?;
     walked?;
+
     let _ = say(
-        "That was the tour. Its sessions are stopped and its folder is gone. Run `perch` in a project of yours.",
+        "That was the tour. Its sessions are stopped and its folder is gone. \
+         Run `perch` in a project of yours.",
     );
     Ok(())
+}
+
+/// Makes the tour's folders, its settings and its state.
+fn prepare(root: &Path, server: SocketAddr) -> Result<Setting> {
+    for name in ["tour", "outside", "private"] {
+        fs::create_dir(root.join(name))?;
+    }
+    fs::write(root.join("private/key.txt"), "not a real key\n")?;
+
+    let paths = Paths::prepare_under(Some(root.join("perch")))?;
+    let settings = format!(
+        "model = \"scripted-tour\"\n\
+         sandbox.deny_read = [\"../private\"]\n\
+         providers.tour.base_url = \"http://{server}\"\n"
+    );
+    fs::write(paths.config_file(), settings)?;
+    Ok(Setting {
+        store: Store::open(&paths.database())?,
+        paths,
+        dir: None,
+        overrides: Vec::new(),
+    })
 }
 
 fn walk(setting: &Setting, conversation: &Conversation) -> Result<()> {
@@ -96,7 +106,8 @@ fn walk(setting: &Setting, conversation: &Conversation) -> Result<()> {
     if departure.how == Leaving::Quit && !setting.store.sessions(Filter::Running)?.is_empty() {
         interactive::say_farewell(setting, &departure)?;
         say(
-            "\nThe tour keeps its own state, so here Enter stands for `perch resume`. Press Enter to come back.",
+            "\nThe tour keeps its own state, so here Enter stands for `perch resume`. \
+             Press Enter to come back.",
         )?;
         // In raw mode Ctrl+C is a key, so the tour can still tidy up after it.
         crossterm::terminal::enable_raw_mode()?;
@@ -114,7 +125,7 @@ fn walk(setting: &Setting, conversation: &Conversation) -> Result<()> {
 
 fn tidy_up(setting: &Setting) -> Result<()> {
     for conversation in setting.store.conversations()? {
-        client::connect(&setting.paths, &conversation.id, None, false)?.send(&Op::Interrupt)?;
+        Connection::open(&setting.paths, &conversation.id, None, Role::Person)?.send(Op::Interrupt);
         let running: Vec<_> = setting
             .store
             .sessions(Filter::Running)?
@@ -144,8 +155,9 @@ fn with_editor(script: &str) -> String {
 }
 
 fn serve(listener: &TcpListener, script: &Script, is_over: &AtomicBool) {
-    let (mut turns, mut replies) = (script.turns.iter(), [].iter());
-    for mut stream in listener.incoming().flatten() {
+    let mut turns = script.turns.iter();
+    let mut replies = [].iter();
+    for stream in listener.incoming().flatten() {
         let Some(last) = last_message(&stream) else {
             continue;
         };
@@ -156,30 +168,40 @@ fn serve(listener: &TcpListener, script: &Script, is_over: &AtomicBool) {
                 .or(script.turns.last())
                 .map_or([].iter(), |turn| turn.replies.iter());
         }
+
         // A message that was still queued must start nothing while the tour is tidying up.
-        let reply = replies
-            .next()
-            .filter(|_| !is_over.load(Ordering::SeqCst))
-            .cloned()
-            .unwrap_or_else(|| Reply {
-                text: "I saw that session end. Send me any message to go on.".to_owned(),
-                ..Reply::default()
-            });
-        let session: String = text
-            .split("session ID ")
-            .nth(1)
-            .unwrap_or_default()
-            .chars()
-            .take_while(char::is_ascii_digit)
-            .collect();
-        let call = reply.tool.map(|name| json!([{"function": {"name": name, "arguments": reply.arguments.replace("{session}", &session)}}]));
-        let body = json!({"choices": [{"message": {"content": reply.text, "tool_calls": call}, "finish_reason": "stop"}]}).to_string();
-        let _ = write!(
-            stream,
-            "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
-            body.len()
-        );
+        let reply = replies.next().filter(|_| !is_over.load(Ordering::SeqCst));
+        let message = match reply {
+            Some(reply) => reply.as_message(&session_named_in(text)),
+            None => json!({"content": UNSCRIPTED}),
+        };
+        let _ = respond(stream, &message);
     }
+}
+
+fn session_named_in(result: &str) -> String {
+    let rest = result.split("session ID ").nth(1).unwrap_or_default();
+    rest.chars().take_while(char::is_ascii_digit).collect()
+}
+
+impl Reply {
+    fn as_message(&self, session: &str) -> Value {
+        let arguments = self.arguments.replace("{session}", session);
+        let call = |name| json!([{"function": {"name": name, "arguments": arguments}}]);
+        json!({"content": self.text, "tool_calls": self.tool.as_ref().map(call)})
+    }
+}
+
+fn respond(mut stream: TcpStream, message: &Value) -> std::io::Result<()> {
+    let body = json!({"choices": [{"message": message, "finish_reason": "stop"}]}).to_string();
+    let length = body.len();
+    write!(
+        stream,
+        "HTTP/1.1 200 OK\r\n\
+         content-type: application/json\r\n\
+         connection: close\r\n\
+         content-length: {length}\r\n\r\n{body}"
+    )
 }
 
 fn last_message(stream: &TcpStream) -> Option<Value> {
