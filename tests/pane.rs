@@ -8,10 +8,8 @@ use crate::{has, needs, world};
 fn the_pane_shows_a_session_and_takes_the_keyboard() {
     needs!("vim");
     let world = world!();
-    let (tty, model) = (
-        Tty::spawn(world.perch(&["do the task"]), 40, 140),
-        &world.model,
-    );
+    let tty = Tty::spawn(world.perch(&["do the task"]), 40, 140);
+    let model = &world.model;
     model.open_tty("vim -u NONE -N f");
     tty.wait_for("Ctrl+S type");
     model.type_in(1, "ifrom the agent\x1b");
@@ -42,7 +40,8 @@ fn the_pane_shows_a_session_and_takes_the_keyboard() {
 #[test]
 fn ps_previews_interrupts_and_kills() {
     let world = world!();
-    let (tty, model) = (world.chat(), &world.model);
+    let tty = world.chat();
+    let model = &world.model;
     for name in ["alpha", "beta"] {
         model.exec_with(
             &format!("echo {name} | tr a-z A-Z; exec sleep 300"),

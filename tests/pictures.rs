@@ -28,10 +28,8 @@ fn pictures() {
         world.set_env("COLORTERM", "truecolor");
         world.write("../home/shop/cart.py", SOURCE);
         world.shell("cd ~/shop; git init -q; mkdir ~/reports");
-        let (tty, model) = (
-            Tty::spawn(world.perch(&["-C", "../home/shop"]), 36, 132),
-            &world.model,
-        );
+        let tty = Tty::spawn(world.perch(&["-C", "../home/shop"]), 36, 132);
+        let model = &world.model;
         let save = |name: &str, text: &str| {
             tty.wait_for(text);
             std::fs::write(
@@ -94,10 +92,8 @@ fn readme_picture(file: &Path) {
     world.set("model = \"scripted\"\ntui.theme = \"dark\"");
     world.set_env("COLORTERM", "truecolor");
     world.write("../home/shop/cart.py", SOURCE);
-    let (tty, model) = (
-        Tty::spawn(world.perch(&["-C", "../home/shop"]), 44, 128),
-        &world.model,
-    );
+    let tty = Tty::spawn(world.perch(&["-C", "../home/shop"]), 44, 128);
+    let model = &world.model;
     tty.wait_for("scripted ·");
     tty.enter("Fix the cart's total, then check it against the price list.");
     model.call("edit_file", json!({"path": "cart.py", "old_string": "subtotal - discount", "new_string": "subtotal * (100 - discount) / 100"}));
@@ -116,13 +112,15 @@ fn readme_picture(file: &Path) {
 }
 
 fn svg(screen: &vt100::Screen, is_light: bool) -> String {
-    let (rows, cols) = (screen.size().0.get(), screen.size().1.get());
+    let rows = screen.size().0.get();
+    let cols = screen.size().1.get();
     let (ink, paper) = if is_light {
         ("#24292f", "#ffffff")
     } else {
         ("#d8dee4", "#14171c")
     };
-    let (width, height) = (f32::from(cols + 2) * CELL.0, f32::from(rows + 1) * CELL.1);
+    let width = f32::from(cols + 2) * CELL.0;
+    let height = f32::from(rows + 1) * CELL.1;
     let mut svg = format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="DejaVu Sans Mono, Menlo, Consolas, monospace" font-size="14" xml:space="preserve">"#
     );
@@ -147,27 +145,23 @@ fn svg(screen: &vt100::Screen, is_light: bool) -> String {
         };
         for run in cells.chunk_by(|(_, a), (_, b)| looks(a) == looks(b)) {
             let (column, cell) = run[0];
-            let (mut fill, mut ground) = (
-                colour(cell.fgcolor()).unwrap_or(ink.into()),
-                colour(cell.bgcolor()),
-            );
+            let mut fill = colour(cell.fgcolor()).unwrap_or(ink.into());
+            let mut ground = colour(cell.bgcolor());
             if cell.inverse() {
                 fill = ground.replace(fill).unwrap_or(paper.into());
             }
-            let (x, y, length) = (
-                f32::from(column + 1) * CELL.0,
-                (f32::from(row) + 0.5) * CELL.1,
-                run.len() as f32 * CELL.0,
-            );
-            ground.iter().for_each(|ground| {
+            let x = f32::from(column + 1) * CELL.0;
+            let y = (f32::from(row) + 0.5) * CELL.1;
+            let length = run.len() as f32 * CELL.0;
+            if let Some(ground) = ground {
                 write!(
                     svg,
                     r#"<rect x="{x:.1}" y="{y}" width="{:.1}" height="{}" fill="{ground}"/>"#,
                     length + 0.5,
                     CELL.1
                 )
-                .unwrap()
-            });
+                .unwrap();
+            }
             let text: String = run
                 .iter()
                 .map(|(_, cell)| {

@@ -7,7 +7,7 @@ use crate::support::model::{delta, finish};
 use crate::support::tty::{DETACH, ESC, Seen};
 use crate::support::world::binary;
 use crate::support::*;
-use crate::{has, needs};
+use crate::{has, needs, world};
 
 const PAGE_UP: &str = "\x1b[5~";
 
@@ -113,8 +113,9 @@ fn streaming_clears_nothing_and_the_reading_position_holds() {
     tty.send(format!("{PAGE_UP}\x1b[<64;5;5M"));
     tty.send("x");
     let place = shown_numbers(&tty.wait_for("› x"))[0];
-    (151..=300)
-        .for_each(|number| request.go_on(&[delta(json!({"content": numbered(number..=number)}))]));
+    for number in 151..=300 {
+        request.go_on(&[delta(json!({"content": numbered(number..=number)}))]);
+    }
     request.go_on(&[finish("stop")]);
     drop(request);
     assert_eq!(shown_numbers(&tty.wait_for_absence("Working"))[0], place);
@@ -184,10 +185,8 @@ fn every_line_can_be_reached_in_order_after_an_attach_also_under_tmux() {
 fn copying_gives_the_source_with_no_margins() {
     let world = World::unconfined();
     let tty = Tty::spawn(world.perch(&["do the task"]), 40, 80);
-    let (command, yaml) = (
-        format!("echo {} \\\n\tend", "word ".repeat(40)),
-        "top:\n  list:\n    - one  \n    - \"two\"",
-    );
+    let command = format!("echo {} \\\n\tend", "word ".repeat(40));
+    let yaml = "top:\n  list:\n    - one  \n    - \"two\"";
     let answer = format!("Run **this**:\n\n```sh\n{command}\n```\n\n```yaml\n{yaml}\n```");
     world.model.exec(&command);
     world.model.say(&answer);
@@ -203,7 +202,8 @@ fn copying_gives_the_source_with_no_margins() {
             .unwrap()
             + 1
     };
-    let (first, last) = (row("echo word"), row("\"two\""));
+    let first = row("echo word");
+    let last = row("\"two\"");
     tty.send(format!(
         "\x1b[<0;1;{first}M\x1b[<32;80;{last}M\x1b[<0;80;{last}m"
     ));
@@ -268,7 +268,8 @@ fn long_output_and_reasoning_unfold_and_search_finds_what_is_folded() {
 #[test]
 fn text_from_a_model_or_a_program_never_steers_the_terminal() {
     let world = World::unconfined();
-    let (tty, hostile) = (world.chat(), "\x1b]0;title\x07\x1b]52;c;eA==\x07");
+    let tty = world.chat();
+    let hostile = "\x1b]0;title\x07\x1b]52;c;eA==\x07";
     world.model.exec(&format!("printf '{hostile}'"));
     world.model.open_tty(&format!("printf '{hostile}'; cat"));
     world.model.say(&format!("{hostile} said"));
@@ -307,4 +308,32 @@ fn colours_follow_the_background_and_no_color() {
             vt100::Color::Default
         ]
     );
+}
+
+#[test]
+fn esc_on_a_card_leaves_its_command_held_until_the_card_is_opened_again_and_answered() {
+    needs!("git");
+    let world = world!();
+    world.make_repository();
+    world.write("new", "text");
+    let tty = world.chat();
+    world.model.start_exec("git add new; echo $? > status");
+    tty.wait_for("ready for your answer");
+
+    tty.send(ESC);
+    tty.wait_for("Interrupted.");
+    has!(tty.wait_for("Alt+A or /answer opens"); not "Approval", "has ended");
+
+    // With no turn left to end, Esc is still no answer.
+    tty.send("\x1ba");
+    tty.wait_for("Approval");
+    tty.send(ESC);
+    tty.wait_for_absence("Approval");
+    tty.enter("/answer");
+    tty.wait_for("ready for your answer");
+    assert!(world.events("approval_settled").is_empty());
+
+    tty.answer("a");
+    world.wait_for_file("status", "0");
+    assert_eq!(world.shell("git diff --cached --name-only").trim(), "new");
 }

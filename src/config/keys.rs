@@ -22,10 +22,11 @@ macro_rules! actions {
 actions! {
     Submit ["enter"] "Send the message; during a turn it steers the next step",
     Newline ["ctrl+j", "alt+enter", "shift+enter"] "Start a new line",
-    Interrupt ["esc"] "Interrupt the turn; no process is stopped",
+    Interrupt ["esc"] "Interrupt the turn, and put a card aside; no process is stopped",
     Cancel ["ctrl+c"] "Clear the draft, else interrupt the turn, else quit when pressed twice",
     Complete ["tab"] "Complete a /command or an @file",
     Unqueue ["alt+up"] "Take queued messages back to edit them",
+    OpenCard ["alt+a"] "Open the card that Esc put aside",
     Editor ["ctrl+g"] "Edit the draft in $EDITOR",
     History ["ctrl+r"] "Search earlier messages",
     Search ["alt+/", "f3"] "Search the transcript",
@@ -93,32 +94,25 @@ struct Bound(Vec<Key>);
 
 impl Key {
     fn parse(text: &str) -> Result<Self, String> {
-        let (lower, mut modifiers) = (text.trim().to_lowercase(), KeyModifiers::NONE);
+        let lower = text.trim().to_lowercase();
+        let mut modifiers = KeyModifiers::NONE;
         let mut rest = lower.as_str();
         while let Some((name, modifier)) = MODIFIERS
             .iter()
             .find(|(name, _)| rest.starts_with(&name.to_lowercase()))
         {
-            (rest, modifiers) = (&rest[name.len()..], modifiers | *modifier);
+            rest = &rest[name.len()..];
+            modifiers |= *modifier;
         }
-        let named = NAMED_KEYS
-            .iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(rest))
-            .map(|(_, code)| *code);
-        let function = || {
-            rest.strip_prefix('f')?
-                .parse()
-                .ok()
-                .filter(|number| (1..=12).contains(number))
-                .map(KeyCode::F)
+
+        let Some(code) = code_named(rest) else {
+            let names = NAMED_KEYS.map(|(name, _)| name.to_lowercase()).join(", ");
+            return Err(format!(
+                "{text:?} is not a key: use ctrl+, alt+ or shift+ with a character, \
+                 f1 to f12, or one of {names}"
+            ));
         };
-        let code = named
-            .or_else(function)
-            .or_else(|| rest.parse().ok().map(KeyCode::Char));
-        let names = NAMED_KEYS.map(|(name, _)| name.to_lowercase()).join(", ");
-        code.map(|code| Self(code, modifiers)).ok_or(format!(
-            "{text:?} is not a key: use ctrl+, alt+ or shift+ with a character, f1 to f12, or one of {names}"
-        ))
+        Ok(Self(code, modifiers))
     }
 
     /// The one byte that every terminal sends for it, if no other key sends the same.
@@ -132,41 +126,48 @@ impl Key {
     }
 }
 
+fn code_named(name: &str) -> Option<KeyCode> {
+    if let Some((_, code)) = NAMED_KEYS
+        .iter()
+        .find(|(known, _)| known.eq_ignore_ascii_case(name))
+    {
+        return Some(*code);
+    }
+    match name.strip_prefix('f').map(str::parse) {
+        Some(Ok(number @ 1..=12)) => Some(KeyCode::F(number)),
+        _ => name.parse().ok().map(KeyCode::Char),
+    }
+}
+
 impl TryFrom<toml::Value> for Bound {
     type Error = String;
 
     fn try_from(value: toml::Value) -> Result<Self, String> {
         let names = value.as_array().cloned().unwrap_or(vec![value]);
-        names
-            .iter()
-            .map(|name| {
-                Key::parse(
-                    name.as_str()
-                        .ok_or("a key is a string, such as \"ctrl+t\"")?,
-                )
-            })
-            .collect::<Result<_, _>>()
-            .map(Self)
+        let mut keys = Vec::new();
+        for name in &names {
+            let name = name
+                .as_str()
+                .ok_or("a key is a string, such as \"ctrl+t\"")?;
+            keys.push(Key::parse(name)?);
+        }
+        Ok(Self(keys))
     }
 }
 
 impl Keys {
     /// A key that the person has bound no longer does what it usually would.
     pub fn of(&self, action: Action) -> Vec<Key> {
-        let is_free = |key: &Key| self.0.values().all(|bound| !bound.0.contains(key));
-        let usual = Action::TABLE
+        if let Some(Bound(keys)) = self.0.get(&action) {
+            return keys.clone();
+        }
+        Action::TABLE
             .iter()
             .filter(|(known, ..)| *known == action)
-            .flat_map(|(_, keys, _)| *keys);
-        self.0.get(&action).map_or_else(
-            || {
-                usual
-                    .filter_map(|name| Key::parse(name).ok())
-                    .filter(is_free)
-                    .collect()
-            },
-            |bound| bound.0.clone(),
-        )
+            .flat_map(|(_, usual, _)| *usual)
+            .filter_map(|name| Key::parse(name).ok())
+            .filter(|key| self.0.values().all(|Bound(keys)| !keys.contains(key)))
+            .collect()
     }
 
     /// The first key for it, as a hint shows it.
@@ -194,10 +195,11 @@ impl Keys {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        MODIFIERS
-            .iter()
-            .filter(|(_, modifier)| self.1.contains(*modifier))
-            .try_for_each(|(name, _)| f.write_str(name))?;
+        for (name, modifier) in MODIFIERS {
+            if self.1.contains(modifier) {
+                f.write_str(name)?;
+            }
+        }
         match (NAMED_KEYS.iter().find(|(_, code)| *code == self.0), self.0) {
             (Some((name, _)), _) => f.write_str(name),
             (None, KeyCode::Char(c)) => write!(f, "{}", c.to_uppercase()),

@@ -8,13 +8,14 @@ use super::input::{PASTE_END, PASTE_START};
 use super::text::{self, plain};
 use super::theme::Theme;
 use crate::protocol::session::Size;
+use crate::protocol::text::last_lines;
 
 #[derive(Default)]
 pub struct Peek {
     /// Rebuilt from a PTY's frames.
     screen: Option<vt100::Parser>,
     /// The end of a pipe's output.
-    pub tail: String,
+    tail: String,
 }
 
 impl Peek {
@@ -28,14 +29,14 @@ impl Peek {
             .process(frame.as_bytes());
     }
 
+    pub fn set_tail(&mut self, tail: String) {
+        self.tail = tail;
+    }
+
     /// A paste as the program asked for it: in brackets, or bare.
     pub fn paste(&self, text: &str) -> Vec<u8> {
         let bytes = text.replace('\n', "\r").into_bytes();
-        if self
-            .screen
-            .as_ref()
-            .is_some_and(|parser| parser.screen().bracketed_paste())
-        {
+        if self.screen().is_some_and(vt100::Screen::bracketed_paste) {
             [PASTE_START, &bytes, PASTE_END].concat()
         } else {
             bytes
@@ -43,63 +44,72 @@ impl Peek {
     }
 
     pub fn adapt_keys(&self, keys: &mut [u8]) {
-        self.screen
-            .iter()
-            .for_each(|parser| crate::screen::adapt_cursor_keys(parser.screen(), keys));
+        if let Some(screen) = self.screen() {
+            crate::screen::adapt_cursor_keys(screen, keys);
+        }
     }
 
-    /// Shows the part around the cursor when the screen is larger. Gives the cursor's place.
-    pub fn draw(&self, buffer: &mut Buffer, area: Rect, theme: &Theme) -> Option<Position> {
-        let Some(screen) = self.screen.as_ref().map(vt100::Parser::screen) else {
-            let lines = crate::protocol::text::last_lines(&self.tail, area.height.into()).lines();
-            lines
-                .zip(area.rows())
-                .for_each(|(line, row)| _ = text::draw(buffer, row, &[plain(line)]));
-            return None;
-        };
-        let (cursor_row, cursor_column) = screen.cursor_position();
-        let (top, left) = (
-            (cursor_row + 1).saturating_sub(area.height),
-            (cursor_column + 1).saturating_sub(area.width),
-        );
-        for place in area.positions() {
-            let Some(cell) = screen.cell(top + place.y - area.y, left + place.x - area.x) else {
-                continue;
-            };
-            let colour = |colour| match colour {
-                vt100::Color::Idx(index) if theme.has_colour => Color::Indexed(index),
-                vt100::Color::Rgb(red, green, blue) if theme.has_colour => {
-                    Color::Rgb(red, green, blue)
-                }
-                _ => Color::Reset,
-            };
-            let looks = [
-                (cell.bold(), Modifier::BOLD),
-                (cell.dim(), Modifier::DIM),
-                (cell.italic(), Modifier::ITALIC),
-                (cell.underline(), Modifier::UNDERLINED),
-                (cell.inverse(), Modifier::REVERSED),
-            ];
-            let style = looks
-                .into_iter()
-                .filter(|(is_on, _)| *is_on)
-                .fold(Style::new(), |style, (_, look)| style.add_modifier(look));
-            let style = style.fg(colour(cell.fgcolor())).bg(colour(cell.bgcolor()));
-            if !cell.is_wide_continuation() {
-                buffer.set_stringn(
-                    place.x,
-                    place.y,
-                    if cell.has_contents() {
-                        cell.contents()
-                    } else {
-                        " "
-                    },
-                    (area.right() - place.x).into(),
-                    style,
-                );
-            }
-        }
-        (!screen.hide_cursor() && !area.is_empty())
-            .then(|| Position::new(area.x + cursor_column - left, area.y + cursor_row - top))
+    fn screen(&self) -> Option<&vt100::Screen> {
+        self.screen.as_ref().map(vt100::Parser::screen)
     }
+
+    /// Gives the cursor's place.
+    pub fn draw(&self, buffer: &mut Buffer, area: Rect, theme: &Theme) -> Option<Position> {
+        if let Some(screen) = self.screen() {
+            return draw_screen(screen, buffer, area, theme);
+        }
+        let tail = last_lines(&self.tail, area.height.into());
+        for (line, row) in tail.lines().zip(area.rows()) {
+            text::draw(buffer, row, &[plain(line)]);
+        }
+        None
+    }
+}
+
+/// Shows the part around the cursor when the screen is larger than the area.
+fn draw_screen(
+    screen: &vt100::Screen,
+    buffer: &mut Buffer,
+    area: Rect,
+    theme: &Theme,
+) -> Option<Position> {
+    let (cursor_row, cursor_column) = screen.cursor_position();
+    let top = (cursor_row + 1).saturating_sub(area.height);
+    let left = (cursor_column + 1).saturating_sub(area.width);
+
+    for Position { x, y } in area.positions() {
+        if let Some(cell) = screen.cell(top + y - area.y, left + x - area.x)
+            && !cell.is_wide_continuation()
+        {
+            let symbol = if cell.has_contents() {
+                cell.contents()
+            } else {
+                " "
+            };
+            let room = usize::from(area.right() - x);
+            buffer.set_stringn(x, y, symbol, room, style_of(cell, theme));
+        }
+    }
+
+    let has_cursor = !screen.hide_cursor() && !area.is_empty();
+    has_cursor.then(|| Position::new(area.x + cursor_column - left, area.y + cursor_row - top))
+}
+
+fn style_of(cell: &vt100::Cell, theme: &Theme) -> Style {
+    let mut looks = Modifier::empty();
+    looks.set(Modifier::BOLD, cell.bold());
+    looks.set(Modifier::DIM, cell.dim());
+    looks.set(Modifier::ITALIC, cell.italic());
+    looks.set(Modifier::UNDERLINED, cell.underline());
+    looks.set(Modifier::REVERSED, cell.inverse());
+
+    let colour = |colour| match colour {
+        vt100::Color::Idx(index) if theme.has_colour => Color::Indexed(index),
+        vt100::Color::Rgb(red, green, blue) if theme.has_colour => Color::Rgb(red, green, blue),
+        _ => Color::Reset,
+    };
+    Style::new()
+        .add_modifier(looks)
+        .fg(colour(cell.fgcolor()))
+        .bg(colour(cell.bgcolor()))
 }

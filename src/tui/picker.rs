@@ -11,6 +11,11 @@ use super::theme::{BOLD, Theme};
 use crate::config::Action;
 use crate::protocol::text::one_line;
 
+const PAGE_ITEMS: usize = 10;
+/// The mark before a label takes this much, and so does the gap after it.
+const GAP: u16 = 2;
+const MAX_MEASURED_CHARS: usize = 200;
+
 pub struct Item<T> {
     pub label: String,
     pub detail: String,
@@ -32,24 +37,52 @@ impl<T> Item<T> {
             value,
         }
     }
+
+    fn draw(
+        &self,
+        buffer: &mut Buffer,
+        line: Rect,
+        label_width: u16,
+        is_selected: bool,
+        theme: &Theme,
+    ) {
+        let mark = if is_selected { "❯ " } else { "  " };
+        let style = if is_selected {
+            theme.accent.patch(BOLD)
+        } else {
+            Style::new()
+        };
+        let label = one_line(&self.label, label_width.into());
+        let label_area = Rect {
+            width: line.width.min(GAP + label_width),
+            ..line
+        };
+        text::draw(buffer, label_area, &[span(mark, style), span(label, style)]);
+
+        let indent = line.width.min(GAP + label_width + GAP);
+        let rest = Rect {
+            x: line.x + indent,
+            width: line.width - indent,
+            ..line
+        };
+        let detail = one_line(&self.detail, rest.width.into());
+        text::draw(buffer, rest, &[span(detail, theme.faint)]);
+    }
 }
 
 /// The indexes of the texts that match, the best first.
 pub fn rank<S: AsRef<str>>(texts: impl Iterator<Item = S>, query: &str) -> Vec<usize> {
-    let (pattern, mut matcher, mut scratch) = (
-        Pattern::parse(query, CaseMatching::Smart, Normalization::Smart),
-        Matcher::new(Config::DEFAULT.match_paths()),
-        Vec::new(),
-    );
-    let mut scored: Vec<(u32, usize)> = texts
-        .zip(0..)
-        .filter_map(|(text, index)| {
-            Some((
-                pattern.score(Utf32Str::new(text.as_ref(), &mut scratch), &mut matcher)?,
-                index,
-            ))
-        })
-        .collect();
+    let pattern = Pattern::parse(query, CaseMatching::Smart, Normalization::Smart);
+    let mut matcher = Matcher::new(Config::DEFAULT.match_paths());
+    let mut scratch = Vec::new();
+
+    let mut scored = Vec::new();
+    for (index, text) in texts.enumerate() {
+        let text = Utf32Str::new(text.as_ref(), &mut scratch);
+        if let Some(score) = pattern.score(text, &mut matcher) {
+            scored.push((score, index));
+        }
+    }
     scored.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
     scored.into_iter().map(|(_, index)| index).collect()
 }
@@ -78,15 +111,12 @@ impl<T> Picker<T> {
     }
 
     pub fn narrow(&mut self, query: &str) {
-        (self.shown, self.selected) = (
-            rank(
-                self.items
-                    .iter()
-                    .map(|item| format!("{} {}", item.label, item.detail)),
-                query,
-            ),
-            0,
-        );
+        let texts = self
+            .items
+            .iter()
+            .map(|item| format!("{} {}", item.label, item.detail));
+        self.shown = rank(texts, query);
+        self.selected = 0;
     }
 
     pub fn count(&self) -> usize {
@@ -103,8 +133,8 @@ impl<T> Picker<T> {
         self.selected = match action {
             Action::Up => self.selected.checked_sub(1).unwrap_or(last),
             Action::Down | Action::History => (self.selected + 1) % (last + 1),
-            Action::PageUp => self.selected.saturating_sub(10),
-            Action::PageDown => last.min(self.selected + 10),
+            Action::PageUp => self.selected.saturating_sub(PAGE_ITEMS),
+            Action::PageDown => last.min(self.selected + PAGE_ITEMS),
             _ => return false,
         };
         true
@@ -112,54 +142,25 @@ impl<T> Picker<T> {
 
     pub fn draw(&self, buffer: &mut Buffer, area: Rect, theme: &Theme) {
         let first = (self.selected + 1).saturating_sub(area.height.into());
-        let visible = || {
-            self.shown
-                .iter()
-                .enumerate()
-                .skip(first)
-                .take(area.height.into())
-                .map(|(position, index)| (position, &self.items[*index]))
-        };
-        let longest = |part: fn(&Item<T>) -> &str| {
-            visible()
-                .map(|(_, item)| text::width(&[text::plain(one_line(part(item), 200))]))
-                .max()
-                .unwrap_or(0)
-        };
-        let room = usize::from(area.width).saturating_sub(4);
-        let label_width =
-            longest(|item| &item.label).min(room - longest(|item| &item.detail).min(room / 2));
-        for ((position, item), line) in visible().zip(area.rows()) {
-            let (mark, style) = if position == self.selected {
-                ("❯ ", theme.accent.patch(BOLD))
-            } else {
-                ("  ", Style::new())
-            };
-            let (label, detail) = (
-                Rect {
-                    width: line.width.min(label_width as u16 + 2),
-                    ..line
-                },
-                line.width.min(label_width as u16 + 4),
-            );
-            text::draw(
-                buffer,
-                label,
-                &[
-                    span(mark, style),
-                    span(one_line(&item.label, label_width), style),
-                ],
-            );
-            let rest = Rect {
-                x: line.x + detail,
-                width: line.width - detail,
-                ..line
-            };
-            text::draw(
-                buffer,
-                rest,
-                &[span(one_line(&item.detail, rest.width.into()), theme.faint)],
-            );
+        let visible: Vec<&Item<T>> = self.shown[first.min(self.count())..]
+            .iter()
+            .take(area.height.into())
+            .map(|index| &self.items[*index])
+            .collect();
+
+        // Details get up to half of the room.
+        let room = area.width.saturating_sub(2 * GAP);
+        let detail_width = widest(visible.iter().map(|item| &item.detail)).min(room / 2);
+        let label_width = widest(visible.iter().map(|item| &item.label)).min(room - detail_width);
+
+        for (index, (item, line)) in visible.iter().zip(area.rows()).enumerate() {
+            let is_selected = first + index == self.selected;
+            item.draw(buffer, line, label_width, is_selected, theme);
         }
     }
+}
+
+fn widest<'a>(texts: impl Iterator<Item = &'a String>) -> u16 {
+    let width_of = |text: &String| text::width(&[text::plain(one_line(text, MAX_MEASURED_CHARS))]);
+    texts.map(width_of).max().unwrap_or(0) as u16
 }

@@ -20,6 +20,7 @@ pub struct Theme {
 }
 
 pub const BOLD: Style = Style::new().add_modifier(Modifier::BOLD);
+const DIM: Style = Style::new().add_modifier(Modifier::DIM);
 pub const REVERSED: Style = Style::new().add_modifier(Modifier::REVERSED);
 
 impl Theme {
@@ -41,51 +42,65 @@ impl Theme {
         if choice == ThemeChoice::Dark
             && ["truecolor", "24bit"].contains(&variable("COLORTERM").as_str())
         {
-            [theme.added, theme.removed] =
-                [0x1c3a28, 0x46222a].map(|rgb| Style::new().bg(Color::from_u32(rgb)));
+            theme.added = Style::new().bg(Color::from_u32(0x1c3a28));
+            theme.removed = Style::new().bg(Color::from_u32(0x46222a));
         }
         theme
     }
 
     pub fn of(choice: ThemeChoice) -> Self {
-        let indexed = |inks: [u8; 6], grounds: [u8; 3]| {
-            (
-                inks.map(|index| Style::new().fg(Color::Indexed(index))),
-                grounds.map(|index| Style::new().bg(Color::Indexed(index))),
-            )
-        };
-        let dim = Style::new().add_modifier(Modifier::DIM);
-        let ([faint, accent, good, warning, bad, keyword], [own, added, removed]) = match choice {
-            ThemeChoice::Dark => indexed([245, 75, 114, 215, 203, 176], [236, 22, 52]),
-            ThemeChoice::Light => indexed([242, 25, 28, 130, 160, 90], [254, 194, 224]),
+        let ink = |index| Style::new().fg(Color::Indexed(index));
+        let ground = |index| Style::new().bg(Color::Indexed(index));
+        match choice {
+            ThemeChoice::Dark => Self {
+                faint: ink(245),
+                accent: ink(75),
+                good: ink(114),
+                warning: ink(215),
+                bad: ink(203),
+                keyword: ink(176),
+                own: ground(236),
+                added: ground(22),
+                removed: ground(52),
+                has_colour: true,
+            },
+            ThemeChoice::Light => Self {
+                faint: ink(242),
+                accent: ink(25),
+                good: ink(28),
+                warning: ink(130),
+                bad: ink(160),
+                keyword: ink(90),
+                own: ground(254),
+                added: ground(194),
+                removed: ground(224),
+                has_colour: true,
+            },
             // These read well on any ground, so they serve until the terminal says what it has.
-            ThemeChoice::Auto | ThemeChoice::Ansi => {
-                let [cyan, green, yellow, red, magenta] = [
-                    Color::Cyan,
-                    Color::Green,
-                    Color::Yellow,
-                    Color::Red,
-                    Color::Magenta,
-                ]
-                .map(|ink| Style::new().fg(ink));
-                ([dim, cyan, green, yellow, red, magenta], [BOLD, green, red])
-            }
-            ThemeChoice::None => (
-                [dim, Style::new(), Style::new(), BOLD, BOLD, Style::new()],
-                [BOLD, Style::new(), dim],
-            ),
-        };
-        Self {
-            faint,
-            accent,
-            good,
-            warning,
-            bad,
-            keyword,
-            own,
-            added,
-            removed,
-            has_colour: choice != ThemeChoice::None,
+            ThemeChoice::Auto | ThemeChoice::Ansi => Self {
+                faint: DIM,
+                accent: Color::Cyan.into(),
+                good: Color::Green.into(),
+                warning: Color::Yellow.into(),
+                bad: Color::Red.into(),
+                keyword: Color::Magenta.into(),
+                own: BOLD,
+                added: Color::Green.into(),
+                removed: Color::Red.into(),
+                has_colour: true,
+            },
+            ThemeChoice::None => Self {
+                faint: DIM,
+                accent: Style::new(),
+                good: Style::new(),
+                warning: BOLD,
+                bad: BOLD,
+                keyword: Style::new(),
+                own: BOLD,
+                added: Style::new(),
+                removed: DIM,
+                has_colour: false,
+            },
         }
     }
 }

@@ -7,9 +7,11 @@ use crate::tui::theme::Theme;
 
 const SHELL_WORDS: &str =
     "if then elif else fi for in do done while until case esac function return export local sudo";
-const WORDS: &str = "as async await break case catch class const continue def default defer do elif else enum except export extends \
-    false False finally fn for from func function if impl import in interface lambda let loop match mod mut new nil None not null package \
-    private pub public raise return self static struct switch this throw trait true True try type use var void where while with yield";
+const WORDS: &str = "as async await break case catch class const continue def default defer do \
+    elif else enum except export extends false False finally fn for from func function if impl \
+    import in interface lambda let loop match mod mut new nil None not null package private pub \
+    public raise return self static struct switch this throw trait true True try type use var \
+    void where while with yield";
 
 struct Syntax {
     comment: &'static str,
@@ -46,47 +48,62 @@ pub fn highlight(mut code: &str, language: &str, theme: &Theme) -> Spans {
     let Some(syntax) = syntax(language) else {
         return vec![span(code, Style::new())];
     };
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let (mut spans, mut follows_space) = (Spans::new(), true);
-    while let Some(first) = code.chars().next() {
-        let line_end = || code.find('\n').unwrap_or(code.len());
-        let (length, style) = if code.starts_with(syntax.comment) && follows_space {
-            (line_end(), theme.faint)
-        } else if syntax.quotes.contains(first) {
-            let mut is_escaped = false;
-            let closes = |c: char| {
-                !std::mem::replace(&mut is_escaped, c == '\\') && (c == first || c == '\n')
-            };
-            (
-                code[1..].find(closes).map_or(code.len(), |index| index + 2),
-                theme.good,
-            )
-        } else if is_word(first) {
-            let word = &code[..code.find(|c| !is_word(c)).unwrap_or(code.len())];
-            let is_keyword = syntax.words.split(' ').any(|known| known == word);
-            (
-                word.len(),
-                if is_keyword {
-                    theme.keyword
-                } else if first.is_ascii_digit() && syntax.words != SHELL_WORDS {
-                    theme.warning
-                } else {
-                    Style::new()
-                },
-            )
-        } else {
-            (first.len_utf8(), Style::new())
-        };
+
+    let mut spans = Spans::new();
+    let mut follows_space = true;
+    while let Some((length, style)) = syntax.next_token(code, follows_space, theme) {
+        let (token, rest) = code.split_at(length);
+
         // One span for a run, so that a letter and its accent stay together.
-        let piece = span(&code[..length], style);
+        let piece = span(token, style);
         match spans.last_mut().filter(|last| last.style == style) {
             Some(last) => last.content.to_mut().push_str(&piece.content),
             None => spans.push(piece),
         }
-        (follows_space, code) = (
-            code[..length].ends_with(char::is_whitespace),
-            &code[length..],
-        );
+        follows_space = token.ends_with(char::is_whitespace);
+        code = rest;
     }
     spans
+}
+
+impl Syntax {
+    /// Its length and its style.
+    fn next_token(&self, code: &str, follows_space: bool, theme: &Theme) -> Option<(usize, Style)> {
+        let first = code.chars().next()?;
+        if follows_space && code.starts_with(self.comment) {
+            return Some((code.find('\n').unwrap_or(code.len()), theme.faint));
+        }
+        if self.quotes.contains(first) {
+            return Some((string_length(code, first), theme.good));
+        }
+        if !is_in_word(first) {
+            return Some((first.len_utf8(), Style::new()));
+        }
+
+        let word = code.split(|c| !is_in_word(c)).next()?;
+        let style = if self.words.split(' ').any(|known| known == word) {
+            theme.keyword
+        } else if first.is_ascii_digit() && self.words != SHELL_WORDS {
+            theme.warning
+        } else {
+            Style::new()
+        };
+        Some((word.len(), style))
+    }
+}
+
+fn is_in_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// With its quotes. One that is left open ends with its line.
+fn string_length(code: &str, quote: char) -> usize {
+    let mut is_escaped = false;
+    for (index, c) in code.char_indices().skip(1) {
+        if !is_escaped && (c == quote || c == '\n') {
+            return index + 1;
+        }
+        is_escaped = !is_escaped && c == '\\';
+    }
+    code.len()
 }

@@ -3,11 +3,10 @@
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use ratatui::style::{Modifier, Style};
 
-use super::{Break, Sheet, Spans, code, diff, plain, span, width};
+use super::{Break, Sheet, Spans, code, diff, plain, span, table};
 use crate::tui::theme::{BOLD, Theme};
 
-const COLUMN_GAP: &str = " │ ";
-const MIN_COLUMN_WIDTH: usize = 6;
+const MAX_RULE_COLUMNS: usize = 40;
 
 struct Writer<'a> {
     sheet: &'a mut Sheet,
@@ -16,10 +15,16 @@ struct Writer<'a> {
     styles: Vec<Style>,
     /// The next number of each open list, if it has numbers.
     lists: Vec<Option<u64>>,
-    code: Option<(String, String)>,
+    code: Option<CodeBlock>,
     link: Option<String>,
     table: Vec<Vec<Spans>>,
     needs_gap: bool,
+}
+
+#[derive(Default)]
+struct CodeBlock {
+    language: String,
+    text: String,
 }
 
 pub fn render(sheet: &mut Sheet, source: &str, theme: &Theme) {
@@ -34,28 +39,28 @@ pub fn render(sheet: &mut Sheet, source: &str, theme: &Theme) {
         table: Vec::new(),
         needs_gap: false,
     };
-    parser(source).for_each(|event| writer.take(event));
+    for event in parser(source) {
+        writer.take(event);
+    }
     writer.flush();
 }
 
 /// The exact text of each code block.
 pub fn code_blocks(source: &str) -> Vec<String> {
-    let (mut blocks, mut is_inside) = (Vec::<String>::new(), false);
+    let mut blocks = Vec::new();
+    let mut open = None;
     for event in parser(source) {
-        match event {
-            Event::Start(Tag::CodeBlock(_)) => (is_inside, ()) = (true, blocks.push(String::new())),
-            Event::End(TagEnd::CodeBlock) => is_inside = false,
-            Event::Text(text) if is_inside => blocks
-                .last_mut()
-                .into_iter()
-                .for_each(|block| *block += &text),
+        match (event, &mut open) {
+            (Event::Start(Tag::CodeBlock(_)), _) => open = Some(String::new()),
+            (Event::Text(text), Some(block)) => *block += &text,
+            (Event::End(TagEnd::CodeBlock), Some(block)) => {
+                blocks.push(block.strip_suffix('\n').unwrap_or(block).to_owned());
+                open = None;
+            }
             _ => {}
         }
     }
     blocks
-        .into_iter()
-        .map(|block| block.strip_suffix('\n').unwrap_or(&block).to_owned())
-        .collect()
 }
 
 fn parser(source: &str) -> Parser<'_> {
@@ -73,7 +78,7 @@ impl Writer<'_> {
             Event::End(tag) => self.close(tag),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => match &mut self.code
             {
-                Some((_, code)) => *code += &text,
+                Some(block) => block.text += &text,
                 None => self.line.push(span(text, style)),
             },
             Event::Code(text) => self.line.push(span(text, style.patch(self.theme.accent))),
@@ -84,8 +89,10 @@ impl Writer<'_> {
             }
             Event::Rule => {
                 self.start_block();
-                self.sheet
-                    .say("─".repeat(self.sheet.room().min(40)), self.theme.faint);
+                self.sheet.say(
+                    "─".repeat(self.sheet.room().min(MAX_RULE_COLUMNS)),
+                    self.theme.faint,
+                );
                 self.needs_gap = true;
             }
             _ => {}
@@ -118,24 +125,12 @@ impl Writer<'_> {
         match tag {
             Tag::BlockQuote(_) => self.sheet.rule(span("▎ ", self.theme.faint)),
             Tag::CodeBlock(CodeBlockKind::Fenced(info)) => {
-                self.code = Some((
-                    info.split([' ', ',']).next().unwrap_or_default().to_owned(),
-                    String::new(),
-                ))
+                let language = info.split([' ', ',']).next().unwrap_or_default();
+                self.code.insert(CodeBlock::default()).language = language.to_owned();
             }
             Tag::CodeBlock(CodeBlockKind::Indented) => self.code = Some(Default::default()),
             Tag::List(first) => self.lists.push(first),
-            Tag::Item => {
-                let number = self
-                    .lists
-                    .last_mut()
-                    .and_then(Option::as_mut)
-                    .map(|next| std::mem::replace(next, next.saturating_add(1)));
-                self.sheet.indent(span(
-                    number.map_or("• ".to_owned(), |number| format!("{number}. ")),
-                    self.theme.faint,
-                ));
-            }
+            Tag::Item => self.open_item(),
             Tag::TableHead | Tag::TableRow => self.table.push(Vec::new()),
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
                 self.link = Some(dest_url.into_string())
@@ -144,58 +139,71 @@ impl Writer<'_> {
         }
     }
 
+    fn open_item(&mut self) {
+        let mut mark = "• ".to_owned();
+        if let Some(Some(number)) = self.lists.last_mut() {
+            mark = format!("{number}. ");
+            *number = number.saturating_add(1);
+        }
+        self.sheet.indent(span(mark, self.theme.faint));
+    }
+
     fn close(&mut self, tag: TagEnd) {
         self.styles.pop();
         match tag {
             TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::HtmlBlock => self.flush(),
             TagEnd::BlockQuote(_) => self.sheet.outdent(),
+            TagEnd::CodeBlock => self.write_code(),
+            TagEnd::Table => {
+                table::render(self.sheet, &std::mem::take(&mut self.table), self.theme)
+            }
+            _ => return self.close_inner(tag),
+        }
+        self.needs_gap = true;
+    }
+
+    /// For what may end in the middle of a block.
+    fn close_inner(&mut self, tag: TagEnd) {
+        match tag {
             TagEnd::Item => {
                 self.flush();
-                return self.sheet.outdent();
+                self.sheet.outdent();
             }
             TagEnd::List(_) => {
                 self.lists.pop();
                 self.needs_gap |= self.lists.is_empty();
-                return;
-            }
-            TagEnd::CodeBlock => {
-                let (language, code) = self.code.take().unwrap_or_default();
-                self.sheet.indent(plain("  "));
-                if language == "diff" && code.contains("\n@@ -") {
-                    diff::render(self.sheet, &code, true, self.theme);
-                } else {
-                    self.sheet.write(
-                        code::highlight(
-                            code.strip_suffix('\n').unwrap_or(&code),
-                            &language,
-                            self.theme,
-                        ),
-                        Break::Anywhere,
-                    );
-                }
-                self.sheet.outdent();
             }
             TagEnd::TableCell => {
-                return self
-                    .table
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|row| row.push(std::mem::take(&mut self.line)));
+                if let Some(row) = self.table.last_mut() {
+                    row.push(std::mem::take(&mut self.line));
+                }
             }
-            TagEnd::Table => self.write_table(),
+            // The address is always shown, so a link can't pass for another.
             TagEnd::Link | TagEnd::Image => {
-                // The address is always shown, so a link can't pass for another.
-                let address = self
-                    .link
-                    .take()
-                    .filter(|address| self.line.last().is_none_or(|text| text.content != *address));
-                return self.line.extend(
-                    address.map(|address| span(format!(" ({address})"), self.theme.faint)),
-                );
+                if let Some(address) = self.link.take()
+                    && self.line.last().is_none_or(|text| text.content != address)
+                {
+                    self.line
+                        .push(span(format!(" ({address})"), self.theme.faint));
+                }
             }
-            _ => return,
+            _ => {}
         }
-        self.needs_gap = true;
+    }
+
+    fn write_code(&mut self) {
+        let CodeBlock { language, text } = self.code.take().unwrap_or_default();
+        self.sheet.indent(plain("  "));
+        if language == "diff" && text.contains("\n@@ -") {
+            diff::render(self.sheet, &text, true, self.theme);
+        } else {
+            let text = text.strip_suffix('\n').unwrap_or(&text);
+            self.sheet.write(
+                code::highlight(text, &language, self.theme),
+                Break::Anywhere,
+            );
+        }
+        self.sheet.outdent();
     }
 
     fn start_block(&mut self) {
@@ -209,83 +217,6 @@ impl Writer<'_> {
         if !self.line.is_empty() {
             self.sheet
                 .write(std::mem::take(&mut self.line), Break::AtWords);
-        }
-    }
-
-    fn write_table(&mut self) {
-        let table = std::mem::take(&mut self.table);
-        let columns = table.first().map_or(0, Vec::len);
-        let room = self
-            .sheet
-            .room()
-            .saturating_sub(columns.saturating_sub(1) * 3);
-        let natural: Vec<usize> = (0..columns)
-            .map(|column| {
-                table
-                    .iter()
-                    .filter_map(|row| row.get(column))
-                    .map(|cell| width(cell))
-                    .max()
-                    .unwrap_or(0)
-                    .max(2)
-            })
-            .collect();
-        let fits = |cap: &usize| natural.iter().map(|width| *width.min(cap)).sum::<usize>() <= room;
-        let Some(cap) = (MIN_COLUMN_WIDTH..=room).rev().find(fits) else {
-            return self.write_records(&table);
-        };
-        let widths: Vec<usize> = natural.iter().map(|width| cap.min(*width)).collect();
-        for (index, row) in table.into_iter().enumerate() {
-            let wrap = |(cell, width): (Spans, &usize)| {
-                let mut sheet = Sheet::new(*width);
-                sheet.write(cell, Break::AtWords);
-                sheet.rows
-            };
-            let cells: Vec<_> = row.into_iter().zip(&widths).map(wrap).collect();
-            for line in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {
-                let mut spans = Spans::new();
-                for (cell, column_width) in cells.iter().zip(&widths) {
-                    let mut piece = cell
-                        .get(line)
-                        .map(|row| row.spans.clone())
-                        .unwrap_or_default();
-                    piece
-                        .last_mut()
-                        .into_iter()
-                        .for_each(|last| last.content = last.content.trim_end().to_owned().into());
-                    let padding = plain(" ".repeat(column_width.saturating_sub(width(&piece))));
-                    spans.extend(
-                        piece
-                            .into_iter()
-                            .chain([padding, span(COLUMN_GAP, self.theme.faint)]),
-                    );
-                }
-                spans.truncate(spans.len().saturating_sub(2));
-                self.sheet.write(spans, Break::Anywhere);
-            }
-            if index == 0 {
-                self.sheet.say(
-                    widths
-                        .iter()
-                        .map(|width| "─".repeat(*width))
-                        .collect::<Vec<_>>()
-                        .join("─┼─"),
-                    self.theme.faint,
-                );
-            }
-        }
-    }
-
-    /// Where the columns don't fit, each row becomes a list of its cells.
-    fn write_records(&mut self, table: &[Vec<Spans>]) {
-        for (index, row) in table.iter().enumerate().skip(1) {
-            if index > 1 {
-                self.sheet.blank();
-            }
-            for (title, cell) in table[0].iter().zip(row) {
-                self.sheet
-                    .write([&title[..], &[plain(": ")], cell].concat(), Break::AtWords);
-            }
         }
     }
 }

@@ -1,8 +1,11 @@
-//! Text as rows of cells. All text reaches the screen through here, with its control characters spelled out.
+//! Text as rows of cells.
+//!
+//! All text reaches the screen through here, with its control characters spelled out.
 
 pub mod code;
 pub mod diff;
 pub mod markdown;
+mod table;
 
 use std::path::{Path, PathBuf};
 
@@ -33,6 +36,20 @@ pub struct Row {
 pub enum Break {
     AtWords,
     Anywhere,
+}
+
+impl Break {
+    /// How many graphemes of a full row stay in it.
+    fn end_of(self, row: &[(&str, Style)]) -> usize {
+        let ends_word = |(grapheme, _): &(&str, Style)| *grapheme == " " || cells(grapheme) > 1;
+        match self {
+            Self::AtWords => row
+                .iter()
+                .rposition(ends_word)
+                .map_or(row.len(), |index| index + 1),
+            Self::Anywhere => row.len(),
+        }
+    }
 }
 
 /// Rows being laid out for one width.
@@ -108,19 +125,20 @@ impl Sheet {
 
     /// What is left beside the margins, which give way when they are too deep.
     pub fn room(&self) -> usize {
-        self.width.saturating_sub(self.margin_levels().1).max(2)
+        let margins = &self.margins[..self.shown_margins()];
+        let used: usize = margins.iter().map(|(_, rest)| rest.width()).sum();
+        self.width.saturating_sub(used).max(2)
     }
 
-    fn margin_levels(&self) -> (usize, usize) {
-        let totals = self.margins.iter().scan(0, |total, (_, rest)| {
-            *total += rest.width();
-            Some(*total)
-        });
-        totals
-            .take_while(|total| *total <= self.width * 2 / 3)
-            .enumerate()
-            .last()
-            .map_or((0, 0), |(index, total)| (index + 1, total))
+    fn shown_margins(&self) -> usize {
+        let mut used = 0;
+        for (index, (_, rest)) in self.margins.iter().enumerate() {
+            used += rest.width();
+            if used > self.width * 2 / 3 {
+                return index;
+            }
+        }
+        self.margins.len()
     }
 
     pub fn blank(&mut self) {
@@ -133,37 +151,32 @@ impl Sheet {
 
     pub fn write(&mut self, spans: Spans, breaking: Break) {
         let room = self.room();
-        let (mut row, mut used): (Vec<(&str, Style)>, usize) = (Vec::new(), 0);
-        for (grapheme, style) in spans.iter().flat_map(|span| {
-            span.content
-                .graphemes(true)
-                .map(|grapheme| (grapheme, span.style))
-        }) {
-            // A space may hang over the edge, so that no row starts with one.
-            let hangs = breaking == Break::AtWords && grapheme == " " && used <= room;
-            if grapheme == "\n" {
-                self.push(joined(row.drain(..)), false);
-                used = 0;
-                continue;
-            } else if used + cells(grapheme) > room && !row.is_empty() && !hangs {
-                let after_word = row
-                    .iter()
-                    .rposition(|(grapheme, _)| *grapheme == " " || cells(grapheme) > 1)
-                    .filter(|_| breaking == Break::AtWords);
-                self.push(
-                    joined(row.drain(..after_word.map_or(row.len(), |index| index + 1))),
-                    true,
-                );
-                used = row.iter().map(|(grapheme, _)| cells(grapheme)).sum();
+        let mut row: Vec<(&str, Style)> = Vec::new();
+        let mut used = 0;
+        for span in &spans {
+            for grapheme in span.content.graphemes(true) {
+                if grapheme == "\n" {
+                    self.push(joined(row.drain(..)), false);
+                    used = 0;
+                    continue;
+                }
+
+                // A space may hang over the edge, so that no row starts with one.
+                let hangs = breaking == Break::AtWords && grapheme == " " && used <= room;
+                if used + cells(grapheme) > room && !row.is_empty() && !hangs {
+                    let end = breaking.end_of(&row);
+                    self.push(joined(row.drain(..end)), true);
+                    used = row.iter().map(|(grapheme, _)| cells(grapheme)).sum();
+                }
+                row.push((grapheme, span.style));
+                used += cells(grapheme);
             }
-            row.push((grapheme, style));
-            used += cells(grapheme);
         }
         self.push(joined(row.drain(..)), false);
     }
 
     fn push(&mut self, spans: Spans, is_wrapped: bool) {
-        let levels = self.margin_levels().0;
+        let levels = self.shown_margins();
         let margin = self.margins[..levels]
             .iter_mut()
             .map(|(next, rest)| std::mem::replace(next, rest.clone()))
@@ -210,32 +223,28 @@ impl Row {
 /// Draws on one line as much as fits, and gives what is left of the line.
 pub fn draw(buffer: &mut Buffer, mut line: Rect, spans: &[Span]) -> Rect {
     line = line.intersection(buffer.area);
-    for span in spans
-        .iter()
-        .filter(|_| !line.is_empty())
-        .collect::<Vec<_>>()
-    {
+    if line.is_empty() {
+        return line;
+    }
+    for span in spans {
         let text = span.content.replace('\t', &" ".repeat(TAB_WIDTH));
         let (end, _) = buffer.set_stringn(line.x, line.y, text, line.width.into(), span.style);
-        (line.width, line.x) = (line.right().saturating_sub(end), end);
+        line.width = line.right().saturating_sub(end);
+        line.x = end;
     }
     line
 }
 
 /// Draws at the right end of the line, if all of it fits.
 pub fn draw_right(buffer: &mut Buffer, line: Rect, spans: &[Span]) {
-    if let Some(gap) = u16::try_from(width(spans))
-        .ok()
-        .and_then(|needed| line.width.checked_sub(needed))
+    if let Ok(needed) = u16::try_from(width(spans))
+        && needed <= line.width
     {
-        draw(
-            buffer,
-            Rect {
-                x: line.x + gap,
-                width: line.width - gap,
-                ..line
-            },
-            spans,
-        );
+        let end = Rect {
+            x: line.right() - needed,
+            width: needed,
+            ..line
+        };
+        draw(buffer, end, spans);
     }
 }

@@ -1,0 +1,30 @@
+//! The commands about the conversation as a whole.
+
+use anyhow::{Result, ensure};
+
+use super::{number, request};
+use crate::tui::dialogs;
+use crate::tui::effect::Effect;
+use crate::tui::view::Context;
+
+pub fn search(needle: &str, cx: &mut Context) -> Result<()> {
+    dialogs::search_transcript(needle, cx);
+    Ok(())
+}
+
+pub fn answer(_: &str, cx: &mut Context) -> Result<()> {
+    ensure!(!cx.chat.transcript.cards.is_empty(), "no card is waiting");
+    cx.chat.open_cards();
+    Ok(())
+}
+
+pub fn fork(turn: &str, cx: &mut Context) -> Result<()> {
+    match turn {
+        "" => request(Effect::ChooseTurnToFork, cx),
+        _ => request(Effect::Fork(Some(number(turn)?)), cx),
+    }
+}
+
+pub fn export(file: &str, cx: &mut Context) -> Result<()> {
+    request(Effect::Export((!file.is_empty()).then(|| file.into())), cx)
+}

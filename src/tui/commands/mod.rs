@@ -1,0 +1,227 @@
+//! The slash commands. This one table runs them, and feeds completion, `/help` and the manual.
+
+mod conversation;
+mod copy;
+mod help;
+mod sessions;
+mod settings;
+mod submit;
+
+use anyhow::Result;
+
+pub use submit::{refuse_unknown, submit, submit_message};
+
+use super::effect::Effect;
+use super::view::Context;
+use crate::protocol::host::Op;
+
+pub struct Command {
+    pub name: &'static str,
+    /// As help shows them. If this is empty, the command is refused when it is given any.
+    pub arguments: &'static str,
+    pub help: &'static str,
+    /// Is given the text after the name.
+    run: fn(&str, &mut Context) -> Result<()>,
+}
+
+/// The error for arguments that don't fit. The draft is then kept, and the right form is shown.
+#[derive(Debug, thiserror::Error)]
+#[error("the arguments don't fit")]
+struct Usage;
+
+pub const TABLE: &[Command] = &[
+    Command {
+        name: "help",
+        arguments: "",
+        help: "Show the commands and keys",
+        run: help::show,
+    },
+    Command {
+        name: "ps",
+        arguments: "",
+        help: "List the running sessions, with previews",
+        run: sessions::list,
+    },
+    Command {
+        name: "attach",
+        arguments: "[ID]",
+        help: "Attach to a session, full screen",
+        run: sessions::attach,
+    },
+    Command {
+        name: "logs",
+        arguments: "[ID]",
+        help: "Scroll and search a session's output",
+        run: sessions::logs,
+    },
+    Command {
+        name: "kill",
+        arguments: "ID",
+        help: "Stop a session and all its processes",
+        run: sessions::kill,
+    },
+    Command {
+        name: "clean",
+        arguments: "",
+        help: "Stop all sessions of this conversation",
+        run: |_, cx| send(Op::CleanBackgroundTerminals, cx),
+    },
+    Command {
+        name: "receipts",
+        arguments: "",
+        help: "List what the sandbox refused or held",
+        run: sessions::receipts,
+    },
+    Command {
+        name: "permissions",
+        arguments: "[revoke NUMBER]",
+        help: "List or revoke remembered answers",
+        run: settings::permissions,
+    },
+    Command {
+        name: "model",
+        arguments: "[NAME]",
+        help: "Switch to another model",
+        run: settings::model,
+    },
+    Command {
+        name: "provider",
+        arguments: "[NAME]",
+        help: "Switch to another server, or set one up",
+        run: settings::provider,
+    },
+    Command {
+        name: "effort",
+        arguments: "LEVEL",
+        help: "Set the reasoning effort, such as low or high; `default` unsets it",
+        run: settings::effort,
+    },
+    Command {
+        name: "set",
+        arguments: "KEY=VALUE",
+        help: "Change a setting for this conversation",
+        run: settings::set,
+    },
+    Command {
+        name: "trust",
+        arguments: "",
+        help: "Look at the repository's own settings, and choose whether they apply",
+        run: |_, cx| send(Op::Trust, cx),
+    },
+    Command {
+        name: "retry",
+        arguments: "",
+        help: "Try a failed turn again",
+        run: |_, cx| send(Op::Retry, cx),
+    },
+    Command {
+        name: "context",
+        arguments: "",
+        help: "Show what fills the model's window, and what is known of the model",
+        run: |_, cx| send(Op::Context, cx),
+    },
+    Command {
+        name: "compact",
+        arguments: "",
+        help: "Replace older messages with notes on them",
+        run: |_, cx| send(Op::Compact, cx),
+    },
+    Command {
+        name: "diff",
+        arguments: "",
+        help: "Show what the agent has changed",
+        run: |_, cx| send(Op::Diff, cx),
+    },
+    Command {
+        name: "undo",
+        arguments: "",
+        help: "Take back the last turn's changes to files",
+        run: |_, cx| send(Op::Undo, cx),
+    },
+    Command {
+        name: "copy",
+        arguments: "[code [N] | command]",
+        help: "Copy the last answer, a code block of it, or the last command",
+        run: copy::run,
+    },
+    Command {
+        name: "search",
+        arguments: "[TEXT]",
+        help: "Search the transcript",
+        run: conversation::search,
+    },
+    Command {
+        name: "answer",
+        arguments: "",
+        help: "Open the card that Esc put aside",
+        run: conversation::answer,
+    },
+    Command {
+        name: "new",
+        arguments: "",
+        help: "Start a new conversation",
+        run: |_, cx| request(Effect::NewConversation, cx),
+    },
+    Command {
+        name: "resume",
+        arguments: "",
+        help: "Go to another conversation",
+        run: |_, cx| request(Effect::ChooseConversationToResume, cx),
+    },
+    Command {
+        name: "fork",
+        arguments: "[TURN]",
+        help: "Go on in a copy, from before any turn",
+        run: conversation::fork,
+    },
+    Command {
+        name: "export",
+        arguments: "[FILE]",
+        help: "Save the conversation as Markdown, or as JSON Lines if FILE ends in .jsonl",
+        run: conversation::export,
+    },
+    Command {
+        name: "delete",
+        arguments: "",
+        help: "Choose a conversation to delete",
+        run: |_, cx| request(Effect::ChooseConversationToDelete, cx),
+    },
+    Command {
+        name: "quit",
+        arguments: "",
+        help: "Leave; sessions and the turn go on",
+        run: |_, cx| request(Effect::Quit, cx),
+    },
+];
+
+fn find(name: &str) -> Option<&'static Command> {
+    let name = if name == "exit" { "quit" } else { name };
+    TABLE.iter().find(|command| command.name == name)
+}
+
+impl Command {
+    fn form(&self) -> String {
+        format!("/{} {}", self.name, self.arguments)
+            .trim_end()
+            .to_owned()
+    }
+}
+
+fn request(effect: Effect, cx: &mut Context) -> Result<()> {
+    cx.request(effect);
+    Ok(())
+}
+
+/// The host's reply comes at the end of the transcript.
+fn send(op: Op, cx: &mut Context) -> Result<()> {
+    cx.chat.viewport.go_to_end();
+    request(Effect::Send(op), cx)
+}
+
+fn words(arguments: &str) -> Vec<&str> {
+    arguments.split_whitespace().collect()
+}
+
+fn number<T: std::str::FromStr>(word: &str) -> Result<T, Usage> {
+    word.parse().map_err(|_| Usage)
+}

@@ -1,0 +1,63 @@
+//! The commands that change settings and permissions.
+
+use anyhow::{Result, bail, ensure};
+
+use super::{Usage, number, request, send, words};
+use crate::protocol::host::Op;
+use crate::tui::dialogs;
+use crate::tui::effect::Effect;
+use crate::tui::view::Context;
+
+pub fn permissions(arguments: &str, cx: &mut Context) -> Result<()> {
+    match words(arguments)[..] {
+        [] => send(Op::ListPermissions, cx),
+        ["revoke", which] => {
+            let number = number(which)?;
+            send(Op::Revoke { number }, cx)
+        }
+        _ => bail!(Usage),
+    }
+}
+
+pub fn model(arguments: &str, cx: &mut Context) -> Result<()> {
+    let has_server = cx
+        .chat
+        .overview()
+        .is_some_and(|overview| overview.model.is_some());
+    match words(arguments)[..] {
+        [] if has_server => cx.send(Op::ListModels),
+        [] => dialogs::choose_provider(cx),
+        [name] => cx.set("model", name),
+        _ => bail!(Usage),
+    }
+    Ok(())
+}
+
+pub fn provider(arguments: &str, cx: &mut Context) -> Result<()> {
+    match words(arguments)[..] {
+        [] => dialogs::choose_provider(cx),
+        [name] => cx.request(Effect::UseProvider(name.to_owned())),
+        _ => bail!(Usage),
+    }
+    Ok(())
+}
+
+pub fn effort(arguments: &str, cx: &mut Context) -> Result<()> {
+    match words(arguments)[..] {
+        ["default"] => cx.set("reasoning_effort", ""),
+        [level] => cx.set("reasoning_effort", level),
+        _ => bail!(Usage),
+    }
+    Ok(())
+}
+
+pub fn set(setting: &str, cx: &mut Context) -> Result<()> {
+    ensure!(!setting.is_empty(), Usage);
+    let is_read_at_start = setting.starts_with("tui.") || setting.starts_with("keys.");
+    let remark = "Keys and looks change when this conversation is next resumed.";
+    let effect = Effect::Configure {
+        overrides: vec![setting.to_owned()],
+        then: is_read_at_start.then(|| remark.to_owned()),
+    };
+    request(effect, cx)
+}

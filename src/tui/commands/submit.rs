@@ -1,0 +1,133 @@
+//! What Enter does with the draft: a message, a `!` command or a slash command.
+
+use super::{Command, Usage, find};
+use crate::protocol::event::Level;
+use crate::protocol::host::Op;
+use crate::protocol::session::Size;
+use crate::tui::effect::Effect;
+use crate::tui::view::Context;
+
+/// The margin that the transcript gives a command's output.
+const OUTPUT_MARGIN: u16 = 4;
+const MIN_SHELL_SIZE: Size = Size { rows: 5, cols: 20 };
+
+#[derive(Debug, PartialEq)]
+enum Line<'a> {
+    Empty,
+    Message,
+    Shell(&'a str),
+    /// A slash, and a word that could be a command's name.
+    Slash {
+        name: &'a str,
+        arguments: &'a str,
+    },
+}
+
+fn parse(typed: &str) -> Line<'_> {
+    let line = typed.trim();
+    if line.is_empty() {
+        return Line::Empty;
+    }
+    if let Some(command) = line.strip_prefix('!') {
+        return Line::Shell(command.trim());
+    }
+
+    let (first, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let is_name = |name: &str| {
+        name.chars()
+            .all(|c| c.is_alphanumeric() || "-_".contains(c))
+    };
+    match first.strip_prefix('/') {
+        Some(name) if is_name(name) => Line::Slash {
+            name,
+            arguments: arguments.trim(),
+        },
+        _ => Line::Message,
+    }
+}
+
+pub fn submit(cx: &mut Context) {
+    let typed = cx.chat.draft.editor().text();
+    match parse(&typed) {
+        Line::Empty => cx.chat.draft.set(""),
+        Line::Message => submit_message(cx),
+        Line::Shell(command) => run_in_shell(command.to_owned(), cx),
+        Line::Slash { name, arguments } => match find(name) {
+            Some(command) => run(command, arguments, cx),
+            None if typed.starts_with(' ') => submit_message(cx),
+            None if name.is_empty() => refuse_unknown(name, cx),
+            None => cx.request(Effect::SubmitIfPath {
+                name: name.to_owned(),
+            }),
+        },
+    }
+}
+
+pub fn submit_message(cx: &mut Context) {
+    let text = cx.chat.draft.take().trim_end().to_owned();
+    cx.chat.viewport.go_to_end();
+    cx.request(Effect::Submit(text));
+}
+
+/// The draft stays, to be put right.
+pub fn refuse_unknown(name: &str, cx: &mut Context) {
+    let advice = "/help lists them. To send this as a message, put a space before it.";
+    cx.say(
+        Level::Error,
+        format!("There is no command /{name}; {advice}"),
+    );
+}
+
+fn run(command: &Command, arguments: &str, cx: &mut Context) {
+    let result = if command.arguments.is_empty() && !arguments.is_empty() {
+        Err(Usage.into())
+    } else {
+        (command.run)(arguments, cx)
+    };
+    match result {
+        Ok(()) => {}
+        Err(error) if error.is::<Usage>() => {
+            return cx.say(Level::Error, format!("Use it as {}", command.form()));
+        }
+        Err(error) => cx.chat.report(&error),
+    }
+    cx.chat.draft.set("");
+}
+
+fn run_in_shell(command: String, cx: &mut Context) {
+    let window = cx.window.size;
+    let size = Size {
+        rows: window.rows.max(MIN_SHELL_SIZE.rows),
+        cols: window
+            .cols
+            .saturating_sub(OUTPUT_MARGIN)
+            .max(MIN_SHELL_SIZE.cols),
+    };
+    cx.chat.draft.set("");
+    cx.chat.viewport.go_to_end();
+    cx.chat.expect_command(command.clone());
+    cx.send(Op::Shell { command, size });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_word_that_could_be_a_name_starts_a_command() {
+        let slash = |name, arguments| Line::Slash { name, arguments };
+        let cases = [
+            (" \n", Line::Empty),
+            ("! ls -l", Line::Shell("ls -l")),
+            ("/kill  3 ", slash("kill", "3")),
+            ("/add-dir x", slash("add-dir", "x")),
+            ("/etc/hosts is wrong", Line::Message),
+            ("/notes.txt", Line::Message),
+            ("// a comment", Line::Message),
+            ("see /help", Line::Message),
+        ];
+        for (typed, expected) in cases {
+            assert_eq!(parse(typed), expected, "{typed:?}");
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! What a view asks the shell to do, since it does no I/O itself.
+
+use std::path::PathBuf;
+
+use crate::config::Choice;
+use crate::protocol::host::Op;
+use crate::protocol::{ConversationId, SessionId};
+
+pub enum Effect {
+    Send(Op),
+    /// Says `then` once the host has taken the settings, and nothing if it refuses them.
+    Configure {
+        overrides: Vec<String>,
+        then: Option<String>,
+    },
+    /// Its images are still to be read.
+    Submit(String),
+    /// The draft starts with `/name`, which is no command. It is a message if that is a path.
+    SubmitIfPath {
+        name: String,
+    },
+    Attach(SessionId),
+    OpenLog(SessionId),
+    InterruptSession(SessionId),
+    /// For the pane's session.
+    Keys(Vec<u8>),
+    Copy(String),
+    Notify(&'static str),
+    EditDraft,
+    Redraw,
+    Suspend,
+    LoadFiles,
+    ChooseConversationToResume,
+    ChooseConversationToDelete,
+    ChooseTurnToFork,
+    NewConversation,
+    Resume(ConversationId),
+    /// From before this turn, or with all of them.
+    Fork(Option<usize>),
+    Delete(ConversationId),
+    Export(Option<PathBuf>),
+    /// Switches to it, or first asks for its key.
+    UseProvider(String),
+    SaveChoice(Choice),
+    Quit,
+    Tour,
+}

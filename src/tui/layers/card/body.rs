@@ -1,0 +1,60 @@
+//! What a card asks, as rows.
+
+use ratatui::style::Style;
+
+use crate::protocol::approval::{Kind, Question};
+use crate::tui::text::{Break, Row, Sheet, code, diff, plain, span};
+use crate::tui::theme::{BOLD, Theme};
+use crate::tui::window::Window;
+
+pub fn rows(question: &Question, width: usize, window: &Window) -> Vec<Row> {
+    let theme = &window.theme;
+    let mut sheet = Sheet::new(width);
+    sheet.say(&question.title, BOLD);
+    write_subject(&mut sheet, question, theme);
+
+    let mut place = format!("in {}", window.short_path(&question.cwd));
+    if let Some(id) = question.session {
+        place += &format!(" · session {id}");
+    }
+    sheet.say(place, theme.faint);
+
+    if let Some(reason) = &question.reason {
+        sheet.write(
+            vec![span("Reason: ", theme.faint), plain(reason)],
+            Break::AtWords,
+        );
+    }
+    for warning in &question.warnings {
+        sheet.indent(span("! ", theme.warning));
+        sheet.say(warning, theme.warning);
+        sheet.outdent();
+    }
+    sheet.rows
+}
+
+fn write_subject(sheet: &mut Sheet, question: &Question, theme: &Theme) {
+    let subject = &question.subject;
+    match question.kind {
+        Kind::Edit | Kind::Undo => diff::render(sheet, subject, true, theme),
+        // A file tool's hold shows its change.
+        Kind::Hold if question.session.is_none() => diff::render(sheet, subject, true, theme),
+        Kind::Tool => sheet.write(code::highlight(subject, "json", theme), Break::Anywhere),
+        Kind::Trust => {
+            sheet.write(
+                code::highlight(subject.trim_end(), "toml", theme),
+                Break::Anywhere,
+            );
+        }
+        Kind::NoSandbox => sheet.say(subject, Style::new()),
+        Kind::Input => {
+            let marked = subject.replace('\n', "⏎\n");
+            sheet.write(vec![plain(marked.trim_end_matches('\n'))], Break::Anywhere);
+        }
+        Kind::Command | Kind::Escalation | Kind::Hold | Kind::Rerun => {
+            sheet.indent(span("$ ", theme.accent));
+            sheet.write(code::highlight(subject, "sh", theme), Break::Anywhere);
+            sheet.outdent();
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! The card that is up, or a line that says how to open those that were put aside.
+
+mod arming;
+mod body;
+mod draw;
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+
+use super::{Event, Layer, Outcome, Slot, take_bottom};
+use crate::config::Action;
+use crate::protocol::approval::{Answer, Card, Kind};
+use crate::protocol::host::Op;
+use crate::tui::editor::Editor;
+use crate::tui::effect::Effect;
+use crate::tui::input::Mouse;
+use crate::tui::keymap::{Keypress, Stroke};
+use crate::tui::text::{self, Row, span};
+use crate::tui::theme::{BOLD, Theme};
+use crate::tui::view::{Chat, Context};
+use crate::tui::viewport::Viewport;
+use crate::tui::window::Window;
+use arming::Arming;
+
+const MESSAGE_KEY: char = 'm';
+
+#[derive(Default)]
+pub struct Cards {
+    open: Option<OpenCard>,
+}
+
+struct OpenCard {
+    card: Card,
+    arming: Arming,
+    /// What is to go with a refusal.
+    message: Option<Editor>,
+    viewport: Viewport,
+    rows: Rc<[Row]>,
+    laid_out_for: Option<(usize, Theme)>,
+}
+
+impl Cards {
+    fn follow_chat(&mut self, cx: &mut Context) {
+        let open_id = self.open.as_ref().map(|open| open.card.id);
+        if open_id == cx.chat.card().map(|card| card.id) {
+            return;
+        }
+        self.open = cx.chat.card().map(|card| OpenCard::new(card.clone(), cx));
+        if self.open.is_some() {
+            cx.request(Effect::Notify("a card is waiting"));
+        }
+    }
+}
+
+impl Layer for Cards {
+    fn slot(&self) -> Slot {
+        Slot::Card
+    }
+
+    fn place(&mut self, free: &mut Rect, cx: &mut Context) -> Rect {
+        let rows = match &mut self.open {
+            Some(open) => open.height(free.width, cx.window),
+            None => cx.chat.transcript.cards.len().min(1),
+        };
+        take_bottom(free, rows)
+    }
+
+    fn draw(&mut self, buffer: &mut Buffer, area: Rect, cx: &mut Context) -> Option<Position> {
+        let theme = &cx.window.theme;
+        let waiting = cx.chat.transcript.cards.len();
+        if let Some(open) = &mut self.open {
+            return open.draw(buffer, area, waiting, theme);
+        }
+        if waiting > 0 {
+            let key = cx.window.key_name(Action::OpenCard);
+            let line = format!("{key} or /answer opens the waiting card");
+            text::draw(buffer, area, &[span(line, theme.warning.patch(BOLD))]);
+        }
+        None
+    }
+
+    fn on_key(&mut self, key: &Keypress, cx: &mut Context) -> Outcome {
+        match &mut self.open {
+            Some(open) => return open.on_stroke(&key.stroke, cx),
+            None if key.stroke != Stroke::Action(Action::OpenCard) => return Outcome::Passed,
+            None if cx.chat.transcript.cards.is_empty() => cx.window.flash("No card is waiting"),
+            None => cx.chat.open_cards(),
+        }
+        Outcome::Taken
+    }
+
+    fn on_event(&mut self, event: Event, cx: &mut Context) -> Outcome {
+        if let Event::Changed = event {
+            self.follow_chat(cx);
+        }
+        match &mut self.open {
+            Some(open) => open.on_event(event, cx),
+            None => Outcome::Passed,
+        }
+    }
+
+    fn deadline(&self, _: &Chat, _: &Window) -> Option<Instant> {
+        self.open.as_ref()?.arming.deadline()
+    }
+}
+
+impl OpenCard {
+    fn new(card: Card, cx: &Context) -> Self {
+        Self {
+            card,
+            arming: Arming::waiting(cx.window.now, !cx.chat.draft.editor().is_empty()),
+            message: None,
+            viewport: Viewport::at_start(),
+            rows: Rc::default(),
+            laid_out_for: None,
+        }
+    }
+
+    /// The person's own command put it up, and no program or model waits on it.
+    fn is_persons_own(&self) -> bool {
+        matches!(self.card.question.kind, Kind::Undo | Kind::Trust)
+    }
+
+    fn answer_of(&self, key: char) -> Option<Answer> {
+        let mut offered = self
+            .card
+            .question
+            .choices
+            .iter()
+            .map(|choice| choice.answer);
+        offered.find(|answer| answer.key() == key)
+    }
+
+    fn takes(&self, key: char) -> bool {
+        self.arming == Arming::Armed && (key == MESSAGE_KEY || self.answer_of(key).is_some())
+    }
+
+    fn on_stroke(&mut self, stroke: &Stroke, cx: &mut Context) -> Outcome {
+        let can_confirm = self.arming.pressed_key().is_some() && cx.chat.draft.editor().is_empty();
+        match *stroke {
+            Stroke::Action(Action::PageUp | Action::PageDown) if !self.is_cut() => {
+                return Outcome::Passed;
+            }
+            Stroke::Action(action @ (Action::PageUp | Action::PageDown)) => {
+                self.viewport.apply(action, &mut self.rows);
+            }
+            _ if self.message.is_some() => self.write_message(stroke, cx),
+            Stroke::Char(key) if self.takes(key) => {
+                self.arming = Arming::pressed(key, cx.window.now)
+            }
+            Stroke::Action(Action::Submit) if can_confirm => self.arming.confirm(cx.window.now),
+            Stroke::Action(Action::Interrupt) => return self.on_escape(cx),
+            _ => {
+                self.disarm(cx);
+                // The draft is not sent while a card is up; a command still runs.
+                let is_command = cx.chat.draft.editor().starts_with("/");
+                if *stroke != Stroke::Action(Action::Submit) || is_command {
+                    return Outcome::Passed;
+                }
+            }
+        }
+        Outcome::Taken
+    }
+
+    /// Esc calls off the person's own command. For anything else it is no answer: it goes on to
+    /// end the turn, and what is held stays held.
+    fn on_escape(&mut self, cx: &mut Context) -> Outcome {
+        if self.is_persons_own() && !cx.chat.is_working() {
+            self.answer(Answer::No, None, cx);
+            return Outcome::Taken;
+        }
+        self.disarm(cx);
+        cx.chat.put_cards_aside();
+        Outcome::Passed
+    }
+
+    fn write_message(&mut self, stroke: &Stroke, cx: &mut Context) {
+        let Some(message) = &mut self.message else {
+            return;
+        };
+        match stroke {
+            Stroke::Action(Action::Interrupt | Action::Cancel) => self.message = None,
+            Stroke::Action(Action::Submit) => {
+                let text = std::mem::take(message).text();
+                self.answer(
+                    Answer::No,
+                    Some(text).filter(|text| !text.trim().is_empty()),
+                    cx,
+                );
+            }
+            _ => message.edit_line(stroke),
+        }
+    }
+
+    fn on_event(&mut self, event: Event, cx: &mut Context) -> Outcome {
+        match event {
+            Event::Changed => self.arming.tick(cx.window.now),
+            Event::MissedKeys => self.disarm(cx),
+            Event::Silence(until) => self.on_silence(until, cx),
+            Event::Mouse(mouse @ (Mouse::WheelUp | Mouse::WheelDown), at)
+                if self.viewport.area().contains(at) =>
+            {
+                self.viewport.on_mouse(mouse, at, &mut self.rows);
+                return Outcome::Taken;
+            }
+            Event::Mouse(..) => {}
+        }
+        Outcome::Passed
+    }
+
+    fn on_silence(&mut self, until: Instant, cx: &mut Context) {
+        let Some(key) = self.arming.on_silence(until) else {
+            return;
+        };
+        match self.answer_of(key) {
+            Some(answer) => self.answer(answer, None, cx),
+            None => self.message = Some(Editor::default()),
+        }
+    }
+
+    /// A key that was pressed turns out to have been the start of a word, and goes to the draft.
+    fn disarm(&mut self, cx: &mut Context) {
+        let pressed = self.arming.pressed_key();
+        self.arming = Arming::waiting(cx.window.now, !cx.chat.draft.editor().is_empty());
+        if let Some(key) = pressed {
+            cx.chat.draft.insert(&key.to_string());
+        }
+    }
+
+    fn answer(&self, answer: Answer, message: Option<String>, cx: &mut Context) {
+        cx.send(Op::Answer {
+            card: self.card.id,
+            answer,
+            message,
+        });
+    }
+}

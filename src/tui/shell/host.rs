@@ -1,0 +1,138 @@
+//! The connection to a conversation's host, and what to say when it responds.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::client::{Connection, Role};
+use crate::config::Paths;
+use crate::os::poll::Source;
+use crate::protocol::ConversationId;
+use crate::protocol::event::Level;
+use crate::protocol::host::{Op, OpId, Outcome, Response, ToClient};
+use crate::protocol::model::Message;
+use crate::tui::view::View;
+use crate::tui::window::Window;
+
+/// A host that dies this often in `RECONNECTION_PERIOD` will not get better.
+const MAX_RECONNECTIONS: usize = 20;
+const RECONNECTION_PERIOD: Duration = Duration::from_secs(60);
+const TAKEN_OVER: &str =
+    "The conversation's host stopped, and a new one has taken over its sessions.";
+
+pub struct Host {
+    conversation: ConversationId,
+    connection: Connection,
+    follow_ups: HashMap<OpId, FollowUp>,
+    reconnections: Vec<Instant>,
+}
+
+enum FollowUp {
+    SayIfDone(String),
+    /// The text of a message.
+    GiveBackIfRefused(String),
+}
+
+impl Host {
+    pub fn connect(paths: &Paths, conversation: &ConversationId) -> Result<Self> {
+        Ok(Self {
+            conversation: conversation.clone(),
+            connection: Connection::open(paths, conversation, Some(0), Role::Person)?,
+            follow_ups: HashMap::new(),
+            reconnections: Vec::new(),
+        })
+    }
+
+    pub fn source(&self) -> Source<'_> {
+        self.connection.channel().source()
+    }
+
+    /// A refusal goes to the transcript.
+    pub fn send(&mut self, op: Op) {
+        self.connection.send(op);
+    }
+
+    pub fn configure(&mut self, overrides: Vec<String>, then: Option<String>) {
+        let op_id = self.connection.send(Op::Configure { overrides });
+        if let Some(text) = then {
+            self.follow_ups.insert(op_id, FollowUp::SayIfDone(text));
+        }
+    }
+
+    pub fn submit(&mut self, message: Message) {
+        let follow_up = FollowUp::GiveBackIfRefused(message.text.clone());
+        let op_id = self.connection.send(Op::Submit(message));
+        self.follow_ups.insert(op_id, follow_up);
+    }
+
+    /// The earlier events come before the overview, and none of them is drawn by itself.
+    pub fn replay(&mut self, view: &mut View, window: &mut Window) -> Result<()> {
+        while view.chat.overview().is_none()
+            && let Some(message) = self.connection.recv()?
+        {
+            self.deliver(message, view, window);
+        }
+        self.deliver_all(view, window);
+        Ok(())
+    }
+
+    pub fn receive(&mut self, paths: &Paths, view: &mut View, window: &mut Window) -> Result<()> {
+        self.connection.transfer();
+        self.deliver_all(view, window);
+        if !self.connection.is_open() {
+            self.reconnect(paths, view.chat.transcript.last_seq)?;
+            view.chat.transcript.void_stream();
+            view.chat.say(Level::Warning, TAKEN_OVER);
+        }
+        Ok(())
+    }
+
+    fn deliver_all(&mut self, view: &mut View, window: &mut Window) {
+        while let Some(message) = self.connection.pop() {
+            self.deliver(message, view, window);
+        }
+    }
+
+    fn deliver(&mut self, message: ToClient, view: &mut View, window: &mut Window) {
+        match message {
+            ToClient::Record(record) => view.on_record(record, window),
+            ToClient::Live(live) => view.on_live(live, window),
+            ToClient::Response(response) => self.on_response(response, view),
+        }
+    }
+
+    fn on_response(&mut self, response: Response, view: &mut View) {
+        let follow_up = self.follow_ups.remove(&response.op_id);
+        match response.outcome {
+            Outcome::Done => {
+                if let Some(FollowUp::SayIfDone(text)) = follow_up {
+                    view.chat.say(Level::Info, text);
+                }
+            }
+            Outcome::Refused { reason } => {
+                view.chat.report(&anyhow::Error::msg(reason));
+                // A host that has stopped may have stored the message first.
+                if let Some(FollowUp::GiveBackIfRefused(text)) = follow_up
+                    && self.connection.is_open()
+                {
+                    view.chat.draft.put_in_front(vec![text]);
+                }
+            }
+        }
+    }
+
+    fn reconnect(&mut self, paths: &Paths, last_seq: u64) -> Result<()> {
+        self.reconnections
+            .retain(|earlier| earlier.elapsed() < RECONNECTION_PERIOD);
+        self.reconnections.push(Instant::now());
+        ensure!(
+            self.reconnections.len() <= MAX_RECONNECTIONS,
+            "the conversation's host keeps stopping; see the log in {}",
+            paths.logs().display()
+        );
+        self.connection = Connection::open(paths, &self.conversation, Some(last_seq), Role::Person)
+            .context("the conversation's host stopped")?;
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! One open conversation: its view, and the connections that feed it.
+
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::files;
+use super::host::Host;
+use super::watcher::Watcher;
+use crate::config::Paths;
+use crate::os::poll::Source;
+use crate::store::Conversation;
+use crate::tui::layers::{Followed, Suggestions};
+use crate::tui::view::View;
+use crate::tui::window::Window;
+
+const LISTING_CHECK: Duration = Duration::from_millis(15);
+
+pub struct Tab {
+    pub conversation: Conversation,
+    pub view: View,
+    pub host: Host,
+    watcher: Option<Watcher>,
+    /// Of the workspace's files.
+    listing: Option<JoinHandle<Vec<String>>>,
+}
+
+impl Tab {
+    pub fn open(paths: &Paths, conversation: Conversation, window: &mut Window) -> Result<Self> {
+        let mut host = Host::connect(paths, &conversation.id)?;
+        let mut view = View::new(window);
+        host.replay(&mut view, window)?;
+        Ok(Self {
+            conversation,
+            view,
+            host,
+            watcher: None,
+            listing: None,
+        })
+    }
+
+    pub fn deadline(&self, window: &Window) -> Option<Instant> {
+        let listing = self.listing.as_ref().map(|_| window.now + LISTING_CHECK);
+        self.view.deadline(window).into_iter().chain(listing).min()
+    }
+
+    pub fn on_host(&mut self, paths: &Paths, window: &mut Window) -> Result<()> {
+        self.host.receive(paths, &mut self.view, window)
+    }
+
+    /// Connects to that session, unless it is followed in that way already.
+    pub fn follow(&mut self, followed: Option<Followed>, paths: &Paths) {
+        if self.watcher.as_ref().map(Watcher::followed) != followed {
+            self.watcher = followed.map(|followed| Watcher::start(followed, paths, &mut self.view));
+        }
+    }
+
+    pub fn keeper_source(&self) -> Option<Source<'_>> {
+        self.watcher.as_ref()?.source()
+    }
+
+    pub fn on_keeper(&mut self) {
+        if let Some(watcher) = &mut self.watcher {
+            watcher.on_keeper(&mut self.view);
+        }
+    }
+
+    pub fn type_in_pane(&mut self, bytes: Vec<u8>) {
+        if let Some(watcher) = &mut self.watcher {
+            watcher.send_keys(bytes);
+        }
+    }
+
+    pub fn start_listing(&mut self) {
+        let workspace = self.conversation.workspace.clone();
+        self.listing = Some(std::thread::spawn(move || files::list(&workspace)));
+    }
+
+    pub fn take_listing(&mut self) {
+        if let Some(listing) = self.listing.take_if(|listing| listing.is_finished())
+            && let Some(suggestions) = self.view.layer::<Suggestions>()
+        {
+            suggestions.set_files(listing.join().unwrap_or_default());
+        }
+    }
+}

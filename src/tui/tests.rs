@@ -1,0 +1,517 @@
+//! Each view at two sizes. `cargo insta review` takes a changed one.
+
+use std::time::Duration;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use serde_json::{Value, json};
+use unicode_width::UnicodeWidthStr;
+
+use super::dialogs;
+use super::effect::Effect;
+use super::input::Decoder;
+use super::layers::{Event, Suggestions};
+use super::theme::Theme;
+use super::view::{Context, View};
+use super::window::Window;
+use crate::config::{Config, ThemeChoice};
+use crate::protocol::host::Op;
+use crate::protocol::session::Size;
+use crate::protocol::{ConversationId, SessionId};
+use crate::store::Conversation;
+
+const NOW_MS: u64 = 1_000_000;
+const DIFF: &str = "\
+--- src/cart.py
++++ src/cart.py
+@@ -3,2 +3,2 @@
+     subtotal = sum(prices)
+-    return subtotal - discount
++    return subtotal * (100 - discount) / 100
+";
+const ANSWER: &str = "\
+# Fixed
+The discount is **a share** now; see [the rules](https://example.org/rules).
+
+- one
+  1. nested `code`
+- two
+
+> quoted
+
+| Case | What happens to the total |
+|---|---|
+| 10% of 50 | It goes from 40 to 45, which the tests expect |
+
+```python
+total([40, 10], 10)  # 45.0
+```";
+const ESC: &str = "\x1b[27u";
+
+/// A view with no shell around it.
+struct App {
+    window: Window,
+    view: View,
+}
+
+impl App {
+    fn live(&mut self, live: Value) {
+        self.view
+            .on_live(serde_json::from_value(live).unwrap(), &mut self.window);
+        self.view.update(&mut self.window);
+    }
+
+    fn record(&mut self, kind: &str, mut event: Value) {
+        event["type"] = kind.into();
+        event["seq"] = (self.view.chat.transcript.last_seq + 1).into();
+        event["time_ms"] = (NOW_MS - 12_000).into();
+        self.view
+            .on_record(serde_json::from_value(event).unwrap(), &mut self.window);
+        self.view.update(&mut self.window);
+    }
+
+    fn press(&mut self, keys: &str) {
+        for (input, bytes) in Decoder::default().push(keys.as_bytes(), self.window.now) {
+            self.view.on_input(input, bytes, &mut self.window);
+        }
+    }
+
+    fn with(&mut self, act: impl FnOnce(&mut Context)) {
+        self.view.with(&mut self.window, act);
+    }
+
+    fn pass_time(&mut self, ms: u64) {
+        self.window
+            .set_clock(self.window.now + Duration::from_millis(ms), NOW_MS);
+        self.view.update(&mut self.window);
+    }
+
+    fn hear_silence(&mut self) {
+        self.view
+            .offer(Event::Silence(self.window.now), &mut self.window);
+    }
+
+    fn draft(&self) -> String {
+        self.view.chat.draft.editor().text()
+    }
+
+    fn has_answered(&mut self) -> bool {
+        let effects = self.view.take_effects();
+        effects
+            .iter()
+            .any(|effect| matches!(effect, Effect::Send(Op::Answer { .. })))
+    }
+
+    fn screen(&mut self, cols: u16, rows: u16) -> String {
+        let mut buffer = Buffer::empty(Rect::new(0, 0, cols, rows));
+        self.view.draw(&mut buffer, &mut self.window);
+
+        let mut screen = String::new();
+        for cells in buffer.content.chunks(cols.into()) {
+            let mut line = String::new();
+            let mut column = 0;
+            while let Some(cell) = cells.get(column) {
+                line += cell.symbol();
+                column += cell.symbol().width().max(1);
+            }
+            screen += line.trim_end();
+            screen += "\n";
+        }
+        screen
+    }
+
+    fn shows(&mut self, text: &str) -> bool {
+        self.screen(80, 24).contains(text)
+    }
+}
+
+fn session(id: u32, command: &str) -> Value {
+    json!({
+        "id": id, "command": command, "state": "running", "tty": true, "conversation": "c1",
+        "cwd": "/home/me/shop", "sandboxed": true, "started_ms": NOW_MS - 300_000,
+    })
+}
+
+fn live_session(id: u32, command: &str, input: &str) -> Value {
+    json!({
+        "info": session(id, command), "input": input,
+        "is_held": false, "is_full_screen": false, "ports": [],
+    })
+}
+
+fn started() -> App {
+    let theme = Theme::of(ThemeChoice::Dark);
+    let size = Size { rows: 24, cols: 80 };
+    let window = Window::new(Config::default(), theme, "/home/me".into(), size);
+    let view = View::new(&window);
+
+    let mut app = App { window, view };
+    app.pass_time(0);
+    app.live(json!({
+        "type": "overview", "conversation": "c1", "workspace": "/home/me/shop",
+        "model": "some-model", "approval_policy": "on-request",
+        "sandbox_mode": "workspace-write", "context_window": 1000,
+    }));
+    app
+}
+
+fn working() -> App {
+    let call = json!({"id": "a", "name": "exec_command", "arguments": r#"{"cmd": "make test"}"#});
+    let output: String = (1..=12)
+        .map(|number| format!("test {number} ok\n"))
+        .collect();
+    let report = json!({
+        "call_id": "a", "state": "exited", "exit": {"code": 2},
+        "timed_out": false, "run_ms": 3400, "output": output,
+    });
+    let receipt = json!({
+        "operation": "write", "target": "/srv/report", "program": "tee",
+        "rule": "outside_writable_roots", "grant": {"folder": "/srv"},
+        "certainty": "confirmed", "outcome": "refused", "count": 3,
+    });
+
+    let mut app = started();
+    app.record("user_message", json!({"text": "Fix the total"}));
+    app.record("turn_started", json!({}));
+    app.record(
+        "assistant",
+        json!({"reasoning": "First the tests.", "calls": [call]}),
+    );
+    app.record(
+        "session_started",
+        json!({"session": session(1, "make test"), "call_id": "a"}),
+    );
+    app.record("session_report", json!({"session": 1, "report": report}));
+    app.record(
+        "receipt",
+        json!({"session": 1, "index": 0, "receipt": receipt}),
+    );
+    app.record("tool_result", json!({"call_id": "a", "text": "told"}));
+    app.record(
+        "usage",
+        json!({"input_tokens": 400, "cached_tokens": 0, "output_tokens": 20}),
+    );
+    app
+}
+
+fn with_sessions() -> App {
+    let mut server = live_session(2, "npm run dev", "not_wanted");
+    server["ports"] = json!([{"number": 5173, "published": true}]);
+    let install = live_session(3, "sudo make install", "password");
+
+    let mut app = working();
+    app.live(json!({"type": "sessions", "sessions": [server, install]}));
+    let size = Size {
+        rows: 40,
+        cols: 120,
+    };
+    app.view
+        .chat
+        .peek
+        .take_frame("Building…\r\nPassword: ", size);
+    app
+}
+
+fn with_card(kind: &str, subject: &str) -> App {
+    let choices = json!([
+        {"answer": "once", "effect": "do it once"},
+        {"answer": "conversation", "effect": "allow it in this conversation"},
+        {"answer": "no", "effect": "don't"},
+    ]);
+    let mut app = working();
+    for id in [1, 2] {
+        let card = json!({
+            "id": id, "kind": kind, "title": "Do this?", "subject": subject, "cwd": "/home/me/shop",
+            "reason": "The task needs it.", "warnings": ["Mind this."], "choices": choices,
+        });
+        app.record("approval_requested", json!({"card": card}));
+    }
+    app.pass_time(5000);
+    app
+}
+
+fn after(mut app: App, change: impl FnOnce(&mut App)) -> App {
+    change(&mut app);
+    app
+}
+
+fn typed(app: App, keys: &str) -> App {
+    after(app, |app| app.press(keys))
+}
+
+fn show_change_and_plan(app: &mut App) {
+    let steps = json!([
+        {"step": "Find it", "status": "completed"},
+        {"step": "Fix it", "status": "in_progress"},
+        {"step": "Test", "status": "pending"},
+    ]);
+    app.record("plan", json!({"steps": steps}));
+    app.record("file_changed", json!({"path": "src/cart.py", "diff": DIFF}));
+}
+
+fn choose_to_resume(app: &mut App) {
+    let conversation = |id: &str, title: &str| Conversation {
+        id: ConversationId(id.into()),
+        workspace: "/home/me/shop".into(),
+        title: title.into(),
+        updated_ms: 0,
+        overrides: Vec::new(),
+    };
+    let others = vec![
+        conversation("c2", "Fix the total"),
+        conversation("c3", "Add a basket"),
+    ];
+    app.with(|cx| dialogs::choose_to_resume(others, cx));
+}
+
+fn views() -> Vec<(&'static str, App)> {
+    let choose_provider = |app: &mut App| app.with(dialogs::choose_provider);
+    let queue = |app: &mut App| app.record("queued", json!({"text": "and the docs"}));
+    let answer = |app: &mut App| app.record("assistant", json!({"text": ANSWER}));
+    let diff = |app: &mut App| app.live(json!({"type": "diff", "text": DIFF}));
+    let search = |app: &mut App| {
+        app.screen(80, 24);
+        app.press("\x1b/test 2");
+    };
+    let draft = "漢字 and a line that is long enough to be wrapped\n\tsecond";
+    let long_command = format!("echo \u{1b}[2J\u{200b}{}", " &&\n  make".repeat(30));
+    vec![
+        ("start", started()),
+        ("first_run", after(started(), choose_provider)),
+        ("command_and_receipt", after(working(), queue)),
+        ("markdown", after(started(), answer)),
+        ("change_and_plan", after(started(), show_change_and_plan)),
+        ("draft", typed(started(), draft)),
+        ("completion", typed(started(), "/c")),
+        ("long_card", with_card("escalation", &long_command)),
+        ("edit_card", with_card("edit", DIFF)),
+        ("card_aside", typed(with_card("hold", "git add ."), ESC)),
+        ("pane", typed(with_sessions(), "\x13")),
+        ("sessions", typed(with_sessions(), "/ps\r")),
+        ("search", after(working(), search)),
+        ("resume", after(started(), choose_to_resume)),
+        ("diff", after(started(), diff)),
+        ("help", typed(started(), "/help\r")),
+    ]
+}
+
+#[test]
+fn each_view_at_two_sizes() {
+    let mut settings = insta::Settings::clone_current();
+    settings.set_prepend_module_to_snapshot(false);
+    settings.set_omit_expression(true);
+    for (name, mut app) in views() {
+        let both = [(120, 26), (40, 20)]
+            .map(|(cols, rows)| format!("{cols}x{rows}:\n{}", app.screen(cols, rows)))
+            .join("\n");
+        settings.bind(|| insta::assert_snapshot!(name, both));
+    }
+}
+
+#[test]
+fn each_view_draws_in_any_tiny_window() {
+    for (name, mut app) in views() {
+        for cols in 1..14 {
+            for rows in 1..9 {
+                let lines = app.screen(cols, rows).lines().count();
+                assert_eq!(lines, usize::from(rows), "{name}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_frame_lays_out_only_what_it_shows_and_an_idle_one_sets_no_clock() {
+    let mut app = started();
+    for number in 0..10_000 {
+        app.record("user_message", json!({"text": format!("message {number}")}));
+    }
+    assert!(app.shows("message 9999"));
+    app.press("\x1b[1;5H");
+    assert!(app.shows("message 0"));
+    assert!(app.view.chat.transcript.laid_out_entries() < 30);
+    assert!(app.view.deadline(&app.window).is_none());
+}
+
+/// The most bytes of the draft that any one key reads or copies, with the frame that follows it.
+fn worst_work_per_key(draft: &str) -> usize {
+    let letters = ["漢", " ", "@", "/", "\x7f"];
+    let arrows = ["\x1b[D", "\x1b[A", "\x1b[B", "\x1b[C", "\x1b[B"];
+    let words = ["\x1bb", "\x1bf", "\x17", "\x19", "\x1f"];
+    let far_end = ["\x01", "x", "\x1b[3~", "\x1bd", "\x05", "y", "\t"];
+
+    let mut app = started();
+    app.view.chat.draft.set(draft);
+    app.screen(80, 24);
+    app.view.chat.draft.editor().take_work();
+
+    let mut worst = 0;
+    for key in [&letters[..], &arrows, &words, &far_end].concat() {
+        app.press(key);
+        app.screen(80, 24);
+        worst = worst.max(app.view.chat.draft.editor().take_work());
+    }
+    worst
+}
+
+#[test]
+fn the_work_of_a_key_does_not_grow_with_the_draft() {
+    for unit in ["日本語の文章。", "some words ", "a short line\n", "x"] {
+        let of_size = |bytes: usize| worst_work_per_key(&unit.repeat(bytes / unit.len()));
+        let small = of_size(16_000);
+        let large = of_size(1_000_000);
+        assert!(large < 2 * small, "{unit:?}: {small} bytes, then {large}");
+    }
+}
+
+#[test]
+fn the_rest_of_a_password_does_not_reach_the_draft_when_its_session_ends() {
+    let mut app = typed(with_sessions(), "\x13dummy-");
+    app.live(json!({"type": "sessions", "sessions": []}));
+    app.press("rest\r");
+    app.press("next");
+    assert_eq!(app.draft(), "next");
+    let effects = app.view.take_effects();
+    assert!(
+        !effects
+            .iter()
+            .any(|effect| matches!(effect, Effect::Submit(_)))
+    );
+}
+
+#[test]
+fn slow_typing_answers_no_card_and_enter_confirms_a_key_at_once() {
+    for (words, gap_ms) in [("yes, no", 400), ("and so", 900)] {
+        let mut app = with_card("command", "make");
+        for key in words.chars() {
+            app.press(&key.to_string());
+            app.pass_time(gap_ms);
+            app.hear_silence();
+        }
+        assert!(app.draft() == words && !app.has_answered());
+    }
+    let mut app = typed(with_card("command", "make"), "a\r");
+    app.hear_silence();
+    assert!(app.has_answered());
+}
+
+#[test]
+fn a_stall_between_two_keys_is_no_pause() {
+    let mut app = typed(with_card("command", "make"), "y");
+    app.pass_time(5000);
+    app.press("es");
+    app.hear_silence();
+    assert!(app.draft() == "yes" && !app.has_answered());
+    assert!(app.shows("keys go to the draft until you pause"));
+}
+
+#[test]
+fn a_key_that_goes_to_a_dialog_disarms_the_card_under_it() {
+    let mut app = with_card("command", "make");
+    app.live(json!({"type": "models", "names": ["one"]}));
+    app.press(ESC);
+    app.press("y");
+    app.pass_time(5000);
+    app.hear_silence();
+    assert!(app.draft() == "y" && !app.has_answered());
+}
+
+#[test]
+fn esc_answers_no_card_and_a_card_that_was_put_aside_opens_again() {
+    for opener in ["\x1ba", "/answer\r"] {
+        let mut app = with_card("hold", "git add .");
+        app.view.take_effects();
+        app.press(ESC);
+        assert!(matches!(
+            app.view.take_effects()[..],
+            [Effect::Send(Op::Interrupt)]
+        ));
+
+        app.record("turn_ended", json!({"outcome": {"status": "interrupted"}}));
+        app.press(ESC);
+        assert!(!app.shows("Approval"));
+        app.press(opener);
+        assert!(app.shows("Approval (1 of 2)"));
+        app.press(ESC);
+        assert!(!app.has_answered());
+    }
+}
+
+#[test]
+fn a_message_that_is_sent_as_it_is_taken_back_stays_out_of_the_draft() {
+    let mut app = working();
+    app.record("queued", json!({"text": "use tabs"}));
+    app.press("\x1b[1;3A");
+    assert!(app.draft().is_empty() && app.view.is_waiting_for_host(&app.window));
+
+    app.record("user_message", json!({"text": "use tabs"}));
+    app.record("queue_emptied", json!({}));
+    app.record("queue_emptied", json!({}));
+    assert!(app.draft().is_empty() && !app.view.is_waiting_for_host(&app.window));
+    assert!(app.shows("has just been sent"));
+}
+
+#[test]
+fn a_command_with_the_wrong_arguments_keeps_the_draft() {
+    for line in [
+        "/new feature, please",
+        "/kill it",
+        "/model a b",
+        "/copy this",
+    ] {
+        let mut app = typed(started(), &format!("{line}\r"));
+        assert_eq!(app.draft(), line);
+        assert!(app.shows("Use it as /") && app.view.take_effects().is_empty());
+    }
+}
+
+#[test]
+fn only_ctrl_d_quits_from_an_empty_draft() {
+    for (key, quits) in [("\x04", true), ("\x1b[3~", false), ("\x1b[57426u", false)] {
+        let effects = typed(started(), key).view.take_effects();
+        assert_eq!(matches!(effects[..], [Effect::Quit]), quits, "{key:?}");
+    }
+}
+
+#[test]
+fn a_draft_from_elsewhere_drops_the_old_ones_suggestions() {
+    let mut app = started();
+    app.view
+        .layer::<Suggestions>()
+        .unwrap()
+        .set_files(vec!["src/main.rs".to_owned()]);
+    app.press("hello @src");
+    app.view.chat.draft.set("hi");
+    app.press("\r");
+    assert!(matches!(app.view.take_effects().last(), Some(Effect::Submit(text)) if text == "hi"));
+}
+
+#[test]
+fn a_command_that_only_mentions_a_patch_stays_in_the_transcript() {
+    let arguments = json!({"cmd": "rm f # apply_patch *** Begin Patch"}).to_string();
+    let call = json!({"id": "a", "name": "exec_command", "arguments": arguments});
+    let mut app = started();
+    app.record("assistant", json!({"calls": [call]}));
+    app.record("tool_result", json!({"call_id": "a", "text": "told"}));
+    assert!(app.shows("$ rm f"));
+}
+
+#[test]
+fn the_chosen_session_stays_chosen_when_an_earlier_one_ends() {
+    let sessions = [1, 2, 3].map(|id| live_session(id, "sleep 9", "not_wanted"));
+    let mut app = started();
+    app.live(json!({"type": "sessions", "sessions": sessions}));
+    app.press("/ps\r");
+    app.press("\x1b[B");
+    app.live(json!({"type": "sessions", "sessions": sessions[1..]}));
+    assert_eq!(app.view.chat.followed.unwrap().session, SessionId(2));
+}
+
+#[test]
+fn cutting_and_yanking_stops_at_the_drafts_limit() {
+    let mut app = started();
+    app.view.chat.draft.set(&"word ".repeat(100_000));
+    app.press("\x15\x19\x19\x19\x19\x19\x19");
+    assert_eq!(app.draft().len(), 2_000_000);
+    assert!(app.shows("limit of 2 MiB"));
+}
