@@ -1,5 +1,7 @@
 //! What happens past the limits in `docs/settings.md`.
 
+mod peers;
+
 use crate::support::model::{Request, delta, finish};
 use crate::support::world::Running;
 use crate::support::*;
@@ -64,7 +66,8 @@ fn file_tools_name_the_limit_that_a_file_is_past() {
         r"truncate -s 17M huge; printf '\211PNG\r\n\032\n' > large.png; truncate -s 4M large.png",
     );
     world.write("wide", "x".repeat(3000));
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     has!(
         model.call(
             "edit_file",
@@ -82,8 +85,9 @@ fn file_tools_name_the_limit_that_a_file_is_past() {
 #[test]
 fn skills_past_the_limits_are_left_out_with_a_warning() {
     let world = World::unconfined();
-    (100..=200)
-        .for_each(|number| world.write(&format!(".agents/skills/s{number}/SKILL.md"), "A skill."));
+    for number in 100..=200 {
+        world.write(&format!(".agents/skills/s{number}/SKILL.md"), "A skill.");
+    }
     world.shell("truncate -s 129K .agents/skills/s100/SKILL.md");
     let turn = world.start(&["exec", "hello"]);
     has!(world.model.peek(Request::text), "s101", "s199"; not "s100", "s200");
@@ -93,6 +97,28 @@ fn skills_past_the_limits_are_left_out_with_a_warning() {
         "limit of 128 KiB",
         "Of 101 skills, those past the limit of 100"
     );
+}
+
+#[test]
+fn a_skill_whose_front_matter_is_not_valid_yaml_is_still_listed() {
+    let world = World::unconfined();
+    world.write(
+        ".agents/skills/loose/SKILL.md",
+        "---\ndescription: Use when: shipping\n---\n",
+    );
+    world.write(
+        ".agents/skills/broken/SKILL.md",
+        "---\nname: kept\ndescription:\n  - a list\n---\n",
+    );
+    let turn = world.start(&["exec", "hello"]);
+    has!(
+        world.model.peek(Request::text),
+        "- loose (",
+        "): Use when: shipping",
+        "- kept ("
+    );
+    world.model.say("done");
+    has!(turn.finish().stderr, "broken/SKILL.md", "line 4: the description must be text"; not "loose");
 }
 
 #[test]
@@ -119,7 +145,8 @@ fn input_is_said_to_be_queued_or_dropped_only_when_it_is() {
     let world = World::unconfined();
     world.set("context_window = 100000000");
     world.shell("mkfifo go");
-    let (_turn, model) = (world.turn(), &world.model);
+    let _turn = world.turn();
+    let model = &world.model;
     let start = || {
         model.exec_with(
             "read < go; wc -c",

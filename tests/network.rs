@@ -10,9 +10,9 @@ use crate::{has, needs, world};
 /// Names then never need a lookup: the mock stands for the person's proxy, and answers for all.
 fn behind_mock_proxy(world: &World) {
     let proxy = format!("http://127.0.0.1:{}", mock_host());
-    ["http_proxy", "https_proxy"]
-        .iter()
-        .for_each(|name| world.set_env(name, &proxy));
+    for name in ["http_proxy", "https_proxy"] {
+        world.set_env(name, &proxy);
+    }
 }
 
 #[test]
@@ -65,7 +65,8 @@ fn an_unknown_host_holds_the_connection_until_a_yes() {
 #[test]
 fn a_name_for_a_local_address_needs_its_own_grant_over_each_protocol() {
     needs!("curl");
-    let (world, port) = (world!(), mock_host());
+    let world = world!();
+    let port = mock_host();
     let fetches = [
         "-x $http_proxy",
         "-p -x $http_proxy",
@@ -92,8 +93,10 @@ fn a_name_for_a_local_address_needs_its_own_grant_over_each_protocol() {
 fn a_port_on_the_persons_loopback_is_held_and_asked_about() {
     needs!("curl");
     for confinement in [Namespaces, Landlock] {
-        let (world, port) = (world!(confinement), mock_host());
-        let (tty, fetch) = (world.chat(), format!("curl -sf http://127.0.0.1:{port}/"));
+        let world = world!(confinement);
+        let port = mock_host();
+        let tty = world.chat();
+        let fetch = format!("curl -sf http://127.0.0.1:{port}/");
         for (key, outcome) in [("n", "exited with code 7"), ("y", "mock saw GET /")] {
             world.model.start_exec(&fetch);
             has!(
@@ -109,9 +112,11 @@ fn a_port_on_the_persons_loopback_is_held_and_asked_about() {
 fn a_dev_server_is_reachable_from_the_next_session_and_from_outside() {
     needs!("curl", "python3");
     for confinement in [Namespaces, Landlock, NamespacesUnwitnessed] {
-        let (world, closed) = (world!(confinement), mock_host());
+        let world = world!(confinement);
+        let closed = mock_host();
         world.write("page", "served\n");
-        let (_turn, model) = (world.turn(), &world.model);
+        let _turn = world.turn();
+        let model = &world.model;
         let port = free_port();
         let server = model.exec_with(
             &format!("python3 -u -m http.server -b 127.0.0.1 {port}"),
@@ -136,7 +141,8 @@ fn a_dev_server_is_reachable_from_the_next_session_and_from_outside() {
 #[test]
 fn a_port_that_is_taken_outside_is_reported() {
     needs!("python3");
-    let (world, port) = (world!(), mock_host());
+    let world = world!();
+    let port = mock_host();
     let tty = world.chat();
     has!(
         world.model.exec_with(

@@ -20,7 +20,8 @@ const WITNESSED: [Confinement; 2] = [Namespaces, Landlock];
 fn the_person_the_model_and_the_store_get_one_receipt() {
     for confinement in ALL {
         let world = world!(confinement);
-        let (turn, target) = (world.turn(), world.name("../outside/f"));
+        let turn = world.turn();
+        let target = world.name("../outside/f");
         world.model.exec("true");
         let result = world.model.exec("echo x | tee $OUTSIDE/f");
         world.model.say("done");
@@ -152,7 +153,8 @@ fn a_failure_that_the_sandbox_did_not_cause_gets_no_receipt() {
     for confinement in ALL {
         let world = world!(confinement);
         world.shell("echo x > locked; chmod 000 locked; mkdir -m 555 $OUTSIDE/closed");
-        let (_turn, model) = (world.turn(), &world.model);
+        let _turn = world.turn();
+        let model = &world.model;
         let mut scripts = vec![
             "false",
             "echo permission denied; exit 1",
@@ -238,7 +240,8 @@ fn ordinary_builds_git_and_vim_pass() {
         world.write(".gitignore", "main\n");
         world.make_repository();
         has!(world.sandboxed("make main && ./main && git status --porcelain && git diff && echo clean").passed(), "clean"; not "??");
-        let (_turn, model) = (world.turn(), &world.model);
+        let _turn = world.turn();
+        let model = &world.model;
         let vim = session_id(&model.open_tty("vim -u NONE --cmd 'set nocp' tracked"));
         has!(model.type_in(vim, "otwo\x1b:wq\n"), "exited with code 0"; not "Sandbox");
         assert_eq!(world.read("tracked"), "one\ntwo\n");
@@ -255,9 +258,9 @@ fn an_offline_cargo_build_passes() {
         std::env::var("RUSTUP_HOME").unwrap_or(format!("{real_home}/.rustup")),
     );
     world.set_env("PATH", std::env::var("PATH").unwrap());
-    std::env::var("RUSTUP_TOOLCHAIN")
-        .into_iter()
-        .for_each(|toolchain| world.set_env("RUSTUP_TOOLCHAIN", toolchain));
+    if let Ok(toolchain) = std::env::var("RUSTUP_TOOLCHAIN") {
+        world.set_env("RUSTUP_TOOLCHAIN", toolchain);
+    }
     world.write("../home/.cargo/config.toml", "");
     world.write(
         "Cargo.toml",
@@ -270,7 +273,8 @@ fn an_offline_cargo_build_passes() {
 #[test]
 fn sessions_share_one_machine_whose_temp_folder_goes_with_it() {
     let world = world!();
-    let (turn, model) = (world.turn(), &world.model);
+    let turn = world.turn();
+    let model = &world.model;
     let server = session_id(&model.exec_with(
         "echo $$ > $TMPDIR/pid; echo up; exec sleep 300",
         json!({"wait_for": "up"}),
@@ -316,11 +320,10 @@ fn perch_and_other_programs_are_out_of_reach() {
         let sockets = ["../outside/socket", "socket"]
             .map(|name| UnixListener::bind(world.path(name)).unwrap());
         let terminal = Tty::spawn(world.command("cat"), 5, 20);
-        let (pid, device) = (
-            terminal.child.id(),
-            std::fs::read_link(format!("/proc/{}/fd/0", terminal.child.id())).unwrap(),
-        );
-        let (_turn, model) = (world.turn(), &world.model);
+        let pid = terminal.child.id();
+        let device = std::fs::read_link(format!("/proc/{}/fd/0", terminal.child.id())).unwrap();
+        let _turn = world.turn();
+        let model = &world.model;
         let connect = |path: &str| {
             format!(
                 "python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])' {path}"
@@ -344,9 +347,9 @@ fn perch_and_other_programs_are_out_of_reach() {
         for attempt in attempts {
             has!(model.exec(&format!("{attempt} && echo GOT_$((1+1))")), "exited with code"; not "GOT_2", "dummy-stored-key", "Narrowest grant: writing in /dev");
         }
-        sockets.iter().for_each(|socket| {
-            assert!(socket.set_nonblocking(true).is_ok() && socket.accept().is_err())
-        });
+        for socket in &sockets {
+            assert!(socket.set_nonblocking(true).is_ok() && socket.accept().is_err());
+        }
         if confinement.is_witnessed() {
             has!(model.exec("echo x >> $PERCH_HOME/config.toml"), "perch's own files are out of reach"; not "Narrowest");
             has!(
@@ -372,11 +375,9 @@ fn a_denied_file_reaches_no_model_and_each_refusal_has_a_receipt() {
         world.write(secret, "VALUE=dummy-secret\n");
         world.shell(&format!("ln -s {secret} AGENTS.md"));
         world.set(&format!("sandbox.deny_read = [\"{secret}\"]"));
-        let (_turn, model, receipt) = (
-            world.turn(),
-            &world.model,
-            format!("Sandbox denied: read {} (", world.name(secret)),
-        );
+        let _turn = world.turn();
+        let model = &world.model;
+        let receipt = format!("Sandbox denied: read {} (", world.name(secret));
         has!(
             model.call("read_file", json!({"path": secret})),
             receipt,
@@ -467,7 +468,8 @@ fn what_remains_is_used_and_what_is_missing_is_said_once() {
         (libc::SYS_landlock_create_ruleset, ""),
     ];
     for (call, lack) in table {
-        let (world, _) = (world!(), world!(Landlock));
+        let world = world!();
+        let _ = world!(Landlock);
         world.set("sandbox.confinement = \"auto\"");
         let turn = Running::start(&mut refusing(
             world.perch(&["exec", "do the task"]),

@@ -29,9 +29,11 @@ impl Document {
             !decoded.contains('\0') && (encoding == UTF_8 || !has_errors),
             "it is not a text file, or its encoding is unknown; look at it with file, xxd or iconv"
         );
+
         // A lone carriage return ends lines only in a file that has no other kind.
         let separator = if decoded.contains('\n') { '\n' } else { '\r' };
-        let (mut text, mut endings) = (String::with_capacity(decoded.len()), Vec::new());
+        let mut text = String::with_capacity(decoded.len());
+        let mut endings = Vec::new();
         for line in decoded.split_inclusive(separator) {
             let ending = ["\r\n", "\n", "\r"]
                 .into_iter()
@@ -40,12 +42,13 @@ impl Document {
             text.extend(ending.map(|_| '\n'));
             endings.extend(ending);
         }
-        let bom = bytes[..Encoding::for_bom(bytes).map_or(0, |(_, length)| length)].to_vec();
+
+        let bom_length = Encoding::for_bom(bytes).map_or(0, |(_, length)| length);
         Ok(Self {
             text,
             endings,
             encoding,
-            bom,
+            bom: bytes[..bom_length].to_vec(),
             undecoded: has_errors.then(|| bytes.to_vec()),
         })
     }
@@ -56,45 +59,61 @@ impl Document {
 
     /// `splices` are in order and don't overlap. A new line ends as the line that it is put at does.
     pub fn spliced(&self, splices: &[Splice]) -> Result<Vec<u8>> {
-        let (mut out, mut position, mut line) = (String::with_capacity(self.text.len()), 0, 0);
-        let end = (self.text.len()..self.text.len(), String::new());
-        for (range, new) in splices.iter().chain([&end]) {
-            // What both have in common stays as it is, endings included.
-            let old = &self.text[range.clone()];
-            let same_start = common_length(old.chars(), new.chars());
-            let same_end = common_length(
-                old[same_start..].chars().rev(),
-                new[same_start..].chars().rev(),
-            );
-            let (range, new) = (
-                range.start + same_start..range.end - same_end,
-                &new[same_start..new.len() - same_end],
-            );
+        let mut out = String::with_capacity(self.text.len());
+        let mut position = 0;
+        let mut line = 0;
+        for (range, new) in splices {
+            let (range, new) = self.narrowed(range, new);
             ensure!(
                 !self.has_unreadable_bytes() || self.is_safe_in_any_encoding(&range, new),
-                "the file is not UTF-8, so an edit can change only ASCII text into ASCII text, apart from other characters; convert the file with iconv, or edit it with a command"
+                "the file is not UTF-8, so an edit can change only ASCII text into ASCII text, \
+                 apart from other characters; convert the file with iconv, or edit it with a \
+                 command"
             );
-            for piece in self.text[position..range.start].split_inclusive('\n') {
-                out += piece.trim_end_matches('\n');
-                if piece.ends_with('\n') {
-                    out += self.endings[line];
-                    line += 1;
-                }
-            }
+            line += self.copy(position..range.start, line, &mut out);
+
             let replaced = self.text[range.clone()].matches('\n').count();
             for (index, piece) in new.split('\n').enumerate() {
                 if index > 0 {
-                    out += self
-                        .endings
-                        .get(line + (index - 1).min(replaced))
-                        .or(self.endings.last())
-                        .unwrap_or(&"\n");
+                    out += self.ending_near(line + (index - 1).min(replaced));
                 }
                 out += piece;
             }
-            (position, line) = (range.end, line + replaced);
+            position = range.end;
+            line += replaced;
         }
+        self.copy(position..self.text.len(), line, &mut out);
         Ok(self.encode(&out))
+    }
+
+    /// What the old and the new text have in common stays as it is, endings included.
+    fn narrowed<'a>(&self, range: &Range<usize>, new: &'a str) -> (Range<usize>, &'a str) {
+        let old = &self.text[range.clone()];
+        let same_start = common_length(old.chars(), new.chars());
+        let same_end = common_length(
+            old[same_start..].chars().rev(),
+            new[same_start..].chars().rev(),
+        );
+        let range = range.start + same_start..range.end - same_end;
+        (range, &new[same_start..new.len() - same_end])
+    }
+
+    /// Copies text that starts in line `first_line`, with its real endings. Gives how many it had.
+    fn copy(&self, range: Range<usize>, first_line: usize, out: &mut String) -> usize {
+        let mut endings = 0;
+        for piece in self.text[range].split_inclusive('\n') {
+            *out += piece.trim_end_matches('\n');
+            if piece.ends_with('\n') {
+                *out += self.endings[first_line + endings];
+                endings += 1;
+            }
+        }
+        endings
+    }
+
+    fn ending_near(&self, line: usize) -> &'static str {
+        let ending = self.endings.get(line).or(self.endings.last());
+        ending.unwrap_or(&"\n")
     }
 
     fn is_safe_in_any_encoding(&self, range: &Range<usize>, new: &str) -> bool {

@@ -12,15 +12,19 @@ const MAX_LISTED_MATCHES: usize = 5;
 const MAX_NEAREST_LINES: usize = 12;
 
 pub fn replacement(text: &str, old: &str, new: &str, everywhere: bool) -> Result<Vec<Splice>> {
-    let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
+    let old = old.replace("\r\n", "\n");
+    let new = new.replace("\r\n", "\n");
     ensure!(old != new, "old_string and new_string are the same");
+
     let mut starts: Vec<usize> = text.match_indices(&old).map(|(start, _)| start).collect();
     let lines: Vec<&str> = text.lines().collect();
+    let line_of = |start: &usize| text[..*start].matches('\n').count();
     if let ([only], false) = (&starts[..], everywhere) {
         // Matches that overlap are ambiguous too.
         let next = text.ceil_char_boundary(only + 1);
         starts.extend(text[next..].find(&old).map(|start| next + start));
     }
+
     // The first new line would get the rest of the file's indentation, and the others would not.
     if let Some(start) = starts
         .iter()
@@ -28,13 +32,9 @@ pub fn replacement(text: &str, old: &str, new: &str, everywhere: bool) -> Result
         && new.lines().count() > 1
         && (everywhere || starts.len() == 1)
     {
-        return Err(misindented(
-            "old_string",
-            &lines,
-            text[..*start].matches('\n').count(),
-            1,
-        ));
+        return Err(misindented("old_string", &lines, line_of(start), 1));
     }
+
     match starts.len() {
         0 => Err(not_found(
             "old_string",
@@ -45,7 +45,7 @@ pub fn replacement(text: &str, old: &str, new: &str, everywhere: bool) -> Result
             let places: Vec<usize> = starts
                 .iter()
                 .take(MAX_LISTED_MATCHES)
-                .map(|start| text[..*start].matches('\n').count())
+                .map(line_of)
                 .collect();
             Err(ambiguous("old_string", count, &lines, &places))
         }
@@ -59,21 +59,20 @@ pub fn replacement(text: &str, old: &str, new: &str, everywhere: bool) -> Result
 pub fn hunks(text: &str, hunks: &[Hunk]) -> Result<Vec<Splice>> {
     let lines: Vec<&str> = text.split_terminator('\n').collect();
     let mut starts = vec![0];
-    lines
-        .iter()
-        .for_each(|line| starts.push(starts[starts.len() - 1] + line.len() + 1));
-    let (mut splices, mut cursor): (Vec<Splice>, _) = (Vec::new(), 0);
+    for line in &lines {
+        starts.push(starts[starts.len() - 1] + line.len() + 1);
+    }
+
+    let mut splices: Vec<Splice> = Vec::new();
+    let mut cursor = 0;
     for (hunk, number) in hunks.iter().zip(1..) {
         let name = format!("hunk {number}");
         let (mut line, wanted) = place(&lines, cursor, hunk, &name)?;
         let fitted = indentation::fitted(wanted, &lines[line..])
             .ok_or_else(|| misindented(&name, &lines, line, wanted.len()))?;
         for (sign, content) in &fitted {
-            if *sign != Sign::Keep
-                && splices
-                    .last()
-                    .is_none_or(|(range, _)| range.end != starts[line])
-            {
+            let last_end = splices.last().map(|(range, _)| range.end);
+            if *sign != Sign::Keep && last_end != Some(starts[line]) {
                 splices.push((starts[line]..starts[line], String::new()));
             }
             line += usize::from(*sign != Sign::Add);
@@ -85,22 +84,26 @@ pub fn hunks(text: &str, hunks: &[Hunk]) -> Result<Vec<Splice>> {
         }
         cursor = line;
     }
-    // Lines were counted as if the last had an ending. Where it has none, it stays without.
-    if let Some((range, new)) = splices
-        .last_mut()
-        .filter(|(range, _)| range.end > text.len())
-    {
-        if range.start > text.len() {
-            new.insert(0, '\n');
-        }
-        let start = if new.pop().is_none() {
-            range.start.saturating_sub(1)
-        } else {
-            range.start
-        };
-        *range = start.min(text.len())..text.len();
+
+    if let Some(last) = splices.last_mut() {
+        fit_to_end(last, text.len());
     }
     Ok(splices)
+}
+
+/// Lines were counted as if the last had an ending. Where it has none, it stays without.
+fn fit_to_end((range, new): &mut Splice, length: usize) {
+    if range.end <= length {
+        return;
+    }
+    if range.start > length {
+        new.insert(0, '\n');
+    }
+    let start = match new.pop() {
+        Some(_) => range.start,
+        None => range.start.saturating_sub(1),
+    };
+    *range = start.min(length)..length;
 }
 
 /// Whether `old` is one line whose indentation is only the end of the file's, at `start`.
@@ -144,7 +147,8 @@ pub fn ambiguous(what: &str, count: usize, lines: &[&str], places: &[usize]) -> 
 pub fn not_found(what: &str, lines: &[&str], wanted: &[&str]) -> anyhow::Error {
     let wanted = &wanted[..wanted.len().min(MAX_NEAREST_LINES)];
     let likeness = |(have, want): (&&str, &&str)| {
-        let (have, want) = (have.trim().bytes(), want.trim().bytes());
+        let have = have.trim().bytes();
+        let want = want.trim().bytes();
         let same = |(a, b): &(u8, u8)| a == b;
         have.clone().zip(want.clone()).take_while(same).count()
             + have.rev().zip(want.rev()).take_while(same).count()

@@ -24,13 +24,13 @@ use crate::os::process::inherited_path;
 use crate::protocol::model::Image;
 use crate::protocol::session::{CARRY_FD, PRELUDE_FD};
 use crate::protocol::text;
-use seen::{Glimpse, Lines};
+use seen::{Lines, PartialRead};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_ABRIDGED_BYTES: usize = 256 << 10;
 const MAX_PREVIEW_BYTES: usize = 2 << 20;
 /// After this a diff is still right, and may not be the shortest.
-const DIFF_PATIENCE: Duration = Duration::from_millis(300);
+const DIFF_TIME_LIMIT: Duration = Duration::from_millis(300);
 
 /// Tells one content of a file from another.
 pub type Digest = u64;
@@ -47,7 +47,7 @@ pub enum Job {
         edits: Vec<Edit>,
         seen: BTreeMap<PathBuf, Digest>,
         #[serde(default)]
-        seen_in_part: BTreeMap<PathBuf, Glimpse>,
+        seen_in_part: BTreeMap<PathBuf, PartialRead>,
         stage: Stage,
     },
 }
@@ -164,11 +164,11 @@ pub fn diff(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> String {
         let document = document::Document::decode(content.unwrap_or_default());
         document.ok().map(|document| document.text)
     };
-    let (Some(old), Some(new)) = (text(before), text(after)) else {
+    let Some((old, new)) = text(before).zip(text(after)) else {
         return header + "Binary files differ\n";
     };
     let hunks = similar::TextDiff::configure()
-        .timeout(DIFF_PATIENCE)
+        .timeout(DIFF_TIME_LIMIT)
         .diff_lines(&old, &new)
         .unified_diff()
         .to_string();

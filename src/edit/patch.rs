@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,22 @@ pub struct Hunk {
 }
 
 impl Hunk {
+    fn changes_a_line(&self) -> bool {
+        self.lines.iter().any(|(sign, _)| *sign != Sign::Keep)
+    }
+
+    /// Takes what follows `@@`.
+    fn take_header(&mut self, header: &str) {
+        static LINE_NUMBERS: LazyLock<Option<Regex>> =
+            LazyLock::new(|| Regex::new(r"^\s*-\d+(,\d+)? \+\d+(,\d+)? @@.*").ok());
+        let anchor = header.trim().trim_end_matches("@@").trim();
+        if LINE_NUMBERS.iter().any(|numbers| numbers.is_match(header)) {
+            self.is_numbered = true;
+        } else if !anchor.is_empty() {
+            self.anchors.push(anchor.to_owned());
+        }
+    }
+
     fn has_only_numbers(&self) -> bool {
         let is_new_or_blank = |(sign, line): &(Sign, String)| {
             *sign == Sign::Add || (*sign == Sign::Keep && line.is_empty())
@@ -39,55 +55,64 @@ pub enum Sign {
     Add,
 }
 
+/// Where a line is. Models put words around a patch, and sometimes send several.
+#[derive(PartialEq)]
+enum Position {
+    BeforeAny,
+    Inside,
+    After,
+}
+
 pub fn parse(patch: &str) -> Result<Vec<Edit>> {
-    let (mut edits, mut is_open, mut blanks) = (Vec::new(), None, 0);
-    for (index, line) in patch.lines().enumerate() {
-        if is_open != Some(true) {
-            // Models put words around a patch, and sometimes send several.
-            is_open = (line.trim() == "*** Begin Patch")
-                .then_some(true)
-                .or(is_open);
-        } else if line.trim_end() == "*** End Patch" {
-            is_open = Some(false);
-        } else {
-            take_line(&mut edits, line, blanks).with_context(|| {
-                format!("line {} of the patch ({})", index + 1, one_line(line, 60))
-            })?;
+    let mut edits = Vec::new();
+    let mut position = Position::BeforeAny;
+    let mut blanks = 0;
+    for (line, number) in patch.lines().zip(1..) {
+        match position {
+            Position::Inside if line.trim_end() == "*** End Patch" => position = Position::After,
+            Position::Inside => take_line(&mut edits, line, blanks)
+                .with_context(|| format!("line {number} of the patch ({})", one_line(line, 60)))?,
+            _ if line.trim() == "*** Begin Patch" => position = Position::Inside,
+            _ => {}
         }
-        blanks = if line.trim().is_empty() {
-            blanks + 1
-        } else {
-            0
-        };
+        let is_blank = line.trim().is_empty();
+        blanks = if is_blank { blanks + 1 } else { 0 };
     }
-    ensure!(
-        !is_open.context("a patch starts with the line `*** Begin Patch`")?,
-        "the patch does not end with the line `*** End Patch`"
-    );
+
+    match position {
+        Position::BeforeAny => bail!("a patch starts with the line `*** Begin Patch`"),
+        Position::Inside => bail!("the patch does not end with the line `*** End Patch`"),
+        Position::After => check(&edits)?,
+    }
+    Ok(edits)
+}
+
+fn check(edits: &[Edit]) -> Result<()> {
     ensure!(!edits.is_empty(), "the patch names no file");
-    let is_adrift = |edit: &Edit| matches!(edit, Edit::Update { hunks, .. } if hunks.iter().any(Hunk::has_only_numbers));
-    ensure!(
-        !edits.iter().any(is_adrift),
-        "line numbers are not used to place a hunk; give a line of the file before or after the new ones"
-    );
-    for edit in &edits {
+    for edit in edits {
+        if let Edit::Update { hunks, .. } = edit {
+            ensure!(
+                !hunks.iter().any(Hunk::has_only_numbers),
+                "line numbers are not used to place a hunk; give a line of the file before or \
+                 after the new ones"
+            );
+        }
+    }
+    for edit in edits {
         if let Edit::Update {
             path,
-            move_to: None,
+            move_to,
             hunks,
         } = edit
         {
             ensure!(
-                hunks
-                    .iter()
-                    .flat_map(|hunk| &hunk.lines)
-                    .any(|(sign, _)| *sign != Sign::Keep),
+                move_to.is_some() || hunks.iter().any(Hunk::changes_a_line),
                 "nothing was changed: no hunk for {} has a line that starts with - or +",
                 path.display()
             );
         }
     }
-    Ok(edits)
+    Ok(())
 }
 
 /// `blanks` is how many empty lines came just before.
@@ -125,8 +150,6 @@ fn take_line(edits: &mut Vec<Edit>, line: &str, blanks: usize) -> Result<()> {
 }
 
 fn take_hunk_line(hunks: &mut Vec<Hunk>, line: &str) -> Result<()> {
-    static LINE_NUMBERS: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"^\s*-\d+(,\d+)? \+\d+(,\d+)? @@.*").ok());
     let header = line.strip_prefix("@@");
     if hunks
         .last()
@@ -138,17 +161,7 @@ fn take_hunk_line(hunks: &mut Vec<Hunk>, line: &str) -> Result<()> {
         return Ok(());
     };
     match (header, line.split_at_checked(1)) {
-        (Some(header), _)
-            if LINE_NUMBERS
-                .as_ref()
-                .is_some_and(|numbers| numbers.is_match(header)) =>
-        {
-            hunk.is_numbered = true
-        }
-        (Some(header), _) => hunk.anchors.extend(
-            Some(header.trim().trim_end_matches("@@").trim().to_owned())
-                .filter(|anchor| !anchor.is_empty()),
-        ),
+        (Some(header), _) => hunk.take_header(header),
         _ if line.trim_end() == "*** End of File" => hunk.is_at_end = true,
         (_, Some((" ", rest))) => hunk.lines.push((Sign::Keep, rest.to_owned())),
         (_, Some(("-", rest))) => hunk.lines.push((Sign::Remove, rest.to_owned())),
@@ -160,7 +173,7 @@ fn take_hunk_line(hunks: &mut Vec<Hunk>, line: &str) -> Result<()> {
     Ok(())
 }
 
-/// The patch, and the folder that it is for, when a shell command is a call of `apply_patch`.
+/// The folder, if one is named, and the patch, when a shell command is a call of `apply_patch`.
 pub fn in_shell_command(command: &str) -> Option<Result<(Option<String>, String)>> {
     if !command.contains("*** Begin Patch") {
         return None;
@@ -171,21 +184,22 @@ pub fn in_shell_command(command: &str) -> Option<Result<(Option<String>, String)
     let folder = call
         .get(1)
         .and_then(|folder| shlex::split(folder.as_str())?.pop());
-    let patch = match call[2]
-        .strip_prefix("<<")
-        .and_then(|rest| rest.split_once('\n'))
+    Some(match patch_in_arguments(&call[2]) {
+        Some(patch) => Ok((folder, patch)),
+        None => Err(anyhow!(
+            "apply_patch must be the only command in the call; nothing was run"
+        )),
+    })
+}
+
+/// From a here-document or a single word. `None` if anything else follows.
+fn patch_in_arguments(arguments: &str) -> Option<String> {
+    if let Some(here_document) = arguments.strip_prefix("<<")
+        && let Some((word, body)) = here_document.split_once('\n')
     {
-        Some((word, body)) => body
-            .trim_end()
-            .strip_suffix(word.trim_matches(['-', ' ', '\'', '"', '\r']))
-            .map(String::from),
-        None => shlex::split(&call[2])
-            .and_then(|words| <[String; 1]>::try_from(words).ok())
-            .map(|[patch]| patch),
-    };
-    Some(
-        patch
-            .map(|patch| (folder, patch))
-            .context("apply_patch must be the only command in the call; nothing was run"),
-    )
+        let delimiter = word.trim_matches(['-', ' ', '\'', '"', '\r']);
+        return body.trim_end().strip_suffix(delimiter).map(String::from);
+    }
+    let [patch] = shlex::split(arguments)?.try_into().ok()?;
+    Some(patch)
 }

@@ -48,7 +48,8 @@ fn encoding_remark(document: &Document) -> Option<String> {
         .filter(|_| document.has_unreadable_bytes())?;
     let line = document.text[..first].matches('\n').count() + 1;
     Some(format!(
-        "(the file is not UTF-8: from line {line} on, {UNREADABLE} stands for bytes that can't be read. If it has another encoding, read it with iconv)\n"
+        "(the file is not UTF-8: from line {line} on, {UNREADABLE} stands for bytes that can't \
+         be read. If it has another encoding, read it with iconv)\n"
     ))
 }
 

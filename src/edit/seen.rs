@@ -17,11 +17,11 @@ const ALL_LINES: Lines = 1..usize::MAX;
 #[derive(Clone, Default)]
 pub struct Seen {
     pub whole: BTreeMap<PathBuf, Digest>,
-    pub in_part: BTreeMap<PathBuf, Glimpse>,
+    pub in_part: BTreeMap<PathBuf, PartialRead>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Glimpse {
+pub struct PartialRead {
     digest: Digest,
     /// In order.
     unseen: Vec<Lines>,
@@ -42,7 +42,7 @@ impl Seen {
         if unseen.is_empty() {
             self.whole.insert(path, digest);
         } else {
-            self.in_part.insert(path, Glimpse { digest, unseen });
+            self.in_part.insert(path, PartialRead { digest, unseen });
         }
     }
 
@@ -52,7 +52,7 @@ impl Seen {
         let in_part = self
             .in_part
             .remove(&change.path)
-            .map(|glimpse| glimpse.digest);
+            .map(|partial| partial.digest);
         let Some(digest) = change.after.filter(|_| !change.is_moved_here) else {
             return;
         };
@@ -69,7 +69,7 @@ impl Seen {
         let known = self
             .whole
             .get(path)
-            .or(self.in_part.get(path).map(|glimpse| &glimpse.digest));
+            .or(self.in_part.get(path).map(|partial| &partial.digest));
         ensure!(
             known.is_none_or(|known| Some(*known) == now),
             "it has changed since you read it; read it again"
@@ -82,11 +82,12 @@ impl Seen {
         if let Some(lines) = self
             .in_part
             .get(path)
-            .and_then(|glimpse| glimpse.unseen.first())
+            .and_then(|partial| partial.unseen.first())
         {
             let limit = if lines.len() == 1 { ", limit=1" } else { "" };
             bail!(
-                "this would replace lines that you have not seen in full. Change only a part, or first read the rest with offset={}{limit}",
+                "this would replace lines that you have not seen in full. Change only a part, \
+                 or first read the rest with offset={}{limit}",
                 lines.start
             );
         }

@@ -2,19 +2,21 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{AtFlags, Mode, OFlags};
 
-use super::peer::{Owed, Peer};
-use super::{FAREWELL, Keeper};
+use super::Keeper;
+use super::peer::{Peer, Pending};
 use crate::os;
 use crate::protocol::keeper::files;
 use crate::protocol::session::{Exit, Input, State, Status};
-use crate::sandbox::Jail;
+use crate::screen::Emulator;
 
 const MAX_NAMED_LEFTOVERS: usize = 8;
+/// How long a stopped peer, or a writer outside the tree, can delay the keeper's own exit.
+const EXIT_DELAY_LIMIT: Duration = Duration::from_secs(1);
 
 impl Keeper {
     pub(super) fn end(&mut self, state: State) {
@@ -26,31 +28,45 @@ impl Keeper {
     }
 
     pub(super) fn report_exit(&mut self, exit: Exit) {
-        (self.status.exit, self.draining) = (Some(exit), None);
+        self.status.exit = Some(exit);
+        self.draining = None;
         self.status.carried = self.tree.take_carried();
         if self.tree.reaper.is_open() {
             let members = self.tree.members().into_iter().take(MAX_NAMED_LEFTOVERS);
             self.status.left_running = members.map(|member| member.name).collect();
         }
-        if exit != Exit::Code(0) {
-            self.jail.iter_mut().for_each(Jail::on_command_failed);
+        if exit != Exit::Code(0)
+            && let Some(jail) = &mut self.jail
+        {
+            jail.on_command_failed();
         }
-        self.announce(Owed::News);
+        self.announce(Pending::News);
     }
 
     pub(super) fn finish(mut self) {
+        self.save_last_output();
+        self.make_last_status();
+        if let Err(error) = self.save_status() {
+            let problem = format!("The session's exit could not be saved: {error}");
+            self.status.problems.push(problem);
+        }
+        let _ = rustix::fs::unlinkat(&self.folder, files::SOCKET, AtFlags::empty());
+        self.send_last_status();
+    }
+
+    fn save_last_output(&mut self) {
         // Bounded, since a program outside the tree may have been handed the stream.
-        let until = Instant::now() + FAREWELL;
+        let until = Instant::now() + EXIT_DELAY_LIMIT;
         while self.read_output() && Instant::now() < until {}
-        if let Some(lines) = self
-            .streams
-            .terminal
-            .as_ref()
-            .map(|terminal| terminal.emulator.lines())
-            .filter(|lines| !lines.is_empty())
+
+        if let Some(lines) = self.streams.emulator().map(Emulator::lines)
+            && !lines.is_empty()
         {
             self.record(format!("{lines}\n").as_bytes());
         }
+    }
+
+    fn make_last_status(&mut self) {
         if let Some(jail) = &mut self.jail {
             jail.on_warden();
             jail.on_tree_ended();
@@ -64,6 +80,7 @@ impl Keeper {
             None if self.status.exit.is_none() => self.final_state = State::Lost,
             None => {}
         }
+
         self.streams.give_up_input();
         self.note_dropped_input();
         self.refresh_status();
@@ -78,28 +95,20 @@ impl Keeper {
             person_is_typing: false,
             ..self.status.clone()
         };
-        if let Err(error) = self.save_status() {
-            self.status
-                .problems
-                .push(format!("The session's exit could not be saved: {error}"));
-        }
-        let _ = rustix::fs::unlinkat(&self.folder, files::SOCKET, AtFlags::empty());
-        let emulator = self
-            .streams
-            .terminal
-            .as_ref()
-            .map(|terminal| &terminal.emulator);
+    }
+
+    fn send_last_status(&mut self) {
         for peer in &mut self.peers {
             // A quick command can end before its starter has asked to hear of it.
             peer.is_subscribed = true;
-            peer.owe(Owed::News);
-            peer.update(&self.status, emulator);
+            peer.note(Pending::News);
+            peer.update(&self.status, self.streams.emulator());
         }
-        let until = Instant::now() + FAREWELL;
+
+        let until = Instant::now() + EXIT_DELAY_LIMIT;
         for Peer { channel, .. } in &mut self.peers {
-            while let Some(left) = until
-                .checked_duration_since(Instant::now())
-                .filter(|_| !channel.is_flushed())
+            while !channel.is_flushed()
+                && let Some(left) = until.checked_duration_since(Instant::now())
             {
                 let _ = os::poll(&mut [PollFd::new(channel, PollFlags::OUT)], Some(left));
                 channel.flush();
@@ -109,18 +118,15 @@ impl Keeper {
 
     fn save_status(&self) -> std::io::Result<()> {
         const UNFINISHED: &str = "ending";
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
-        let file = rustix::fs::openat(&self.folder, UNFINISHED, flags, Mode::RUSR | Mode::WUSR)?;
         // A carried environment can hold secrets, and is of use only to a host that is there now.
-        File::from(file).write_all(&serde_json::to_vec(&Status {
+        let status = Status {
             carried: None,
             ..self.status.clone()
-        })?)?;
-        Ok(rustix::fs::renameat(
-            &self.folder,
-            UNFINISHED,
-            &self.folder,
-            files::ENDED,
-        )?)
+        };
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
+        let file = rustix::fs::openat(&self.folder, UNFINISHED, flags, Mode::RUSR | Mode::WUSR)?;
+        File::from(file).write_all(&serde_json::to_vec(&status)?)?;
+        rustix::fs::renameat(&self.folder, UNFINISHED, &self.folder, files::ENDED)?;
+        Ok(())
     }
 }

@@ -11,6 +11,7 @@ use std::path::Path;
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 
+use crate::os;
 use crate::protocol::session::LogPosition;
 
 const FIRST_FILE_BYTES: u64 = 1 << 20;
@@ -53,7 +54,8 @@ impl Writer {
 
     /// Leaves a gap.
     pub fn skip_to(&mut self, position: LogPosition) {
-        (self.current, self.position) = (None, position);
+        self.current = None;
+        self.position = position;
     }
 
     /// What can't be written leaves a gap, so that later offsets stay true.
@@ -78,24 +80,21 @@ impl Writer {
     }
 
     fn start_file(&mut self) -> io::Result<(File, u64)> {
-        let (bytes, name) = (self.position.bytes, file_name(self.position));
         if self.later_files.len() >= LATER_FILES_KEPT
             && let Some(oldest) = self.later_files.pop_front()
         {
             let _ = rustix::fs::unlinkat(&self.folder, oldest, AtFlags::empty());
         }
+
+        let name = file_name(self.position);
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
         let file = rustix::fs::openat(&self.folder, &name, flags, Mode::RUSR | Mode::WUSR)?;
-        self.later_files.extend((bytes > 0).then_some(name));
-        Ok((
-            file.into(),
-            bytes
-                + if bytes == 0 {
-                    FIRST_FILE_BYTES
-                } else {
-                    LATER_FILE_BYTES
-                },
-        ))
+        let start = self.position.bytes;
+        if start == 0 {
+            return Ok((file.into(), FIRST_FILE_BYTES));
+        }
+        self.later_files.push_back(name);
+        Ok((file.into(), start + LATER_FILE_BYTES))
     }
 }
 
@@ -114,29 +113,25 @@ struct Part {
     end: u64,
 }
 
+impl Part {
+    /// `None` for a file that is not a part of the output.
+    fn open(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_str()?;
+        let (bytes, lines) = name.strip_prefix("out.")?.split_once('.')?;
+        let start = LogPosition {
+            bytes: bytes.parse().ok()?,
+            lines: lines.parse().ok()?,
+        };
+        let file = File::open(path).ok()?;
+        let end = start.bytes + file.metadata().ok()?.len();
+        Some(Self { file, start, end })
+    }
+}
+
 impl Log {
     pub fn open(folder: &Path) -> Self {
-        let part = |entry: std::fs::DirEntry| {
-            let name = entry.file_name();
-            let (bytes, lines) = name.to_str()?.strip_prefix("out.")?.split_once('.')?;
-            let start = LogPosition {
-                bytes: bytes.parse().ok()?,
-                lines: lines.parse().ok()?,
-            };
-            let file = File::open(entry.path()).ok()?;
-            Some(Part {
-                end: start.bytes + file.metadata().ok()?.len(),
-                file,
-                start,
-            })
-        };
-        let mut parts: Vec<Part> = folder
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(part)
-            .collect();
+        let files = os::file::list(folder);
+        let mut parts: Vec<Part> = files.filter_map(|path| Part::open(&path)).collect();
         parts.sort_by_key(|part| part.start.bytes);
         Self { parts }
     }
@@ -161,16 +156,16 @@ impl Log {
     /// The first unbroken stretch that is kept, at or after `offset`.
     pub fn kept_from(&self, offset: u64) -> Range<u64> {
         let mut later = self.parts.iter().filter(|part| part.end > offset);
-        let first = later.next().map_or(offset..offset, |part| {
-            offset.max(part.start.bytes)..part.end
-        });
-        later.fold(first, |kept, part| {
+        let Some(first) = later.next() else {
+            return offset..offset;
+        };
+        let mut kept = offset.max(first.start.bytes)..first.end;
+        for part in later {
             if part.start.bytes == kept.end {
-                kept.start..part.end
-            } else {
-                kept
+                kept.end = part.end;
             }
-        })
+        }
+        kept
     }
 
     /// The bytes in `range`, with a remark in place of any that are no longer kept.
@@ -183,14 +178,11 @@ impl Log {
             }
         };
         for part in &self.parts {
-            let (from, to) = (next.max(part.start.bytes), range.end.min(part.end));
+            let from = next.max(part.start.bytes);
+            let to = range.end.min(part.end);
             let mut piece = vec![0; to.saturating_sub(from) as usize];
-            if from < to
-                && part
-                    .file
-                    .read_exact_at(&mut piece, from - part.start.bytes)
-                    .is_ok()
-            {
+            let in_file = from - part.start.bytes;
+            if from < to && part.file.read_exact_at(&mut piece, in_file).is_ok() {
                 remark(&mut bytes, from - next);
                 bytes.append(&mut piece);
                 next = to;
@@ -238,7 +230,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let mut writer = Writer::new(File::open(folder.path()).unwrap());
         let line = |number: u64| format!("{}{number:>9}\n", " ".repeat(99_990));
-        (0..500).for_each(|number| writer.append(line(number).as_bytes()).unwrap());
+        for number in 0..500 {
+            writer.append(line(number).as_bytes()).unwrap();
+        }
         let log = Log::open(folder.path());
         assert_eq!((log.end(), log.parts.len()), (50_000_000, 5));
         for number in [0, 3, 12, 499] {

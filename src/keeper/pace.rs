@@ -10,7 +10,7 @@ const SLOWEST_WATCHED_PROBE: Duration = Duration::from_millis(250);
 /// A prompt follows output or input closely, so an unwatched session is soon left in peace.
 const LAST_UNWATCHED_PROBE: Duration = Duration::from_secs(2);
 /// A program that polls may be between two steps of its answer.
-const POLLED_SETTLES: Duration = Duration::from_millis(25);
+const POLLING_PROOF: Duration = Duration::from_millis(25);
 
 /// When to look whether the program wants input: soon after anything happens, then ever less often.
 pub struct Probing {
@@ -41,24 +41,24 @@ impl Probing {
     pub fn conclude(&mut self, seen: Input, is_watched: bool) -> Input {
         let now = Instant::now();
         self.polled_since = (seen == Input::Polled).then(|| self.polled_since.unwrap_or(now));
-        let unsettled_until = self
+        let unsure_until = self
             .polled_since
-            .map(|since| since + POLLED_SETTLES)
-            .filter(|settled| *settled > now);
-        self.interval = self.interval.mul_f32(1.5).min(if is_watched {
-            SLOWEST_WATCHED_PROBE
-        } else {
-            Duration::MAX
-        });
+            .map(|since| since + POLLING_PROOF)
+            .filter(|until| *until > now);
+
+        self.interval = self.interval.mul_f32(1.5);
+        if is_watched {
+            self.interval = self.interval.min(SLOWEST_WATCHED_PROBE);
+        }
+        let next = (self.interval < LAST_UNWATCHED_PROBE).then_some(now + self.interval);
         self.due = match seen {
             Input::Blocked | Input::Password => None,
-            _ => unsettled_until
-                .or((self.interval < LAST_UNWATCHED_PROBE).then_some(now + self.interval)),
+            Input::NotWanted | Input::Polled => unsure_until.or(next),
         };
-        if unsettled_until.is_some() {
-            Input::NotWanted
-        } else {
-            seen
+
+        match unsure_until {
+            Some(_) => Input::NotWanted,
+            None => seen,
         }
     }
 }

@@ -21,12 +21,13 @@ pub struct Peer {
     pub viewer: Option<Viewer>,
     /// The most that it can show, if the screen is to fit that.
     pub size: Option<Size>,
-    pub owed: Owed,
+    pending: Pending,
     next_update: Instant,
 }
 
+/// The most urgent change that a peer has not been sent yet.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Owed {
+pub enum Pending {
     Nothing,
     Output,
     /// Goes out at once.
@@ -43,34 +44,38 @@ impl Peer {
             is_watching: false,
             viewer: None,
             size: None,
-            owed: Owed::Nothing,
+            pending: Pending::Nothing,
             next_update: Instant::now(),
         }
     }
 
-    pub fn owe(&mut self, owed: Owed) {
-        if owed == Owed::News || self.is_watching || self.viewer.is_some() {
-            self.owed = self.owed.max(owed);
+    pub fn note(&mut self, change: Pending) {
+        if change == Pending::News || self.is_watching || self.viewer.is_some() {
+            self.pending = self.pending.max(change);
         }
     }
 
-    /// The echo of a key should not wait its turn.
-    pub fn hurry(&mut self) {
+    pub fn count_request(&mut self, is_answered: bool) {
+        self.handled += 1;
+        // The echo of a key should not wait its turn.
         self.next_update = Instant::now();
+        if is_answered {
+            self.note(Pending::News);
+        }
     }
 
     /// A peer that has not taken its last update gets no other, so it can stall nothing.
     pub fn due(&self, now: Instant) -> Option<Instant> {
-        match self.owed {
+        match self.pending {
             _ if !self.channel.is_flushed() => None,
-            Owed::Nothing => None,
-            Owed::Output => Some(self.next_update),
-            Owed::News => Some(now),
+            Pending::Nothing => None,
+            Pending::Output => Some(self.next_update),
+            Pending::News => Some(now),
         }
     }
 
     pub fn wants_status(&self) -> bool {
-        self.is_subscribed && (self.owed == Owed::News || self.is_watching)
+        self.is_subscribed && (self.pending == Pending::News || self.is_watching)
     }
 
     pub fn update(&mut self, status: &Status, emulator: Option<&Emulator>) {
@@ -89,8 +94,9 @@ impl Peer {
                 status: Box::new(status.clone()),
             });
         }
-        if std::mem::replace(&mut self.owed, Owed::Nothing) == Owed::Output {
+        if self.pending == Pending::Output {
             self.next_update = Instant::now() + UPDATE_INTERVAL;
         }
+        self.pending = Pending::Nothing;
     }
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use rustix::termios::LocalModes;
 
-use super::streams::{Streams, Terminal};
+use super::streams::Streams;
 #[cfg(target_os = "linux")]
 use super::syscalls::activities;
+use super::terminal::Terminal;
 use super::tree::Tree;
 use crate::os;
 use crate::protocol::session::Input;
@@ -36,16 +37,16 @@ fn look(streams: &Streams, tree: &mut Tree) -> Option<Vec<Activity>> {
         Some(_) => os::is_readable(stdin, Duration::ZERO).unwrap_or(true),
         None => rustix::io::ioctl_fionread(stdin) != Ok(0),
     };
-    let stdin = rustix::fs::fstat(stdin)
-        .ok()
-        .filter(|_| !has_unread && !streams.has_queued_input())?;
-    let members = tree.foreground(terminal.and_then(Terminal::foreground_group));
-    Some(
-        members
-            .iter()
-            .flat_map(|member| activities(&tree.proc, member.pid, &stdin, terminal))
-            .collect(),
-    )
+    if has_unread || streams.has_queued_input() {
+        return None;
+    }
+
+    let stdin = rustix::fs::fstat(stdin).ok()?;
+    let mut seen = Vec::new();
+    for member in tree.foreground(streams.foreground_group()) {
+        seen.extend(activities(&tree.proc, member.pid, &stdin, terminal));
+    }
+    Some(seen)
 }
 
 /// Whether no call waits for the witness to take it up, or is about to. The checks go in the order

@@ -7,9 +7,9 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, PollFlags};
-use rustix::process::{Signal, WaitOptions};
+use rustix::process::{Pid, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
 
 use crate::os::channel::Channel;
@@ -59,43 +59,27 @@ pub fn run(start: Start, mut keeper: Channel) -> Result<()> {
     if matches!(start.spec.io, Io::Pty(_)) {
         rustix::process::ioctl_tiocsctty(&start.stdio[0])?;
     }
+
     let command = process::fork(|| become_command(start))?;
     process::close_fds_except(&[keeper.as_fd().as_raw_fd()]);
     // The keeper's lock must go with the keeper.
     rustix::stdio::dup2_stderr(rustix::stdio::stdin())?;
+
     let child_signals = process::signal_pipe(&[Signal::CHILD])?;
     loop {
-        let mut exit = None;
-        let alone = loop {
-            match rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
-                Ok(Some((pid, status))) if pid == command => {
-                    // There is no shell to come back to, so Ctrl+Z would only freeze it.
-                    if status.stopping_signal() == Some(Signal::TSTP.as_raw()) {
-                        let _ = rustix::process::kill_process_group(command, Signal::CONT);
-                    }
-                    exit = status
-                        .exit_status()
-                        .map(Exit::Code)
-                        .or(status.terminating_signal().map(Exit::Signal));
-                }
-                Ok(Some(_)) => {}
-                Ok(None) => break false,
-                Err(_) => break !procfs::has_unadopted_orphans(),
-            }
-        };
+        let Reaped { exit, alone } = reap(command);
         if let Some(exit) = exit {
             let _ = keeper.send(&Exited { exit, alone });
         }
         if alone {
             return Ok(());
         }
-        os::poll(
-            &mut [
-                PollFd::new(&child_signals, PollFlags::IN),
-                PollFd::new(&keeper, PollFlags::IN),
-            ],
-            procfs::ORPHAN_CHECK,
-        )?;
+
+        let mut fds = [
+            PollFd::new(&child_signals, PollFlags::IN),
+            PollFd::new(&keeper, PollFlags::IN),
+        ];
+        os::poll(&mut fds, procfs::ORPHAN_CHECK)?;
         process::drain(child_signals.as_fd());
         keeper.fill();
         if !keeper.is_open() {
@@ -104,9 +88,36 @@ pub fn run(start: Start, mut keeper: Channel) -> Result<()> {
     }
 }
 
+struct Reaped {
+    /// The command's, if it was among those that had ended.
+    exit: Option<Exit>,
+    alone: bool,
+}
+
+/// Collects every child that has ended, without waiting.
+fn reap(command: Pid) -> Reaped {
+    let mut exit = None;
+    let alone = loop {
+        let status = match rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+            Ok(Some((pid, status))) if pid == command => status,
+            Ok(Some(_)) => continue,
+            Ok(None) => break false,
+            Err(_) => break !procfs::has_unadopted_orphans(),
+        };
+        // There is no shell to come back to, so Ctrl+Z would only freeze it.
+        if status.stopping_signal() == Some(Signal::TSTP.as_raw()) {
+            let _ = rustix::process::kill_process_group(command, Signal::CONT);
+        }
+        let by_signal = status.terminating_signal().map(Exit::Signal);
+        exit = status.exit_status().map(Exit::Code).or(by_signal);
+    };
+    Reaped { exit, alone }
+}
+
 /// With no keeper nobody could list or stop the tree, so it must not go on.
 fn end_tree() -> Result<()> {
-    let (proc, mut tree) = (Proc::open()?, Descendants::of(rustix::process::getpid()));
+    let proc = Proc::open()?;
+    let mut tree = Descendants::of(rustix::process::getpid());
     loop {
         for member in tree.list(&proc) {
             let _ = rustix::process::kill_process(member.pid, Signal::KILL);
@@ -130,47 +141,43 @@ fn exec(start: &mut Start) -> Result<std::convert::Infallible> {
         rustix::termios::tcsetpgrp(&start.stdio[0], rustix::process::getpid())?;
     }
     process::reset_signals();
+    hand_down_descriptors(start)?;
+    std::env::set_current_dir(&spec.cwd)
+        .with_context(|| format!("can't enter {}", spec.cwd.display()))?;
+
+    let launcher = start.restraints.as_ref().map(Restraints::launcher);
+    let argv = [launcher.unwrap_or_default(), spec.argv.clone()].concat();
+    let (program, arguments) = argv.split_first().context("the command is empty")?;
+    let mut command = Command::new(program);
+    command.args(arguments).env_clear().envs(&spec.env);
+
+    if let Some(restraints) = start.restraints.take()
+        && let Some(witness) = restraints.apply()?
+    {
+        start
+            .setup
+            .send_with(&Setup::Witnessed, &[witness.as_fd()])?;
+    }
+
+    let error = command.exec();
+    let is_there = program.contains('/') && Path::new(program).exists();
+    if error.kind() == std::io::ErrorKind::NotFound && is_there {
+        bail!("{program}: the interpreter that it names does not exist");
+    }
+    bail!("{program}: {error}")
+}
+
+/// The command gets these, and no others.
+fn hand_down_descriptors(start: &Start) -> Result<()> {
     for (stream, number) in start.stdio.iter().zip(0..) {
         process::inherit_as(stream.as_raw_fd(), number)?;
     }
     process::close_all_on_exec();
-    for (file, number) in [
-        (start.prelude.as_ref(), PRELUDE_FD),
-        (start.carry, CARRY_FD),
-    ] {
-        file.map(|file| process::inherit_as(file.as_raw_fd(), number))
-            .transpose()?;
+    if let Some(prelude) = &start.prelude {
+        process::inherit_as(prelude.as_raw_fd(), PRELUDE_FD)?;
     }
-    std::env::set_current_dir(&spec.cwd)
-        .with_context(|| format!("can't enter {}", spec.cwd.display()))?;
-    let argv: Vec<String> = start
-        .restraints
-        .iter()
-        .flat_map(Restraints::launcher)
-        .chain(spec.argv.clone())
-        .collect();
-    let (program, arguments) = argv.split_first().context("the command is empty")?;
-    let mut command = Command::new(program);
-    command.args(arguments).env_clear().envs(&spec.env);
-    if let Some(listener) = start
-        .restraints
-        .take()
-        .map(Restraints::apply)
-        .transpose()?
-        .flatten()
-    {
-        start
-            .setup
-            .send_with(&Setup::Witnessed, &[listener.as_fd()])?;
+    if let Some(carry) = start.carry {
+        process::inherit_as(carry.as_raw_fd(), CARRY_FD)?;
     }
-    let error = command.exec();
-    if error.kind() == std::io::ErrorKind::NotFound
-        && program.contains('/')
-        && Path::new(program).exists()
-    {
-        return Err(anyhow!(
-            "{program}: the interpreter that it names does not exist"
-        ));
-    }
-    Err(anyhow!("{program}: {error}"))
+    Ok(())
 }

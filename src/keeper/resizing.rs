@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use super::peer::Owed;
+use super::peer::Pending;
 use super::{Keeper, probe};
 use crate::protocol::session::Size;
 use crate::sandbox::Jail;
@@ -18,7 +18,7 @@ const MAX_LOOKS: u32 = 100;
 
 /// A resize that the program has not been told of.
 #[derive(Clone, Copy)]
-pub struct Untold {
+pub struct PendingResize {
     pub next_look: Instant,
     looks: u32,
 }
@@ -34,53 +34,47 @@ impl Keeper {
             rows: a.rows.min(b.rows),
             cols: a.cols.min(b.cols),
         });
-        if terminal.resize(size.unwrap_or(terminal.first_size)) {
-            let history = terminal.emulator.take_history();
-            self.record(&history);
-            self.announce(Owed::Output);
-            let now = Instant::now();
-            self.untold
-                .get_or_insert(Untold {
-                    next_look: now,
-                    looks: 0,
-                })
-                .next_look = now;
-            self.tell_size_if_due(now);
+        if !terminal.resize(size.unwrap_or(terminal.first_size)) {
+            return;
         }
+        let history = terminal.emulator.take_history();
+        self.record(&history);
+        self.announce(Pending::Output);
+
+        let now = Instant::now();
+        self.pending_resize = Some(PendingResize {
+            next_look: now,
+            looks: self.pending_resize.map_or(0, |earlier| earlier.looks),
+        });
+        self.signal_resize_if_due(now);
     }
 
-    pub(super) fn tell_size_if_due(&mut self, now: Instant) {
-        let Some(untold) = self
-            .untold
-            .as_mut()
-            .filter(|untold| untold.next_look <= now)
+    pub(super) fn signal_resize_if_due(&mut self, now: Instant) {
+        let Some(resize) = self
+            .pending_resize
+            .take_if(|resize| resize.next_look <= now)
         else {
             return;
         };
-        let witness = self
-            .jail
-            .as_ref()
-            .and_then(Jail::listener)
-            .filter(|_| untold.looks < MAX_LOOKS);
-        if witness.is_some_and(|witness| !probe::is_at_rest(&self.streams, &mut self.tree, witness))
+        if resize.looks < MAX_LOOKS
+            && let Some(witness) = self.jail.as_ref().and_then(Jail::listener)
+            && !probe::is_at_rest(&self.streams, &mut self.tree, witness)
         {
-            *untold = Untold {
+            self.pending_resize = Some(PendingResize {
                 next_look: now + LOOK_AGAIN,
-                looks: untold.looks + 1,
-            };
+                looks: resize.looks + 1,
+            });
             return;
         }
-        self.untold = None;
-        // A screen that shrank and grew back meanwhile has still lost cells.
-        if let Some(terminal) = self
-            .streams
-            .terminal
-            .as_ref()
-            .filter(|terminal| !terminal.tell_size())
-        {
-            self.tree
-                .signal(&[Signal::WINCH], terminal.foreground_group());
+
+        if let Some(terminal) = &self.streams.terminal {
+            let was_signalled = terminal.apply_size();
+            // A screen that shrank and grew back meanwhile has still lost cells.
+            if !was_signalled {
+                let group = terminal.foreground_group();
+                self.tree.signal(&[Signal::WINCH], group);
+            }
         }
-        self.stir();
+        self.probe_again_soon();
     }
 }

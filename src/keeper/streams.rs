@@ -1,20 +1,18 @@
-//! The keeper's ends of a command's standard streams, and the screen behind a PTY.
+//! The keeper's ends of a command's standard streams.
 
 use std::collections::VecDeque;
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use portable_pty::{MasterPty, PtySize};
-use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
+use super::terminal::{END_OF_INPUT, Terminal};
+use crate::os;
 use crate::os::channel::Channel;
-use crate::os::{self, process};
-use crate::protocol::session::{DroppedInput, Io, Size};
-use crate::screen::{self, Emulator, Reading};
+use crate::protocol::session::{DroppedInput, Io};
+use crate::screen::{self, Emulator};
 
 /// Large enough that the emulator can skip most of a flood.
 const BATCH_BYTES: usize = 512 << 10;
@@ -30,13 +28,6 @@ const WIDE_PIPE_BYTES: usize = BATCH_BYTES;
 const FLOOD_REST: Duration = Duration::from_micros(100);
 /// Once a program has left this much unread, further input is refused, each write as a whole.
 const MAX_QUEUED_BYTES: usize = 4 << 20;
-/// A terminal that collects a line for the program drops what is past this.
-const MAX_LINE_BYTES: usize = if cfg!(target_os = "linux") {
-    4095
-} else {
-    1023
-};
-const END_OF_INPUT: u8 = 4;
 
 #[derive(Default)]
 pub struct Streams {
@@ -51,30 +42,19 @@ pub struct Streams {
     pub terminal: Option<Terminal>,
 }
 
-pub struct Terminal {
-    master: Box<dyn MasterPty + Send>,
-    /// Held open, so that its modes and unread input can be asked about.
-    pub slave: OwnedFd,
-    pub path: PathBuf,
-    pub first_size: Size,
-    pub emulator: Emulator,
-}
-
 impl Streams {
     /// Also gives the command's three ends. `caller` brought them along, for [`Io::Caller`].
     pub fn open(io: Io, caller: &mut Channel) -> Result<(Self, [OwnedFd; 3])> {
         let mut streams = Self::default();
         let (stdin, stdout) = match io {
             Io::Caller => {
-                return Ok((
-                    streams,
-                    [caller.take_fd()?, caller.take_fd()?, caller.take_fd()?],
-                ));
+                let ends = [caller.take_fd()?, caller.take_fd()?, caller.take_fd()?];
+                return Ok((streams, ends));
             }
             Io::Pty(size) => {
                 let terminal = Terminal::open(screen::clamp(size)).context("opening a PTY")?;
-                streams.output = Some(process::pty_descriptor(&*terminal.master)?);
-                streams.input = Some(process::pty_descriptor(&*terminal.master)?);
+                streams.output = Some(terminal.master_descriptor()?);
+                streams.input = Some(terminal.master_descriptor()?);
                 let ends = (terminal.slave.try_clone()?, terminal.slave.try_clone()?);
                 streams.terminal = Some(terminal);
                 ends
@@ -103,6 +83,14 @@ impl Streams {
 
     pub fn input(&self) -> Option<BorrowedFd<'_>> {
         self.input.as_ref().map(AsFd::as_fd)
+    }
+
+    pub fn emulator(&self) -> Option<&Emulator> {
+        self.terminal.as_ref().map(|terminal| &terminal.emulator)
+    }
+
+    pub fn foreground_group(&self) -> Option<i32> {
+        self.terminal.as_ref()?.foreground_group()
     }
 
     pub fn has_queued_input(&self) -> bool {
@@ -144,11 +132,10 @@ impl Streams {
     fn fill_batch(&mut self) {
         self.batch.clear();
         self.batch.reserve_exact(BATCH_BYTES);
-        let (started, mut rested_at) = (Instant::now(), 0);
-        while let Some(output) = self
-            .output
-            .as_ref()
-            .filter(|_| self.batch.len() < BATCH_BYTES)
+        let started = Instant::now();
+        let mut rested_at = 0;
+        while self.batch.len() < BATCH_BYTES
+            && let Some(output) = &self.output
         {
             match rustix::io::read(output, rustix::buffer::spare_capacity(&mut self.batch)) {
                 Ok(1..) | Err(Errno::INTR) => {}
@@ -178,10 +165,8 @@ impl Streams {
     fn widen_for_flood(&mut self) {
         let before = self.piped_bytes;
         self.piped_bytes = before.saturating_add(self.batch.len());
-        if let Some(pipe) = self
-            .output
-            .as_ref()
-            .filter(|_| (before..self.piped_bytes).contains(&WIDE_PIPE_BYTES))
+        if (before..self.piped_bytes).contains(&WIDE_PIPE_BYTES)
+            && let Some(pipe) = &self.output
         {
             self.is_wide = os::resize_pipe(pipe, WIDE_PIPE_BYTES);
         }
@@ -198,10 +183,9 @@ impl Streams {
         } else if self.is_backed_up() {
             self.dropped.past_limit += bytes.len() as u64;
         } else {
-            self.dropped.past_line_limit += self
-                .terminal
-                .as_ref()
-                .map_or(0, |terminal| terminal.would_cut(bytes));
+            if let Some(terminal) = &self.terminal {
+                self.dropped.past_line_limit += terminal.would_cut(bytes);
+            }
             self.queued.extend(bytes);
             self.flush();
         }
@@ -223,7 +207,9 @@ impl Streams {
     }
 
     pub fn flush(&mut self) {
-        while let Some(input) = self.input.as_ref().filter(|_| !self.queued.is_empty()) {
+        while self.has_queued_input()
+            && let Some(input) = &self.input
+        {
             match rustix::io::write(input, self.queued.as_slices().0) {
                 Ok(count) => _ = self.queued.drain(..count),
                 Err(Errno::AGAIN | Errno::INTR) => return,
@@ -236,84 +222,6 @@ impl Streams {
     }
 }
 
-impl Terminal {
-    fn open(size: Size) -> Result<Self> {
-        let pair = portable_pty::native_pty_system().openpty(pty_size(size))?;
-        let name = rustix::pty::ptsname(process::pty_descriptor(&*pair.master)?, Vec::new())?;
-        let slave = rustix::fs::open(
-            &name,
-            OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
-            Mode::empty(),
-        )?;
-        let mut modes = rustix::termios::tcgetattr(&slave)?;
-        // Backspace then erases a whole character, not one byte of it.
-        modes.input_modes |= rustix::termios::InputModes::IUTF8;
-        rustix::termios::tcsetattr(&slave, rustix::termios::OptionalActions::Now, &modes)?;
-        let path = PathBuf::from(name.to_str()?);
-        Ok(Self {
-            master: pair.master,
-            slave,
-            path,
-            first_size: size,
-            emulator: Emulator::new(size),
-        })
-    }
-
-    /// Tells whether the size changed. The program learns of it from [`tell_size`](Self::tell_size).
-    pub fn resize(&mut self, size: Size) -> bool {
-        let size = screen::clamp(size);
-        let is_new = size != self.emulator.size();
-        if is_new {
-            self.emulator.resize(size);
-        }
-        is_new
-    }
-
-    /// Tells whether the kernel signalled the program, which it does only for a size that is new to it.
-    pub fn tell_size(&self) -> bool {
-        let size = pty_size(self.emulator.size());
-        self.master.get_size().ok() != Some(size) && self.master.resize(size).is_ok()
-    }
-
-    pub fn reading(&self) -> Reading {
-        match rustix::termios::tcgetattr(&self.slave) {
-            Ok(modes)
-                if !modes
-                    .local_modes
-                    .contains(rustix::termios::LocalModes::ICANON) =>
-            {
-                Reading::Keys
-            }
-            _ => Reading::Lines,
-        }
-    }
-
-    /// How many of these bytes the kernel will drop.
-    fn would_cut(&self, bytes: &[u8]) -> u64 {
-        let lines = bytes.split(|byte| [b'\r', b'\n', END_OF_INPUT].contains(byte));
-        let excess: usize = lines
-            .map(|line| line.len().saturating_sub(MAX_LINE_BYTES))
-            .sum();
-        if excess > 0 && self.reading() == Reading::Lines {
-            excess as u64
-        } else {
-            0
-        }
-    }
-
-    pub fn foreground_group(&self) -> Option<i32> {
-        self.master.process_group_leader()
-    }
-}
-
 fn pipe() -> std::io::Result<(OwnedFd, OwnedFd)> {
     std::io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))
-}
-
-fn pty_size(Size { rows, cols }: Size) -> PtySize {
-    PtySize {
-        rows,
-        cols,
-        ..PtySize::default()
-    }
 }

@@ -4,7 +4,7 @@ use rustix::fs::Stat;
 use rustix::process::Pid;
 
 use super::probe::Activity;
-use super::streams::Terminal;
+use super::terminal::Terminal;
 use crate::os::process;
 use crate::os::procfs::Proc;
 
@@ -25,7 +25,7 @@ pub fn activities(
     stdin: &Stat,
     terminal: Option<&Terminal>,
 ) -> Vec<Activity> {
-    let looker = Looker {
+    let inspector = Inspector {
         proc,
         pid,
         stdin,
@@ -33,18 +33,18 @@ pub fn activities(
     };
     proc.numbered(&format!("{pid}/task"))
         .into_iter()
-        .map(|(thread, _)| looker.activity(thread))
+        .map(|(thread, _)| inspector.activity(thread))
         .collect()
 }
 
-struct Looker<'a> {
+struct Inspector<'a> {
     proc: &'a Proc,
     pid: Pid,
     stdin: &'a Stat,
     has_terminal: bool,
 }
 
-impl Looker<'_> {
+impl Inspector<'_> {
     fn activity(&self, thread: Pid) -> Activity {
         let Some(line) = self
             .proc
@@ -110,18 +110,14 @@ impl Looker<'_> {
 
     fn polled(&self, entries: u64, count: u64) -> Vec<u64> {
         let entries = self.memory(entries, (count as usize).min(MAX_WATCHED_FDS) * 8);
-        let reading = entries
-            .as_chunks::<8>()
-            .0
-            .iter()
-            .filter(|entry| i16::from_ne_bytes([entry[4], entry[5]]) & libc::POLLIN != 0);
-        reading
-            .filter_map(|entry| {
-                i32::from_ne_bytes([entry[0], entry[1], entry[2], entry[3]])
-                    .try_into()
-                    .ok()
-            })
-            .collect()
+        let reading = |entry: &[u8; 8]| {
+            let fd = i32::from_ne_bytes([entry[0], entry[1], entry[2], entry[3]]);
+            let events = i16::from_ne_bytes([entry[4], entry[5]]);
+            u64::try_from(fd)
+                .ok()
+                .filter(|_| events & libc::POLLIN != 0)
+        };
+        entries.as_chunks().0.iter().filter_map(reading).collect()
     }
 
     fn registered(&self, epoll: u64) -> Vec<u64> {
@@ -131,10 +127,8 @@ impl Looker<'_> {
             .unwrap_or_default();
         let reading = |line: &str| {
             let mut fields = line.strip_prefix("tfd:")?.split_whitespace();
-            let (fd, events) = (
-                fields.next()?.parse().ok()?,
-                u32::from_str_radix(fields.nth(1)?, 16).ok()?,
-            );
+            let fd = fields.next()?.parse().ok()?;
+            let events = u32::from_str_radix(fields.nth(1)?, 16).ok()?;
             (events & libc::EPOLLIN as u32 != 0).then_some(fd)
         };
         info.lines()

@@ -48,7 +48,9 @@ impl Tree {
             .as_ref()
             .map(|jail| jail.restraints(terminal))
             .transpose()?;
-        let ((mut setup, far_setup), (reaper, far_reaper)) = (Channel::pair()?, Channel::pair()?);
+
+        let (mut setup, far_setup) = Channel::pair()?;
+        let (reaper, far_reaper) = Channel::pair()?;
         let start = Start {
             spec,
             stdio,
@@ -58,6 +60,7 @@ impl Tree {
             setup: far_setup,
         };
         let pid = process::fork(|| reaper::run(start, far_reaper).map_or(1, |()| 0))?;
+
         let mut listener = None;
         while let Some(message) = setup.recv() {
             match message {
@@ -106,8 +109,12 @@ impl Tree {
         if self.next_kill.is_none() {
             self.next_kill = Some(Instant::now() + GRACE);
             // An interactive shell ignores TERM, and a stopped process can't act on it.
-            let signals = [Signal::TERM, Signal::CONT, Signal::HUP];
-            self.signal(&signals[..if has_terminal { 3 } else { 2 }], None);
+            let signals: &[Signal] = if has_terminal {
+                &[Signal::TERM, Signal::CONT, Signal::HUP]
+            } else {
+                &[Signal::TERM, Signal::CONT]
+            };
+            self.signal(signals, None);
         }
     }
 
@@ -119,7 +126,8 @@ impl Tree {
     }
 
     pub fn take_carried(&mut self) -> Option<String> {
-        let (mut file, mut bytes) = (self.carry.take()?, Vec::new());
+        let mut file = self.carry.take()?;
+        let mut bytes = Vec::new();
         file.rewind().ok()?;
         file.take(MAX_CARRIED_BYTES).read_to_end(&mut bytes).ok()?;
         Some(String::from_utf8_lossy(&bytes).into_owned())

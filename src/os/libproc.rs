@@ -81,7 +81,8 @@ impl Proc {
 ///
 /// `T` must be the struct for `kind`, and valid for any bytes.
 unsafe fn information<T>(pid: Pid, kind: i32) -> Option<T> {
-    let (mut value, size) = (MaybeUninit::<T>::zeroed(), size_of::<T>() as i32);
+    let mut value = MaybeUninit::<T>::zeroed();
+    let size = size_of::<T>() as i32;
     // SAFETY: the buffer is as large as the size that is given, and the caller vouches for its type.
     unsafe {
         (libc::proc_pidinfo(pid.as_raw_pid(), kind, 0, value.as_mut_ptr().cast(), size) == size)

@@ -55,7 +55,8 @@ pub fn peer_user(socket: BorrowedFd) -> Option<u32> {
         .map(|peer| peer.uid.as_raw());
     #[cfg(target_os = "macos")]
     {
-        let (mut user, mut group) = (0, 0);
+        let mut user = 0;
+        let mut group = 0;
         // SAFETY: both pointers are to live values of the right type.
         (unsafe {
             libc::getpeereid(

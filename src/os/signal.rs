@@ -1,7 +1,7 @@
 //! Signals: their names, and waiting for them.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::event::PollFlags;
@@ -76,6 +76,12 @@ impl Signals {
     /// Whether any has arrived since the last call. Never waits.
     pub fn take(&self) -> bool {
         process::drain(self.0.as_fd())
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::docket::Docket;
+use super::denials::Denials;
 use super::native::{self, Paused, Restraints, Witness};
 use super::profile;
 use super::warden::link::{self, FromWarden, ToWarden, Welcome};
@@ -26,7 +26,7 @@ pub struct Jail {
     profile: Profile,
     welcome: Welcome,
     warden: Channel,
-    docket: Docket<Waiter>,
+    denials: Denials<Waiter>,
     witness: Option<Witness>,
     proxy_port: u16,
     ports: Vec<Port>,
@@ -38,12 +38,12 @@ pub(super) enum Waiter {
     Proxy { request: u64 },
 }
 
-/// The rest of the jail, lent for one judgement.
-pub(super) struct Scene<'a> {
+/// The parts of the jail that the witness needs to judge a call.
+pub(super) struct JailState<'a> {
     pub profile: &'a Profile,
     pub welcome: &'a Welcome,
     pub warden: &'a mut Channel,
-    pub docket: &'a mut Docket<Waiter>,
+    pub denials: &'a mut Denials<Waiter>,
     pub problems: &'a mut Vec<String>,
 }
 
@@ -55,33 +55,25 @@ impl Jail {
         native::fit(&mut profile, confinement)?;
         profile.add_zone(&welcome.temp, Access::Writable);
         let mut witness = native::enter(&mut warden, warden_folder, &welcome, &profile)?;
+
         let proxy =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("opening the proxy's port")?;
         let proxy_port = proxy.local_addr()?.port();
         warden.send_with(&ToWarden::Proxy, &[proxy.as_fd()])?;
         match &mut witness {
             Some(witness) => witness.entered(proxy_port),
-            // Nothing will see a connection coming, so the allowed ports are led out beforehand.
             None if confinement == Confinement::Namespaces => {
-                let ports = profile
-                    .allow_hosts
-                    .iter()
-                    .filter_map(|host| split_port(host).1);
-                for port in ports.filter(|port| {
-                    Destination::at(Ipv4Addr::LOCALHOST.into(), *port)
-                        .is_allowed_by(&profile.allow_hosts)
-                }) {
-                    let _ = link::forward(&mut warden, (Ipv4Addr::LOCALHOST, port).into());
-                }
+                forward_allowed_ports(&profile, &mut warden)
             }
             None => {}
         }
-        let docket = Docket::new(profile.on_denial);
+
+        let denials = Denials::new(profile.on_denial);
         Ok(Self {
             profile,
             welcome,
             warden,
-            docket,
+            denials,
             witness,
             proxy_port,
             ports: Vec::new(),
@@ -91,22 +83,20 @@ impl Jail {
 
     pub fn adjust_env(&self, env: &mut Env) {
         let proxy = format!("http://127.0.0.1:{}", self.proxy_port);
-        for (name, value) in [
+        let proxy_variables = [
             ("http_proxy", &*proxy),
             ("https_proxy", &proxy),
             ("all_proxy", &proxy),
             ("no_proxy", "localhost,127.0.0.1,::1,0.0.0.0"),
-        ] {
-            env.extend([
-                (name.to_owned(), value.to_owned()),
-                (name.to_uppercase(), value.to_owned()),
-            ]);
+        ];
+        for (name, value) in proxy_variables {
+            env.insert(name.to_owned(), value.to_owned());
+            env.insert(name.to_uppercase(), value.to_owned());
         }
+
+        let temp = self.welcome.temp.to_string_lossy();
         for name in ["TMPDIR", "XDG_RUNTIME_DIR"] {
-            env.insert(
-                name.to_owned(),
-                self.welcome.temp.to_string_lossy().into_owned(),
-            );
+            env.insert(name.to_owned(), temp.to_string());
         }
     }
 
@@ -131,7 +121,7 @@ impl Jail {
     }
 
     pub fn is_holding(&self) -> bool {
-        self.docket.holds().next().is_some()
+        self.denials.holds().next().is_some()
     }
 
     /// Judges the next call. Tells whether there is anything new to report.
@@ -157,8 +147,9 @@ impl Jail {
                 FromWarden::Port(port) => {
                     self.with_witness(|witness, _| witness.on_published(port.number));
                     self.ports.retain(|known| known.number != port.number);
-                    self.ports
-                        .extend((self.ports.len() < MAX_REPORTED_PORTS).then_some(port));
+                    if self.ports.len() < MAX_REPORTED_PORTS {
+                        self.ports.push(port);
+                    }
                 }
                 FromWarden::Welcome(_) | FromWarden::Failed { .. } => {}
             }
@@ -166,27 +157,27 @@ impl Jail {
     }
 
     /// How long [`tick`](Self::tick) can wait.
-    pub fn patience(&self) -> Option<Duration> {
+    pub fn time_to_tick(&self) -> Option<Duration> {
         self.witness
             .as_ref()
-            .and_then(Witness::patience)
+            .and_then(Witness::time_to_tick)
             .or(self.is_holding().then_some(HOLD_CHECK))
     }
 
     pub fn tick(&mut self) {
         self.with_witness(Witness::retry_connections);
         let witness = self.witness.as_ref();
-        self.docket.prune(|waiter| match waiter {
+        self.denials.prune(|waiter| match waiter {
             Waiter::Call(paused) => witness.is_some_and(|witness| witness.is_waiting(paused)),
             Waiter::Proxy { .. } => true,
         });
     }
 
-    pub fn settle(&mut self, hold: HoldId, allow: bool) {
-        let Some((denial, waiters)) = self.docket.settle(hold, allow) else {
+    pub fn answer(&mut self, hold: HoldId, allow: bool) {
+        let Some((denial, waiters)) = self.denials.answer(hold, allow) else {
             return;
         };
-        if let Some(grant) = denial.grant.filter(|_| allow) {
+        if allow && let Some(grant) = denial.grant {
             self.profile.add_grant(&grant);
             if let Grant::Folder(folder) = &grant {
                 profile::protect_git(&mut self.profile, folder);
@@ -194,11 +185,9 @@ impl Jail {
         }
         for waiter in waiters {
             match waiter {
-                Waiter::Proxy { request } => {
-                    self.warden.post(&ToWarden::Verdict { request, allow })
-                }
+                Waiter::Proxy { request } => self.send_verdict(request, allow),
                 Waiter::Call(paused) if allow => {
-                    _ = self.with_witness(|witness, scene| witness.resume(paused, scene))
+                    _ = self.with_witness(|witness, jail| witness.resume(paused, jail))
                 }
                 Waiter::Call(paused) => _ = self.with_witness(|witness, _| witness.fail(paused)),
             }
@@ -207,23 +196,25 @@ impl Jail {
 
     /// A held call can't take a handled signal, so an interrupt answers no first.
     pub fn decline_all(&mut self) {
-        let holds: Vec<HoldId> = self.docket.holds().map(|hold| hold.id).collect();
-        holds.into_iter().for_each(|hold| self.settle(hold, false));
+        let holds: Vec<HoldId> = self.denials.holds().map(|hold| hold.id).collect();
+        for hold in holds {
+            self.answer(hold, false);
+        }
     }
 
     pub fn on_command_failed(&mut self) {
-        if let Some(denial) = self.docket.suspected.take() {
-            self.docket.note(denial, Outcome::Refused);
+        if let Some(denial) = self.denials.suspected.take() {
+            self.denials.note(denial, Outcome::Refused);
         }
     }
 
     pub fn on_tree_ended(&mut self) {
-        self.docket.prune(|_| false);
+        self.denials.prune(|_| false);
     }
 
     pub fn report(&mut self, status: &mut Status) {
-        status.holds = self.docket.holds().cloned().collect();
-        status.receipts.clone_from(&self.docket.receipts);
+        status.holds = self.denials.holds().cloned().collect();
+        status.receipts.clone_from(&self.denials.receipts);
         status.ports.clone_from(&self.ports);
         status.problems.append(&mut self.problems);
         status.changes = self
@@ -236,52 +227,54 @@ impl Jail {
     /// `name` is what the command asked for, when `destination` is what that resolved to.
     fn on_proxy_request(&mut self, request: u64, destination: Destination, name: Option<String>) {
         if destination.is_allowed_by(&self.profile.allow_hosts) {
-            return self.warden.post(&ToWarden::Verdict {
-                request,
-                allow: true,
-            });
+            return self.send_verdict(request, true);
         }
+
+        let target = match name {
+            Some(name) => format!("{name} at {destination}"),
+            None => destination.to_string(),
+        };
         let denial = Denial {
             operation: Operation::Connect,
-            target: name.map_or_else(
-                || destination.to_string(),
-                |name| format!("{name} at {destination}"),
-            ),
+            target,
             program: self.witness.as_ref().and_then(Witness::last_proxy_user),
             rule: destination.rule(),
             grant: Some(destination.narrowest_grant()),
         };
-        if self
-            .docket
-            .deny(denial, Waiter::Proxy { request })
-            .is_some()
-        {
-            self.warden.post(&ToWarden::Verdict {
-                request,
-                allow: false,
-            });
+        let refused = self.denials.deny(denial, Waiter::Proxy { request });
+        if refused.is_some() {
+            self.send_verdict(request, false);
         }
     }
 
-    fn with_witness<T>(&mut self, act: impl FnOnce(&mut Witness, &mut Scene) -> T) -> Option<T> {
-        let Self {
-            profile,
-            welcome,
-            warden,
-            docket,
-            witness,
-            problems,
-            ..
-        } = self;
-        Some(act(
-            witness.as_mut()?,
-            &mut Scene {
-                profile,
-                welcome,
-                warden,
-                docket,
-                problems,
-            },
-        ))
+    fn send_verdict(&mut self, request: u64, allow: bool) {
+        self.warden.post(&ToWarden::Verdict { request, allow });
+    }
+
+    fn with_witness<T>(
+        &mut self,
+        act: impl FnOnce(&mut Witness, &mut JailState) -> T,
+    ) -> Option<T> {
+        let mut state = JailState {
+            profile: &self.profile,
+            welcome: &self.welcome,
+            warden: &mut self.warden,
+            denials: &mut self.denials,
+            problems: &mut self.problems,
+        };
+        Some(act(self.witness.as_mut()?, &mut state))
+    }
+}
+
+/// With no witness nothing sees a connection coming, so the allowed ports are led out beforehand.
+fn forward_allowed_ports(profile: &Profile, warden: &mut Channel) {
+    for host in &profile.allow_hosts {
+        let (_, Some(port)) = split_port(host) else {
+            continue;
+        };
+        let destination = Destination::at(Ipv4Addr::LOCALHOST.into(), port);
+        if destination.is_allowed_by(&profile.allow_hosts) {
+            let _ = link::forward(warden, (Ipv4Addr::LOCALHOST, port).into());
+        }
     }
 }

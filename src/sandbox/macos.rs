@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::jail::Scene;
+use super::jail::JailState;
 use super::seatbelt;
 use super::warden::link::{Setup, Welcome};
 use crate::config::ConfinementChoice;
@@ -132,11 +132,11 @@ impl Witness {
     pub fn listener(&self) -> Option<BorrowedFd<'_>> { match *self {} }
     pub fn changes(&self) -> Changes { match *self {} }
     pub fn last_proxy_user(&self) -> Option<String> { match *self {} }
-    pub fn patience(&self) -> Option<Duration> { match *self {} }
+    pub fn time_to_tick(&self) -> Option<Duration> { match *self {} }
     pub fn is_waiting(&self, _: &Paused) -> bool { match *self {} }
-    pub fn judge_next(&mut self, _: &mut Scene) -> bool { match *self {} }
-    pub fn resume(&mut self, _: Paused, _: &mut Scene) -> bool { match *self {} }
+    pub fn judge_next(&mut self, _: &mut JailState) -> bool { match *self {} }
+    pub fn resume(&mut self, _: Paused, _: &mut JailState) -> bool { match *self {} }
     pub fn fail(&mut self, _: Paused) { match *self {} }
-    pub fn retry_connections(&mut self, _: &mut Scene) { match *self {} }
+    pub fn retry_connections(&mut self, _: &mut JailState) { match *self {} }
     pub fn on_published(&mut self, _: u16) { match *self {} }
 }

@@ -1,6 +1,6 @@
 //! Confinement. The kernel enforces; the witness explains, and holds a call while the person is asked.
 
-mod docket;
+mod denials;
 mod jail;
 #[cfg(target_os = "linux")]
 mod linux;

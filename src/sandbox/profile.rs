@@ -20,16 +20,17 @@ pub fn from_settings(
     if config.sandbox_mode == SandboxMode::DangerFullAccess {
         ensure!(
             settings.deny_read.is_empty(),
-            "deny_read can't be enforced with sandbox_mode = \"danger-full-access\"; remove one of them"
+            "deny_read can't be enforced with sandbox_mode = \"danger-full-access\"; \
+             remove one of them"
         );
         return Ok(None);
     }
-    let (allow_hosts, home) = (settings.allow_hosts.clone(), paths.home.clone());
+
     let mut profile = Profile {
         zones: Vec::new(),
-        allow_hosts,
+        allow_hosts: settings.allow_hosts.clone(),
         on_denial: settings.on_denial,
-        home,
+        home: paths.home.clone(),
     };
     if config.sandbox_mode == SandboxMode::WorkspaceWrite {
         profile.add_zone(workspace, Access::Writable);
@@ -43,33 +44,43 @@ pub fn from_settings(
         }
     }
     for path in &settings.deny_read {
-        let path = paths.expand(path, workspace);
-        let is_pattern = !path.exists() && path.to_string_lossy().contains(['*', '?']);
-        ensure!(
-            !is_pattern,
-            "deny_read can't enforce the pattern {}; name each file or folder",
-            path.display()
-        );
-        let path = resolve(&path);
-        ensure!(
-            !workspace.starts_with(&path),
-            "deny_read covers the whole workspace ({})",
-            path.display()
-        );
+        let path = denied_path(&paths.expand(path, workspace), workspace)?;
         profile.add_zone(path, Access::DenyRead);
     }
+
     profile.add_zone(&paths.config_dir, Access::Settings);
     // It can hold keys, in headers and in [env].
     profile.add_zone(resolve(&paths.config_file()), Access::State);
     profile.add_zone(&paths.state, Access::State);
-    if let Some(runtime) = paths
-        .user_runtime
-        .as_ref()
-        .filter(|runtime| !workspace.starts_with(runtime))
+    if let Some(runtime) = &paths.user_runtime
+        && !workspace.starts_with(runtime)
     {
         profile.add_zone(runtime, Access::Runtime);
     }
-    // A path inside a hidden folder is hidden already, and could not be reached to hide it again.
+
+    drop_zones_inside_hidden(&mut profile);
+    Ok(Some(profile))
+}
+
+/// Resolves an entry of `deny_read`, and fails for one that can't be enforced.
+fn denied_path(path: &Path, workspace: &Path) -> Result<PathBuf> {
+    let is_pattern = !path.exists() && path.to_string_lossy().contains(['*', '?']);
+    ensure!(
+        !is_pattern,
+        "deny_read can't enforce the pattern {}; name each file or folder",
+        path.display()
+    );
+    let path = resolve(path);
+    ensure!(
+        !workspace.starts_with(&path),
+        "deny_read covers the whole workspace ({})",
+        path.display()
+    );
+    Ok(path)
+}
+
+/// A path inside a hidden folder is hidden already, and could not be reached to hide it again.
+fn drop_zones_inside_hidden(profile: &mut Profile) {
     let zones = profile.zones.clone();
     let is_inside_hidden = |path: &Path| {
         zones.iter().any(|zone| {
@@ -77,7 +88,6 @@ pub fn from_settings(
         })
     };
     profile.zones.retain(|zone| !is_inside_hidden(&zone.path));
-    Ok(Some(profile))
 }
 
 /// Fails when the confinement that this machine offers can't enforce the profile.
@@ -88,7 +98,10 @@ pub fn check(profile: &Profile, confinement: Confinement) -> Result<()> {
 /// Completes a profile for one command, with the git folders that exist now.
 pub fn for_command(base: &Profile, workspace: &Path, grants: &[Grant]) -> Profile {
     let mut profile = base.clone();
-    grants.iter().for_each(|grant| profile.add_grant(grant));
+    for grant in grants {
+        profile.add_grant(grant);
+    }
+
     let repository = workspace
         .ancestors()
         .find(|folder| folder.join(".git").exists());
@@ -97,29 +110,22 @@ pub fn for_command(base: &Profile, workspace: &Path, grants: &[Grant]) -> Profil
         .chain(repository)
         .map(Path::to_owned)
         .collect();
-    roots
-        .iter()
-        .for_each(|root| protect_git(&mut profile, root));
+    for root in roots {
+        protect_git(&mut profile, &root);
+    }
     profile
 }
 
 /// Protects the `.git` in `root`, and the real git folder that it may point to.
 pub(super) fn protect_git(profile: &mut Profile, root: &Path) {
-    let pointer = |file: &Path, label: &str| {
-        let text = text_file::read(file, 4096).ok()?;
-        file.parent()?
-            .join(text.strip_prefix(label)?.trim())
-            .canonicalize()
-            .ok()
-    };
     let Ok(dot_git) = root.join(".git").canonicalize() else {
         return;
     };
-    let real = pointer(&dot_git, "gitdir:");
+    let real = follow_pointer(&dot_git, "gitdir:");
     // A linked worktree's own folder is inside the common one, so one grant covers both.
     let common = real
         .as_ref()
-        .and_then(|real| pointer(&real.join("commondir"), ""));
+        .and_then(|real| follow_pointer(&real.join("commondir"), ""));
     let real = real.filter(|real| {
         !common
             .as_ref()
@@ -136,4 +142,11 @@ pub(super) fn protect_git(profile: &mut Profile, root: &Path) {
             profile.add_zone(folder, Access::Git);
         }
     }
+}
+
+/// The folder that one of git's one-line files names after `label`.
+fn follow_pointer(file: &Path, label: &str) -> Option<PathBuf> {
+    let text = text_file::read(file, 4096).ok()?;
+    let target = text.strip_prefix(label)?.trim();
+    file.parent()?.join(target).canonicalize().ok()
 }

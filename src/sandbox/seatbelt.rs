@@ -36,10 +36,8 @@ pub fn launcher(
     proxy_port: u16,
     terminal: Option<&Path>,
 ) -> Result<Vec<String>> {
-    let (mut writer, mut zones) = (
-        Writer::default(),
-        profile.zones.iter().collect::<Vec<&Zone>>(),
-    );
+    let mut writer = Writer::default();
+    let mut zones: Vec<&Zone> = profile.zones.iter().collect();
     zones.sort_by_key(|zone| {
         (
             zone.access.is_hidden(),
@@ -125,9 +123,9 @@ mod tests {
             ("/w", Access::Writable),
             ("/x\")(allow default", Access::WritableFile),
         ];
-        zones
-            .into_iter()
-            .for_each(|(path, access)| profile.add_zone(path, access));
+        for (path, access) in zones {
+            profile.add_zone(path, access);
+        }
         let words = launcher(
             &profile,
             Path::new("/t"),

@@ -19,7 +19,8 @@ impl Emulator {
                     self.emulate(&bytes[..searched]);
                     self.skip_once_sure(&run[..=last]);
                     self.emulate(&run[last + 1..]);
-                    (bytes, searched) = (&bytes[end..], 0);
+                    bytes = &bytes[end..];
+                    searched = 0;
                 }
                 None => searched = end + 1,
             }
@@ -29,7 +30,9 @@ impl Emulator {
 
     /// Emulates lines until the cursor is on a blank last row, which takes at most a screenful.
     fn skip_once_sure(&mut self, lines: &[u8]) {
-        let (rows, printed, mut start) = (self.size().rows, self.terminal.printed, 0);
+        let rows = self.size().rows;
+        let printed = self.terminal.printed;
+        let mut start = 0;
         for end in memchr_iter(b'\n', lines).take(usize::from(rows) + 1) {
             self.emulate(&lines[start..=end]);
             start = end + 1;
@@ -48,7 +51,8 @@ impl Emulator {
     fn skip(&mut self, lines: &[u8]) {
         self.emulate(format!("\x1b[{}S\x1b[H", self.size().rows - 1).as_bytes());
         self.terminal.painting.end();
-        let (history, mut start) = (self.terminal.history(), 0);
+        let history = self.terminal.history();
+        let mut start = 0;
         for end in memchr_iter(b'\r', lines).chain([lines.len()]) {
             history.push(&lines[start..end]);
             start = end + 1;

@@ -146,7 +146,8 @@ pub fn adapt_cursor_keys(screen: &vt100::Screen, keys: &mut [u8]) {
 /// Goes round the guard, so that a fault shows. A byte of 0xFF resizes to the two after it.
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(bytes: &[u8]) {
-    let (mut emulator, mut viewer) = (Emulator::new(Size { rows: 4, cols: 9 }), Viewer::default());
+    let mut emulator = Emulator::new(Size { rows: 4, cols: 9 });
+    let mut viewer = Viewer::default();
     for piece in bytes.split(|byte| *byte == 0xff) {
         if let [rows, cols, output @ ..] = piece {
             emulator.terminal.resize(Size {

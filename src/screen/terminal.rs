@@ -153,7 +153,8 @@ impl Terminal {
     }
 
     fn tab(&mut self, count: u16, forward: bool) {
-        let (column, last) = (self.cursor().1, self.size().cols - 1);
+        let column = self.cursor().1;
+        let last = self.size().cols - 1;
         let skipped = usize::from(count.max(1)) - 1;
         let stops = self.tab_stops();
         let target = if forward {
@@ -250,7 +251,8 @@ impl vte::Perform for Terminal {
             _ => c,
         };
         if self.modes.no_autowrap || self.modes.inserts {
-            let (width, cols) = (c.width().unwrap_or(0) as u16, self.size().cols);
+            let width = c.width().unwrap_or(0) as u16;
+            let cols = self.size().cols;
             if self.modes.no_autowrap && self.cursor().1 + width > cols {
                 self.emit(format_args!("\x1b[{}G", cols.saturating_sub(width) + 1));
             }
@@ -318,7 +320,9 @@ impl vte::Perform for Terminal {
         }
         match (intermediates, action) {
             (b"?", 'h' | 'l') => {
-                numbers.for_each(|mode| self.set_private_mode(mode, action == 'h'))
+                for mode in numbers {
+                    self.set_private_mode(mode, action == 'h');
+                }
             }
             (b"", 'h' | 'l') if numbers.any(|mode| mode == 4) => self.modes.inserts = action == 'h',
             (b"", 's') => self.save_cursor(),

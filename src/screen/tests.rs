@@ -34,7 +34,9 @@ fn queries_are_answered_in_order_however_they_are_split() {
     let queries = b"ab\x1b[c\x1b]10;?\x07\x1b]11;?\x1b\\\x1b[6n";
     for size in 1..queries.len() {
         let mut emulator = Emulator::new(SMALL);
-        queries.chunks(size).for_each(|chunk| emulator.feed(chunk));
+        for chunk in queries.chunks(size) {
+            emulator.feed(chunk);
+        }
         let replies = String::from_utf8(emulator.take_replies()).unwrap();
         assert_eq!(
             replies,
@@ -111,7 +113,9 @@ fn a_first_frame_restores_modes_and_carries_no_query_or_title() {
 
 #[test]
 fn a_frame_keeps_the_unchanged_start_of_a_wrapped_lines_second_row() {
-    let (mut emulator, mut viewer, mut seen) = (after(""), Viewer::default(), after(""));
+    let mut emulator = after("");
+    let mut viewer = Viewer::default();
+    let mut seen = after("");
     for line in [
         "0123456789012345678Asame and more",
         "\x1b[H0123456789012345678Bsame\x1b[K",
@@ -185,7 +189,8 @@ proptest! {
 
     #[test]
     fn skipping_a_flood_gives_the_same_screen_and_history(pieces in pieces()) {
-        let (mut quick, mut slow) = (Emulator::new(SMALL), after(&pieces.concat()));
+        let mut quick = Emulator::new(SMALL);
+        let mut slow = after(&pieces.concat());
         quick.feed_skipping_floods(pieces.concat().as_bytes());
         prop_assert_eq!(quick.terminal.screen().state_formatted(), slow.terminal.screen().state_formatted());
         let words = |history: Vec<u8>| String::from_utf8_lossy(&history).lines().map(|line| line.trim_end().to_owned()).collect::<Vec<_>>();
@@ -194,7 +199,9 @@ proptest! {
 
     #[test]
     fn frames_keep_a_viewer_in_step_while_keys_are_echoed(pieces in pieces(), keys in prop::collection::vec("[a-z 漢é\u{301}]{0,3}", 36)) {
-        let (mut emulator, mut viewer, mut seen) = (Emulator::new(SMALL), Viewer::default(), Emulator::new(SMALL));
+        let mut emulator = Emulator::new(SMALL);
+        let mut viewer = Viewer::default();
+        let mut seen = Emulator::new(SMALL);
         for (piece, keys) in pieces.iter().zip(keys.chunks(3)) {
             for output in [piece].into_iter().chain(keys) {
                 emulator.emulate(output.as_bytes());
@@ -206,7 +213,8 @@ proptest! {
 
     #[test]
     fn no_output_at_any_size_panics(pieces in pieces(), sizes in prop::collection::vec((0..6u16, 0..6u16), 12)) {
-        let (mut emulator, mut viewer) = (Emulator::new(SMALL), Viewer::default());
+        let mut emulator = Emulator::new(SMALL);
+        let mut viewer = Viewer::default();
         for (piece, (rows, cols)) in pieces.iter().zip(sizes) {
             emulator.feed_skipping_floods(piece.as_bytes());
             emulator.terminal.resize(Size { rows, cols });

@@ -40,14 +40,16 @@ impl Viewer {
             send(frame);
         }
         self.shown = Some(screen.clone());
-        (self.printed, self.effects) = (emulator.terminal.printed, emulator.terminal.effects);
+        self.printed = emulator.terminal.printed;
+        self.effects = emulator.terminal.effects;
     }
 
     /// The frame when all that happened is a little ASCII within one row, as when a key is echoed.
     /// Comparing every cell would take a quarter of the time until the person sees it.
     fn echo(&self, shown: &Screen, terminal: &Terminal) -> Option<String> {
         let count = terminal.printed.checked_sub(self.printed)?;
-        let ((row, start), screen) = (shown.cursor_position(), terminal.screen());
+        let (row, start) = shown.cursor_position();
+        let screen = terminal.screen();
         let end = start.checked_add(count.try_into().ok()?)?;
         let is_only_printing = terminal.effects == self.effects + count && !terminal.modes.inserts;
         if !is_only_printing
@@ -75,7 +77,8 @@ impl Viewer {
 /// those rows are drawn again.
 fn difference(shown: &Screen, screen: &Screen) -> String {
     let mut frame = screen.state_diff(shown);
-    let (rows, last_column) = (screen.size().0.get(), screen.size().1.get() - 1);
+    let rows = screen.size().0.get();
+    let last_column = screen.size().1.get() - 1;
     let has_changed = |row, column| screen.cell(row, column) != shown.cell(row, column);
     let is_at_risk = |row: u16| {
         row.checked_sub(1).is_some_and(|above| {
@@ -86,17 +89,14 @@ fn difference(shown: &Screen, screen: &Screen) -> String {
         })
     };
     if (0..rows).any(is_at_risk) {
-        for (row, text) in (0..)
-            .zip(screen.rows_formatted(0, last_column))
-            .filter(|(row, _)| is_at_risk(*row))
-        {
-            frame += &format!("\x1b[{}H\x1b[m{text}", row + 1);
+        for (row, text) in (0..).zip(screen.rows_formatted(0, last_column)) {
+            if is_at_risk(row) {
+                frame += &format!("\x1b[{}H\x1b[m{text}", row + 1);
+            }
         }
-        frame.extend([
-            "\x1b[m".to_owned(),
-            screen.cursor_state_formatted(),
-            screen.attributes_formatted(),
-        ]);
+        frame += "\x1b[m";
+        frame += &screen.cursor_state_formatted();
+        frame += &screen.attributes_formatted();
     }
     frame
 }

@@ -80,7 +80,8 @@ impl Restraints {
         _proxy_port: u16,
         terminal: Option<&Path>,
     ) -> Result<Self> {
-        let (confinement, has_witness) = (welcome.abilities.confinement, welcome.abilities.witness);
+        let confinement = welcome.abilities.confinement;
+        let has_witness = welcome.abilities.witness;
         let ruleset = match confinement {
             Confinement::Namespaces => ruleset::beside_namespaces(has_witness)?,
             Confinement::Landlock | Confinement::Seatbelt => {

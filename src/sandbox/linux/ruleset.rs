@@ -73,7 +73,8 @@ pub fn fit(profile: &mut Profile) -> Result<()> {
     for root in profile.paths(Access::Writable) {
         if let Some(path) = closed.iter().find(|path| path.starts_with(root)) {
             bail!(
-                "Landlock can't protect {} inside the writable folder {}. Move one of them, or enable user namespaces (see `perch doctor`)",
+                "Landlock can't protect {} inside the writable folder {}. Move one of them, \
+                 or enable user namespaces (see `perch doctor`)",
                 path.display(),
                 root.display()
             );

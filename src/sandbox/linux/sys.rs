@@ -36,7 +36,8 @@ pub fn change_mount(mount: impl AsFd, set: u64, clear: u64, depth: Depth) -> io:
         } else {
             0
         };
-    let (fd, size) = (mount.as_fd().as_raw_fd(), size_of::<libc::mount_attr>());
+    let fd = mount.as_fd().as_raw_fd();
+    let size = size_of::<libc::mount_attr>();
     // SAFETY: the path and `attributes` outlive the call, and `size` is that of `attributes`.
     checked(unsafe {
         libc::syscall(

@@ -14,43 +14,53 @@ use crate::sandbox::warden::link::Setup;
 pub fn choose(setup: &Setup) -> Result<(Abilities, Option<Init>)> {
     try_filter(Watch::Nothing).context("seccomp filters are refused")?;
     let mut lacks = Vec::new();
-    let namespaces = (setup.confinement != ConfinementChoice::Landlock).then(Init::start);
-    let init = match (namespaces, ruleset::check_kernel()) {
-        (Some(Ok(init)), _) => Some(init),
-        (Some(Err(error)), _) if setup.confinement == ConfinementChoice::Namespaces => {
-            bail!("namespaces: {error:#}")
+    let init = choose_confinement(setup.confinement, &mut lacks)?;
+
+    let mut witness = false;
+    if setup.witness == WitnessChoice::Auto {
+        match try_filter(Watch::Writes) {
+            Ok(()) => witness = true,
+            Err(error) => lacks.push(format!(
+                "The witness can't run here ({error:#}), so nothing is held and denials are \
+                 inferred."
+            )),
         }
-        (Some(Err(error)), Err(landlock)) => bail!("namespaces: {error:#}; Landlock: {landlock:#}"),
-        (None, Err(landlock)) => bail!("Landlock: {landlock:#}"),
-        (failed, Ok(lack)) => {
-            lacks.extend(failed.and_then(Result::err).map(|error| {
-                format!("Namespaces don't work here ({error:#}), so Landlock confines commands. `perch doctor` shows what that loses.")
-            }));
-            lacks.extend(lack);
-            None
-        }
-    };
-    let witness = setup.witness == WitnessChoice::Auto
-        && try_filter(Watch::Writes)
-            .map_err(|error| {
-                lacks.push(format!(
-                    "The witness can't run here ({error:#}), so nothing is held and denials are inferred."
-                ))
-            })
-            .is_ok();
+    }
+
     let confinement = if init.is_some() {
         Confinement::Namespaces
     } else {
         Confinement::Landlock
     };
-    Ok((
-        Abilities {
-            confinement,
-            witness,
-            lacks,
-        },
-        init,
-    ))
+    let abilities = Abilities {
+        confinement,
+        witness,
+        lacks,
+    };
+    Ok((abilities, init))
+}
+
+/// Gives the namespaces' first process, or `None` when Landlock is to confine.
+fn choose_confinement(choice: ConfinementChoice, lacks: &mut Vec<String>) -> Result<Option<Init>> {
+    if choice == ConfinementChoice::Landlock {
+        let lack = ruleset::check_kernel().map_err(|error| anyhow!("Landlock: {error:#}"))?;
+        lacks.extend(lack);
+        return Ok(None);
+    }
+
+    let error = match Init::start() {
+        Ok(init) => return Ok(Some(init)),
+        Err(error) if choice == ConfinementChoice::Namespaces => bail!("namespaces: {error:#}"),
+        Err(error) => error,
+    };
+    let lack = ruleset::check_kernel()
+        .map_err(|landlock| anyhow!("namespaces: {error:#}; Landlock: {landlock:#}"))?;
+    lacks.push(format!(
+        "Namespaces don't work here ({error:#}), so Landlock confines commands. `perch doctor` \
+         shows what that loses."
+    ));
+    lacks.extend(lack);
+    Ok(None)
 }
 
 /// A filter can't be taken off, so a child tries it on.
@@ -60,20 +70,21 @@ fn try_filter(witness: Watch) -> Result<()> {
         witness,
         landlock_guards_sockets: false,
     });
-    let child = process::fork(|| {
-        let installed = rustix::thread::set_no_new_privs(true)
-            .map_err(Into::into)
-            .and_then(|()| match witness {
-                Watch::Nothing => sys::install_filter(&program),
-                _ => can_borrow_descriptors()
-                    .and_then(|()| sys::install_watched_filter(&program))
-                    .map(drop),
-            });
-        installed.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EPERM), |()| 0)
+    let install = || -> std::io::Result<()> {
+        rustix::thread::set_no_new_privs(true)?;
+        if let Watch::Nothing = witness {
+            return sys::install_filter(&program);
+        }
+        can_look_into_process()?;
+        sys::install_watched_filter(&program).map(drop)
+    };
+    let child = process::fork(|| match install() {
+        Ok(()) => 0,
+        Err(error) => error.raw_os_error().unwrap_or(libc::EPERM),
     })?;
-    match rustix::process::waitpid(Some(child), WaitOptions::empty())?
-        .and_then(|(_, status)| status.exit_status())
-    {
+
+    let ended = rustix::process::waitpid(Some(child), WaitOptions::empty())?;
+    match ended.and_then(|(_, status)| status.exit_status()) {
         Some(0) => Ok(()),
         Some(errno) => Err(std::io::Error::from_raw_os_error(errno).into()),
         None => Err(anyhow!("the trial was killed")),
@@ -81,7 +92,7 @@ fn try_filter(witness: Watch) -> Result<()> {
 }
 
 /// Containers often refuse the two calls with which the witness looks into a command.
-fn can_borrow_descriptors() -> std::io::Result<()> {
+fn can_look_into_process() -> std::io::Result<()> {
     use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
     pidfd_getfd(
         pidfd_open(getpid(), PidfdFlags::empty())?,

@@ -19,7 +19,8 @@ use anyhow::{Context, Result};
 use super::native::{self, Init};
 use crate::os::channel::Channel;
 use crate::os::lock::{self, Holder};
-use crate::os::{self, process, socket};
+use crate::os::socket::{self, Stream};
+use crate::os::{self, process};
 use crate::protocol::VERSION;
 use link::{FromWarden, Setup, ToWarden, Welcome};
 use ports::Ports;
@@ -41,11 +42,12 @@ struct Warden {
 
 pub fn main() -> Result<()> {
     process::set_name(c"perch-warden");
-    let mut host = Channel::new(process::take_parent_socket()?);
+    let mut host = Channel::new(Stream::from_parent()?);
     let setup: Setup = host.recv().context("no setup arrived")?;
     rustix::process::setsid()?;
     // Each connection through the proxy or a published port takes two.
     process::raise_file_limit();
+
     let (abilities, init) = match native::choose(&setup) {
         Ok(chosen) => chosen,
         Err(error) => {
@@ -54,31 +56,22 @@ pub fn main() -> Result<()> {
             })?);
         }
     };
+
     clear(&setup.folder);
     os::create_private_dir(&setup.folder)?;
     let _alive = lock::create_held(&setup.folder.join(LOCK))?;
-    let temp = tempfile::Builder::new()
-        .prefix("perch-")
-        .permissions(PermissionsExt::from_mode(0o700))
-        .tempdir_in("/tmp");
-    let temp = temp
-        .context("making a temporary folder in /tmp")?
-        .keep()
-        .canonicalize()?;
+    let temp = make_temp_folder()?;
     symlink(&temp, setup.folder.join(TEMP_LINK))?;
     let listener = socket::listen(&setup.folder.join(link::SOCKET))?;
+
     let init = init.map(Arc::new);
     let ports = Ports::start(init.clone(), File::open(&setup.folder)?, abilities.witness);
-    let (pid, mount_points) = (
-        rustix::process::getpid().as_raw_pid(),
-        native::writable_mount_points(),
-    );
     let welcome = Welcome {
         version: VERSION,
         abilities,
-        pid,
+        pid: rustix::process::getpid().as_raw_pid(),
         temp,
-        mount_points,
+        mount_points: native::writable_mount_points(),
     };
     let warden = Arc::new(Warden {
         folder: setup.folder,
@@ -87,6 +80,7 @@ pub fn main() -> Result<()> {
         ports,
         members: Mutex::new(0),
     });
+
     warden.admit(host);
     for accepted in listener.incoming() {
         match accepted {
@@ -96,6 +90,15 @@ pub fn main() -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn make_temp_folder() -> Result<PathBuf> {
+    let folder = tempfile::Builder::new()
+        .prefix("perch-")
+        .permissions(PermissionsExt::from_mode(0o700))
+        .tempdir_in("/tmp")
+        .context("making a temporary folder in /tmp")?;
+    Ok(folder.keep().canonicalize()?)
 }
 
 impl Warden {
@@ -147,7 +150,7 @@ impl Warden {
                     );
                 }
                 ToWarden::Listened { port } => {
-                    keeper.tell(&FromWarden::Port(self.ports.publish(port)))
+                    keeper.send(&FromWarden::Port(self.ports.publish(port)))
                 }
                 ToWarden::Verdict { request, allow } => keeper.on_verdict(request, allow),
             }
@@ -182,12 +185,9 @@ fn open_folders(folder: &Path) {
         .is_ok_and(|metadata| metadata.is_dir())
     {
         let _ = std::fs::set_permissions(folder, PermissionsExt::from_mode(0o700));
-        folder
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .for_each(|entry| open_folders(&entry.path()));
+        for inner in os::file::list(folder) {
+            open_folders(&inner);
+        }
     }
 }
 

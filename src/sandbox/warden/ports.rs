@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io;
 use std::net::{TcpListener, TcpStream};
 use std::os::fd::AsFd;
-use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Condvar, Mutex, Weak};
 use std::time::Duration;
 
 use super::link::{self, FromWarden};
@@ -49,19 +49,17 @@ impl Ports {
         let watching = Arc::clone(&ports);
         std::thread::spawn(move || {
             loop {
-                let is_idle =
-                    |table: &mut Table| table.published.is_empty() && table.keepers.is_empty();
-                drop(
-                    watching
-                        .has_work
-                        .wait_while(locked(&watching.table), is_idle)
-                        .unwrap_or_else(PoisonError::into_inner),
-                );
+                watching.wait_for_work();
                 std::thread::sleep(REFRESH);
                 watching.refresh();
             }
         });
         ports
+    }
+
+    fn wait_for_work(&self) {
+        let is_idle = |table: &mut Table| table.published.is_empty() && table.keepers.is_empty();
+        drop(self.has_work.wait_while(locked(&self.table), is_idle));
     }
 
     pub fn report_to(&self, keeper: &Arc<Keeper>) {
@@ -132,9 +130,9 @@ impl Ports {
         let newest = table.keepers.last().and_then(Weak::upgrade);
         drop(table);
         if let Some(keeper) = newest {
-            inside
-                .iter()
-                .for_each(|listener| keeper.tell(&FromWarden::Port(self.publish(listener.port))));
+            for listener in inside {
+                keeper.send(&FromWarden::Port(self.publish(listener.port)));
+            }
         }
     }
 

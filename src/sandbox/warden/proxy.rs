@@ -1,24 +1,26 @@
 //! The sandbox's one way out: HTTP, CONNECT and SOCKS5 on one port. The session's keeper decides.
 
+mod http;
+mod socks;
+
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{IpAddr, Shutdown, SocketAddr, TcpStream, ToSocketAddrs};
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
+
+pub use http::read_head;
+pub use socks::read_socks_address;
 
 use super::link::FromWarden;
 use super::ports::Ports;
 use super::upstream::Upstream;
 use super::{locked, relay};
 use crate::os::channel::Channel;
-use crate::policy::hosts::{Destination, is_private, split_port};
+use crate::policy::hosts::{Destination, is_private};
 
-const MAX_HEAD_BYTES: u64 = 64 << 10;
-const MAX_DRAINED_BYTES: u64 = 16 << 20;
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-const SOCKS_VERSION: u8 = 5;
 
 /// A keeper, as the proxy sees it.
 pub struct Keeper {
@@ -44,7 +46,7 @@ impl Keeper {
         }
     }
 
-    pub fn tell(&self, message: &FromWarden) {
+    pub fn send(&self, message: &FromWarden) {
         let _ = locked(&self.channel).send(message);
     }
 
@@ -63,146 +65,17 @@ impl Keeper {
 
     pub fn proxy(&self, client: TcpStream) -> io::Result<()> {
         let mut reader = BufReader::new(&client);
-        if reader.fill_buf()?.first() == Some(&SOCKS_VERSION) {
-            let server = self.socks(&mut reader)?;
-            (&server).write_all(reader.buffer())?;
-            return relay::both_ways(client, server);
-        }
-        match self.http(&mut reader) {
-            Ok(Some(server)) => {
-                (&server).write_all(reader.buffer())?;
-                relay::both_ways(client, server)
+        let server = if reader.fill_buf()?.first() == Some(&socks::VERSION) {
+            socks::serve(self, &mut reader)?
+        } else {
+            match http::serve(self, &mut reader) {
+                Ok(Some(server)) => server,
+                Ok(None) => return Ok(()),
+                Err(error) => return http::refuse(reader, &error),
             }
-            Ok(None) => Ok(()),
-            Err(error) => {
-                let status = match error.kind() {
-                    io::ErrorKind::PermissionDenied => "403 Forbidden",
-                    io::ErrorKind::InvalidData => "400 Bad Request",
-                    _ => "502 Bad Gateway",
-                };
-                let body = format!("perch sandbox: {error}\n");
-                write!(
-                    &client,
-                    "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
-                    body.len()
-                )?;
-                // Closing with input unread resets the connection, and the client may lose the answer.
-                client.shutdown(Shutdown::Write)?;
-                client.set_read_timeout(Some(DRAIN_TIMEOUT))?;
-                io::copy(&mut reader.take(MAX_DRAINED_BYTES), &mut io::sink()).map(drop)
-            }
-        }
-    }
-
-    /// Gives the server to relay to, or `None` when the exchange is already over.
-    fn http(&self, reader: &mut BufReader<&TcpStream>) -> io::Result<Option<TcpStream>> {
-        let head = read_head(reader)?;
-        let mut headers = [httparse::EMPTY_HEADER; 128];
-        let mut request = httparse::Request::new(&mut headers);
-        request.parse(&head).map_err(invalid)?;
-        let (method, target) = request
-            .method
-            .zip(request.path)
-            .ok_or_else(|| invalid("an incomplete request"))?;
-        let mut client = *reader.get_ref();
-        if method == "CONNECT" {
-            let (host, port) = split_port(target);
-            let server = self.open(&destination(host, port.unwrap_or(443))?, "https")?;
-            client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?;
-            return Ok(Some(server));
-        }
-        let url = url::Url::parse(target)
-            .ok()
-            .filter(|url| url.scheme() == "http")
-            .ok_or_else(|| invalid("not a proxy request"))?;
-        let destination =
-            destination(url.host_str().unwrap_or_default(), url.port().unwrap_or(80))?;
-        let header = |name: &str| {
-            request
-                .headers
-                .iter()
-                .find(|header| header.name.eq_ignore_ascii_case(name))
         };
-        let rewritten = |target: &str, extra: &str| {
-            let host = &url[url::Position::BeforeHost..url::Position::AfterPort];
-            let mut head = format!(
-                "{method} {target} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n{extra}"
-            )
-            .into_bytes();
-            let is_ours = |name: &str| {
-                [
-                    "host",
-                    "connection",
-                    "proxy-connection",
-                    "proxy-authorization",
-                ]
-                .contains(&name.to_ascii_lowercase().as_str())
-            };
-            for header in request
-                .headers
-                .iter()
-                .filter(|header| !is_ours(header.name))
-            {
-                head.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
-            }
-            [head, b"\r\n".to_vec()].concat()
-        };
-        match self.route(&destination, "http")? {
-            // Anything after this one request could name another host, so exactly that much is sent.
-            Route::Through(upstream) if upstream.speaks_http() => {
-                let lengths = request
-                    .headers
-                    .iter()
-                    .filter(|header| header.name.eq_ignore_ascii_case("content-length"))
-                    .count();
-                if lengths > 1 || header("transfer-encoding").is_some() {
-                    return Err(invalid(
-                        "a body needs one Content-Length to pass the upstream proxy",
-                    ));
-                }
-                let length = header("content-length")
-                    .map_or(Ok(0), |header| {
-                        String::from_utf8_lossy(header.value).parse()
-                    })
-                    .map_err(invalid)?;
-                let mut server = upstream.connect()?;
-                server.write_all(&rewritten(url.as_str(), &upstream.authorization()))?;
-                io::copy(&mut reader.take(length), &mut server)?;
-                relay::one_way(&server, client);
-                Ok(None)
-            }
-            route => {
-                let mut server = route.connect(&destination)?;
-                server.write_all(&rewritten(
-                    &url[url::Position::BeforePath..url::Position::AfterQuery],
-                    "",
-                ))?;
-                Ok(Some(server))
-            }
-        }
-    }
-
-    fn socks(&self, reader: &mut BufReader<&TcpStream>) -> io::Result<TcpStream> {
-        let mut client = *reader.get_ref();
-        let [_, methods] = read_array(reader)?;
-        read_counted(reader, methods)?;
-        client.write_all(&[SOCKS_VERSION, 0])?;
-        let [_, command, _, kind] = read_array(reader)?;
-        let (host, port) = read_socks_address(reader, kind)?;
-        let server = match command {
-            1 => destination(&host, port).and_then(|destination| self.open(&destination, "all")),
-            _ => Err(io::ErrorKind::Unsupported.into()),
-        };
-        let code = server.as_ref().map_or_else(
-            |error| match error.kind() {
-                io::ErrorKind::PermissionDenied => 2,
-                io::ErrorKind::Unsupported => 7,
-                _ => 5,
-            },
-            |_| 0,
-        );
-        client.write_all(&[SOCKS_VERSION, code, 0, 1, 0, 0, 0, 0, 0, 0])?;
-        server
+        (&server).write_all(reader.buffer())?;
+        relay::both_ways(client, server)
     }
 
     fn open(&self, destination: &Destination, scheme: &str) -> io::Result<TcpStream> {
@@ -215,6 +88,7 @@ impl Keeper {
         if !(destination.is_localhost() && self.ports.is_published(*port)) {
             self.ask(destination.clone(), None)?;
         }
+
         let addresses: Vec<SocketAddr> =
             if destination.is_localhost() || host.ends_with(".localhost") {
                 relay::loopback(*port).into()
@@ -223,12 +97,14 @@ impl Keeper {
             } else {
                 (host.as_str(), *port).to_socket_addrs()?.collect()
             };
+
         let (private, public): (Vec<SocketAddr>, Vec<SocketAddr>) = addresses
             .into_iter()
             .partition(|address| is_private(address.ip()));
         let Some(first) = private.first().filter(|_| public.is_empty()) else {
             return Ok(Route::Direct(public));
         };
+
         let resolved = Destination::at(first.ip(), *port);
         if resolved != *destination {
             self.ask(resolved.clone(), Some(host.clone()))?;
@@ -242,15 +118,16 @@ impl Keeper {
     }
 
     fn ask(&self, destination: Destination, name: Option<String>) -> io::Result<()> {
-        let (request, (sender, verdict)) = (
-            self.next_request.fetch_add(1, Ordering::Relaxed),
-            mpsc::channel(),
-        );
-        locked(&self.waiting)
-            .as_mut()
-            .map(move |waiting| waiting.insert(request, sender));
+        let request = self.next_request.fetch_add(1, Ordering::Relaxed);
+        let (sender, verdict) = mpsc::channel();
+        match locked(&self.waiting).as_mut() {
+            Some(waiting) => _ = waiting.insert(request, sender),
+            // The keeper has gone, and a closed channel is a no.
+            None => drop(sender),
+        }
+
         let refusal = format!("{destination} is not allowed");
-        self.tell(&FromWarden::Ask {
+        self.send(&FromWarden::Ask {
             request,
             destination,
             name,
@@ -287,38 +164,8 @@ fn invalid(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Er
     io::Error::new(io::ErrorKind::InvalidData, error)
 }
 
-/// Up to the blank line, and not a byte further.
-pub fn read_head(reader: &mut impl Read) -> io::Result<Vec<u8>> {
-    let mut head = Vec::new();
-    while !head.ends_with(b"\r\n\r\n") && !head.ends_with(b"\n\n") {
-        if head.len() as u64 >= MAX_HEAD_BYTES {
-            return Err(invalid("the headers are larger than the limit of 64 KiB"));
-        }
-        head.extend(read_array::<1>(reader)?);
-    }
-    Ok(head)
-}
-
-pub fn read_socks_address(reader: &mut impl Read, kind: u8) -> io::Result<(String, u16)> {
-    let host = match kind {
-        1 => IpAddr::from(read_array::<4>(reader)?).to_string(),
-        4 => IpAddr::from(read_array::<16>(reader)?).to_string(),
-        3 => {
-            let [length] = read_array(reader)?;
-            String::from_utf8(read_counted(reader, length)?).map_err(invalid)?
-        }
-        _ => return Err(invalid("an unknown kind of address")),
-    };
-    Ok((host, u16::from_be_bytes(read_array(reader)?)))
-}
-
 pub fn read_array<const N: usize>(reader: &mut impl Read) -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
-    reader.read_exact(&mut bytes).map(|()| bytes)
-}
-
-fn read_counted(reader: &mut impl Read, count: u8) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; count.into()];
     reader.read_exact(&mut bytes).map(|()| bytes)
 }
 
@@ -336,7 +183,7 @@ pub fn fuzz(bytes: &[u8]) -> io::Result<()> {
     keeper.on_gone();
     let (mut client, served) = std::os::unix::net::UnixStream::pair()?;
     client.write_all(&bytes[..bytes.len().min(4096)])?;
-    client.shutdown(Shutdown::Write)?;
+    client.shutdown(std::net::Shutdown::Write)?;
     let _ = keeper.proxy(std::os::fd::OwnedFd::from(served).into());
     let mut answer = [0; 12];
     let count = client.read(&mut answer).unwrap_or(0);

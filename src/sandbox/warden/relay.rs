@@ -17,7 +17,8 @@ impl Service {
         listener: TcpListener,
         serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static,
     ) -> io::Result<Self> {
-        let (listener, serve) = (Arc::new(listener), Arc::new(serve));
+        let listener = Arc::new(listener);
+        let serve = Arc::new(serve);
         let accepting = Arc::clone(&listener);
         thread::Builder::new().spawn(move || {
             loop {

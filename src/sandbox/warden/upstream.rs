@@ -28,7 +28,8 @@ impl Upstream {
                     .trim_start_matches("*.")
                     .trim_start_matches('.'),
             );
-            let (host, domain) = (&destination.host, domain.to_ascii_lowercase());
+            let host = &destination.host;
+            let domain = domain.to_ascii_lowercase();
             port.is_none_or(|port| port == destination.port)
                 && (domain == "*" || *host == domain || host.ends_with(&format!(".{domain}")))
         };

@@ -107,7 +107,8 @@ fn find(diagnostics: &OwnedFd, wanted: (u32, u32)) -> Option<u64> {
     ]
     .concat();
     rustix::net::send(diagnostics, &request, SendFlags::empty()).ok()?;
-    let (mut found, mut buffer) = (None, vec![0; 32 << 10]);
+    let mut found = None;
+    let mut buffer = vec![0; 32 << 10];
     loop {
         let (length, _) =
             rustix::net::recv(diagnostics, &mut buffer[..], RecvFlags::DONTWAIT).ok()?;

@@ -4,6 +4,7 @@
 //! call, lets the kernel judge it, or carries it out itself on its own copy of the arguments.
 
 pub mod call;
+mod effects;
 mod files;
 mod listeners;
 mod perform;
@@ -25,7 +26,7 @@ use crate::os::procfs::Proc;
 use crate::protocol::receipt::Denial;
 use crate::protocol::sandbox::{Access, Confinement, Profile};
 use crate::protocol::session::Changes;
-use crate::sandbox::jail::{Scene, Waiter};
+use crate::sandbox::jail::{JailState, Waiter};
 use crate::sandbox::warden::link::Welcome;
 use call::Call;
 use listeners::Listeners;
@@ -125,7 +126,7 @@ impl Witness {
         self.last_proxy_user.clone()
     }
 
-    pub fn patience(&self) -> Option<Duration> {
+    pub fn time_to_tick(&self) -> Option<Duration> {
         (!self.connecting.is_empty()).then_some(CONNECT_RETRY)
     }
 
@@ -136,20 +137,14 @@ impl Witness {
     }
 
     /// Tells whether there is anything new to report.
-    pub(in crate::sandbox) fn judge_next(&mut self, scene: &mut Scene) -> bool {
+    pub(in crate::sandbox) fn judge_next(&mut self, jail: &mut JailState) -> bool {
         let Some(trap) = self.listener.as_ref().and_then(Listener::next) else {
             return false;
         };
         match call::read(&trap, &self.proc) {
             Ok(Some(call)) => {
-                return self.resume(
-                    Paused {
-                        trap,
-                        call,
-                        errno: Errno::ACCESS,
-                    },
-                    scene,
-                );
+                let errno = Errno::ACCESS;
+                return self.resume(Paused { trap, call, errno }, jail);
             }
             Ok(None) => self.respond(&trap, Response::Continue),
             Err(errno) => self.respond(&trap, Response::Return(Err(errno))),
@@ -158,15 +153,15 @@ impl Witness {
     }
 
     /// Judges a call, perhaps for a second time with a wider profile.
-    pub(in crate::sandbox) fn resume(&mut self, paused: Paused, scene: &mut Scene) -> bool {
+    pub(in crate::sandbox) fn resume(&mut self, paused: Paused, jail: &mut JailState) -> bool {
         let git_controls = self.changes.git_controls.len();
         let judgement = match &paused.call {
-            Call::File(call) => self.judge_file(&paused, call, scene),
+            Call::File(call) => self.judge_file(&paused, call, jail),
             Call::Connect { socket, address } if self.is_waiting(&paused) => {
-                self.judge_connect(&paused.trap, socket.as_fd(), address, scene)
+                self.judge_connect(&paused.trap, socket.as_fd(), address, jail)
             }
             Call::Listen { socket, backlog } if self.is_waiting(&paused) => {
-                self.judge_listen(socket.as_fd(), *backlog, scene)
+                self.judge_listen(socket.as_fd(), *backlog, jail)
             }
             Call::Connect { .. } | Call::Listen { .. } => return false,
         };
@@ -179,10 +174,8 @@ impl Witness {
                     program: self.program(paused.trap.thread),
                     ..denial
                 };
-                if let Some(Waiter::Call(paused)) = scene
-                    .docket
-                    .deny(denial, Waiter::Call(Paused { errno, ..paused }))
-                {
+                let waiter = Waiter::Call(Paused { errno, ..paused });
+                if let Some(Waiter::Call(paused)) = jail.denials.deny(denial, waiter) {
                     self.fail(paused);
                 }
                 return true;
@@ -195,9 +188,9 @@ impl Witness {
         self.respond(&paused.trap, Response::Return(Err(paused.errno)));
     }
 
-    pub(in crate::sandbox) fn retry_connections(&mut self, scene: &mut Scene) {
+    pub(in crate::sandbox) fn retry_connections(&mut self, jail: &mut JailState) {
         for paused in std::mem::take(&mut self.connecting) {
-            self.resume(paused, scene);
+            self.resume(paused, jail);
         }
     }
 
@@ -206,9 +199,9 @@ impl Witness {
             .publishing
             .extract_if(.., |(_, port)| *port == number)
             .collect();
-        ready
-            .iter()
-            .for_each(|(trap, _)| self.respond(trap, Response::Return(Ok(()))));
+        for (trap, _) in ready {
+            self.respond(&trap, Response::Return(Ok(())));
+        }
     }
 
     fn respond(&self, trap: &Trap, response: Response) {

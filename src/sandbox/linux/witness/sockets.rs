@@ -14,7 +14,7 @@ use rustix::process::{Pid, getpid};
 
 use super::listeners::Side;
 use super::place::{Links, Place};
-use super::{Judgement, Scene, Witness};
+use super::{JailState, Judgement, Witness};
 use crate::policy::grants::is_harmless_socket;
 use crate::policy::hosts::{Destination, is_loopback};
 use crate::protocol::receipt::{Denial, Grant, Operation, Rule};
@@ -30,7 +30,7 @@ impl Witness {
         trap: &Trap,
         socket: BorrowedFd,
         address: &[u8],
-        scene: &mut Scene,
+        jail: &mut JailState,
     ) -> Judgement {
         let Some((family, rest)) = address.split_first_chunk() else {
             return Judgement::fail(Errno::INVAL);
@@ -46,10 +46,10 @@ impl Witness {
             }
             (libc::AF_UNIX, path) => {
                 let path = path.split(|byte| *byte == 0).next().unwrap_or_default();
-                self.connect_unix(trap, socket, Path::new(OsStr::from_bytes(path)), scene)
+                self.connect_unix(trap, socket, Path::new(OsStr::from_bytes(path)), jail)
             }
             (family @ (libc::AF_INET | libc::AF_INET6), _) => match parse_inet(family, rest) {
-                Some(target) => self.connect_inet(trap, socket, address, target, scene),
+                Some(target) => self.connect_inet(trap, socket, address, target, jail),
                 None => Judgement::fail(Errno::INVAL),
             },
             (libc::AF_UNSPEC | libc::AF_NETLINK, _) => connect(socket, address),
@@ -61,7 +61,7 @@ impl Witness {
         &mut self,
         socket: BorrowedFd,
         backlog: i32,
-        scene: &mut Scene,
+        jail: &mut JailState,
     ) -> Judgement {
         if self.confinement == Confinement::Landlock {
             self.listeners.claim(socket);
@@ -78,7 +78,7 @@ impl Witness {
             return Judgement::fail(errno);
         }
         let port = port().unwrap_or_default();
-        scene.warden.post(&ToWarden::Listened { port });
+        jail.warden.post(&ToWarden::Listened { port });
         Judgement::AwaitPublishing(port)
     }
 
@@ -87,7 +87,7 @@ impl Witness {
         trap: &Trap,
         socket: BorrowedFd,
         path: &Path,
-        scene: &Scene,
+        jail: &JailState,
     ) -> Judgement {
         let Some(place) = Place::find(&self.proc, trap.thread, libc::AT_FDCWD, path, Links::Follow)
         else {
@@ -102,7 +102,7 @@ impl Witness {
                 Errno::ACCESS,
             )
         };
-        if let Err(rule) = scene.profile.check_read(&place.path) {
+        if let Err(rule) = jail.profile.check_read(&place.path) {
             return refuse(rule);
         }
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
@@ -128,7 +128,7 @@ impl Witness {
             ]
             .concat();
             connect(socket, &address)
-        } else if scene.profile.check_write(&place.path).is_err()
+        } else if jail.profile.check_write(&place.path).is_err()
             || self
                 .listeners
                 .unix(Side::Outside, &self.proc, file.as_fd())
@@ -147,14 +147,14 @@ impl Witness {
         socket: BorrowedFd,
         address: &[u8],
         target: SocketAddr,
-        scene: &mut Scene,
+        jail: &mut JailState,
     ) -> Judgement {
         let has_own_network = self.confinement == Confinement::Namespaces;
         let bypass = denial(target.to_string(), Rule::BypassesProxy, None);
         if rustix::net::sockopt::socket_type(socket) != Ok(SocketType::STREAM) {
-            if target.port() == DNS_PORT && scene.docket.suspected.is_none() {
+            if target.port() == DNS_PORT && jail.denials.suspected.is_none() {
                 let target = format!("{target} to look up a name");
-                scene.docket.suspected = Some(Denial {
+                jail.denials.suspected = Some(Denial {
                     target,
                     program: self.program(trap.thread),
                     ..bypass
@@ -186,7 +186,7 @@ impl Witness {
                 .filter(|listener| listener.port == target.port())
                 .collect::<Vec<_>>()
         };
-        let outside = listening(Pid::from_raw(scene.welcome.pid).unwrap_or_else(getpid));
+        let outside = listening(Pid::from_raw(jail.welcome.pid).unwrap_or_else(getpid));
         if outside
             .iter()
             .all(|listener| self.listeners.is_claimed(listener.inode))
@@ -202,7 +202,7 @@ impl Witness {
             return Judgement::fail(Errno::CONNREFUSED);
         }
         let destination = Destination::at(target.ip(), target.port());
-        if !destination.is_allowed_by(&scene.profile.allow_hosts) {
+        if !destination.is_allowed_by(&jail.profile.allow_hosts) {
             let refused = denial(
                 destination.to_string(),
                 destination.rule(),
@@ -210,7 +210,7 @@ impl Witness {
             );
             return Judgement::Deny(refused, Errno::CONNREFUSED);
         }
-        if has_own_network && link::forward(scene.warden, target).is_err() {
+        if has_own_network && link::forward(jail.warden, target).is_err() {
             return Judgement::fail(Errno::CONNREFUSED);
         }
         connect(socket, address)

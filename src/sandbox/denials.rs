@@ -11,7 +11,7 @@ const MAX_DISTINCT_RECEIPTS: usize = 6;
 const MAX_DECLINED: usize = 3;
 
 /// `T` is whatever is needed to carry on with a paused call.
-pub struct Docket<T> {
+pub struct Denials<T> {
     on_denial: OnDenial,
     holds: Vec<(Hold, Vec<T>)>,
     declined: Vec<Denial>,
@@ -21,7 +21,7 @@ pub struct Docket<T> {
     pub suspected: Option<Denial>,
 }
 
-impl<T> Docket<T> {
+impl<T> Denials<T> {
     pub fn new(on_denial: OnDenial) -> Self {
         Self {
             on_denial,
@@ -35,62 +35,54 @@ impl<T> Docket<T> {
 
     /// Holds the call, or notes a receipt and gives the call back to be failed.
     pub fn deny(&mut self, denial: Denial, call: T) -> Option<T> {
-        if self
-            .declined
-            .iter()
-            .any(|declined| declined.grant == denial.grant)
-        {
+        let is_declined = |declined: &Denial| declined.grant == denial.grant;
+        if self.declined.iter().any(is_declined) {
             self.note(denial, Outcome::Declined);
-        } else if denial.grant.is_none()
-            || self.on_denial == OnDenial::Refuse
-            || self.declined.len() >= MAX_DECLINED
-        {
-            self.note(denial, Outcome::Refused);
-        } else {
-            match self
-                .holds
-                .iter_mut()
-                .find(|(hold, _)| hold.denial.grant == denial.grant)
-            {
-                Some((_, calls)) => calls.push(call),
-                None => {
-                    self.next_hold += 1;
-                    self.holds.push((
-                        Hold {
-                            id: HoldId(self.next_hold),
-                            denial,
-                        },
-                        vec![call],
-                    ));
-                }
-            }
-            return None;
+            return Some(call);
         }
-        Some(call)
+
+        let can_ask = denial.grant.is_some()
+            && self.on_denial != OnDenial::Refuse
+            && self.declined.len() < MAX_DECLINED;
+        if !can_ask {
+            self.note(denial, Outcome::Refused);
+            return Some(call);
+        }
+
+        self.hold(denial, call);
+        None
+    }
+
+    /// Calls that need the same grant share one hold.
+    fn hold(&mut self, denial: Denial, call: T) {
+        for (hold, calls) in &mut self.holds {
+            if hold.denial.grant == denial.grant {
+                return calls.push(call);
+            }
+        }
+        self.next_hold += 1;
+        let id = HoldId(self.next_hold);
+        self.holds.push((Hold { id, denial }, vec![call]));
     }
 
     /// Ends a hold, and gives back the calls that waited on it.
-    pub fn settle(&mut self, id: HoldId, allow: bool) -> Option<(Denial, Vec<T>)> {
-        let (Hold { denial, .. }, calls) = self
-            .holds
-            .remove(self.holds.iter().position(|(hold, _)| hold.id == id)?);
-        self.note(
-            denial.clone(),
-            if allow {
-                Outcome::Granted
-            } else {
-                Outcome::Declined
-            },
-        );
-        self.declined.extend((!allow).then(|| denial.clone()));
+    pub fn answer(&mut self, id: HoldId, allow: bool) -> Option<(Denial, Vec<T>)> {
+        let index = self.holds.iter().position(|(hold, _)| hold.id == id)?;
+        let (Hold { denial, .. }, calls) = self.holds.remove(index);
+        if allow {
+            self.note(denial.clone(), Outcome::Granted);
+        } else {
+            self.note(denial.clone(), Outcome::Declined);
+            self.declined.push(denial.clone());
+        }
         Some((denial, calls))
     }
 
     /// Forgets calls whose process has gone. A hold with none left has nobody to ask for.
     pub fn prune(&mut self, is_waiting: impl Fn(&T) -> bool) {
-        self.holds
-            .iter_mut()
-            .for_each(|(_, calls)| calls.retain(&is_waiting));
+        for (_, calls) in &mut self.holds {
+            calls.retain(&is_waiting);
+        }
         let abandoned: Vec<_> = self
             .holds
             .extract_if(.., |(_, calls)| calls.is_empty())
@@ -114,20 +106,20 @@ impl<T> Docket<T> {
                 && other.grant == denial.grant
                 && (denial.grant.is_some() || other.target == denial.target)
         };
-        let earlier = self
+
+        let mut earlier = self
             .receipts
             .iter()
             .position(|receipt| same_rule(receipt) && alike(receipt));
-        match earlier.or_else(|| {
-            self.receipts
-                .iter()
-                .rposition(same_rule)
-                .filter(|_| is_full)
-        }) {
+        if earlier.is_none() && is_full {
+            earlier = self.receipts.iter().rposition(same_rule);
+        }
+        match earlier {
             Some(index) => self.receipts[index].count += 1,
-            None => self
-                .receipts
-                .push(Receipt::new(denial, Certainty::Confirmed, outcome)),
+            None => {
+                let receipt = Receipt::new(denial, Certainty::Confirmed, outcome);
+                self.receipts.push(receipt);
+            }
         }
     }
 }

@@ -1,0 +1,132 @@
+//! What a call on a file would do, and which rule of the profile that goes against.
+
+use std::path::Path;
+
+use libc::{O_CREAT, O_EXCL, RENAME_NOREPLACE};
+use rustix::fs::FileType;
+
+use super::call::{Action, FileCall, WRITE_FLAGS};
+use super::place::Place;
+use crate::policy::grants::{self, Target};
+use crate::protocol::receipt::{Denial, Grant, Operation, Rule};
+use crate::protocol::sandbox::{Access, Profile};
+
+pub(super) fn is_root(profile: &Profile, path: &Path) -> bool {
+    profile.paths(Access::Writable).any(|root| root == path)
+}
+
+impl FileCall {
+    pub(super) fn operation(&self) -> Operation {
+        match self.action {
+            Action::Open { flags, .. } if flags & WRITE_FLAGS == 0 => Operation::Read,
+            Action::Open { .. } | Action::Truncate { .. } => Operation::Write,
+            Action::MakeFolder { .. }
+            | Action::MakeNode { .. }
+            | Action::Symlink { .. }
+            | Action::Link { .. } => Operation::Create,
+            Action::Remove { .. } => Operation::Remove,
+            Action::Rename { .. } => Operation::Rename,
+            Action::SetMode { .. }
+            | Action::SetOwner { .. }
+            | Action::SetTimes(_)
+            | Action::SetAttribute { .. } => Operation::Change,
+        }
+    }
+
+    pub(super) fn written_places(&self) -> Vec<&Place> {
+        match &self.action {
+            Action::Rename { to, .. } => vec![&self.place, to],
+            _ => vec![&self.place],
+        }
+    }
+
+    fn other_place(&self) -> Option<&Place> {
+        match &self.action {
+            Action::Rename { to: other, .. } | Action::Link { source: other } => Some(other),
+            _ => None,
+        }
+    }
+
+    pub(super) fn all_places(&self) -> impl Iterator<Item = &Place> {
+        std::iter::once(&self.place).chain(self.other_place())
+    }
+
+    pub(super) fn may_create(&self) -> bool {
+        matches!(self.action, Action::Open { flags, .. } if flags & O_CREAT != 0)
+            || self.operation() == Operation::Create
+    }
+
+    pub(super) fn replaces_entry(&self) -> bool {
+        matches!(self.action, Action::Remove { .. } | Action::Rename { .. })
+    }
+
+    pub(super) fn stays_on_one_mount(&self) -> bool {
+        self.other_place()
+            .is_none_or(|other| other.mount_id() == self.place.mount_id())
+    }
+
+    /// The call will fail, or touches no file, whatever the sandbox says.
+    pub(super) fn changes_nothing(&self) -> bool {
+        match (&self.action, self.place.existing) {
+            (Action::Open { flags, .. }, Some(_))
+                if flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL =>
+            {
+                true
+            }
+            (Action::Open { .. }, Some(kind)) => {
+                !matches!(kind, FileType::RegularFile | FileType::Fifo)
+            }
+            (Action::Rename { to, flags }, Some(_)) => {
+                flags & RENAME_NOREPLACE != 0 && to.existing.is_some() && self.stays_on_one_mount()
+            }
+            (_, Some(_)) => self.operation() == Operation::Create,
+            (_, None) => !self.may_create(),
+        }
+    }
+
+    pub(super) fn refusal(
+        &self,
+        profile: &Profile,
+        place: &Place,
+    ) -> Option<(Rule, Option<Grant>)> {
+        let path = place.path.as_path();
+        let is_folder_call = matches!(
+            self.action,
+            Action::MakeFolder { .. } | Action::Remove { folder: true }
+        );
+        let target = if matches!(self.action, Action::MakeFolder { .. }) {
+            Target::NewFolder
+        } else {
+            Target::Entry
+        };
+        if let Err(rule) = profile.check_write(path) {
+            return Some((rule, grants::narrowest(profile, path, target)));
+        }
+        if matches!(self.action, Action::Rename { .. })
+            && let Err(rule) = profile.check_move(path)
+        {
+            return Some((rule, None));
+        }
+        // A root may be made and removed. Putting something else under its name is the parent's affair.
+        let changes_root = is_root(profile, path)
+            && !is_folder_call
+            && (self.replaces_entry() || self.may_create());
+        let parent = path.parent().filter(|_| changes_root)?;
+        let rule = profile.check_write(parent).err()?;
+        Some((
+            rule,
+            grants::narrowest(profile, &parent.join("sibling"), Target::Entry)
+                .filter(|grant| matches!(grant, Grant::Folder(_))),
+        ))
+    }
+
+    pub(super) fn denial(&self, place: &Place, rule: Rule, grant: Option<Grant>) -> Denial {
+        Denial {
+            operation: self.operation(),
+            target: place.path.to_string_lossy().into_owned(),
+            program: None,
+            rule,
+            grant,
+        }
+    }
+}
