@@ -12,22 +12,10 @@ const UNIX_CRATES: [&str; 5] = ["libc", "rustix", "signal_hook", "nix", "landloc
 
 // SWEEP: empty this list and remove it, with its two uses
 const NOT_YET_MOVED: &[&str] = &[
-    "acp/terminal.rs",
     "acp/updates.rs",
-    "cli/attach.rs",
-    "cli/exec.rs",
-    "client/greeting.rs",
-    "client/stream.rs",
-    "host/clients.rs",
-    "host/mod.rs",
     "orchestrator/input.rs",
-    "session/update.rs",
-    "tools/write_stdin.rs",
-    "tui/attach.rs",
-    "tui/effects.rs",
-    "tui/mod.rs",
-    "tui/terminal.rs",
-    "tui/transcript/call.rs",
+    "tools/builtin/write_stdin.rs",
+    "tui/transcript/mod.rs",
 ];
 
 struct Source {

@@ -74,27 +74,3 @@ fn is_stop_typed(stop_keys: &[u8]) -> bool {
     let mut buffer = [0; 256];
     terminal::read(&mut buffer).is_none_or(|typed| typed.iter().any(|key| stop_keys.contains(key)))
 }
-
-// SWEEP: use follow_until instead
-#[allow(dead_code)]
-pub struct Stops<'a, S> {
-    pub keys: Option<&'a [u8]>,
-    pub signals: Option<S>,
-}
-
-// SWEEP: use follow_until instead
-#[allow(dead_code)]
-pub fn follow<'a>(
-    setting: &Setting,
-    id: SessionId,
-    keeper: Channel,
-    stops: Stops<impl Into<Source<'a>>>,
-) -> Result<bool> {
-    follow_until(
-        setting,
-        id,
-        keeper,
-        stops.keys.unwrap_or_default(),
-        stops.signals.map(Into::into),
-    )
-}

@@ -167,16 +167,27 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
         #[test]
-        fn bytes_that_are_not_utf8_come_back_as_they_were(rest in prop::collection::vec(prop::sample::select(b"a\n\x80\xa0\xbd\xbf\xc3\xe0\xed\xef\xf0\xff".to_vec()), 0..12)) {
+        fn bytes_that_are_not_utf8_come_back_as_they_were(
+            rest in prop::collection::vec(prop::sample::select(b"a\n\x80\xa0\xbd\xbf\xc3\xe0\xed\xef\xf0\xff".to_vec()), 0..12)
+        ) {
             let document = Document::decode(&[b"a ", &rest[..]].concat()).unwrap();
             prop_assert_eq!(document.spliced(&[(0..1, "bc".to_owned())]).unwrap(), [b"bc ", &rest[..]].concat());
         }
 
         #[test]
-        fn a_splice_keeps_the_bytes_around_it(before in "([abé]|\n|\r\n){0,9}", old in "[ab]{0,3}", new in "[ab\n]{0,4}", after in "([abé]|\n|\r\n){0,9}") {
+        fn a_splice_keeps_the_bytes_around_it(
+            before in "([abé]|\n|\r\n){0,9}",
+            old in "[ab]{0,3}",
+            new in "[ab\n]{0,4}",
+            after in "([abé]|\n|\r\n){0,9}"
+        ) {
             let document = Document::decode(format!("{before}<{old}>{after}").as_bytes()).unwrap();
             let range = document.text.find('<').unwrap() + 1..document.text.find('>').unwrap();
             let edited = String::from_utf8(document.spliced(&[(range, new.clone())]).unwrap()).unwrap();

@@ -231,10 +231,18 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            cases: 2000,
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
         #[test]
-        fn a_patch_is_applied_or_refused_with_a_reason(text in "([aé]?(\n|\r\n)){0,4}[aé]?", body in "(([ +-][aé]?|@@|@@ a|\\*\\*\\* End of File|)\n){1,6}") {
+        fn a_patch_is_applied_or_refused_with_a_reason(
+            text in "([aé]?(\n|\r\n)){0,4}[aé]?",
+            body in "(([ +-][aé]?|@@|@@ a|\\*\\*\\* End of File|)\n){1,6}"
+        ) {
             let result = patched(&text, &body);
             prop_assert!(result.is_ok() || result.is_err_and(|reason| reason.contains("hunk")));
         }

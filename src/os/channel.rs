@@ -51,11 +51,6 @@ impl Channel {
         Ok((AsyncStream::from_std(self.stream)?, self.inbox))
     }
 
-    // SWEEP: use into_async instead
-    pub fn into_parts(self) -> (UnixStream, Inbox) {
-        (self.stream, self.inbox)
-    }
-
     /// A second end for another thread to send on.
     pub fn sender(&self) -> io::Result<Self> {
         self.stream.try_clone().map(Self::new)

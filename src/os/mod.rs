@@ -1,8 +1,5 @@
 //! Thin wrappers over the operating system, with no knowledge of perch's own types.
 
-// SWEEP: remove once every caller has moved onto the wrappers
-#![allow(dead_code)]
-
 pub mod channel;
 pub mod entry;
 pub mod file;

@@ -19,13 +19,6 @@ impl<'a> Source<'a> {
     }
 }
 
-// SWEEP: remove with logs::follow
-impl<'a> From<BorrowedFd<'a>> for Source<'a> {
-    fn from(fd: BorrowedFd<'a>) -> Self {
-        Self::new(fd, PollFlags::IN)
-    }
-}
-
 /// Waits until a source is ready, the time is up or a signal arrives, and tells which are ready.
 /// `None` is never ready.
 pub fn wait<const N: usize>(

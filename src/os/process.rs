@@ -120,7 +120,7 @@ pub fn set_name(_name: &std::ffi::CStr) {
 }
 
 /// The socket that the parent gave as standard input, which then reads as empty.
-pub fn take_parent_socket() -> io::Result<UnixStream> {
+pub(super) fn take_parent_socket() -> io::Result<UnixStream> {
     let socket = rustix::stdio::stdin().try_clone_to_owned()?;
     rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
     Ok(socket.into())

@@ -22,7 +22,7 @@ pub struct Stream(UnixStream);
 
 impl Stream {
     pub fn connect(path: &Path) -> io::Result<Self> {
-        connect(path).map(Self)
+        by_short_path(path, |short| UnixStream::connect(short)).map(Self)
     }
 
     pub fn pair() -> io::Result<(Self, Self)> {
@@ -84,11 +84,6 @@ impl AsyncListener {
 pub fn listen(path: &Path) -> io::Result<UnixListener> {
     let _ = std::fs::remove_file(path);
     by_short_path(path, |short| UnixListener::bind(short))
-}
-
-// SWEEP: use Stream::connect instead
-pub fn connect(path: &Path) -> io::Result<UnixStream> {
-    by_short_path(path, |short| UnixStream::connect(short))
 }
 
 pub fn peer_is_user(stream: impl AsFd) -> bool {

@@ -185,20 +185,33 @@ fn appearance(emulator: &Emulator) -> impl PartialEq + std::fmt::Debug {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
     fn skipping_a_flood_gives_the_same_screen_and_history(pieces in pieces()) {
         let mut quick = Emulator::new(SMALL);
         let mut slow = after(&pieces.concat());
         quick.feed_skipping_floods(pieces.concat().as_bytes());
-        prop_assert_eq!(quick.terminal.screen().state_formatted(), slow.terminal.screen().state_formatted());
-        let words = |history: Vec<u8>| String::from_utf8_lossy(&history).lines().map(|line| line.trim_end().to_owned()).collect::<Vec<_>>();
+        prop_assert_eq!(
+            quick.terminal.screen().state_formatted(),
+            slow.terminal.screen().state_formatted()
+        );
+        let words = |history: Vec<u8>| {
+            let text = String::from_utf8_lossy(&history);
+            text.lines().map(|line| line.trim_end().to_owned()).collect::<Vec<_>>()
+        };
         prop_assert_eq!(words(quick.take_history()), words(slow.take_history()));
     }
 
     #[test]
-    fn frames_keep_a_viewer_in_step_while_keys_are_echoed(pieces in pieces(), keys in prop::collection::vec("[a-z 漢é\u{301}]{0,3}", 36)) {
+    fn frames_keep_a_viewer_in_step_while_keys_are_echoed(
+        pieces in pieces(),
+        keys in prop::collection::vec("[a-z 漢é\u{301}]{0,3}", 36)
+    ) {
         let mut emulator = Emulator::new(SMALL);
         let mut viewer = Viewer::default();
         let mut seen = Emulator::new(SMALL);
@@ -212,7 +225,10 @@ proptest! {
     }
 
     #[test]
-    fn no_output_at_any_size_panics(pieces in pieces(), sizes in prop::collection::vec((0..6u16, 0..6u16), 12)) {
+    fn no_output_at_any_size_panics(
+        pieces in pieces(),
+        sizes in prop::collection::vec((0..6u16, 0..6u16), 12)
+    ) {
         let mut emulator = Emulator::new(SMALL);
         let mut viewer = Viewer::default();
         for (piece, (rows, cols)) in pieces.iter().zip(sizes) {

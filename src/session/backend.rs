@@ -15,32 +15,16 @@ pub type LocalFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 /// All that a host knows of a machine comes through the first four methods. None of them changes
 /// anything there, and each gives up after a time.
 pub trait Backend {
-    // SWEEP: implement and call info, sandbox, login_shell and look instead; then remove their default bodies
-    fn answer(&self, query: Query) -> LocalFuture<'_, Result<serde_json::Value>> {
-        Box::pin(async { Ok(serde_json::to_value(answer(self, query).await?)?) })
-    }
-
-    fn info(&self) -> LocalFuture<'_, Result<MachineInfo>> {
-        Box::pin(async { Ok(serde_json::from_value(self.answer(Query::Info).await?)?) })
-    }
+    fn info(&self) -> LocalFuture<'_, Result<MachineInfo>>;
 
     /// Makes the sandbox ready for a command that has these grants.
-    fn sandbox(&self, grants: Vec<Grant>) -> LocalFuture<'_, Result<Readiness>> {
-        let answer = self.answer(Query::Sandbox { grants });
-        Box::pin(async { Ok(serde_json::from_value(answer.await?)?) })
-    }
+    fn sandbox(&self, grants: Vec<Grant>) -> LocalFuture<'_, Result<Readiness>>;
 
     /// What the person's start-up files set up. `None` for a shell that can't be read.
-    fn login_shell(&self) -> LocalFuture<'_, Result<Option<ShellState>>> {
-        let answer = self.answer(Query::LoginShell);
-        Box::pin(async { Ok(serde_json::from_value(answer.await?)?) })
-    }
+    fn login_shell(&self) -> LocalFuture<'_, Result<Option<ShellState>>>;
 
     /// What is at each path.
-    fn look(&self, paths: Vec<PathBuf>) -> LocalFuture<'_, Result<Vec<Found>>> {
-        let answer = self.answer(Query::Look { paths });
-        Box::pin(async { Ok(serde_json::from_value(answer.await?)?) })
-    }
+    fn look(&self, paths: Vec<PathBuf>) -> LocalFuture<'_, Result<Vec<Found>>>;
 
     /// Starts the command, with its files in `folder`. It does not wait, so it can't be cancelled halfway.
     fn execute(&self, spec: Spec, folder: &Path) -> Result<Handle>;
@@ -62,19 +46,11 @@ pub trait Backend {
 }
 
 /// Answers a query that has come from another machine.
-pub(super) async fn answer(backend: &(impl Backend + ?Sized), query: Query) -> Result<Answer> {
+pub(super) async fn answer(backend: &impl Backend, query: Query) -> Result<Answer> {
     Ok(match query {
         Query::Info => Answer::Info(Box::new(backend.info().await?)),
         Query::Sandbox { grants } => Answer::Sandbox(backend.sandbox(grants).await?),
         Query::LoginShell => Answer::LoginShell(backend.login_shell().await?),
         Query::Look { paths } => Answer::Look(backend.look(paths).await?),
     })
-}
-
-impl dyn Backend {
-    // SWEEP: use info, sandbox, login_shell or look instead
-    #[allow(dead_code)]
-    pub async fn ask<T: serde::de::DeserializeOwned>(&self, query: Query) -> Result<T> {
-        Ok(serde_json::from_value(self.answer(query).await?)?)
-    }
 }

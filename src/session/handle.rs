@@ -125,7 +125,6 @@ impl Handle {
     }
 
     /// Waits for the last status only for as long as the keeper goes on answering.
-    #[allow(dead_code)] // SWEEP: remove once it is called
     pub async fn ended_or_unreachable(&self) -> Result<Rc<Status>, Unreachable> {
         loop {
             let outcome = self.until(|status| status.is_unreachable);

@@ -35,7 +35,6 @@ pub fn sweep(store: &Store, paths: &Paths) -> Vec<Error> {
 }
 
 /// As [`sweep`], on another thread and with a connection of its own to the store.
-#[allow(dead_code)] // SWEEP: remove once the host calls it in place of sweep
 pub async fn sweep_for_host(paths: Paths, conversation: ConversationId) -> Vec<Error> {
     let work = move || {
         let failures = match Store::open(&paths.database()) {
