@@ -189,11 +189,12 @@ impl Status {
         self.state != State::Running
     }
 
-    /// For when the keeper can't be heard. Whether input is wanted can then not be known.
+    /// For when the keeper can't be heard. Who wants input, or gives it, can then not be known.
     pub fn into_unreachable(self) -> Self {
         Self {
             is_unreachable: true,
             input: Input::NotWanted,
+            person_is_typing: false,
             ..self
         }
     }

@@ -27,7 +27,8 @@ fn a_stopped_keeper_holds_up_no_turn_and_is_heard_again_when_it_goes_on() {
     };
 
     signal_keepers(Signal::STOP);
-    let result = world.model.write(id, json!({"signal": "TERM"}));
+    let stop = json!({"signal": "TERM", "yield_time_ms": 250});
+    let result = world.model.write(id, stop);
     has!(result, "can't be reached", "Process running");
 
     signal_keepers(Signal::CONT);
