@@ -55,7 +55,8 @@ pub const EDITORS: [&str; 4] = ["EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_
 /// It fails, since a program would take success to mean that the text is as it should be.
 const NO_EDITOR: &str =
     "sh -c 'echo No editor without tty. Set tty, or set EDITOR and VISUAL. >&2; exit 1'";
-const GIT_SEQUENCE_EDITOR: &str = "sh -c 'echo No editor without tty. Set tty, or GIT_SEQUENCE_EDITOR: true keeps the list. >&2; exit 1'";
+const GIT_SEQUENCE_EDITOR: &str = "sh -c 'echo No editor without tty. \
+    Set tty, or GIT_SEQUENCE_EDITOR: true keeps the list. >&2; exit 1'";
 /// Takes the commit message that git has prepared, as for `rebase --continue`, unless it is to be reworded.
 const GIT_EDITOR_SCRIPT: &str = concat!(
     r#"case $0 in *COMMIT_EDITMSG|*MERGE_MSG) "#,

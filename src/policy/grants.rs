@@ -189,10 +189,15 @@ pub fn stakes(home: &Path, grant: &Grant, rule: Rule) -> Vec<String> {
         names.iter().find(overlaps).map(|name| format!("~/{name}"))
     };
     let git = (rule == Rule::GitFolder || path.ends_with(".git")).then(|| {
-        "This opens all of the git folder. Its hooks and config run programs outside the sandbox when you next use git.".to_owned()
+        "This opens all of the git folder. \
+         Its hooks and config run programs outside the sandbox when you next use git."
+            .to_owned()
     });
     let start_up = touched(&START_UP_FILES).map(|name| {
-        format!("What is written to {name} can run outside the sandbox, the next time you open a shell or use the program.")
+        format!(
+            "What is written to {name} can run outside the sandbox, \
+             the next time you open a shell or use the program."
+        )
     });
     let credentials = touched(&CREDENTIALS).map(|name| {
         format!("{name} holds credentials. Changing it can give others access to your accounts.")

@@ -7,6 +7,8 @@ use crate::os::absolute;
 use crate::protocol::receipt::{Certainty, Denial, Operation, Outcome, Receipt, Rule};
 use crate::protocol::sandbox::{Confinement, Profile};
 
+/// The error that ended a command is near the end of its output.
+const MAX_LINES: usize = 200;
 const NETWORK_ERRORS: [&str; 3] = [
     "network is unreachable",
     "temporary failure in name resolution",
@@ -21,51 +23,56 @@ pub fn denial(
     profile: &Profile,
     confinement: Confinement,
 ) -> Option<Receipt> {
-    let found = output.lines().rev().take(200).find_map(|line| {
-        let lower = line.to_lowercase();
-        if NETWORK_ERRORS.iter().any(|error| lower.contains(error)) {
-            let target = "the network".to_owned();
-            return Some(Denial {
-                operation: Operation::Connect,
-                target,
-                program: None,
-                rule: Rule::BypassesProxy,
-                grant: None,
-            });
-        }
-        let is_read_only = lower.contains("read-only file system");
-        let is_refused = lower.contains(if confinement == Confinement::Seatbelt {
-            "operation not permitted"
-        } else {
-            "permission denied"
+    let mut last_lines = output.lines().rev().take(MAX_LINES);
+    let denial = last_lines.find_map(|line| denial_in_line(line, cwd, profile, confinement))?;
+    Some(Receipt::new(denial, Certainty::Inferred, Outcome::Refused))
+}
+
+fn denial_in_line(
+    line: &str,
+    cwd: &Path,
+    profile: &Profile,
+    confinement: Confinement,
+) -> Option<Denial> {
+    let lower = line.to_lowercase();
+    if NETWORK_ERRORS.iter().any(|error| lower.contains(error)) {
+        return Some(Denial {
+            operation: Operation::Connect,
+            target: "the network".to_owned(),
+            program: None,
+            rule: Rule::BypassesProxy,
+            grant: None,
         });
-        named_paths(line)
-            .map(|name| absolute(cwd, name))
-            .find_map(|path| {
-                let (operation, rule) = match profile.check_read(&path) {
-                    Err(rule) if is_refused => (Operation::Read, rule),
-                    // These two answer a write with the same error as a read.
-                    _ if is_read_only || (is_refused && confinement != Confinement::Namespaces) => {
-                        (Operation::Write, profile.check_write(&path).err()?)
-                    }
-                    _ => return None,
-                };
-                let target = if lower.contains("create directory") {
-                    Target::NewFolder
-                } else {
-                    Target::Entry
-                };
-                let grant = grants::narrowest(profile, &path, target);
-                Some(Denial {
-                    operation,
-                    target: path.to_string_lossy().into_owned(),
-                    program: None,
-                    rule,
-                    grant,
-                })
-            })
+    }
+
+    let is_refused = lower.contains(match confinement {
+        Confinement::Seatbelt => "operation not permitted",
+        Confinement::Namespaces | Confinement::Landlock => "permission denied",
     });
-    Some(Receipt::new(found?, Certainty::Inferred, Outcome::Refused))
+    // Without namespaces, a write fails with the same error as a read.
+    let may_be_write = lower.contains("read-only file system")
+        || (is_refused && confinement != Confinement::Namespaces);
+    let target = if lower.contains("create directory") {
+        Target::NewFolder
+    } else {
+        Target::Entry
+    };
+
+    named_paths(line).find_map(|name| {
+        let path = absolute(cwd, name);
+        let (operation, rule) = match profile.check_read(&path) {
+            Err(rule) if is_refused => (Operation::Read, rule),
+            _ if may_be_write => (Operation::Write, profile.check_write(&path).err()?),
+            _ => return None,
+        };
+        Some(Denial {
+            operation,
+            target: path.to_string_lossy().into_owned(),
+            program: None,
+            rule,
+            grant: grants::narrowest(profile, &path, target),
+        })
+    })
 }
 
 /// What is quoted in the line, or else the field before the error, as in `tee: PATH: error`.

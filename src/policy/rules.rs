@@ -1,7 +1,7 @@
 //! What the rules and the remembered answers say about a line of shell.
 
 use super::read_only::is_read_only;
-use super::script::{self, Simple};
+use super::script::{self, Script, Simple};
 use crate::config::{Prefix, Rules};
 use crate::protocol::approval::{CommandMatch, Permission};
 
@@ -38,45 +38,22 @@ impl Judge<'_> {
     /// `proposal` is the prefix that the model suggests remembering.
     pub fn rule_on(&self, source: &str, route: Route, proposal: &[String]) -> Ruling {
         let script = script::parse(source);
-        let matching = |prefixes: &[Prefix]| {
-            let found = prefixes.iter().find(|prefix| {
-                script
-                    .commands
-                    .iter()
-                    .any(|command| may_run(command, &prefix.0))
-            });
-            found.map(|prefix| CommandMatch::Prefix(prefix.0.clone()))
-        };
-        if let Some(rule) = matching(&self.rules.forbid) {
-            return Ruling::Forbidden(rule);
+        if let Some(ruling) = self.strict_ruling(&script) {
+            return ruling;
         }
-        if let Some(rule) = matching(&self.rules.ask) {
-            return Ruling::Ask(format!("A rule asks about {rule}."));
-        }
-        let has_strict_rules = !self.rules.forbid.is_empty() || !self.rules.ask.is_empty();
-        if has_strict_rules
-            && (!script.is_parsed
-                || script
-                    .commands
-                    .iter()
-                    .any(|command| command.words.is_empty()))
-        {
-            return Ruling::Ask(
-                "The command can't be read well enough to check it against your rules.".to_owned(),
-            );
-        }
+
         let whole = CommandMatch::Script(source.to_owned());
         if self.remembered(route).any(|allowed| *allowed == whole) {
             return Ruling::Allowed;
         }
-        let unknown = script
+
+        let prefixes: Option<Vec<CommandMatch>> = script
             .commands
             .iter()
-            .filter(|command| !self.allows(command, route));
-        match unknown
+            .filter(|command| !self.allows(command, route))
             .map(|command| self.to_remember(command, route, proposal))
-            .collect::<Option<Vec<_>>>()
-        {
+            .collect();
+        match prefixes {
             Some(prefixes) if script.is_plain && prefixes.is_empty() => Ruling::Allowed,
             Some(mut prefixes) if script.is_plain => {
                 prefixes.dedup();
@@ -84,6 +61,37 @@ impl Judge<'_> {
             }
             _ => Ruling::Unknown(vec![whole]),
         }
+    }
+
+    /// What the `forbid` and `ask` rules say, which no answer overrides.
+    fn strict_ruling(&self, script: &Script) -> Option<Ruling> {
+        let is_run = |prefix: &&Prefix| {
+            script
+                .commands
+                .iter()
+                .any(|command| may_run(command, &prefix.0))
+        };
+        let matching = |prefixes: &[Prefix]| {
+            let prefix = prefixes.iter().find(is_run)?;
+            Some(CommandMatch::Prefix(prefix.0.clone()))
+        };
+        if let Some(rule) = matching(&self.rules.forbid) {
+            return Some(Ruling::Forbidden(rule));
+        }
+        if let Some(rule) = matching(&self.rules.ask) {
+            return Some(Ruling::Ask(format!("A rule asks about {rule}.")));
+        }
+
+        let has_strict_rules = !self.rules.forbid.is_empty() || !self.rules.ask.is_empty();
+        let has_unknown_program = script
+            .commands
+            .iter()
+            .any(|command| command.words.is_empty());
+        if has_strict_rules && (!script.is_parsed || has_unknown_program) {
+            let reason = "The command can't be read well enough to check it against your rules.";
+            return Some(Ruling::Ask(reason.to_owned()));
+        }
+        None
     }
 
     fn remembered(&self, route: Route) -> impl Iterator<Item = &CommandMatch> {

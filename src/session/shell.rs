@@ -18,8 +18,9 @@ const MAX_STATE_BYTES: u64 = 8 << 20;
 /// Comes between what start-up files print and the state.
 const SEPARATOR: &str = "\0perch-state\0";
 /// Globs, word splitting, arrays, `=word`, `echo` and redirections, as in bash.
-const ZSH_OPTIONS: &str = "no_nomatch no_bad_pattern no_bare_glob_qual glob_subst sh_file_expansion sh_word_split \
-    ksh_arrays bash_rematch no_equals bsd_echo no_multios typeset_silent no_function_argzero";
+const ZSH_OPTIONS: &str = "no_nomatch no_bad_pattern no_bare_glob_qual glob_subst \
+    sh_file_expansion sh_word_split ksh_arrays bash_rematch no_equals bsd_echo \
+    no_multios typeset_silent no_function_argzero";
 /// Ordinary variables in bash. In zsh one is PATH, and the other is read-only.
 const ZSH_RESERVED_NAMES: [&str; 2] = ["path", "status"];
 

@@ -12,7 +12,8 @@ use crate::screen::plain;
 
 /// A word of its own, or the end of a name such as `ValueError`. Not a part of a path or a flag.
 static ERROR: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let words = "errors?|fail(s|ed|ures?)?|fatal|panic(ked)?|exception|traceback|undefined reference|segmentation fault|not ok|ERR!";
+    let words = "errors?|fail(s|ed|ures?)?|fatal|panic(ked)?|exception|traceback|\
+        undefined reference|segmentation fault|not ok|ERR!";
     Regex::new(&format!(
         r"(?-u)((^|[^\w/.-])(?i:{words})|[a-z](Error|Exception))($|[^\w/.-]|\.\s|\.$)"
     ))
@@ -20,7 +21,8 @@ static ERROR: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 /// Parts of those words as programs spell them. They are quick to find, also between colour codes.
 static HINTS: LazyLock<Vec<Finder>> = LazyLock::new(|| {
-    let parts = "rror|ERR|fail|Fail|FAIL|atal|FATAL|anic|PANIC|xception|raceback|undefined ref|n fault|not ok";
+    let parts = "rror|ERR|fail|Fail|FAIL|atal|FATAL|anic|PANIC|\
+        xception|raceback|undefined ref|n fault|not ok";
     parts.split('|').map(Finder::new).collect()
 });
 
