@@ -11,7 +11,8 @@ fn a_full_disk_is_reported_and_stops_no_session() {
     needs!("unshare");
     let world = world!();
     world.shell("mkdir $PERCH_HOME/state");
-    let script = "mount -n -t tmpfs -o size=3m,mode=700 small $PERCH_HOME/state && exec \"$0\" exec --json 'do the task'";
+    let script = "mount -n -t tmpfs -o size=3m,mode=700 small $PERCH_HOME/state \
+        && exec \"$0\" exec --json 'do the task'";
     let turn = Running::start(
         world
             .command("unshare")
@@ -42,7 +43,8 @@ fn what_a_full_disk_refuses_of_a_conversation_is_saved_once_there_is_room() {
     let script = r#"mount -n -t tmpfs -o size=12m,mode=700 small $PERCH_HOME/state
         head -c 10000000 /dev/zero > $PERCH_HOME/state/ballast
         "$0" exec 'do the task'
-        "$0" export --format jsonl "$("$0" conversations --json | grep -o '"id": *"[^"]*' | cut -d '"' -f 4)" > saved"#;
+        id=$("$0" conversations --json | grep -o '"id": *"[^"]*' | cut -d '"' -f 4)
+        "$0" export --format jsonl "$id" > saved"#;
     let turn = Running::start(
         world
             .command("unshare")

@@ -32,7 +32,8 @@ fn commands_files_the_shell_and_receipts_are_those_of_the_far_machine() {
         "FAR RULES",
         format!("Workspace: {}", world.name("../far/project"))
     );
-    has!(model.exec("greet; pwd; env; mkdir sub; cd sub"), "hello from far", world.name("../far/project"); not KEY);
+    let surroundings = model.exec("greet; pwd; env; mkdir sub; cd sub");
+    has!(surroundings, "hello from far", world.name("../far/project"); not KEY);
     model.call(
         "edit_file",
         json!({"path": "f", "old_string": "", "new_string": "written\n"}),
@@ -195,7 +196,11 @@ fn input_and_commands_whose_answers_were_lost_are_not_repeated() {
 #[test]
 fn a_missing_or_mismatched_binary_gets_a_clear_message() {
     far!(world, _ssh);
-    world.write_program("../later", "#!/bin/sh\necho 'a banner'; echo '{\"type\":\"hello\",\"version\":99,\"release\":\"9.0.0\"}'; cat >/dev/null\n");
+    let later_release = r#"#!/bin/sh
+        echo 'a banner'
+        echo '{"type":"hello","version":99,"release":"9.0.0"}'
+        cat >/dev/null"#;
+    world.write_program("../later", later_release);
     let table = [
         ("binary", "/no/such/perch", "must be installed there"),
         ("binary", &world.name("../later"), "it has perch 9.0.0"),

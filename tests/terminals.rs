@@ -10,7 +10,8 @@ use crate::support::world::{Running, binary};
 use crate::support::*;
 use crate::{has, needs, world};
 
-const TICKER: &str = "i=0; while :; do i=$((i+1)); echo tick $i; echo $i > ticks.new; mv ticks.new ticks; sleep 0.05; done";
+const TICKER: &str = "i=0; while :; do i=$((i+1)); echo tick $i; \
+    echo $i > ticks.new; mv ticks.new ticks; sleep 0.05; done";
 
 fn assert_ticking(world: &World) {
     let ticks = || world.read("ticks").trim().parse::<u32>().unwrap_or(0);
@@ -338,7 +339,8 @@ fn a_password_needs_the_person_and_reaches_nothing_else() {
         "14 letters",
         "The person typed"
     );
-    has!(model.request().text() + &tty.wait_for("mock-model ·") + &world.all_state(); not "dummy-password");
+    let everything = model.request().text() + &tty.wait_for("mock-model ·") + &world.all_state();
+    has!(everything; not "dummy-password");
 }
 
 #[test]
@@ -380,12 +382,9 @@ fn the_agents_input_waits_while_the_person_types() {
 fn a_pipe_session_can_not_reach_the_persons_terminal() {
     for world in [World::unconfined(), world!()] {
         let tty = world.chat();
-        has!(
-            world
-                .model
-                .exec("echo drawn$((1+1)) > /dev/tty; read x < /dev/tty; echo drawn$((1+1)) > \"$GPG_TTY\""),
-            "exited with code 1"
-        );
+        let script = "echo drawn$((1+1)) > /dev/tty; read x < /dev/tty; \
+            echo drawn$((1+1)) > \"$GPG_TTY\"";
+        has!(world.model.exec(script), "exited with code 1");
         world.model.start_exec("sleep 300");
         tty.wait_for("sleep 300");
         tty.send(ESC);
@@ -562,11 +561,9 @@ fn a_write_that_the_store_refuses_is_shown() {
     let tty = world.chat();
     world.model.peek(|_| ());
     let store = rusqlite::Connection::open(world.path("../perch/state/perch.db")).unwrap();
-    store
-        .execute_batch(
-            "CREATE TRIGGER full BEFORE INSERT ON events BEGIN SELECT raise(FAIL, 'the disk is full'); END",
-        )
-        .unwrap();
+    let refuse_writes = "CREATE TRIGGER full BEFORE INSERT ON events
+        BEGIN SELECT raise(FAIL, 'the disk is full'); END";
+    store.execute_batch(refuse_writes).unwrap();
     world.model.say("An answer.");
     tty.wait_for("Could not save the conversation: the disk is full");
     store.execute_batch("DROP TRIGGER full").unwrap();

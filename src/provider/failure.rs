@@ -13,18 +13,27 @@ const MAX_MESSAGE_CHARS: usize = 400;
 /// No more of an error is searched for signs.
 const MAX_BODY_BYTES: usize = 64 << 10;
 /// How servers say that a request does not fit the context.
-const OVERFLOW: &str = "context[ _]length|context (size|window|limit)|exceed_context|(prompt|input) is too long\
-    |too many tokens|maximum number of tokens|request_too_large|no user query found";
+const OVERFLOW: &str = "context[ _]length|context (size|window|limit)|exceed_context\
+    |(prompt|input) is too long|too many tokens|maximum number of tokens|request_too_large\
+    |no user query found";
 /// Such a refusal quotes a tool, whose parameters can be named anything.
 const ABOUT_SCHEMA: &str = "input_schema|invalid schema|function_declarations";
 /// What a server quotes of the request or of the reply, which says nothing of the fault.
 const ECHO: &str = r#""(failed_generation|input|flagged_input)":\s*"(\\.|[^"\\])*""#;
 /// These come with the status of a rate limit, and waiting does not help. Servers speak of billing in both cases.
-const USED_UP: &str = r"insufficient_quota|credit_balance|spend_limit|usage_limit_exceeded|usage_not_included|quotaId\W+\w*PerDay|limit: 0\b";
-const POLICY: &str = r#""(code|type|error_type)":\s*"(\w+_policy(_violation)?|invalid_prompt|content_filter|refusal)"|requires moderation|guardrail"#;
+const USED_UP: &str = concat!(
+    "insufficient_quota|credit_balance|spend_limit|usage_limit_exceeded|usage_not_included",
+    r"|quotaId\W+\w*PerDay|limit: 0\b",
+);
+const POLICY: &str = concat!(
+    r#""(code|type|error_type)":\s*"#,
+    r#""(\w+_policy(_violation)?|invalid_prompt|content_filter|refusal)""#,
+    "|requires moderation|guardrail",
+);
 const BAD_KEY: &str = "api.key.(not valid|not found|invalid|expired)";
 /// llama.cpp and others answer 500 to what is wrong with the request itself.
-const BAD_REQUEST: &str = "image input is not supported|roles must alternate|jinja exception|schema conversion failed|failed to (load|decode) image";
+const BAD_REQUEST: &str = "image input is not supported|roles must alternate|jinja exception\
+    |schema conversion failed|failed to (load|decode) image";
 /// The model wrote a call badly, and may not the next time.
 const MALFORMED_CALL: &str = "tool_use_failed";
 /// The status that goes with each kind of error, for one that comes inside a stream.
@@ -37,7 +46,10 @@ const KINDS: [(u16, &str); 7] = [
     (404, "not_found"),
     (
         400,
-        r#"invalid_(request|argument)|"(code|type)":\s*"(invalid_|unsupported_|image_|empty_image|BadRequest)"#,
+        concat!(
+            "invalid_(request|argument)",
+            r#"|"(code|type)":\s*"(invalid_|unsupported_|image_|empty_image|BadRequest)"#
+        ),
     ),
 ];
 
@@ -206,7 +218,10 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 
 /// Gemini's `retryDelay`, or "try again in 1m2.5s".
 fn wait_in_words(body: &str) -> Option<Duration> {
-    let pattern = r"(?:retryDelay\W+|(?:try again|retry) (?:in|after) )(?:([0-9]+)h)?(?:([0-9]+)m)?([0-9.]+) ?(ms|s|minute)";
+    let pattern = concat!(
+        r"(?:retryDelay\W+|(?:try again|retry) (?:in|after) )",
+        r"(?:([0-9]+)h)?(?:([0-9]+)m)?([0-9.]+) ?(ms|s|minute)"
+    );
     let found = captured(pattern, body)?;
     let number = |index| {
         found
@@ -250,7 +265,12 @@ mod tests {
                 "AsAsked(30s)",
             ),
             (
-                json!([{"error": {"code": 429, "details": [{"quotaId": "GenerateRequestsPerDayPerProject"}]}}]),
+                json!([{
+                    "error": {
+                        "code": 429,
+                        "details": [{"quotaId": "GenerateRequestsPerDayPerProject"}],
+                    },
+                }]),
                 "Fatal",
             ),
             (
@@ -269,23 +289,46 @@ mod tests {
             (json!({"code": "cyber_policy", "message": "x"}), "Declined"),
             (json!({"code": "context_length_exceeded"}), "Overflow"),
             (
-                json!({"error": {"code": "tool_use_failed", "status_code": 400, "failed_generation": "limit: 0"}}),
+                json!({
+                    "error": {
+                        "code": "tool_use_failed",
+                        "status_code": 400,
+                        "failed_generation": "limit: 0",
+                    },
+                }),
                 "Short",
             ),
             (
-                json!({"error": {"code": 400, "message": "Input is too long for requested model."}}),
+                json!({
+                    "error": {"code": 400, "message": "Input is too long for requested model."},
+                }),
                 "Overflow",
             ),
             (
-                json!({"error": {"code": 400, "message": "Invalid schema: ('properties', 'context_length')"}}),
+                json!({
+                    "error": {
+                        "code": 400,
+                        "message": "Invalid schema: ('properties', 'context_length')",
+                    },
+                }),
                 "Rejected",
             ),
             (
-                json!({"error": {"code": 422, "detail": [{"msg": "Bad", "input": "\"context window\""}]}}),
+                json!({
+                    "error": {
+                        "code": 422,
+                        "detail": [{"msg": "Bad", "input": "\"context window\""}],
+                    },
+                }),
                 "Rejected",
             ),
             (
-                json!({"error": {"code": 403, "message": "This model requires moderation. Your input was flagged"}}),
+                json!({
+                    "error": {
+                        "code": 403,
+                        "message": "This model requires moderation. Your input was flagged",
+                    },
+                }),
                 "Declined",
             ),
         ];

@@ -65,9 +65,10 @@ fn read_items(api: Api, body: &Value) -> Result<(String, Vec<Item>), String> {
         let blocks = if api == Api::Messages {
             list(&message["content"])
         } else {
-            vec![
-                json!({"type": message["type"].as_str().unwrap_or("message"), "text": text_of(&message["content"])}),
-            ]
+            vec![json!({
+                "type": message["type"].as_str().unwrap_or("message"),
+                "text": text_of(&message["content"]),
+            })]
         };
         for block in blocks {
             let text = text_of(&block["text"]);

@@ -63,7 +63,8 @@ pub fn can_run(is_possible: bool, lack: &str) -> bool {
 #[macro_export]
 macro_rules! needs {
     ($($program:expr),*) => {$(
-        if !$crate::support::can_run($crate::support::find_program($program).is_some(), &format!("{} is not installed", $program)) {
+        let is_installed = $crate::support::find_program($program).is_some();
+        if !$crate::support::can_run(is_installed, &format!("{} is not installed", $program)) {
             return;
         }
     )*};

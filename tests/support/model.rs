@@ -276,7 +276,8 @@ pub fn respond(mut stream: &TcpStream, status: u16, headers: &str, body: &Value)
     let body = body.to_string();
     let _ = write!(
         stream,
-        "HTTP/1.1 {status} Status\r\n{headers}content-type: application/json\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+        "HTTP/1.1 {status} Status\r\n{headers}content-type: application/json\r\n\
+         connection: close\r\ncontent-length: {}\r\n\r\n{body}",
         body.len()
     );
 }

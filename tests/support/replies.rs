@@ -56,8 +56,8 @@ fn chat(request: &Request, text: &str, calls: &[Call], ending: Ending) -> Vec<Va
         Ending::CutOff => "length",
         Ending::Refused => "content_filter",
     }));
-    events
-        .push(json!({"choices": [], "usage": {"prompt_tokens": request.bytes / 4, "completion_tokens": 5}}));
+    let usage = json!({"prompt_tokens": request.bytes / 4, "completion_tokens": 5});
+    events.push(json!({"choices": [], "usage": usage}));
     events
 }
 
@@ -66,7 +66,12 @@ fn responses(request: &Request, text: &str, calls: &[Call], ending: Ending) -> V
     let mut events = halves(text)
         .map(|piece| json!({"type": "response.output_text.delta", "delta": piece}))
         .to_vec();
-    let message = json!({"type": "message", "id": "msg_1", "role": "assistant", "content": [{"type": "output_text", "text": text}]});
+    let message = json!({
+        "type": "message",
+        "id": "msg_1",
+        "role": "assistant",
+        "content": [{"type": "output_text", "text": text}],
+    });
     events.extend((!text.is_empty()).then(|| done(message)));
     let namespace = &request.body["tools"][0];
     for (id, name, arguments) in calls {
@@ -75,10 +80,20 @@ fn responses(request: &Request, text: &str, calls: &[Call], ending: Ending) -> V
             .any(|tool| tool["name"] == *name && tool["type"] == "custom");
         let mut item = match serde_json::from_str::<Value>(arguments) {
             Ok(arguments) if is_freeform => {
-                json!({"type": "custom_tool_call", "call_id": id, "name": name, "input": arguments["patch"]})
+                json!({
+                    "type": "custom_tool_call",
+                    "call_id": id,
+                    "name": name,
+                    "input": arguments["patch"],
+                })
             }
             _ => {
-                json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments})
+                json!({
+                    "type": "function_call",
+                    "call_id": id,
+                    "name": name,
+                    "arguments": arguments,
+                })
             }
         };
         if namespace["type"] == "namespace" {
@@ -87,7 +102,10 @@ fn responses(request: &Request, text: &str, calls: &[Call], ending: Ending) -> V
         events.push(done(item));
     }
     let tokens = request.bytes / 4;
-    let mut response = json!({"id": "r", "usage": {"input_tokens": tokens, "output_tokens": 5, "total_tokens": tokens + 5}});
+    let mut response = json!({
+        "id": "r",
+        "usage": {"input_tokens": tokens, "output_tokens": 5, "total_tokens": tokens + 5},
+    });
     if ending != Ending::Complete {
         response["incomplete_details"]["reason"] = if ending == Ending::CutOff {
             "max_output_tokens"
@@ -108,22 +126,46 @@ fn responses(request: &Request, text: &str, calls: &[Call], ending: Ending) -> V
 /// Block 0 is left for thinking.
 fn messages(request: &Request, text: &str, calls: &[Call], ending: Ending) -> Vec<Value> {
     let mut events = vec![
-        json!({"type": "message_start", "message": {"usage": {"input_tokens": request.bytes / 4, "output_tokens": 1}}}),
-        json!({"type": "content_block_start", "index": 1, "content_block": {"type": "text", "text": ""}}),
+        json!({
+            "type": "message_start",
+            "message": {"usage": {"input_tokens": request.bytes / 4, "output_tokens": 1}},
+        }),
+        json!({
+            "type": "content_block_start",
+            "index": 1,
+            "content_block": {"type": "text", "text": ""},
+        }),
     ];
-    events.extend(halves(text).map(|piece| json!({"type": "content_block_delta", "index": 1, "delta": {"type": "text_delta", "text": piece}})));
-    for ((id, name, arguments), index) in calls.iter().zip(2..) {
-        events.push(json!({"type": "content_block_start", "index": index, "content_block": {"type": "tool_use", "id": id, "name": name, "input": {}}}));
-        events.extend(halves(arguments).map(|piece| json!({"type": "content_block_delta", "index": index, "delta": {"type": "input_json_delta", "partial_json": piece}})));
+    let delta = |index: usize, delta: Value| {
+        json!({
+            "type": "content_block_delta",
+            "index": index,
+            "delta": delta,
+        })
+    };
+    for piece in halves(text) {
+        events.push(delta(1, json!({"type": "text_delta", "text": piece})));
     }
+
+    for ((id, name, arguments), index) in calls.iter().zip(2..) {
+        let block = json!({"type": "tool_use", "id": id, "name": name, "input": {}});
+        events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
+        for piece in halves(arguments) {
+            let input = json!({"type": "input_json_delta", "partial_json": piece});
+            events.push(delta(index, input));
+        }
+    }
+
     let reason = match ending {
         Ending::Complete => "end_turn",
         Ending::CutOff => "max_tokens",
         Ending::Refused => "refusal",
     };
-    events.push(
-        json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 5}}),
-    );
+    events.push(json!({
+        "type": "message_delta",
+        "delta": {"stop_reason": reason},
+        "usage": {"output_tokens": 5},
+    }));
     events.push(json!({"type": "message_stop"}));
     events
 }

@@ -9,10 +9,27 @@ use super::{
 /// https://github.com/anthropics/anthropic-sdk-python, in `types/model_info.py`. The last is newer than perch's table.
 pub fn models() -> Value {
     let model = |id: &str, window: u64, output: u64, is_adaptive: bool| {
-        let thinking = json!({"supported": true, "types": {"adaptive": {"supported": is_adaptive}, "enabled": {"supported": !is_adaptive}}});
-        json!({"id": id, "max_input_tokens": window, "max_tokens": output, "capabilities": {"image_input": {"supported": true}, "thinking": thinking}})
+        let thinking = json!({
+            "supported": true,
+            "types": {
+                "adaptive": {"supported": is_adaptive},
+                "enabled": {"supported": !is_adaptive},
+            },
+        });
+        json!({
+            "id": id,
+            "max_input_tokens": window,
+            "max_tokens": output,
+            "capabilities": {"image_input": {"supported": true}, "thinking": thinking},
+        })
     };
-    json!({"data": [model("claude-sonnet-5-6", 1_000_000, 128_000, true), model("claude-haiku-4-5", 200_000, 64_000, false), model("claude-new-9", 3_000_000, 20_000, true)]})
+    json!({
+        "data": [
+            model("claude-sonnet-5-6", 1_000_000, 128_000, true),
+            model("claude-haiku-4-5", 200_000, 64_000, false),
+            model("claude-new-9", 3_000_000, 20_000, true),
+        ],
+    })
 }
 
 pub fn check(head: &str, body: &Value) -> Checked {
@@ -197,8 +214,20 @@ pub fn think(body: &Value) -> Vec<Value> {
         body["thinking"]["display"] == "summarized" || body["thinking"]["type"] == "enabled";
     let signature = signature(body, thinking_signature);
     vec![
-        json!({"type": "content_block_start", "index": 0, "content_block": {"type": "thinking", "thinking": ""}}),
-        json!({"type": "content_block_delta", "index": 0, "delta": {"type": "thinking_delta", "thinking": if is_shown { THOUGHT } else { "" }}}),
-        json!({"type": "content_block_delta", "index": 0, "delta": {"type": "signature_delta", "signature": signature}}),
+        json!({
+            "type": "content_block_start",
+            "index": 0,
+            "content_block": {"type": "thinking", "thinking": ""},
+        }),
+        json!({
+            "type": "content_block_delta",
+            "index": 0,
+            "delta": {"type": "thinking_delta", "thinking": if is_shown { THOUGHT } else { "" }},
+        }),
+        json!({
+            "type": "content_block_delta",
+            "index": 0,
+            "delta": {"type": "signature_delta", "signature": signature},
+        }),
     ]
 }

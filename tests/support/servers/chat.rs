@@ -11,20 +11,50 @@ use crate::support::model::delta;
 pub fn models(server: Server) -> Value {
     let data = match server {
         Server::DeepSeek => json!([
-            {"id": "deepseek-flash", "context_window": 1_048_576, "max_output_tokens": 393_216, "input_modalities": ["text", "image"]},
-            {"id": "deepseek-v4-pro", "context_window": 1_048_576, "max_output_tokens": 393_216, "input_modalities": ["text"]},
+            {
+                "id": "deepseek-flash",
+                "context_window": 1_048_576,
+                "max_output_tokens": 393_216,
+                "input_modalities": ["text", "image"],
+            },
+            {
+                "id": "deepseek-v4-pro",
+                "context_window": 1_048_576,
+                "max_output_tokens": 393_216,
+                "input_modalities": ["text"],
+            },
         ]),
         // https://github.com/OpenRouterTeam/docs, in `guides/overview/models.mdx`
         Server::OpenRouter => json!([
-            {"id": "openrouter/auto", "context_length": 2_000_000, "pricing": {"prompt": "-1", "completion": "-1"}, "supported_parameters": ["tools"]},
-            {"id": "anthropic/claude-sonnet-5.6", "context_length": 1_000_000, "architecture": {"input_modalities": ["text", "image"]},
-                "pricing": {"prompt": "0.000002", "completion": "0.00001"}, "supported_parameters": ["tools", "reasoning"]},
-            {"id": "qwen/text-only", "context_length": 131_072, "top_provider": {"context_length": 65_536}, "architecture": {"input_modalities": ["text"]},
-                "pricing": {"prompt": "0.0000001", "completion": "0.0000004"}, "supported_parameters": ["tools"]},
+            {
+                "id": "openrouter/auto",
+                "context_length": 2_000_000,
+                "pricing": {"prompt": "-1", "completion": "-1"},
+                "supported_parameters": ["tools"],
+            },
+            {
+                "id": "anthropic/claude-sonnet-5.6",
+                "context_length": 1_000_000,
+                "architecture": {"input_modalities": ["text", "image"]},
+                "pricing": {"prompt": "0.000002", "completion": "0.00001"},
+                "supported_parameters": ["tools", "reasoning"],
+            },
+            {
+                "id": "qwen/text-only",
+                "context_length": 131_072,
+                "top_provider": {"context_length": 65_536},
+                "architecture": {"input_modalities": ["text"]},
+                "pricing": {"prompt": "0.0000001", "completion": "0.0000004"},
+                "supported_parameters": ["tools"],
+            },
         ]),
         Server::Mistral => json!([
             {"id": "ocr", "capabilities": {"function_calling": false}},
-            {"id": "devstral", "max_context_length": 262_144, "capabilities": {"function_calling": true}},
+            {
+                "id": "devstral",
+                "max_context_length": 262_144,
+                "capabilities": {"function_calling": true},
+            },
         ]),
         _ => server
             .models()
@@ -183,7 +213,15 @@ pub fn check_openrouter(body: &Value) -> Checked {
         anthropic::check_images(body)?;
         anthropic::check_binding(body, detail_signature)
     };
-    let passed_on = |status, raw: Value| json!({"error": {"code": status, "message": "Provider returned error", "metadata": {"raw": raw.to_string()}}});
+    let passed_on = |status, raw: Value| {
+        json!({
+            "error": {
+                "code": status,
+                "message": "Provider returned error",
+                "metadata": {"raw": raw.to_string()},
+            },
+        })
+    };
     checked().map_err(|Refusal { status, body }| Refusal {
         status,
         body: passed_on(status, body),
@@ -193,7 +231,11 @@ pub fn check_openrouter(body: &Value) -> Checked {
 pub fn check_mistral(body: &Value) -> Checked {
     // https://github.com/editor-code-assistant/eca/issues/231, and https://github.com/charmbracelet/crush/issues/1590
     if let Some(field) = unknown_field(body, &[]) {
-        let detail = json!([{"type": "extra_forbidden", "loc": ["body", field], "msg": "Extra inputs are not permitted"}]);
+        let detail = json!([{
+            "type": "extra_forbidden",
+            "loc": ["body", field],
+            "msg": "Extra inputs are not permitted",
+        }]);
         return Err(Refusal {
             status: 422,
             body: json!({"object": "error", "message": {"detail": detail}}),
@@ -223,12 +265,22 @@ pub fn think(server: Server, body: &Value) -> Vec<Value> {
             if body["extra_body"]["google"]["thinking_config"]["include_thoughts"] == true =>
         {
             vec![
-                json!({"content": format!("<thought>{THOUGHT}"), "extra_content": {"google": {"thought": true}}}),
+                json!({
+                    "content": format!("<thought>{THOUGHT}"),
+                    "extra_content": {"google": {"thought": true}},
+                }),
                 json!({"content": "</thought>"}),
             ]
         }
         Server::OpenRouter if is_claude(body) => {
-            let detail = |field: &str, value: &str| json!([{"type": "reasoning.text", "index": 0, "format": "anthropic-claude-v1", field: value}]);
+            let detail = |field: &str, value: &str| {
+                json!([{
+                    "type": "reasoning.text",
+                    "index": 0,
+                    "format": "anthropic-claude-v1",
+                    field: value,
+                }])
+            };
             let signature = anthropic::signature(body, detail_signature);
             vec![
                 json!({"reasoning": THOUGHT, "reasoning_details": detail("text", THOUGHT)}),
@@ -239,9 +291,11 @@ pub fn think(server: Server, body: &Value) -> Vec<Value> {
         Server::Ollama if body["model"] == "thinker:8b" => vec![json!({"reasoning": THOUGHT})],
         Server::LmStudio => vec![json!({"content": format!("<think>{THOUGHT}</think>")})],
         Server::Mistral => {
-            vec![
-                json!({"content": [{"type": "thinking", "thinking": [{"type": "text", "text": THOUGHT}]}]}),
-            ]
+            vec![json!({
+                "content": [
+                    {"type": "thinking", "thinking": [{"type": "text", "text": THOUGHT}]},
+                ],
+            })]
         }
         _ => Vec::new(),
     };

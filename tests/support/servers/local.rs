@@ -28,7 +28,9 @@ pub fn describe(
     Some(match (server, path) {
         // https://github.com/ollama/ollama, in `docs/openapi.yaml` and `docs/context-length.mdx`
         (Server::Ollama, "/v1/models") => {
-            json!({"data": OLLAMA_MODELS.map(|(name, _)| json!({"id": name, "owned_by": "library"}))})
+            json!({
+                "data": OLLAMA_MODELS.map(|(name, _)| json!({"id": name, "owned_by": "library"})),
+            })
         }
         (Server::Ollama, "/api/show") => json!({
             "capabilities": ollama_abilities(body),
@@ -40,7 +42,12 @@ pub fn describe(
             json!({"done": true})
         }
         (Server::Ollama, "/api/ps") => {
-            json!({"models": loaded.iter().map(|name| json!({"name": name, "context_length": 8192})).collect::<Vec<_>>()})
+            json!({
+                "models": loaded.iter().map(|name| json!({
+                    "name": name,
+                    "context_length": 8192,
+                })).collect::<Vec<_>>(),
+            })
         }
         // https://github.com/lmstudio-ai/docs, in `1_developer/2_rest/list.md`
         (Server::LmStudio, "/v1/models") => {
@@ -49,17 +56,40 @@ pub fn describe(
         (Server::LmStudio, "/api/v1/models") => {
             let abilities = json!({"vision": false, "trained_for_tool_use": true});
             json!({"models": [
-                {"key": "minilm", "type": "embedding", "loaded_instances": [{"config": {"context_length": 512}}]},
-                {"key": "idle-model", "type": "llm", "max_context_length": 262_144, "loaded_instances": [], "capabilities": abilities},
-                {"key": "loaded-model", "type": "llm", "max_context_length": 262_144, "loaded_instances": [{"config": {"context_length": 24_000}}], "capabilities": abilities},
+                {
+                    "key": "minilm",
+                    "type": "embedding",
+                    "loaded_instances": [{"config": {"context_length": 512}}],
+                },
+                {
+                    "key": "idle-model",
+                    "type": "llm",
+                    "max_context_length": 262_144,
+                    "loaded_instances": [],
+                    "capabilities": abilities,
+                },
+                {
+                    "key": "loaded-model",
+                    "type": "llm",
+                    "max_context_length": 262_144,
+                    "loaded_instances": [{"config": {"context_length": 24_000}}],
+                    "capabilities": abilities,
+                },
             ]})
         }
         // As llama-server itself answers.
         (Server::LlamaCpp, "/v1/models") => {
-            json!({"data": [{"id": "model.gguf", "owned_by": "llamacpp", "meta": {"n_ctx_train": 131_072}}]})
+            json!({
+                "data": [
+                    {"id": "model.gguf", "owned_by": "llamacpp", "meta": {"n_ctx_train": 131_072}},
+                ],
+            })
         }
         (Server::LlamaCpp, "/props") => {
-            json!({"default_generation_settings": {"n_ctx": 20_480}, "modalities": {"vision": false}})
+            json!({
+                "default_generation_settings": {"n_ctx": 20_480},
+                "modalities": {"vision": false},
+            })
         }
         _ => return None,
     })

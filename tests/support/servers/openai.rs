@@ -13,10 +13,21 @@ use super::{
 pub fn models(server: Server) -> Value {
     match server {
         Server::ChatGpt => {
-            json!({"models": [{"slug": "internal", "visibility": "hide"}, {"slug": "gpt-6.2-sol", "visibility": "list"}]})
+            json!({
+                "models": [
+                    {"slug": "internal", "visibility": "hide"},
+                    {"slug": "gpt-6.2-sol", "visibility": "list"},
+                ],
+            })
         }
         _ => {
-            json!({"data": [{"id": "text-embedding-3-small"}, {"id": "gpt-6.2-sol"}, {"id": "gpt-4.1"}]})
+            json!({
+                "data": [
+                    {"id": "text-embedding-3-small"},
+                    {"id": "gpt-6.2-sol"},
+                    {"id": "gpt-4.1"},
+                ],
+            })
         }
     }
 }
@@ -159,7 +170,12 @@ pub fn check_plan(body: &Value) -> Checked {
 
 pub fn think(body: &Value) -> Vec<Value> {
     let summary = json!({"type": "response.reasoning_summary_text.delta", "delta": THOUGHT});
-    let item = json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": digest(&body["model"])});
+    let item = json!({
+        "type": "reasoning",
+        "id": "rs_1",
+        "summary": [],
+        "encrypted_content": digest(&body["model"]),
+    });
     let shown = (body["reasoning"]["summary"] == "auto").then_some(summary);
     shown
         .into_iter()
