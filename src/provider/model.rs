@@ -56,7 +56,7 @@ impl Model {
 
 impl Provider {
     /// As far as it is known without asking the server.
-    pub fn known_model(&self) -> Option<&Model> {
+    pub fn model(&self) -> Option<&Model> {
         if let Some(model) = self.learned_model.get() {
             return Some(model);
         }
@@ -68,11 +68,6 @@ impl Provider {
             Some(Model::new(endpoint, name, reported, endpoint.vendor))
         };
         self.presumed_model.get_or_init(presume).as_ref()
-    }
-
-    // SWEEP: use known_model instead
-    pub fn model(&self) -> Option<Model> {
-        self.known_model().cloned()
     }
 
     pub fn has_learned_model(&self) -> bool {

@@ -22,22 +22,15 @@ pub fn replays<'a>(prompt: &Prompt<'a>, origin: &str) -> (Vec<Option<&'a Value>>
     let mut digest = DefaultHasher::new();
     (prompt.system, prompt.tools).hash(&mut digest);
 
-    // Only what the model is sent goes into the digest, and not what clients show beside it.
     let mut replays = Vec::new();
     for item in prompt.items {
         let mut sent = None;
         match item {
             Item::User(message) => message.hash(&mut digest),
-            Item::Result(result) => {
-                (&result.call_id, &result.text, result.failed, &result.image).hash(&mut digest);
-            }
+            Item::Result(result) => result.hash(&mut digest),
             Item::Assistant(reply) => {
                 sent = valid_replay(reply, origin, digest.finish());
-                (&reply.text, reply.calls.len()).hash(&mut digest);
-                for call in &reply.calls {
-                    (&call.id, &call.name, &call.arguments).hash(&mut digest);
-                }
-                sent.is_some().hash(&mut digest);
+                (&reply.text, &reply.calls, sent.is_some()).hash(&mut digest);
             }
         }
         replays.push(sent);
