@@ -42,18 +42,16 @@ fn instructions_come_from_the_user_and_from_the_repository_root_down() {
         ("sub/CLAUDE.md", "NEAREST"),
         ("sub/below/AGENTS.md", "BELOW"),
     ];
-    files
-        .iter()
-        .for_each(|(name, text)| world.write(name, text));
+    for (name, text) in files {
+        world.write(name, text);
+    }
     world.write(
         "../perch/skills/deploy/SKILL.md",
         "---\r\nname: deploy\r\ndescription: >\r\n  Ships the\r\n  site.\r\n---\r\nTHE STEPS\r\n",
     );
     let _turn = world.start(&["exec", "-C", "sub", "hello"]);
-    let (system, skill) = (
-        world.model.peek(|request| request.system.clone()),
-        world.name("../perch/skills/deploy/SKILL.md"),
-    );
+    let system = world.model.peek(|request| request.system.clone());
+    let skill = world.name("../perch/skills/deploy/SKILL.md");
     has!(system, ":\nROOT\n", format!("- deploy ({skill}): Ships the site.\n"); not "ABOVE", "SHADOWED", "BELOW", "THE STEPS");
     assert!(
         ["USER", "ROOT", "NEAREST"]
@@ -69,7 +67,8 @@ fn instructions_come_from_the_user_and_from_the_repository_root_down() {
 #[test]
 fn an_overflow_is_recovered_from_with_the_task_recent_calls_and_live_sessions() {
     let world = World::unconfined();
-    let (turn, model) = (world.turn(), &world.model);
+    let turn = world.turn();
+    let model = &world.model;
     model.exec_with("echo up; sleep 300", json!({"wait_for": "up"}));
     model.call(
         "update_plan",
@@ -137,7 +136,8 @@ fn five_hundred_turns_survive_compactions_a_change_of_api_a_crash_and_a_resume()
     let world = World::unconfined();
     world.set("context_window = 8000");
     world.write("../home/.bash_profile", "");
-    let (mut tty, model) = (world.tui(&[]), &world.model);
+    let mut tty = world.tui(&[]);
+    let model = &world.model;
     for turn in 1..=500 {
         match turn {
             150 | 300 => tty.enter(&format!(
@@ -191,7 +191,8 @@ fn five_hundred_turns_survive_compactions_a_change_of_api_a_crash_and_a_resume()
 #[test]
 fn compact_keeps_the_last_turn() {
     let world = World::unconfined();
-    let (tty, model) = (world.chat(), &world.model);
+    let tty = world.chat();
+    let model = &world.model;
     for (answer, next) in [("OLD ANSWER", "second message"), ("NEW ANSWER", "/compact")] {
         model.say(answer);
         tty.wait_until("the turn's end", |seen| {
@@ -209,7 +210,8 @@ fn compact_keeps_the_last_turn() {
 #[test]
 fn conversations_can_be_forked_searched_exported_and_deleted() {
     let world = World::unconfined();
-    let (tty, model) = (world.tui(&["about apples"]), &world.model);
+    let tty = world.tui(&["about apples"]);
+    let model = &world.model;
     let answer = |text: &str| {
         model.say(text);
         tty.wait_until("the turn's end", |seen| {
@@ -293,7 +295,8 @@ fn json_output_has_no_control_that_a_terminal_could_act_on() {
 #[test]
 fn sub_agents_work_at_once_in_fresh_contexts_behind_the_same_cards() {
     let world = world!();
-    let (tty, model) = (world.chat(), &world.model);
+    let tty = world.chat();
+    let model = &world.model;
     model.start_calls(&["TASK A", "TASK B"].map(|task| ("spawn_agent", json!({"task": task}))));
     let mut requests = [model.request(), model.request()];
     requests.sort_by_key(Request::last_message);
@@ -327,7 +330,8 @@ fn sub_agents_work_at_once_in_fresh_contexts_behind_the_same_cards() {
 #[test]
 fn the_json_events_are_the_documented_ones() {
     let world = world!();
-    let (turn, model) = (world.turn(), &world.model);
+    let turn = world.turn();
+    let model = &world.model;
     model.exec("touch $OUTSIDE/f");
     model.call(
         "edit_file",
@@ -347,11 +351,10 @@ fn the_json_events_are_the_documented_ones() {
             .lines()
             .find(|line| line.starts_with(&format!("| `{}` |", event["type"].as_str().unwrap())))
             .unwrap_or_else(|| panic!("{event}"));
-        event
-            .as_object()
-            .unwrap()
-            .keys()
-            .filter(|field| !["type", "seq", "time_ms"].contains(&field.as_str()))
-            .for_each(|field| has!(row, format!("`{field}`")));
+        for field in event.as_object().unwrap().keys() {
+            if !["type", "seq", "time_ms"].contains(&field.as_str()) {
+                has!(row, format!("`{field}`"));
+            }
+        }
     }
 }

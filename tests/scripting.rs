@@ -11,10 +11,8 @@ const SCHEMA: &str =
 #[test]
 fn max_steps_ends_that_turn_alone_and_counts_sub_agents() {
     let world = World::unconfined();
-    let (turn, model) = (
-        world.start(&["exec", "--max-steps", "2", "hello"]),
-        &world.model,
-    );
+    let turn = world.start(&["exec", "--max-steps", "2", "hello"]);
+    let model = &world.model;
     model.start_calls(&[("spawn_agent", json!({"task": "a task"}))]);
     model.start_exec("touch ran");
     let ran = turn.finish();
@@ -26,7 +24,9 @@ fn max_steps_ends_that_turn_alone_and_counts_sub_agents() {
         world.processes("perch-host").is_empty()
     });
     let turn = world.start(&["exec", "--json", "--resume", &world.conversation(), "again"]);
-    (0..3).for_each(|step| model.start_exec(&format!("echo {step}")));
+    for step in 0..3 {
+        model.start_exec(&format!("echo {step}"));
+    }
     assert_eq!(
         turn.finish().events("turn_ended")[0]["outcome"]["cause"],
         "max_steps"
@@ -67,7 +67,9 @@ fn max_cost_ends_the_turn_and_is_never_passed_over_for_want_of_a_price() {
         let world = World::unconfined();
         world.set(&settings);
         let turn = world.start(&[&["exec", "hello"], flags].concat());
-        (0..steps).for_each(|_| world.model.request().begin(&step));
+        for _ in 0..steps {
+            world.model.request().begin(&step);
+        }
         let ran = turn.finish();
         has!(ran.stderr, reason);
         assert!(ran.code == 1 && !world.model.has_request());
@@ -124,7 +126,9 @@ fn a_schema_that_is_never_met_fails_and_leaves_no_old_answer() {
         "answer",
         "count",
     ]);
-    (0..3).for_each(|_| world.model.say("Three."));
+    for _ in 0..3 {
+        world.model.say("Three.");
+    }
     let ran = turn.finish();
     has!(ran.stderr, "does not fit the output schema: it is not JSON");
     assert_eq!(

@@ -92,34 +92,3 @@ async fn read_messages(
 fn lock(exchange: &Mutex<Exchange>) -> MutexGuard<'_, Exchange> {
     exchange.lock().unwrap_or_else(PoisonError::into_inner)
 }
-
-// SWEEP: use connect instead
-pub fn open(
-    paths: &Paths,
-    conversation: &ConversationId,
-    after: Option<u64>,
-    attended: bool,
-) -> Result<(
-    UnboundedSender<Op>,
-    UnboundedReceiver<crate::protocol::host::FromHost>,
-)> {
-    let (stream, mut inbox) = super::connect(paths, conversation, after, attended)?.into_async()?;
-    let (mut reader, mut writer) = stream.into_split();
-    let ((operations, mut queue), (sender, messages)) =
-        (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-    tokio::spawn(async move {
-        while inbox
-            .read(&mut reader)
-            .await
-            .is_some_and(|message| sender.send(message).is_ok())
-        {}
-    });
-    tokio::spawn(async move {
-        while let Some(op) = queue.recv().await {
-            let _ = writer
-                .write_all(&wire::encode(&op).unwrap_or_default())
-                .await;
-        }
-    });
-    Ok((operations, messages))
-}

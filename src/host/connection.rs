@@ -113,7 +113,7 @@ impl Host {
         for problem in problems {
             client.respond(None, Err(problem));
         }
-        for limit in self.orchestrator.limits() {
+        for limit in self.orchestrator.notices().said() {
             client.say(Level::Warning, limit);
         }
     }

@@ -126,8 +126,12 @@ impl Host {
 
         while self.is_needed() {
             tokio::select! {
-                Ok(stream) = listener.accept() => self.admit(stream),
-                () = self.orchestrator.changed.notified() => {}
+                accepted = listener.accept() => {
+                    if let Ok(stream) = accepted {
+                        self.admit(stream);
+                    }
+                }
+                () = self.orchestrator.changed().notified() => {}
                 () = self.journal.backlog_saved() => {}
                 _ = sweeps.tick() => self.spawn(Self::sweep),
                 () = termination.requested() => break,
@@ -141,8 +145,8 @@ impl Host {
     }
 
     fn is_needed(&self) -> bool {
-        let sessions = self.orchestrator.sessions.open();
-        self.jobs.get() > 0 || sessions.iter().any(|session| !session.is_closed.get())
+        let sessions = self.orchestrator.sessions().open();
+        self.jobs.get() > 0 || sessions.iter().any(|session| !session.is_closed())
     }
 
     /// A window that was opened and closed again leaves nothing behind.
@@ -164,7 +168,7 @@ impl Host {
         tokio::task::spawn_local(async move {
             job.await;
             host.jobs.update(|count| count - 1);
-            host.orchestrator.changed.notify_one();
+            host.orchestrator.changed().notify_one();
         });
     }
 
@@ -182,15 +186,15 @@ impl Host {
             None if self.calls.is_any_running() => Role::Script,
             None => Role::Person,
         };
-        let sessions = self.orchestrator.sessions.live();
-        let live: Vec<SessionId> = sessions.iter().map(|session| session.info.id).collect();
+        let sessions = self.orchestrator.sessions().live();
+        let live: Vec<SessionId> = sessions.iter().map(|session| session.info().id).collect();
 
-        let approvals = &self.orchestrator.approvals;
+        let approvals = self.orchestrator.approvals();
         approvals.update_attendance(self.clients.people(), working_for, &live);
     }
 
     fn live_sessions(&self) -> Vec<LiveSession> {
-        let sessions = self.orchestrator.sessions.live();
+        let sessions = self.orchestrator.sessions().live();
         sessions.iter().map(|session| session.summary()).collect()
     }
 
@@ -199,7 +203,7 @@ impl Host {
         let (model, context_window) = self.agent.model().unzip();
         Overview {
             conversation: self.journal.conversation().clone(),
-            workspace: self.orchestrator.workspace.clone(),
+            workspace: self.orchestrator.workspace().to_owned(),
             model,
             approval_policy: config.approval_policy,
             sandbox_mode: config.sandbox_mode,

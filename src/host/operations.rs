@@ -64,9 +64,9 @@ impl Host {
                 card,
                 answer,
                 message,
-            } => self.orchestrator.approvals.answer(card, answer, message),
-            Op::ListPermissions => say(self.orchestrator.list_permissions()),
-            Op::Revoke { number } => say(self.orchestrator.revoke(number)?),
+            } => self.orchestrator.approvals().answer(card, answer, message),
+            Op::ListPermissions => say(self.orchestrator.permissions().describe()),
+            Op::Revoke { number } => say(self.orchestrator.permissions().revoke(number)?),
             Op::ListModels => {
                 let names = self.agent.list_models().await?;
                 client.show(Live::Models { names });
@@ -116,7 +116,7 @@ impl Host {
         }
 
         let config = &self.orchestrator.settings().config;
-        let workspace = &self.orchestrator.workspace;
+        let workspace = self.orchestrator.workspace();
         self.checkpoints
             .configure(&self.paths, workspace, conversation, config);
         self.agent.follow_settings();
@@ -153,14 +153,14 @@ impl Host {
             size: Some(size),
             ..Request::default()
         };
-        self.orchestrator.run_for_person(request).await
+        self.orchestrator.commands().run_for_person(request).await
     }
 
     /// All of them, with no id.
     async fn stop_sessions(&self, only: Option<SessionId>) -> Result<String> {
-        let mut sessions = self.orchestrator.sessions.live();
+        let mut sessions = self.orchestrator.sessions().live();
         if let Some(id) = only {
-            sessions.retain(|session| session.info.id == id);
+            sessions.retain(|session| session.info().id == id);
             ensure!(
                 !sessions.is_empty(),
                 "session {id} is not running in this conversation; /ps lists those that are"
@@ -172,17 +172,17 @@ impl Host {
         }
         let deadline = Instant::now() + STOP_LIMIT;
         for session in &sessions {
-            let ended = timeout_at(deadline, session.handle.ended_or_unreachable()).await;
+            let ended = timeout_at(deadline, session.handle().ended_or_unreachable()).await;
             ensure!(
                 matches!(ended, Ok(Ok(_))),
                 "session {} was told to stop, and does not answer; /ps shows how it is doing",
-                session.info.id
+                session.info().id
             );
         }
 
         Ok(match &sessions[..] {
             [] => "No sessions are running.".to_owned(),
-            [one] => format!("Stopped session {}.", one.info.label()),
+            [one] => format!("Stopped session {}.", one.info().label()),
             all => format!("Stopped {}.", text::count(all.len(), "session")),
         })
     }
@@ -194,7 +194,7 @@ impl Host {
         let text = self.settings.untrusted().await?;
         let text = text.context("this repository has no settings that wait to be trusted")?;
 
-        let question = cards::trust(&text, &self.orchestrator.workspace);
+        let question = cards::trust(&text, self.orchestrator.workspace());
         if !self.person_agrees(question).await {
             return Ok(());
         }
@@ -217,7 +217,7 @@ impl Host {
             &plan.diff
         };
 
-        let question = cards::undo(shown, plan.warnings.clone(), &self.orchestrator.workspace);
+        let question = cards::undo(shown, plan.warnings.clone(), self.orchestrator.workspace());
         if !self.person_agrees(question).await {
             return Ok(());
         }
@@ -243,7 +243,7 @@ impl Host {
         };
         let verdict = self
             .orchestrator
-            .approvals
+            .approvals()
             .ask_person(question, &call)
             .await;
         verdict.answer.allows()

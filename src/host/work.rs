@@ -140,7 +140,7 @@ impl Host {
     }
 
     pub(super) fn wake_if_due(self: &Rc<Self>) {
-        if self.turns.may_wake() && self.orchestrator.has_unseen_exit() {
+        if self.turns.may_wake() && self.orchestrator.sessions().has_unseen_exit() {
             self.turns.note_wake_up();
             self.start_turn(Work::Answer, Owner::Person);
         }
@@ -188,14 +188,14 @@ impl Host {
         } else {
             self.update_attendance();
         }
-        self.orchestrator.changed.notify_one();
+        self.orchestrator.changed().notify_one();
     }
 
     fn mention_running_sessions(&self) {
-        let sessions = self.orchestrator.sessions.live();
+        let sessions = self.orchestrator.sessions().live();
         let labels: Vec<String> = sessions
             .iter()
-            .map(|session| session.info.label())
+            .map(|session| session.info().label())
             .collect();
         if !labels.is_empty() {
             let labels = labels.join(", ");

@@ -280,3 +280,16 @@ fn a_person_is_shown_the_model_that_the_server_chooses_without_sending_a_message
     tty.wait_for("listed-first ·");
     assert!(!world.model.has_request());
 }
+
+#[test]
+fn a_provider_is_not_shown_in_place_of_a_model_that_is_not_known_yet() {
+    let world = World::unconfined();
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = silent.local_addr().unwrap();
+    world.set(&format!(
+        "provider = \"silent\"\nmodel = \"\"\n[providers.silent]\nbase_url = \"http://{address}/v1\""
+    ));
+
+    let screen = world.terminal(&[]).wait_for("danger-full-access");
+    has!(screen; not "silent ·");
+}
