@@ -34,7 +34,7 @@ fn a_stopped_keeper_holds_up_no_turn_and_is_heard_again_when_it_goes_on() {
     signal_keepers(Signal::CONT);
     until("the session's end", || world.states() == ["killed"]);
     world.model.say("done");
-    has!(turn.finish().stderr, "Its keeper does not answer");
+    has!(turn.finish().stdout, "Its keeper does not answer");
 }
 
 #[test]
