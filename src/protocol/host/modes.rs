@@ -33,24 +33,3 @@ impl fmt::Display for SandboxMode {
         self.serialize(f)
     }
 }
-
-// SWEEP: use `to_string` instead
-impl AsRef<str> for ApprovalPolicy {
-    fn as_ref(&self) -> &str {
-        ["untrusted", "on-request", "never"][*self as usize]
-    }
-}
-
-// SWEEP: use `to_string` instead
-impl AsRef<str> for SandboxMode {
-    fn as_ref(&self) -> &str {
-        ["read-only", "workspace-write", "danger-full-access"][*self as usize]
-    }
-}
-
-// SWEEP: use a comparison with a variant instead
-impl PartialEq<&str> for SandboxMode {
-    fn eq(&self, other: &&str) -> bool {
-        self.as_ref() == *other
-    }
-}
