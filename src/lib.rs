@@ -52,8 +52,8 @@ pub fn fuzz(bytes: &[u8], only: Option<u8>) {
             for chunk in bytes.chunks(40) {
                 let _ = inbox.push(chunk);
                 match choice / PARSERS % 4 {
-                    0 => _ = inbox.pop::<host::Op>(),
-                    1 => _ = inbox.pop::<host::FromHost>(),
+                    0 => _ = inbox.pop::<host::Request>(),
+                    1 => _ = inbox.pop::<host::ToClient>(),
                     2 => _ = inbox.pop::<keeper::ToKeeper>(),
                     _ => _ = inbox.pop::<machine::FromServer>(),
                 }

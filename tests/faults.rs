@@ -119,3 +119,24 @@ fn a_workspace_that_is_deleted_underfoot_is_named_and_can_come_back() {
     std::fs::create_dir(world.path("")).unwrap();
     has!(model.exec("touch f"), "exited with code 0");
 }
+
+#[test]
+fn a_turn_that_could_not_be_saved_is_saved_once_it_can_be_though_the_person_has_quit() {
+    let world = World::unconfined();
+    let turn = world.turn();
+    world.model.peek(|_| ());
+    let store = rusqlite::Connection::open(world.path("../perch/state/perch.db")).unwrap();
+    let fill = "CREATE TRIGGER full BEFORE INSERT ON events
+        BEGIN SELECT raise(FAIL, 'the disk is full'); END";
+    store.execute_batch(fill).unwrap();
+    world.model.say("An answer.");
+    has!(turn.finish().stderr, "Could not save the conversation");
+    assert!(world.events("assistant").is_empty());
+
+    store.execute_batch("DROP TRIGGER full").unwrap();
+    until("the host to go", || {
+        world.processes("perch-host").is_empty()
+    });
+    assert_eq!(world.events("assistant")[0]["text"], "An answer.");
+    assert_eq!(world.events("turn_ended").len(), 1);
+}

@@ -10,14 +10,6 @@ use paths::Segments;
 const SYSTEM_FOLDERS: [&str; 3] = ["os", "sandbox", "keeper"];
 const UNIX_CRATES: [&str; 5] = ["libc", "rustix", "signal_hook", "nix", "landlock"];
 
-// SWEEP: empty this list and remove it, with its two uses
-const NOT_YET_MOVED: &[&str] = &[
-    "acp/updates.rs",
-    "orchestrator/input.rs",
-    "tools/builtin/write_stdin.rs",
-    "tui/transcript/mod.rs",
-];
-
 struct Source {
     /// From `src` on.
     name: String,
@@ -107,7 +99,7 @@ fn each_folder_uses_only_those_below_it() {
 fn what_a_person_or_an_editor_talks_to_uses_neither_tools_nor_sessions() {
     let mut faults = Vec::new();
     for source in sources() {
-        if !["tui", "acp"].contains(&&*source.folder) || NOT_YET_MOVED.contains(&&*source.name) {
+        if !["tui", "acp"].contains(&&*source.folder) {
             continue;
         }
         for used in source.used_folders() {
@@ -123,7 +115,7 @@ fn what_a_person_or_an_editor_talks_to_uses_neither_tools_nor_sessions() {
 fn unix_stays_behind_os_sandbox_and_keeper() {
     let mut faults = Vec::new();
     for source in sources() {
-        if SYSTEM_FOLDERS.contains(&&*source.folder) || NOT_YET_MOVED.contains(&&*source.name) {
+        if SYSTEM_FOLDERS.contains(&&*source.folder) {
             continue;
         }
         for path in source.paths.iter().filter(|path| is_unix(path)) {

@@ -76,7 +76,7 @@ pub fn open(
         id: schema::SessionId::new(conversation.id.0),
         editor,
         host,
-        updates: Updates::new(conversation.workspace),
+        updates: Updates::new(conversation.workspace.folder().to_owned()),
         cards: Cards::default(),
         prompts: Vec::new(),
         settings,

@@ -17,6 +17,7 @@ use super::conversation::{self, Order};
 use super::terminal::Terminals;
 use super::{Editor, Later, prompt};
 use crate::config::{BackendKind, Paths};
+use crate::protocol::Workspace;
 use crate::store::{Conversation, Store};
 
 pub struct Server {
@@ -56,7 +57,9 @@ impl Server {
     ) -> Result<NewSessionResponse> {
         let folder = request.cwd.canonicalize();
         let folder = folder.with_context(|| format!("can't work in {}", request.cwd.display()))?;
-        let conversation = self.store.create_conversation(&folder, &[])?;
+        let conversation = self
+            .store
+            .create_conversation(&Workspace::Local(folder), &[])?;
         let response = NewSessionResponse::new(conversation.id.0.clone());
         self.open(conversation, &request.mcp_servers, editor)?;
         Ok(response)

@@ -54,8 +54,7 @@ impl Updates {
         }
     }
 
-    pub fn of_record(&mut self, mut record: Record) -> Vec<SessionUpdate> {
-        crate::tools::describe_old(&mut record); // SWEEP: the client does this
+    pub fn of_record(&mut self, record: Record) -> Vec<SessionUpdate> {
         let agent = record.agent;
         let update = match record.event {
             Event::UserMessage(message) if agent.is_none() => {

@@ -58,7 +58,7 @@ impl Worker<'_> {
             text::head(&notes, window.bytes(SUMMARY_SHARE)),
             self.history.landmarks_before(keep_from),
             window.bytes(QUOTED_SHARE),
-        ) + &self.shared.orchestrator().list_sessions();
+        ) + &self.shared.orchestrator().sessions().describe();
         self.record(Event::Compacted { summary, keep_from });
         self.tools.forget_files();
         Ok(true)

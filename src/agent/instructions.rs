@@ -55,9 +55,9 @@ async fn read(orchestrator: &Orchestrator) -> Result<Vec<Section>> {
         profile: None,
         warnings: machine.warnings.clone(),
     };
-    let own = reader.instructions_in(&orchestrator.paths.config_dir);
+    let own = reader.instructions_in(&orchestrator.paths().config_dir);
     for warning in reader.warnings {
-        orchestrator.say_once(Level::Warning, warning);
+        orchestrator.notices().say_once(Level::Warning, warning);
     }
     for (file, text) in own.iter().chain(&machine.instructions) {
         let name = file.display().to_string();

@@ -30,11 +30,10 @@ pub use terms::AnswerSchema;
 
 use crate::checkpoint::Checkpoints;
 use crate::orchestrator::{Call, Orchestrator};
-use crate::protocol::event::{Event, Record, TurnOutcome};
+use crate::protocol::event::{Event, TurnOutcome};
 use crate::protocol::host::Terms;
-use crate::protocol::model::{Message, Reply, ToolCall};
+use crate::protocol::model::{Reply, ToolCall};
 use crate::session::Origin;
-use crate::store::Journal;
 use crate::tools::{self, Caller, Hooks};
 use history::History;
 use shared::Shared;
@@ -58,30 +57,7 @@ enum Task {
     Compact,
 }
 
-// SWEEP: use Recovered::from and Agent::start instead
-pub fn close_what_was_left_open(journal: &Journal) {
-    let _ = Recovered::from(journal);
-}
-
-// SWEEP: use Agent::has_queued instead
-pub fn queued(records: &[Record]) -> Vec<Message> {
-    let mut dialogue = memory::Dialogue::default();
-    records.iter().for_each(|record| dialogue.take(record));
-    dialogue.queued().to_vec()
-}
-
 impl Agent {
-    // SWEEP: use Recovered::from and Agent::start instead
-    pub fn new(orchestrator: Rc<Orchestrator>, checkpoints: Rc<Checkpoints>) -> Self {
-        let recovered = Recovered::from(&orchestrator.journal).expect("the store can be read");
-        Self::start(orchestrator, checkpoints, recovered)
-    }
-
-    // SWEEP: use run_call_for_another instead
-    pub async fn lend(&self, call: ToolCall, cancel: CancellationToken) {
-        self.run_call_for_another(call, cancel).await;
-    }
-
     /// Also starts the MCP servers.
     pub fn start(
         orchestrator: Rc<Orchestrator>,
@@ -141,7 +117,13 @@ impl Agent {
         };
         let mut result = self.shared.new_toolbox().run(&call, caller).await;
         // There is no next step at which to tell it.
-        if let Some(news) = self.shared.orchestrator().take_news(|_| true).await {
+        if let Some(news) = self
+            .shared
+            .orchestrator()
+            .reporter()
+            .take_news(|_| true)
+            .await
+        {
             result.text = format!("{}\n\nMeanwhile:\n{news}", result.text.trim_end());
         }
         journal.record(None, Event::ToolResult(result));

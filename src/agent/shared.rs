@@ -55,7 +55,7 @@ impl Shared {
         self.instructions.forget();
 
         let config = &self.orchestrator.settings().config;
-        let endpoint = config.endpoint(&self.orchestrator.paths);
+        let endpoint = config.endpoint(self.orchestrator.paths());
         let reviewer = match &endpoint {
             Ok(endpoint) if config.review != Review::Off => {
                 let mut endpoint = endpoint.clone();
@@ -65,7 +65,7 @@ impl Shared {
             }
             _ => None,
         };
-        self.orchestrator.approvals.reviewer.replace(reviewer);
+        self.orchestrator.approvals().set_reviewer(reviewer);
         self.models.choose(endpoint);
     }
 
@@ -79,10 +79,12 @@ impl Shared {
         }
 
         if let Some(warning) = active.cramped_warning() {
-            self.orchestrator.say_once(Level::Warning, warning);
+            self.orchestrator
+                .notices()
+                .say_once(Level::Warning, warning);
         }
         // The status line has waited for its name and its window.
-        self.orchestrator.changed.notify_one();
+        self.orchestrator.changed().notify_one();
         Ok(model)
     }
 
@@ -107,7 +109,7 @@ impl Shared {
     }
 
     pub fn journal(&self) -> &Rc<Journal> {
-        &self.orchestrator.journal
+        self.orchestrator.journal()
     }
 
     pub fn checkpoints(&self) -> &Rc<Checkpoints> {

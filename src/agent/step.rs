@@ -133,7 +133,10 @@ impl Worker<'_> {
         if request.items.lacks_images() && request.model.facts.vision == Some(false) {
             let name = &request.model.name;
             let warning = format!("{name} can't see images, so it is not sent them.");
-            self.shared.orchestrator().say_once(Level::Warning, warning);
+            self.shared
+                .orchestrator()
+                .notices()
+                .say_once(Level::Warning, warning);
         }
 
         let answer_schema = self.shared.terms().enforced_schema().cloned();

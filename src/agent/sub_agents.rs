@@ -73,9 +73,9 @@ async fn work_on(task: String, shared: Rc<Shared>, cancel: CancellationToken) ->
     roster.working.borrow_mut().remove(&id);
 
     let mut left = String::new();
-    for session in shared.orchestrator().sessions.live() {
+    for session in shared.orchestrator().sessions().live() {
         if session.origin() == Origin::SubAgent(id) {
-            left += &format!("\nIt left session {} running.", session.info.label());
+            left += &format!("\nIt left session {} running.", session.info().label());
         }
     }
     match answer {

@@ -60,7 +60,7 @@ impl<'a> Worker<'a> {
             *self.shared.terms() = Default::default();
         }
         if checkpoints.end_turn() {
-            let copied = checkpoints.settle(false);
+            let copied = checkpoints.wait_briefly();
             self.cancel.run_until_cancelled(copied).await;
         }
         self.outcome(worked)
@@ -85,8 +85,8 @@ impl<'a> Worker<'a> {
             ensure!(!self.cancel.is_cancelled(), INTERRUPTED);
 
             if !reply.calls.is_empty() {
-                let sessions = self.shared.orchestrator().sessions.live();
-                let live: Vec<_> = sessions.iter().map(|session| session.info.id).collect();
+                let sessions = self.shared.orchestrator().sessions().live();
+                let live: Vec<_> = sessions.iter().map(|session| session.info().id).collect();
                 if let Some(note) = repetitions.take(reply.calls.iter().zip(&results), &live)? {
                     self.note(note);
                 }
@@ -124,7 +124,13 @@ impl<'a> Worker<'a> {
     /// Puts before the model what has happened since its last step.
     async fn catch_up(&self) {
         let is_own = |origin| self.shared.roster().heir_of(origin) == self.history.agent();
-        if let Some(news) = self.shared.orchestrator().take_news(is_own).await {
+        if let Some(news) = self
+            .shared
+            .orchestrator()
+            .reporter()
+            .take_news(is_own)
+            .await
+        {
             self.note(news);
         }
         if !self.is_main() {

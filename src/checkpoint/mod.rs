@@ -10,7 +10,6 @@ mod undo;
 mod version;
 
 use std::cell::{Cell, RefCell};
-use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,6 +25,7 @@ pub use undo::UndoPlan;
 use crate::config::{Config, Paths};
 use crate::os;
 use crate::protocol::ConversationId;
+use crate::protocol::Workspace;
 use scan::Cutoff;
 use scope::Scope;
 use version::Mark;
@@ -61,7 +61,7 @@ impl Checkpoints {
     pub fn configure(
         &self,
         paths: &Paths,
-        workspace: &Path,
+        workspace: &Workspace,
         conversation: &ConversationId,
         config: &Config,
     ) {
@@ -146,16 +146,6 @@ impl Checkpoints {
     /// Waits for the work that was asked for so far, unless it is stuck.
     pub async fn wait_until_idle(&self) {
         self.is_idle_within(WORK_LIMIT).await;
-    }
-
-    // SWEEP: use wait_until_idle (for true) or wait_briefly (for false) instead
-    #[allow(dead_code)]
-    pub async fn settle(&self, to_the_end: bool) {
-        if to_the_end {
-            self.wait_until_idle().await
-        } else {
-            self.wait_briefly().await
-        }
     }
 
     /// What the conversation's turns have changed, less those that were undone.

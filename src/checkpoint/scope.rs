@@ -3,13 +3,13 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use rusqlite::Connection;
 
 use super::{Job, KEPT, WORK_LIMIT};
 use crate::config::{Config, Paths};
 use crate::os::{self, file, lock};
-use crate::protocol::ConversationId;
+use crate::protocol::{ConversationId, Workspace};
 use crate::store;
 
 const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
@@ -26,7 +26,7 @@ impl Scope {
     /// Fails with the reason why no checkpoints are kept.
     pub fn new(
         paths: &Paths,
-        workspace: &Path,
+        workspace: &Workspace,
         conversation: &ConversationId,
         config: &Config,
     ) -> Result<Self> {
@@ -34,10 +34,9 @@ impl Scope {
             config.checkpoints != Some(false),
             "checkpoints are off in the settings"
         );
-        ensure!(
-            workspace.is_absolute(),
-            "no checkpoints are kept in another environment"
-        );
+        let Some(workspace) = workspace.local_folder() else {
+            bail!("no checkpoints are kept in another environment");
+        };
         ensure!(
             !paths.home.starts_with(workspace),
             "no checkpoints are kept of a whole home folder; start perch in a project"

@@ -30,7 +30,7 @@ pub fn list(setting: &Setting, json: bool) -> Result<()> {
     for conversation in &conversations {
         let id = &conversation.id;
         let age = text::age(conversation.updated_ms, os::now_ms());
-        let workspace = conversation.workspace.display();
+        let workspace = &conversation.workspace;
         let title = text::one_line(&conversation.title, 60);
         say(&format!("{id}  {age:>4}  {workspace}  {title}"))?;
     }

@@ -1,10 +1,9 @@
 //! `perch sandbox`: one command under the policy, on the caller's own streams.
 
 use std::io::{PipeWriter, Read, Write};
-use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 use super::{Setting, remark};
 use crate::config::Paths;
@@ -13,6 +12,7 @@ use crate::os::channel::Channel;
 use crate::os::signal::{Forwarding, Signal};
 use crate::policy::infer;
 use crate::protocol::VERSION;
+use crate::protocol::Workspace;
 use crate::protocol::keeper::{FromKeeper, ToKeeper};
 use crate::protocol::machine::Ready;
 use crate::protocol::sandbox::OnDenial;
@@ -51,18 +51,17 @@ pub fn run(setting: &Setting, command: Vec<String>) -> Result<ExitCode> {
 fn run_and_report(setting: &Setting, command: Vec<String>) -> Result<u8> {
     let config = setting.config()?;
     let workspace = setting.workspace()?;
-    ensure!(
-        workspace.is_absolute(),
-        "this runs on this machine alone; run it in the environment itself, or pass --env ''"
-    );
+    let folder = workspace.local_folder().context(
+        "this runs on this machine alone; run it in the environment itself, or pass --env ''",
+    )?;
     let owner = os::random_hex(8);
-    let local = Local::new(&setting.paths, &owner, &workspace, &config.machine())?;
+    let local = Local::new(&setting.paths, &owner, folder, &config.machine())?;
     let ready = ready_sandbox(setting, &local, &workspace)?;
 
     let env = os::process::own_env();
     let spec = Spec {
         sandbox: ready.as_ref().map(|ready| ready.profile.clone()),
-        ..Resolver::plain(command, &workspace, env, Io::Caller, &config)
+        ..Resolver::plain(command, folder, env, Io::Caller, &config)
     };
     let status = match &ready {
         Some(ready) if !ready.abilities.witness => {
@@ -79,7 +78,7 @@ fn run_and_report(setting: &Setting, command: Vec<String>) -> Result<u8> {
 }
 
 /// With the grants that are remembered for the workspace. Nobody is there to answer a hold.
-fn ready_sandbox(setting: &Setting, local: &Local, workspace: &Path) -> Result<Option<Ready>> {
+fn ready_sandbox(setting: &Setting, local: &Local, workspace: &Workspace) -> Result<Option<Ready>> {
     let grants: Vec<_> = setting
         .store
         .remembered(workspace, None)?

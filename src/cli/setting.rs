@@ -6,7 +6,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Options, remark};
 use crate::client::manage;
-use crate::config::{self, Config, Paths, Workspace, string_override};
+use crate::config::{self, Config, Paths, string_override};
+use crate::protocol::Workspace;
 use crate::protocol::session::SessionInfo;
 use crate::session::sweep::sweep;
 use crate::store::{Conversation, Filter, Store};
@@ -39,11 +40,11 @@ impl Setting {
         })
     }
 
-    /// As it is stored: a folder here, or one in the chosen environment.
-    pub fn workspace(&self) -> Result<PathBuf> {
+    /// A folder here, or one in the chosen environment.
+    pub fn workspace(&self) -> Result<Workspace> {
         let config = config::load(&self.paths, self.folder().ok().as_deref(), &self.overrides)?;
         let Some(name) = config.environment.filter(|name| !name.is_empty()) else {
-            return self.folder();
+            return self.folder().map(Workspace::Local);
         };
 
         let environment = config.environments.get(&name);
@@ -55,7 +56,10 @@ impl Setting {
 
         // With an environment, -C names a folder there.
         let folder = self.dir.as_ref().unwrap_or(&environment.workspace);
-        Ok(format!("{name}:{}", folder.display()).into())
+        Ok(Workspace::Remote {
+            folder: folder.clone(),
+            environment: name,
+        })
     }
 
     pub fn folder(&self) -> Result<PathBuf> {
@@ -68,7 +72,8 @@ impl Setting {
 
     pub fn config(&self) -> Result<Config> {
         let workspace = self.workspace().ok();
-        config::load(&self.paths, workspace.as_deref(), &self.overrides)
+        let folder = workspace.as_ref().and_then(Workspace::local_folder);
+        config::load(&self.paths, folder, &self.overrides)
     }
 
     pub fn new_conversation(&self) -> Result<Conversation> {
@@ -83,11 +88,12 @@ impl Setting {
             return Ok(conversation);
         };
 
-        let workspace = match Workspace::parse(&conversation.workspace) {
-            Workspace::Local(_) => self.folder()?,
-            Workspace::Remote { environment, .. } => {
-                format!("{environment}:{}", dir.display()).into()
-            }
+        let workspace = match &conversation.workspace {
+            Workspace::Local(_) => Workspace::Local(self.folder()?),
+            Workspace::Remote { environment, .. } => Workspace::Remote {
+                environment: environment.clone(),
+                folder: dir.clone(),
+            },
         };
         if workspace == conversation.workspace {
             return Ok(conversation);
@@ -95,9 +101,7 @@ impl Setting {
         let moved = manage::relocate(&self.store, &self.paths, &conversation, &workspace)?;
         remark(&format!(
             "perch: conversation {} has moved from {} to {}",
-            moved.id,
-            conversation.workspace.display(),
-            moved.workspace.display()
+            moved.id, conversation.workspace, moved.workspace
         ));
         Ok(moved)
     }

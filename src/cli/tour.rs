@@ -15,6 +15,7 @@ use super::{Setting, interactive, say};
 use crate::client::{Connection, Role, keepers};
 use crate::config::Paths;
 use crate::os::lock;
+use crate::protocol::Workspace;
 use crate::protocol::host::Op;
 use crate::store::{Conversation, Filter, Store};
 use crate::tui::{self, Leaving, Opening};
@@ -57,7 +58,9 @@ pub fn run() -> Result<()> {
     let is_over_for_server = Arc::clone(&is_over);
     std::thread::spawn(move || serve(&listener, &script, &is_over_for_server));
 
-    let conversation = setting.store.create_conversation(&root.join("tour"), &[])?;
+    let conversation = setting
+        .store
+        .create_conversation(&Workspace::Local(root.join("tour")), &[])?;
     let walked = walk(&setting, &conversation);
     is_over.store(true, Ordering::SeqCst);
     tidy_up(&setting)?;

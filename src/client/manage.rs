@@ -1,7 +1,6 @@
 //! Things done to whole conversations.
 
 use std::fs::File;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -9,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use crate::config::Paths;
 use crate::os::lock;
 use crate::protocol::ConversationId;
+use crate::protocol::Workspace;
 use crate::protocol::event::{Event, Record};
 use crate::protocol::session::State;
 use crate::session::sweep::sweep;
@@ -76,14 +76,14 @@ pub fn relocate(
     store: &Store,
     paths: &Paths,
     conversation: &Conversation,
-    workspace: &Path,
+    workspace: &Workspace,
 ) -> Result<Conversation> {
     let id = &conversation.id;
     let _no_host = keep_hosts_out(paths, id)?.with_context(|| {
         format!(
             "conversation {id} is still open in {}; close its windows and stop its sessions \
              (`perch ps` lists them), then try again",
-            conversation.workspace.display()
+            conversation.workspace
         )
     })?;
     store.relocate(conversation, workspace)

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::config::{Paths, Workspace};
+use crate::config::Paths;
 use crate::os::text_file;
+use crate::protocol::Workspace;
 use crate::protocol::model::{Image, Message};
 
 pub fn is_image_name(name: &str) -> bool {
@@ -23,10 +24,10 @@ pub fn mention(path: &str) -> String {
     }
 }
 
-pub fn message(text: String, paths: &Paths, workspace: &Path) -> Result<Message> {
+pub fn message(text: String, paths: &Paths, workspace: &Workspace) -> Result<Message> {
     let mut images = Vec::new();
     for name in mentioned_names(&text) {
-        let file = paths.expand(Path::new(name), Workspace::folder_here(workspace));
+        let file = paths.expand(Path::new(name), workspace.folder_here());
         if is_image_name(name) && file.exists() {
             let image = read_image(&file);
             images.push(image.with_context(|| format!("can't attach {}", file.display()))?);

@@ -10,6 +10,8 @@ pub mod mentions;
 pub mod stream;
 pub mod turns;
 
+#[cfg(test)]
+pub use crate::tools::describe_old;
 pub use connection::Connection;
 
 pub use crate::protocol::host::Role;

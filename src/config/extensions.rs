@@ -1,7 +1,7 @@
 //! Settings that bring in other programs: environments, MCP servers and hooks.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Deserialize;
 
@@ -31,40 +31,6 @@ pub struct Environment {
     pub workspace: PathBuf,
     /// perch's path there, if it is not on `PATH`.
     pub binary: Option<String>,
-}
-
-/// A conversation's workspace is stored as a path, or as `NAME:path` in another environment.
-pub enum Workspace<'a> {
-    Local(&'a Path),
-    Remote {
-        environment: &'a str,
-        folder: &'a Path,
-    },
-}
-
-impl<'a> Workspace<'a> {
-    pub fn parse(stored: &'a Path) -> Self {
-        match stored
-            .to_str()
-            .filter(|_| !stored.is_absolute())
-            .and_then(|text| text.split_once(':'))
-        {
-            Some((environment, folder)) => Self::Remote {
-                environment,
-                folder: Path::new(folder),
-            },
-            None => Self::Local(stored),
-        }
-    }
-
-    /// Where the person's own files and programs are looked for.
-    pub fn folder_here(stored: &'a Path) -> &'a Path {
-        if stored.is_absolute() {
-            stored
-        } else {
-            Path::new(".")
-        }
-    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use extensions::{Environment, Hook, Hooks, McpServer, Workspace};
+pub use extensions::{Environment, Hook, Hooks, McpServer};
 pub use keys::{Action, Key, Keys};
 pub use load::{Files, load};
 pub use models::{Dollars, ModelFacts, PatchForm, Price, Reasoning};

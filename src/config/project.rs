@@ -16,12 +16,11 @@ pub struct Project {
 }
 
 impl Project {
-    /// `None` for a workspace on another machine.
+    /// `None` where the project's file is the person's own.
     pub fn of(paths: &Paths, workspace: &Path) -> Option<Self> {
         let file = workspace.join(".perch/config.toml");
         let below_root = workspace.strip_prefix("/").ok()?;
         let copy = paths.trusted().join(below_root).join(".trusted.toml");
-        // With PERCH_HOME there, it is the person's own file.
         (file != paths.config_file()).then_some(Self { file, copy })
     }
 

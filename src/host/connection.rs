@@ -33,7 +33,7 @@ type Unsent = UnboundedReceiver<Rc<[u8]>>;
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Incoming {
-    Known(Request),
+    Known(Box<Request>),
     /// From a later release. It gets its answer too.
     Unknown {
         op_id: OpId,
@@ -142,7 +142,7 @@ impl Host {
         while let Some(incoming) = requests.recv().await {
             match incoming {
                 Incoming::Known(request) => {
-                    if self.answer(request, client, version).await.is_break() {
+                    if self.answer(*request, client, version).await.is_break() {
                         return;
                     }
                 }

@@ -1,5 +1,5 @@
 //! The process behind one open conversation. It outlives its clients, and exits when it has no
-//! client, no turn and no live session.
+//! client, no turn, no live session and nothing left to save.
 //!
 //! Each piece of its state has one owner: [`Clients`], [`Turns`], [`Settings`], [`Calls`] and
 //! [`Shown`]. The other files are the steps that join them.
@@ -146,7 +146,9 @@ impl Host {
 
     fn is_needed(&self) -> bool {
         let sessions = self.orchestrator.sessions().open();
-        self.jobs.get() > 0 || sessions.iter().any(|session| !session.is_closed())
+        self.jobs.get() > 0
+            || self.journal.has_fresh_backlog()
+            || sessions.iter().any(|session| !session.is_closed())
     }
 
     /// A window that was opened and closed again leaves nothing behind.

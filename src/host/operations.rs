@@ -194,7 +194,7 @@ impl Host {
         let text = self.settings.untrusted().await?;
         let text = text.context("this repository has no settings that wait to be trusted")?;
 
-        let question = cards::trust(&text, self.orchestrator.workspace());
+        let question = cards::trust(&text, &self.orchestrator.workspace().label());
         if !self.person_agrees(question).await {
             return Ok(());
         }
@@ -217,7 +217,11 @@ impl Host {
             &plan.diff
         };
 
-        let question = cards::undo(shown, plan.warnings.clone(), self.orchestrator.workspace());
+        let question = cards::undo(
+            shown,
+            plan.warnings.clone(),
+            &self.orchestrator.workspace().label(),
+        );
         if !self.person_agrees(question).await {
             return Ok(());
         }

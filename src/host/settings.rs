@@ -1,17 +1,17 @@
 //! What a conversation's settings are made from: the files, and the overrides on top of them.
 
 use std::cell::RefCell;
-use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::blocking;
 use crate::config::{Config, Files, Overrides, Paths, Project};
+use crate::protocol::Workspace;
 use crate::store::Conversation;
 
 pub struct Settings {
     paths: Paths,
-    workspace: PathBuf,
+    workspace: Workspace,
     applied: RefCell<Sources>,
 }
 
@@ -35,7 +35,7 @@ pub struct Proposal(Sources);
 impl Settings {
     pub fn open(paths: &Paths, conversation: &Conversation) -> Result<(Self, Config)> {
         let sources = Sources {
-            files: Files::read(paths, Some(&conversation.workspace))?,
+            files: Files::read(paths, conversation.workspace.local_folder())?,
             stored: conversation.overrides.clone().into(),
             temporary: Overrides::default(),
         };
@@ -51,7 +51,7 @@ impl Settings {
     pub async fn read_files(&self) -> Result<Files> {
         let paths = self.paths.clone();
         let workspace = self.workspace.clone();
-        let read = move || Files::read(&paths, Some(&workspace));
+        let read = move || Files::read(&paths, workspace.local_folder());
         blocking::run("reading the settings", read).await
     }
 
@@ -109,7 +109,7 @@ impl Settings {
 
     /// `None` for a workspace on another machine.
     pub fn project(&self) -> Option<Project> {
-        Project::of(&self.paths, &self.workspace)
+        Project::of(&self.paths, self.workspace.local_folder()?)
     }
 }
 
@@ -122,6 +122,8 @@ impl Sources {
 
 #[cfg(test)]
 mod tests {
+    use std::path::PathBuf;
+
     use super::*;
 
     fn overrides(assignments: &[&str]) -> Overrides {
@@ -143,7 +145,7 @@ mod tests {
                 state: PathBuf::new(),
                 user_runtime: None,
             },
-            workspace: PathBuf::new(),
+            workspace: Workspace::Local("/work".into()),
             applied: RefCell::new(sources),
         };
         let (proposal, _) = settings.propose(Files::default(), change, &current)?;

@@ -34,7 +34,7 @@ mod tests {
     fn overview(model: Option<&str>) -> Overview {
         Overview {
             conversation: ConversationId("c1".into()),
-            workspace: "/work".into(),
+            workspace: "/work".to_owned().into(),
             model: model.map(String::from),
             approval_policy: Default::default(),
             sandbox_mode: Default::default(),

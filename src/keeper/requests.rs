@@ -95,7 +95,7 @@ impl Keeper {
             }
             ToKeeper::Signal { number } => self.signal(number),
             ToKeeper::Kill => self.end(State::Killed),
-            ToKeeper::Settle { hold, allow } => {
+            ToKeeper::AnswerHold { hold, allow } => {
                 if let Some(jail) = &mut self.jail {
                     jail.answer(hold, allow);
                 }

@@ -27,8 +27,7 @@ pub struct Approvals {
     journal: Rc<Journal>,
     pending: RefCell<BTreeMap<CardId, Pending>>,
     attendance: RefCell<Attendance>,
-    // SWEEP: use set_reviewer instead, and make this private
-    pub reviewer: RefCell<Option<Rc<dyn Reviewer>>>,
+    reviewer: RefCell<Option<Rc<dyn Reviewer>>>,
 }
 
 struct Pending {

@@ -50,7 +50,7 @@ impl Holds {
                     verdict.answer.allows()
                 }
             };
-            handle.send(ToKeeper::Settle { hold: id, allow });
+            handle.send(ToKeeper::AnswerHold { hold: id, allow });
             if handle.status().has_ended() {
                 return;
             }

@@ -28,8 +28,7 @@ const NOTHING_SENT: &str = "the turn was interrupted; nothing was sent";
 pub struct Interaction {
     pub session: SessionId,
     pub chars: String,
-    // SWEEP: make it an Option<Signal>, and see the two other lines marked in this file
-    pub signal: Option<rustix::process::Signal>,
+    pub signal: Option<Signal>,
     pub close_stdin: bool,
     pub lookup: Option<Lookup>,
     pub limit: Yield,
@@ -89,7 +88,7 @@ impl Input {
         // Pipes have no terminal to turn the key into its signal.
         if action.chars == INTERRUPT && !session.info().tty {
             action.chars.clear();
-            action.signal = Some(rustix::process::Signal::INT); // SWEEP: Signal::INT
+            action.signal = Some(Signal::INT);
         }
         let had_ended = session.handle().status().has_ended();
         if !had_ended {
@@ -150,7 +149,6 @@ impl Input {
             handle.send(ToKeeper::CloseStdin);
         }
         if let Some(signal) = action.signal {
-            let signal = Signal::from_number(signal.as_raw()).context("not a signal")?; // SWEEP: remove
             send_signal(handle, signal);
         }
         Ok(())

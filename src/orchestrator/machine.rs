@@ -2,16 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use tokio::sync::OnceCell;
 
-use crate::config::{
-    BackendKind, Config, Environment, MachineSettings, Paths, SandboxMode, Workspace,
-};
+use crate::config::{BackendKind, Config, Environment, MachineSettings, Paths, SandboxMode};
 use crate::protocol::ConversationId;
+use crate::protocol::Workspace;
 use crate::protocol::machine::{Ready, ShellState};
 use crate::session::remote::{Remote, Route};
 use crate::session::{Backend, CarriedState, Editor, Local, Persistent};
@@ -19,7 +17,7 @@ use crate::session::{Backend, CarriedState, Editor, Local, Persistent};
 /// What no change of settings moves.
 pub struct Place {
     pub paths: Paths,
-    pub workspace: PathBuf,
+    pub workspace: Workspace,
     pub conversation: ConversationId,
 }
 
@@ -146,7 +144,7 @@ fn base_backend(config: &Config, place: &Place) -> Result<Box<dyn Backend>> {
     } = place;
     let is_editor = config.backend == BackendKind::Editor;
 
-    match Workspace::parse(workspace) {
+    match workspace {
         Workspace::Local(folder) => {
             let local = Local::new(paths, &conversation.0, folder, &config.machine())?;
             if is_editor {

@@ -8,7 +8,6 @@ mod call;
 pub mod cards;
 mod commands;
 mod file_jobs;
-mod forwarders;
 mod helper;
 mod holds;
 mod input;
@@ -20,7 +19,6 @@ mod sandboxes;
 mod settings;
 mod supervisor;
 
-use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -38,6 +36,7 @@ pub use settings::Settings;
 
 use crate::config::{Config, Paths};
 use crate::policy::limits::Limits;
+use crate::protocol::Workspace;
 use crate::session::Manager;
 use crate::store::Journal;
 use holds::Holds;
@@ -46,13 +45,12 @@ use settings::CurrentSettings;
 use supervisor::Supervisor;
 
 pub struct Orchestrator {
-    // SWEEP: use the accessors of the same names instead of these six fields
-    pub journal: Rc<Journal>,
-    pub sessions: Rc<Manager>,
-    pub approvals: Rc<Approvals>,
-    pub paths: Paths,
-    pub workspace: PathBuf,
-    pub changed: Rc<Notify>,
+    journal: Rc<Journal>,
+    sessions: Rc<Manager>,
+    approvals: Rc<Approvals>,
+    paths: Paths,
+    workspace: Workspace,
+    changed: Rc<Notify>,
     settings: Rc<CurrentSettings>,
     notices: Rc<Notices>,
     permissions: Rc<Permissions>,
@@ -63,12 +61,11 @@ pub struct Orchestrator {
     file_jobs: FileJobs,
 }
 
-#[allow(dead_code)] // SWEEP: remove once the accessors are in use
 impl Orchestrator {
     /// Also adopts the sessions that earlier hosts left.
     pub fn start(
         paths: &Paths,
-        workspace: &Path,
+        workspace: &Workspace,
         config: Config,
         journal: Rc<Journal>,
     ) -> Result<Rc<Self>> {
@@ -107,7 +104,7 @@ impl Orchestrator {
             sessions,
             approvals,
             paths: paths.clone(),
-            workspace: workspace.to_owned(),
+            workspace: workspace.clone(),
             changed,
             settings,
             notices,
@@ -149,8 +146,7 @@ impl Orchestrator {
         &self.paths
     }
 
-    /// As it is stored, which for another environment starts with its name.
-    pub fn workspace(&self) -> &Path {
+    pub fn workspace(&self) -> &Workspace {
         &self.workspace
     }
 

@@ -1,6 +1,5 @@
 //! What earlier answers allow, and asking for more.
 
-use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
@@ -9,6 +8,7 @@ use tokio::sync::Notify;
 use super::settings::CurrentSettings;
 use super::{Approvals, Call, Settings, cards};
 use crate::config::ApprovalPolicy;
+use crate::protocol::Workspace;
 use crate::protocol::approval::{Answer, Permission, Question, Verdict};
 use crate::protocol::receipt::Grant;
 use crate::store::{Journal, Remembered};
@@ -17,7 +17,7 @@ pub struct Permissions {
     journal: Rc<Journal>,
     settings: Rc<CurrentSettings>,
     approvals: Rc<Approvals>,
-    workspace: PathBuf,
+    workspace: Workspace,
     added: Notify,
 }
 
@@ -33,13 +33,13 @@ impl Permissions {
         journal: &Rc<Journal>,
         settings: &Rc<CurrentSettings>,
         approvals: &Rc<Approvals>,
-        workspace: &Path,
+        workspace: &Workspace,
     ) -> Rc<Self> {
         Rc::new(Self {
             journal: Rc::clone(journal),
             settings: Rc::clone(settings),
             approvals: Rc::clone(approvals),
-            workspace: workspace.to_owned(),
+            workspace: workspace.clone(),
             added: Notify::new(),
         })
     }
@@ -114,7 +114,7 @@ impl Permissions {
     }
 
     pub(super) async fn approve_edit(&self, diff: &str, call: &Call) -> Result<()> {
-        let card = cards::edit(diff, &self.workspace);
+        let card = cards::edit(diff, &self.workspace.label());
         self.ask(Audience::ReviewerOrPerson, card, &[Permission::Edits], call)
             .await
             .require()
@@ -141,7 +141,7 @@ impl Permissions {
              and the server's `allow` does not list this tool"
         );
 
-        let card = cards::tool(&permission, arguments, &self.workspace);
+        let card = cards::tool(&permission, arguments, &self.workspace.label());
         self.ask(Audience::ReviewerOrPerson, card, &[permission], call)
             .await
             .require()

@@ -1,6 +1,5 @@
 //! Choosing the sandbox for a command, and what happens on a machine that has none.
 
-use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Result, bail, ensure};
@@ -9,6 +8,7 @@ use tokio::sync::Mutex;
 use super::permissions::Audience;
 use super::{Call, Notices, Permissions, Settings, cards};
 use crate::config::ApprovalPolicy;
+use crate::protocol::Workspace;
 use crate::protocol::approval::{Decider, Permission};
 use crate::protocol::event::Level;
 use crate::protocol::machine::Readiness;
@@ -20,18 +20,22 @@ use crate::sandbox::warden::link::Unavailable;
 pub struct Sandboxes {
     permissions: Rc<Permissions>,
     notices: Rc<Notices>,
-    workspace: PathBuf,
+    workspace: Workspace,
     /// Whether the person has refused to go on with no sandbox. It is locked while they are asked,
     /// so that parallel commands raise one card.
     has_refused_unconfined: Mutex<bool>,
 }
 
 impl Sandboxes {
-    pub fn new(permissions: &Rc<Permissions>, notices: &Rc<Notices>, workspace: &Path) -> Rc<Self> {
+    pub fn new(
+        permissions: &Rc<Permissions>,
+        notices: &Rc<Notices>,
+        workspace: &Workspace,
+    ) -> Rc<Self> {
         Rc::new(Self {
             permissions: Rc::clone(permissions),
             notices: Rc::clone(notices),
-            workspace: workspace.to_owned(),
+            workspace: workspace.clone(),
             has_refused_unconfined: Mutex::new(false),
         })
     }
@@ -101,7 +105,7 @@ impl Sandboxes {
         }
 
         if settings.policy() != ApprovalPolicy::Never && !*has_refused {
-            let card = cards::no_sandbox(unavailable, &self.workspace);
+            let card = cards::no_sandbox(unavailable, &self.workspace.label());
             let wanted = [Permission::NoSandbox];
             let verdict = self
                 .permissions

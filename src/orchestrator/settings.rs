@@ -1,7 +1,7 @@
 //! The settings as they apply to one conversation.
 
 use std::cell::RefCell;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
@@ -11,6 +11,7 @@ use super::machine::{Machine, Place};
 use crate::config::{ApprovalPolicy, BackendKind, Config, Paths, SandboxMode};
 use crate::policy::limits::Limits;
 use crate::protocol::ConversationId;
+use crate::protocol::Workspace;
 use crate::protocol::event::Level;
 use crate::protocol::machine::MachineInfo;
 use crate::session::{Backend, Resolver};
@@ -33,12 +34,12 @@ impl CurrentSettings {
     pub fn new(
         config: Config,
         paths: &Paths,
-        workspace: &Path,
+        workspace: &Workspace,
         conversation: &ConversationId,
     ) -> Result<Rc<Self>> {
         let place = Place {
             paths: paths.clone(),
-            workspace: workspace.to_owned(),
+            workspace: workspace.clone(),
             conversation: conversation.clone(),
         };
         let current = RefCell::new(Settings::new(config, &place, None)?);

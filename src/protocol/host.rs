@@ -2,8 +2,6 @@
 
 mod modes;
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
 pub use modes::{ApprovalPolicy, SandboxMode};
@@ -158,14 +156,6 @@ pub enum ToClient {
     Response(Response),
 }
 
-// SWEEP: use ToClient instead
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum FromHost {
-    Record(Record),
-    Live(Live),
-}
-
 /// State of the moment, which is never stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -218,7 +208,7 @@ pub enum Live {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Overview {
     pub conversation: ConversationId,
-    pub workspace: PathBuf,
+    pub workspace: super::Workspace,
     pub model: Option<String>,
     pub approval_policy: ApprovalPolicy,
     pub sandbox_mode: SandboxMode,

@@ -47,8 +47,8 @@ pub enum ToKeeper {
         number: i32,
     },
     Kill,
-    // SWEEP: rename to AnswerHold, with #[serde(rename = "settle")]
-    Settle {
+    #[serde(rename = "settle")]
+    AnswerHold {
         hold: HoldId,
         allow: bool,
     },

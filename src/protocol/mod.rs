@@ -14,10 +14,13 @@ pub mod sandbox;
 pub mod session;
 pub mod text;
 pub mod tool;
+mod workspace;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+
+pub use workspace::Workspace;
 
 /// Sent first on every socket. It rises when a side must behave differently for an older peer.
 pub const VERSION: u32 = 1;

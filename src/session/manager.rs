@@ -169,7 +169,7 @@ impl Manager {
         }
 
         let handle = backend.adopt(&self.paths.session(id));
-        let notes = Notes::of_finished(&*handle.ended().await);
+        let notes = Notes::of_finished(&*handle.ended_or_unreachable().await.ok()?);
         Some(Rc::new(Session::new(info, handle, notes, None)))
     }
 

@@ -14,10 +14,9 @@ use crate::protocol::receipt::Receipt;
 use crate::protocol::session::{SessionInfo, State, Status};
 
 pub struct Session {
-    // SWEEP: use info(), handle() and is_closed() instead of these three fields
-    pub info: SessionInfo,
-    pub handle: Handle,
-    pub is_closed: Cell<bool>,
+    info: SessionInfo,
+    handle: Handle,
+    is_closed: Cell<bool>,
     timeout_ms: Option<u64>,
     in_use: Arc<Mutex<()>>,
     notes: Notes,

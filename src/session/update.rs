@@ -16,8 +16,6 @@ const TRANSCRIPT_BYTES: usize = 4096;
 
 /// One account of a session, from which both the model's text and the transcript's entry are drawn.
 pub struct Update {
-    // SWEEP: use is_screen() instead
-    pub report: Report,
     session: SessionId,
     status: Rc<Status>,
     /// The state line is the first.
@@ -52,7 +50,6 @@ impl Update {
         facts.extend(excerpt.facts);
 
         Self {
-            report: Report::of(status),
             session: id,
             status: Rc::clone(status),
             facts,
@@ -104,7 +101,6 @@ impl Update {
     }
 
     /// Whether the output is a full-screen program's screen.
-    #[allow(dead_code)] // SWEEP: remove once it is called
     pub fn is_screen(&self) -> bool {
         self.status.screen().is_some()
     }
@@ -169,8 +165,8 @@ fn cause_of_end(status: &Status, timeout_ms: Option<u64>, by_person: bool) -> Op
 
 /// These are told each time, for as long as they hold.
 fn state_facts(id: SessionId, status: &Status) -> Vec<String> {
-    const UNREACHABLE: &str = "Its machine can't be reached at the moment. \
-        It goes on there, and input is sent when the link is back.";
+    const UNREACHABLE: &str = "Its machine, or the process that keeps it, can't be reached at the \
+        moment. It goes on, and input is sent when the link is back.";
 
     let mut facts = Vec::new();
     if status.is_unreachable {
@@ -280,7 +276,6 @@ mod tests {
 
     fn update(facts: &[&str]) -> Update {
         Update {
-            report: Report::of(&Status::default()),
             session: ID,
             status: Rc::default(),
             facts: facts.iter().map(|fact| fact.to_string()).collect(),

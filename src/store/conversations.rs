@@ -1,20 +1,19 @@
 //! The table of conversations.
 
-use std::path::{Path, PathBuf};
-
 use anyhow::{Result, bail};
 use rusqlite::{Row, params};
 use serde::Serialize;
 
-use super::{BUSY_TIMEOUT, Store, path_text, to_json};
+use super::{BUSY_TIMEOUT, Store, to_json, workspace_text};
 use crate::config::{self, Config, Paths};
 use crate::os;
 use crate::protocol::ConversationId;
+use crate::protocol::Workspace;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Conversation {
     pub id: ConversationId,
-    pub workspace: PathBuf,
+    pub workspace: Workspace,
     /// The start of the first message or command; empty while there has been none.
     pub title: String,
     pub updated_ms: u64,
@@ -28,7 +27,7 @@ impl Conversation {
     pub fn config(&self, paths: &Paths, more: &[String]) -> Result<Config> {
         config::load(
             paths,
-            Some(&self.workspace),
+            self.workspace.local_folder(),
             &[&self.overrides, more].concat(),
         )
     }
@@ -37,7 +36,7 @@ impl Conversation {
 impl Store {
     pub fn create_conversation(
         &self,
-        workspace: &Path,
+        workspace: &Workspace,
         overrides: &[String],
     ) -> Result<Conversation> {
         // A letter first, so that it is never taken for a session's id.
@@ -48,7 +47,7 @@ impl Store {
             sql,
             params![
                 id,
-                path_text(workspace)?,
+                workspace_text(workspace)?,
                 os::now_ms() as i64,
                 to_json(&overrides)?
             ],

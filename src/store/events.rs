@@ -28,7 +28,7 @@ struct Title {
     time_ms: u64,
 }
 
-/// [`FromHost::Record`](crate::protocol::host::FromHost), without parsing and encoding each event again.
+/// [`ToClient::Record`](crate::protocol::host::ToClient), without parsing and encoding each event again.
 #[derive(Serialize)]
 pub enum ForClient<'a> {
     #[serde(rename = "record")]

@@ -18,6 +18,8 @@ pub use journal::{Follower, Journal, Listener};
 pub use ledger::{Entry, Filter};
 pub use permissions::Remembered;
 
+use crate::protocol::Workspace;
+
 /// Entry N takes a database from format N to N + 1. An entry is never changed once released.
 const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -79,7 +81,12 @@ fn to_json(value: &impl serde::Serialize) -> Result<String> {
     Ok(serde_json::to_string(value)?)
 }
 
+fn workspace_text(workspace: &Workspace) -> Result<String> {
+    path_text(workspace.folder())?;
+    Ok(workspace.to_string())
+}
+
 fn path_text(path: &Path) -> Result<&str> {
-    path.to_str()
-        .with_context(|| format!("the name {} is not UTF-8; rename it", path.display()))
+    let text = path.to_str();
+    text.with_context(|| format!("the name {} is not UTF-8; rename it", path.display()))
 }

@@ -1,12 +1,11 @@
 //! Answers that were given for a conversation or a project.
 
-use std::path::Path;
-
 use anyhow::Result;
 use rusqlite::{Row, params};
 
-use super::{Store, path_text, to_json};
+use super::{Store, to_json, workspace_text};
 use crate::protocol::ConversationId;
+use crate::protocol::Workspace;
 use crate::protocol::approval::Permission;
 
 pub struct Remembered {
@@ -19,7 +18,7 @@ impl Store {
     /// With no conversation it holds for all in the workspace.
     pub fn remember(
         &self,
-        workspace: &Path,
+        workspace: &Workspace,
         conversation: Option<&ConversationId>,
         permission: &Permission,
     ) -> Result<()> {
@@ -27,7 +26,7 @@ impl Store {
         self.db.execute(
             sql,
             params![
-                path_text(workspace)?,
+                workspace_text(workspace)?,
                 conversation.map(|id| &id.0),
                 to_json(permission)?
             ],
@@ -37,13 +36,13 @@ impl Store {
 
     pub fn remembered(
         &self,
-        workspace: &Path,
+        workspace: &Workspace,
         conversation: Option<&ConversationId>,
     ) -> Result<Vec<Remembered>> {
         let sql = "SELECT id, permission, conversation IS NULL FROM permissions
             WHERE workspace = ? AND (conversation IS NULL OR conversation = ?) ORDER BY id";
         let mut statement = self.db.prepare_cached(sql)?;
-        let scope = params![path_text(workspace)?, conversation.map(|id| &id.0)];
+        let scope = params![workspace_text(workspace)?, conversation.map(|id| &id.0)];
         // A row that can't be read allows nothing, and hides no other.
         let rows = statement.query_map(scope, |row| Ok(remembered(row)))?;
         Ok(rows.flatten().flatten().collect())

@@ -43,7 +43,7 @@ impl Context {
     }
 
     /// Commands, sessions, cards and the settings.
-    pub fn orchestrator(&self) -> &Rc<Orchestrator> {
+    pub fn orchestrator(&self) -> &Orchestrator {
         &self.orchestrator
     }
 
@@ -64,7 +64,7 @@ impl Context {
 
     pub fn record(&self, event: Event) {
         let agent = self.call().origin.agent();
-        self.orchestrator.journal.record(agent, event);
+        self.orchestrator.journal().record(agent, event);
     }
 
     pub(super) fn is_main_agent(&self) -> bool {

@@ -112,7 +112,7 @@ impl Files {
         let workspace = &settings.machine_info().await?.workspace;
         let stage = Stage::Apply { previewed };
         let (changes, receipts) = self.run_edits(&edits, stage, &diff, call).await?;
-        let files = self.orchestrator.journal.together(|| {
+        let files = self.orchestrator.journal().together(|| {
             let note = |change| self.note_change(change, workspace, call);
             changes.into_iter().map(note).collect()
         });
@@ -166,7 +166,7 @@ impl Files {
             diff: change.diff,
             call_id: call.id.clone(),
         };
-        let journal = &self.orchestrator.journal;
+        let journal = self.orchestrator.journal();
         journal.record(call.origin.agent(), event);
         (effect, path.to_owned())
     }

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, Write};
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,10 +10,11 @@ use tokio::process::Child;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Hook, Workspace};
+use crate::config::Hook;
 use crate::orchestrator::Orchestrator;
 use crate::os::process;
 use crate::protocol::ConversationId;
+use crate::protocol::Workspace;
 use crate::protocol::event::{Level, TurnOutcome};
 use crate::protocol::model::ToolResult;
 use crate::protocol::tool::{Fields, Outcome, Reading};
@@ -32,7 +32,7 @@ struct Input<'a> {
     #[serde(flatten)]
     moment: Moment<'a>,
     conversation: &'a ConversationId,
-    workspace: &'a Path,
+    workspace: &'a Workspace,
 }
 
 #[derive(Serialize)]
@@ -116,7 +116,7 @@ impl<'a> Hooks<'a> {
             let moment = Moment::TurnEnd { outcome, answer };
             if let Err(error) = self.run(hook, moment, &CancellationToken::new()).await {
                 let warning = format!("A turn_end hook failed: {error:#}");
-                self.orchestrator.journal.notice(Level::Warning, warning);
+                self.orchestrator.journal().notice(Level::Warning, warning);
             }
         }
     }
@@ -153,10 +153,10 @@ impl<'a> Hooks<'a> {
     /// Its streams are files, so that neither a hook that reads nothing nor a process that it
     /// leaves can hold anything up.
     fn start(&self, hook: &Hook, moment: Moment, output: &File) -> Result<Child> {
-        let workspace = &self.orchestrator.workspace;
+        let workspace = self.orchestrator.workspace();
         let input = Input {
             moment,
-            conversation: self.orchestrator.journal.conversation(),
+            conversation: self.orchestrator.journal().conversation(),
             workspace,
         };
         let mut stdin = process::scratch_file()?;
@@ -164,7 +164,7 @@ impl<'a> Hooks<'a> {
         stdin.rewind()?;
 
         let mut command = process::shell_command(&hook.command);
-        command.current_dir(Workspace::folder_here(workspace));
+        command.current_dir(workspace.folder_here());
         for name in self.orchestrator.settings().config.key_variables() {
             command.env_remove(name);
         }

@@ -54,7 +54,7 @@ impl Answer for Update {
         Outcome::Session {
             session: self.session(),
             facts: self.facts().to_vec(),
-            is_screen: self.report.is_screen,
+            is_screen: self.is_screen(),
         }
     }
 }

@@ -65,8 +65,9 @@ impl App {
         event["type"] = kind.into();
         event["seq"] = (self.view.chat.transcript.last_seq + 1).into();
         event["time_ms"] = (NOW_MS - 12_000).into();
-        self.view
-            .on_record(serde_json::from_value(event).unwrap(), &mut self.window);
+        let mut record = serde_json::from_value(event).unwrap();
+        crate::client::describe_old(&mut record);
+        self.view.on_record(record, &mut self.window);
         self.view.update(&mut self.window);
     }
 
@@ -252,7 +253,7 @@ fn show_change_and_plan(app: &mut App) {
 fn choose_to_resume(app: &mut App) {
     let conversation = |id: &str, title: &str| Conversation {
         id: ConversationId(id.into()),
-        workspace: "/home/me/shop".into(),
+        workspace: "/home/me/shop".to_owned().into(),
         title: title.into(),
         updated_ms: 0,
         overrides: Vec::new(),

@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-pub use dialogue::Dialogue;
+use dialogue::Dialogue;
 pub use lessons::Lessons;
 pub use spending::{Spending, Total};
 pub use unfinished::cut_off;

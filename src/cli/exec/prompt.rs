@@ -1,7 +1,6 @@
 //! The prompt, from the arguments and from stdin.
 
 use std::io::{self, IsTerminal, Read};
-use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
@@ -9,6 +8,7 @@ use crate::cli::remark;
 use crate::client::{export, mentions};
 use crate::config::Paths;
 use crate::os::{terminal, text_file};
+use crate::protocol::Workspace;
 use crate::protocol::model::Message;
 
 const MAX_STDIN_BYTES: u64 = 8 << 20;
@@ -42,7 +42,7 @@ impl Prompt {
         Ok(Self { words, attached })
     }
 
-    pub fn into_message(self, paths: &Paths, workspace: &Path) -> Result<Message> {
+    pub fn into_message(self, paths: &Paths, workspace: &Workspace) -> Result<Message> {
         let mut message = mentions::message(self.words, paths, workspace)?;
         message.text += &self.attached;
         Ok(message)

@@ -1,6 +1,7 @@
 //! The events that the database does not hold yet.
 
 use std::cell::{Cell, RefCell};
+use std::time::Instant;
 
 use anyhow::Result;
 use tokio::sync::Notify;
@@ -14,19 +15,26 @@ use crate::store::{Store, Transaction};
 #[derive(Default)]
 pub struct Backlog {
     events: RefCell<Vec<StoredEvent>>,
-    is_stuck: Cell<bool>,
+    stuck_since: Cell<Option<Instant>>,
     got_stuck: Notify,
 }
 
 impl Backlog {
     pub fn push(&self, record: &Record) -> Result<()> {
         self.events.borrow_mut().push(StoredEvent::of(record)?);
+        self.stuck_since
+            .update(|since| since.map(|_| Instant::now()));
         Ok(())
     }
 
     /// Whether the last attempt to save failed.
     pub fn is_stuck(&self) -> bool {
-        self.is_stuck.get()
+        self.stuck_since().is_some()
+    }
+
+    /// When an event last came that could not be saved.
+    pub fn stuck_since(&self) -> Option<Instant> {
+        self.stuck_since.get()
     }
 
     pub async fn stuck(&self) {
@@ -50,11 +58,13 @@ impl Backlog {
             Ok(transaction.commit()?)
         });
 
-        match saved {
-            Ok(()) => events.clear(),
-            Err(_) => self.got_stuck.notify_one(),
+        if saved.is_ok() {
+            events.clear();
+            self.stuck_since.set(None);
+        } else if !events.is_empty() && !self.is_stuck() {
+            self.stuck_since.set(Some(Instant::now()));
+            self.got_stuck.notify_one();
         }
-        self.is_stuck.set(saved.is_err() && !events.is_empty());
         saved
     }
 

@@ -1,13 +1,13 @@
 //! Those who hear what happens in a conversation.
 
 use std::cell::RefCell;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::os::wire;
 use crate::protocol::event::Record;
-use crate::protocol::host::FromHost;
+use crate::protocol::host::ToClient;
 
 /// A client's connection. It takes messages that are already encoded.
 pub type Listener = UnboundedSender<Rc<[u8]>>;
@@ -20,7 +20,7 @@ pub trait Follower {
 #[derive(Default)]
 pub struct Listeners {
     clients: RefCell<Vec<Listener>>,
-    followers: RefCell<Vec<std::rc::Weak<dyn Follower>>>,
+    followers: RefCell<Vec<Weak<dyn Follower>>>,
 }
 
 impl Listeners {
@@ -28,20 +28,20 @@ impl Listeners {
         self.clients.borrow_mut().push(client);
     }
 
-    pub fn add_follower(&self, follower: std::rc::Weak<dyn Follower>) {
+    pub fn add_follower(&self, follower: Weak<dyn Follower>) {
         self.followers.borrow_mut().push(follower);
     }
 
     pub fn announce(&self, record: Record) {
         let mut followers = self.followers.borrow_mut();
         followers.retain(|follower| follower.strong_count() > 0);
-        for follower in followers.iter().filter_map(std::rc::Weak::upgrade) {
+        for follower in followers.iter().filter_map(Weak::upgrade) {
             follower.follow(&record);
         }
-        self.tell_clients(&FromHost::Record(record));
+        self.tell_clients(&ToClient::Record(record));
     }
 
-    pub fn tell_clients(&self, message: &FromHost) {
+    pub fn tell_clients(&self, message: &ToClient) {
         let Ok(line) = wire::encode(message) else {
             return;
         };

@@ -18,7 +18,7 @@ use super::Store;
 use super::events::StoredEvent;
 use crate::os::{self, wire};
 use crate::protocol::event::{Event, Level, Record};
-use crate::protocol::host::{FromHost, Live};
+use crate::protocol::host::{Live, ToClient};
 use crate::protocol::{AgentId, ConversationId};
 use backlog::Backlog;
 use listeners::Listeners;
@@ -26,11 +26,12 @@ use listeners::Listeners;
 /// Another perch holds the database for far less. Past this the host goes on, and saves later.
 const LOCK_WAIT: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+/// Long enough for a person to read the error and free some room.
+const WORTH_WAITING: Duration = Duration::from_secs(60 * 60);
 
 pub struct Journal {
-    // SWEEP: use store() and conversation() instead
-    pub store: Store,
-    pub conversation: ConversationId,
+    store: Store,
+    conversation: ConversationId,
     last_seq: Cell<u64>,
     backlog: Backlog,
     listeners: Listeners,
@@ -117,6 +118,12 @@ impl Journal {
         !self.backlog.is_stuck()
     }
 
+    /// Whether a host that has nothing else to do should stay for events that could not be saved.
+    pub fn has_fresh_backlog(&self) -> bool {
+        let since = self.backlog.stuck_since();
+        since.is_some_and(|since| since.elapsed() < WORTH_WAITING)
+    }
+
     /// Returns when events that could not be saved at first have been.
     pub async fn backlog_saved(&self) {
         self.backlog.stuck().await;
@@ -131,7 +138,7 @@ impl Journal {
     }
 
     pub fn live(&self, live: Live) {
-        self.listeners.tell_clients(&FromHost::Live(live));
+        self.listeners.tell_clients(&ToClient::Live(live));
     }
 
     /// Shows a failed write to the store, but not the same one again and again.
@@ -183,25 +190,6 @@ impl Journal {
         }
         Ok(stored)
     }
-
-    // SWEEP: use is_empty(), Agent::has_queued() and Agent::has_message() instead
-    pub fn records(&self) -> Vec<Record> {
-        self.store.records(&self.conversation).unwrap_or_default()
-    }
-
-    // SWEEP: use page_after() and listen() instead
-    pub fn subscribe(&self, listener: Listener, mut after: Option<u64>) {
-        while let Some(Ok(Some(page))) = after.map(|seq| self.page_after(seq)) {
-            after = Some(page.last_seq);
-            let _ = listener.send(page.lines.into());
-        }
-        self.listen(listener);
-    }
-
-    // SWEEP: encode in the host instead
-    pub fn send(listener: &Listener, message: &FromHost) {
-        let _ = wire::encode(message).map(|line| listener.send(line.into()));
-    }
 }
 
 #[cfg(test)]
@@ -214,7 +202,9 @@ mod tests {
     /// A journal of a new conversation, with its database in `folder`.
     fn journal_in(folder: &Path) -> Journal {
         let store = Store::open(&folder.join("perch.db")).unwrap();
-        let conversation = store.create_conversation(folder, &[]).unwrap();
+        let conversation = store
+            .create_conversation(&folder.display().to_string().into(), &[])
+            .unwrap();
         Journal::open(store, conversation.id).unwrap()
     }
 
@@ -230,7 +220,7 @@ mod tests {
         while let Some(page) = journal.page_after(after).unwrap() {
             after = page.last_seq;
             inbox.push(&page.lines).unwrap();
-            while let Some(FromHost::Record(record)) = inbox.pop() {
+            while let Some(ToClient::Record(record)) = inbox.pop() {
                 records.push(record);
             }
         }

@@ -93,7 +93,7 @@ impl Tool for WriteStdin {
         let orchestrator = context.orchestrator();
         let signal = arguments.signal()?;
         let Some(session) = arguments.session_id.map(SessionId) else {
-            let list = orchestrator.list_sessions();
+            let list = orchestrator.sessions().describe();
             let has_input = arguments.chars.is_some() || signal.is_some();
             ensure!(!has_input, "session_id is missing. {list}");
             return Ok(Box::new(list));
@@ -102,9 +102,7 @@ impl Tool for WriteStdin {
         let pattern = sessions::wait_for(arguments.wait_for.as_deref())?;
         let interaction = Interaction {
             session,
-            // SWEEP: pass the signal as it is
-            signal: signal
-                .and_then(|signal| rustix::process::Signal::from_named_raw(signal.number())),
+            signal,
             close_stdin: arguments.close_stdin == Some(true),
             lookup: arguments.lookup()?,
             limit: Yield::resolve(arguments.yield_time_ms, pattern.as_ref()),

@@ -103,6 +103,7 @@ impl McpServers {
         if !server.allows(tool) {
             let arguments = serde_json::to_string_pretty(&call.fields)?;
             self.orchestrator
+                .permissions()
                 .approve_tool(server.name(), tool, &arguments, context.call())
                 .await?;
         }
@@ -114,7 +115,7 @@ impl McpServers {
     }
 
     fn warn(&self, text: String) {
-        self.orchestrator.say_once(Level::Warning, text);
+        self.orchestrator.notices().say_once(Level::Warning, text);
     }
 }
 
@@ -189,7 +190,7 @@ fn start(
             Err(error) => {
                 let why = text::one_line(&format!("{error:#}"), 300);
                 let warning = format!("The MCP server {name} did not start: {why}");
-                orchestrator.say_once(Level::Warning, warning);
+                orchestrator.notices().say_once(Level::Warning, warning);
                 State::Failed
             }
         };

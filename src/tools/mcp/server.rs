@@ -12,7 +12,7 @@ use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use rmcp::{RoleClient, ServiceExt};
 use tokio::time::timeout;
 
-use crate::config::{McpServer, Workspace};
+use crate::config::McpServer;
 use crate::orchestrator::Orchestrator;
 use crate::os::process;
 use crate::policy::env::without_secrets;
@@ -97,9 +97,9 @@ async fn start_program(
     settings: &McpServer,
     orchestrator: &Orchestrator,
 ) -> Result<Service> {
-    let workspace = Workspace::folder_here(&orchestrator.workspace);
+    let workspace = orchestrator.workspace().folder_here();
     let folder = match &settings.cwd {
-        Some(folder) => orchestrator.paths.expand(folder, workspace),
+        Some(folder) => orchestrator.paths().expand(folder, workspace),
         None => workspace.to_owned(),
     };
     let keys = orchestrator.settings().config.key_variables();

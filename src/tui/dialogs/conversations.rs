@@ -49,7 +49,7 @@ fn choose(
 
     let items = conversations.into_iter().map(|conversation| {
         let age = text::age(conversation.updated_ms, cx.window.now_ms);
-        let folder = cx.window.short_path(&conversation.workspace);
+        let folder = cx.window.short_path(&conversation.workspace.label());
         let detail = format!("{age} ago · {folder} · {}", conversation.id);
         Item::new(conversation.title.clone(), detail, conversation)
     });

@@ -49,7 +49,7 @@ impl Layer for StatusLine {
         if let Some(flash) = cx.window.flashed() {
             text::draw_right(buffer, line, &[span(format!(" {flash} "), REVERSED)]);
         } else {
-            let folder = cx.window.short_path(&overview.workspace);
+            let folder = cx.window.short_path(&overview.workspace.label());
             text::draw_right(buffer, rest, &[span(format!("  {folder}"), theme.faint)]);
         }
         None

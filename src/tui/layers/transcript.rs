@@ -77,7 +77,10 @@ fn draw_welcome(buffer: &mut Buffer, area: Rect, cx: &Context) {
     sheet.indent(plain("  "));
     sheet.write(name, Break::AtWords);
     if let Some(overview) = cx.chat.overview() {
-        sheet.say(cx.window.short_path(&overview.workspace), theme.faint);
+        sheet.say(
+            cx.window.short_path(&overview.workspace.label()),
+            theme.faint,
+        );
     }
     sheet.blank();
     sheet.say(WELCOME, Style::new());

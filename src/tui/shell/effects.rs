@@ -12,7 +12,6 @@ use super::attach::Attachment;
 use super::tab::Tab;
 use crate::client::export::{self, Format};
 use crate::client::{keepers, manage, mentions};
-use crate::config::Workspace;
 use crate::os::signal::Signal;
 use crate::os::text_file;
 use crate::protocol::event::Level;
@@ -199,7 +198,7 @@ impl Shell<'_> {
     fn export(&mut self, file: Option<PathBuf>) -> Result<()> {
         let Conversation { id, workspace, .. } = &self.tab.conversation;
         let file = file.unwrap_or_else(|| format!("perch-{id}.md").into());
-        let file = self.paths.expand(&file, Workspace::folder_here(workspace));
+        let file = self.paths.expand(&file, workspace.folder_here());
         let format = match file.extension() {
             Some(extension) if extension == "jsonl" => Format::Jsonl,
             _ => Format::Markdown,

@@ -80,7 +80,7 @@ impl Shell<'_> {
     fn load_settings(&self, overrides: &[String]) -> Result<Config> {
         config::load(
             self.paths,
-            Some(&self.tab.conversation.workspace),
+            self.tab.conversation.workspace.local_folder(),
             overrides,
         )
     }

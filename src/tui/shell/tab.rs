@@ -74,7 +74,12 @@ impl Tab {
 
     pub fn start_listing(&mut self) {
         let workspace = self.conversation.workspace.clone();
-        self.listing = Some(std::thread::spawn(move || files::list(&workspace)));
+        self.listing = Some(std::thread::spawn(move || {
+            workspace
+                .local_folder()
+                .map(files::list)
+                .unwrap_or_default()
+        }));
     }
 
     pub fn take_listing(&mut self) {

@@ -69,8 +69,7 @@ impl Transcript {
         }
     }
 
-    pub fn apply(&mut self, mut record: Record) {
-        crate::tools::describe_old(&mut record); // SWEEP: the client does this
+    pub fn apply(&mut self, record: Record) {
         self.last_seq = record.seq;
         let agent = record.agent;
         let entries = &mut self.entries;
