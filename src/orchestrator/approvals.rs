@@ -14,9 +14,10 @@ use crate::protocol::approval::{Answer, Card, Decider, Kind, Question, Verdict};
 use crate::protocol::event::{Event, Level};
 use crate::protocol::host::Role;
 use crate::protocol::{AgentId, CardId, SessionId};
-use crate::session::{LocalFuture, Origin};
+use crate::session::LocalFuture;
 use crate::store::Journal;
-use attendance::{Answerer, Attendance, Source};
+pub use attendance::Source;
+use attendance::{Answerer, Attendance};
 
 /// A second model that answers in the person's place.
 pub trait Reviewer {
@@ -78,12 +79,9 @@ impl Approvals {
         self.refuse_unanswerable();
     }
 
-    /// Whether any card could get an answer. While a script works, one from a session of the
-    /// person's still can; the script's own are refused as they are put up.
-    pub fn is_staffed(&self) -> bool {
-        let attendance = self.attendance.borrow();
-        let mut sources = attendance.sources();
-        self.reviewer.borrow().is_some() || sources.any(|source| self.reaches_person(source))
+    /// Whether a card from `source` could get an answer.
+    pub fn can_answer(&self, source: Source) -> bool {
+        self.reviewer.borrow().is_some() || self.reaches_person(source)
     }
 
     /// Asks the reviewer if there is one, and the person if there is not or it fails.
@@ -164,11 +162,8 @@ impl Approvals {
         let agent = call.origin.agent();
         let (asker, answer) = oneshot::channel();
 
-        let source = match question.session {
-            _ if call.origin == Origin::Person => Source::Person,
-            Some(session) if question.kind == Kind::Hold => Source::Session(session),
-            _ => Source::Work,
-        };
+        let held_session = question.session.filter(|_| question.kind == Kind::Hold);
+        let source = Source::of(call.origin, held_session);
         let offered = question.choices.iter().map(|choice| choice.answer);
         let pending = Pending {
             offered: offered.collect(),

@@ -18,7 +18,7 @@ const OUTSIDE: &str =
 pub struct Subject<'a> {
     text: &'a str,
     cwd: &'a Path,
-    session: Option<SessionId>,
+    pub(super) session: Option<SessionId>,
 }
 
 /// How a command that is being approved will be confined.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::time::timeout;
 
 use super::cards::Subject;
 use super::helper::Helper;
@@ -27,6 +28,8 @@ use crate::store::Journal;
 
 /// An interrupt does not kill the helper, which may be halfway through a write. It waits this long.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(10);
+/// Long enough for a dropped link to another machine to come back.
+const UNREACHABLE_LIMIT: Duration = Duration::from_secs(300);
 
 pub struct FileJobs {
     journal: Rc<Journal>,
@@ -131,7 +134,21 @@ impl FileJobs {
             status.is_unreachable
         };
 
+        let is_stuck = async {
+            let is_reachable = |status: &Rc<Status>| !status.is_unreachable;
+            while handle.ended_or_unreachable().await.is_err() {
+                if timeout(UNREACHABLE_LIMIT, handle.until(is_reachable))
+                    .await
+                    .is_err()
+                {
+                    return true;
+                }
+            }
+            false
+        };
+
         let obstacle = tokio::select! {
+            true = is_stuck => bail!("the file helper can't be reached; this may still be carried out"),
             () = finished => None,
             true = is_cut_off => Some("the machine could not be reached"),
             () = call.interrupted_for(INTERRUPT_GRACE) => Some("the file helper was still at work"),

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::approvals::Source;
 use super::cards::{self, Subject};
 use super::permissions::Audience;
 use super::settings::CurrentSettings;
@@ -65,7 +66,8 @@ impl Holds {
         call: &Call,
     ) -> Verdict {
         let settings = self.settings.get();
-        if !self.permissions.can_ask(&settings) {
+        let source = Source::of(call.origin, subject.session);
+        if !self.permissions.can_ask(&settings, source) {
             return Verdict::refused_by(Decider::Nobody);
         }
 

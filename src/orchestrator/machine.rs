@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use tokio::sync::OnceCell;
 
 use crate::config::{BackendKind, Config, Environment, MachineSettings, Paths, SandboxMode};
-use crate::protocol::ConversationId;
 use crate::protocol::Workspace;
 use crate::protocol::machine::{Ready, ShellState};
+use crate::protocol::{ConversationId, SessionId};
 use crate::session::remote::{Remote, Route};
 use crate::session::{Backend, CarriedState, Editor, Local, Persistent};
 
@@ -38,6 +38,22 @@ struct Choice {
     kind: BackendKind,
     settings: MachineSettings,
     environments: BTreeMap<String, Environment>,
+    generation: Generation,
+}
+
+/// Sessions of one generation share a warden, and so a loopback and a `$TMPDIR`. It is the latest
+/// session that was too wide for a tightened sandbox, so every session in it is later than those.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Generation(pub Option<SessionId>);
+
+impl Generation {
+    /// What the back end names the warden after.
+    fn owner(self, conversation: &ConversationId) -> String {
+        match self.0 {
+            Some(session) => format!("{conversation}after{session}"),
+            None => conversation.to_string(),
+        }
+    }
 }
 
 impl Machine {
@@ -45,9 +61,10 @@ impl Machine {
     pub fn for_config(
         config: &Config,
         place: &Place,
+        generation: Generation,
         earlier: Option<&Rc<Self>>,
     ) -> Result<Rc<Self>> {
-        let choice = Choice::of(config);
+        let choice = Choice::of(config, generation);
         if let Some(earlier) = earlier.filter(|earlier| earlier.choice == choice) {
             return Ok(Rc::clone(earlier));
         }
@@ -58,7 +75,7 @@ impl Machine {
             }
             _ => Rc::default(),
         };
-        let mut backend = base_backend(config, place)?;
+        let mut backend = base_backend(config, place, generation)?;
         if choice.kind == BackendKind::LocalPersistent {
             backend = Box::new(Persistent::new(
                 backend,
@@ -82,6 +99,10 @@ impl Machine {
             Some(_) => Some(Rc::clone(self)),
             None => self.predecessor.borrow().clone(),
         }
+    }
+
+    pub fn generation(&self) -> Generation {
+        self.choice.generation
     }
 
     pub fn backend(&self) -> &dyn Backend {
@@ -114,11 +135,12 @@ impl Machine {
 }
 
 impl Choice {
-    fn of(config: &Config) -> Self {
+    fn of(config: &Config, generation: Generation) -> Self {
         Self {
             kind: config.backend,
             settings: config.machine(),
             environments: config.environments.clone(),
+            generation,
         }
     }
 
@@ -136,17 +158,22 @@ impl Choice {
     }
 }
 
-fn base_backend(config: &Config, place: &Place) -> Result<Box<dyn Backend>> {
+fn base_backend(
+    config: &Config,
+    place: &Place,
+    generation: Generation,
+) -> Result<Box<dyn Backend>> {
     let Place {
         paths,
         workspace,
         conversation,
     } = place;
+    let owner = generation.owner(conversation);
     let is_editor = config.backend == BackendKind::Editor;
 
     match workspace {
         Workspace::Local(folder) => {
-            let local = Local::new(paths, &conversation.0, folder, &config.machine())?;
+            let local = Local::new(paths, &owner, folder, &config.machine())?;
             if is_editor {
                 let socket = paths.editor_socket(conversation);
                 return Ok(Box::new(Editor { local, socket }));
@@ -169,7 +196,7 @@ fn base_backend(config: &Config, place: &Place) -> Result<Box<dyn Backend>> {
                 name: name.to_owned(),
                 environment: environment.clone(),
                 workspace: folder.to_owned(),
-                owner: conversation.0.clone(),
+                owner,
                 settings: config.machine(),
                 key_variables: config.key_variables(),
             };
@@ -185,7 +212,8 @@ mod tests {
     #[test]
     fn shell_state_follows_a_change_of_settings_but_never_out_of_the_sandbox() {
         const UNCONFINED: &str = "sandbox_mode = 'danger-full-access'";
-        let choice = |settings| Choice::of(&toml::from_str(settings).unwrap());
+        let choice =
+            |settings| Choice::of(&toml::from_str(settings).unwrap(), Generation::default());
         let table = [
             ("", "sandbox.allow_hosts = ['example.org']", true),
             ("", "sandbox_mode = 'read-only'", true),

@@ -86,6 +86,8 @@ impl Orchestrator {
         for session in sessions.adopt_all(current.backend(), &assumed)? {
             supervisor.supervise(session);
         }
+        // They may have started under other settings.
+        settings.replace(current.config.clone(), &sessions.live())?;
 
         let commands = Commands::new(
             &journal,
@@ -117,7 +119,7 @@ impl Orchestrator {
     /// Changes nothing if the settings are refused.
     pub fn configure(&self, config: Config) -> Result<()> {
         let before = self.settings();
-        self.settings.replace(config)?;
+        self.settings.replace(config, &self.sessions.live())?;
         self.input.warn_of_older_sessions(&before);
         Ok(())
     }

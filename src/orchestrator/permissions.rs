@@ -5,6 +5,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, ensure};
 use tokio::sync::Notify;
 
+use super::approvals::Source;
 use super::settings::CurrentSettings;
 use super::{Approvals, Call, Settings, cards};
 use crate::config::ApprovalPolicy;
@@ -77,8 +78,8 @@ impl Permissions {
         }
     }
 
-    pub(super) fn can_ask(&self, settings: &Settings) -> bool {
-        settings.policy() != ApprovalPolicy::Never && self.approvals.is_staffed()
+    pub(super) fn can_ask(&self, settings: &Settings, source: Source) -> bool {
+        settings.policy() != ApprovalPolicy::Never && self.approvals.can_answer(source)
     }
 
     /// Puts up a card, and keeps `wanted` for as long as the answer says.

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use anyhow::{Result, bail, ensure};
 use tokio::sync::Mutex;
 
+use super::approvals::Source;
 use super::permissions::Audience;
 use super::{Call, Notices, Permissions, Settings, cards};
 use crate::config::ApprovalPolicy;
@@ -51,8 +52,17 @@ impl Sandboxes {
         self.notices.say_once(Level::Warning, text);
     }
 
-    /// With the grants that are remembered, and `extra`.
+    /// For the running work, with the grants that are remembered and `extra`.
     pub async fn prepare(&self, settings: &Settings, extra: Option<&Grant>) -> Result<Readiness> {
+        self.prepare_for(Source::Work, settings, extra).await
+    }
+
+    async fn prepare_for(
+        &self,
+        source: Source,
+        settings: &Settings,
+        extra: Option<&Grant>,
+    ) -> Result<Readiness> {
         let mut grants = self.permissions.grants();
         grants.extend(extra.cloned());
         let mut readiness = settings.backend().sandbox(grants).await?;
@@ -61,7 +71,7 @@ impl Sandboxes {
             for lack in &ready.abilities.lacks {
                 self.notices.say_once(Level::Warning, lack.clone());
             }
-            if !self.permissions.can_ask(settings) {
+            if !self.permissions.can_ask(settings, source) {
                 ready.profile.on_denial = OnDenial::Refuse;
             }
             settings.machine().set_latest_sandbox(ready.clone());
@@ -71,10 +81,8 @@ impl Sandboxes {
 
     /// The sandbox for the next command. `None` only by the settings, or by the person's explicit choice.
     pub async fn choose(&self, settings: &Settings, call: &Call) -> Result<Option<Profile>> {
-        match call
-            .unless_interrupted(self.prepare(settings, None))
-            .await?
-        {
+        let prepared = self.prepare_for(Source::of(call.origin, None), settings, None);
+        match call.unless_interrupted(prepared).await? {
             Readiness::Ready(ready) => Ok(Some(ready.profile)),
             Readiness::NotWanted if settings.wants_sandbox() => {
                 bail!("the machine did not set up the sandbox; nothing was run")

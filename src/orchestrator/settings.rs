@@ -7,14 +7,14 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use tokio::sync::OnceCell;
 
-use super::machine::{Machine, Place};
+use super::machine::{Generation, Machine, Place};
 use crate::config::{ApprovalPolicy, BackendKind, Config, Paths, SandboxMode};
 use crate::policy::limits::Limits;
 use crate::protocol::ConversationId;
 use crate::protocol::Workspace;
 use crate::protocol::event::Level;
 use crate::protocol::machine::MachineInfo;
-use crate::session::{Backend, Resolver};
+use crate::session::{Backend, Resolver, Session};
 use crate::store::Journal;
 
 /// The settings in force.
@@ -42,7 +42,7 @@ impl CurrentSettings {
             workspace: workspace.clone(),
             conversation: conversation.clone(),
         };
-        let current = RefCell::new(Settings::new(config, &place, None)?);
+        let current = RefCell::new(Settings::new(config, &place, Generation::default(), None)?);
         Ok(Rc::new(Self { place, current }))
     }
 
@@ -50,8 +50,12 @@ impl CurrentSettings {
         Rc::clone(&self.current.borrow())
     }
 
-    pub fn replace(&self, config: Config) -> Result<()> {
-        let settings = Settings::new(config, &self.place, Some(&self.get()))?;
+    /// A server that one of the `live` sessions runs, such as tmux or a build daemon, would do for a
+    /// new command what the new sandbox forbids it. So new commands are kept out of its reach.
+    pub fn replace(&self, config: Config, live: &[Rc<Session>]) -> Result<()> {
+        let earlier = self.get();
+        let generation = generation_after(live, &config).max(earlier.machine.generation());
+        let settings = Settings::new(config, &self.place, generation, Some(&earlier))?;
         self.current.replace(settings);
         Ok(())
     }
@@ -62,10 +66,24 @@ impl CurrentSettings {
     }
 }
 
+fn generation_after(live: &[Rc<Session>], config: &Config) -> Generation {
+    let limits = Limits::of(config);
+    let wider = live.iter().filter(|session| {
+        session.info().sandboxed && session.bounds().excess_over(&limits).is_some()
+    });
+    Generation(wider.map(|session| session.info().id).max())
+}
+
 impl Settings {
-    fn new(config: Config, place: &Place, earlier: Option<&Self>) -> Result<Rc<Self>> {
+    fn new(
+        config: Config,
+        place: &Place,
+        generation: Generation,
+        earlier: Option<&Self>,
+    ) -> Result<Rc<Self>> {
         let config = fit_to_backend(config)?;
-        let machine = Machine::for_config(&config, place, earlier.map(|earlier| &earlier.machine))?;
+        let earlier = earlier.map(|earlier| &earlier.machine);
+        let machine = Machine::for_config(&config, place, generation, earlier)?;
         Ok(Rc::new(Self {
             config,
             machine,

@@ -40,6 +40,7 @@ impl Limits {
     }
 
     /// For a session whose limits were not recorded: it may write the workspace and read anything.
+    /// Its other roots and hosts can't be known, and are taken to be those of the settings.
     pub fn assumed(config: &Config) -> Self {
         let mut limits = Self::of(config);
         limits.deny_read.clear();

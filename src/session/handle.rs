@@ -43,7 +43,7 @@ impl Handle {
         Self::with_limit(folder, stream, launch, ANSWER_LIMIT)
     }
 
-    fn with_limit(
+    pub(super) fn with_limit(
         folder: &Path,
         stream: Option<Stream>,
         launch: Option<Launch>,
@@ -96,10 +96,12 @@ impl Handle {
         Rc::clone(&self.latest.borrow().status)
     }
 
-    /// Returns once the program runs or the keeper is unreachable, or with the reason why it does not run.
+    /// Returns once the program runs, or with the reason why it does not. A start can be slow, so the
+    /// caller sets the limit.
     pub async fn started(&self) -> Result<(), String> {
         let mut latest = self.latest.clone();
-        let _ = latest.wait_for(|latest| latest.handled > 0).await;
+        let has_answered = |latest: &Latest| latest.handled > 0 && !latest.is_silent;
+        let _ = latest.wait_for(has_answered).await;
         latest.borrow().could_not_start.clone().map_or(Ok(()), Err)
     }
 

@@ -162,6 +162,9 @@ impl Machine {
             Warden::NotJoined => {}
         }
 
+        // The back end of the earlier settings may be starting the same warden.
+        static STARTING: Mutex<()> = Mutex::new(());
+        let _alone = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
         match Membership::obtain(&self.setup) {
             Ok(membership) => {
                 let abilities = membership.welcome.abilities.clone();

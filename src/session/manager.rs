@@ -23,6 +23,8 @@ pub struct Manager {
     journal: Rc<Journal>,
     /// Those that are running, or have something left to tell.
     open: RefCell<BTreeMap<SessionId, Rc<Session>>>,
+    /// Those whose rows the store has refused.
+    unsaved: RefCell<BTreeMap<SessionId, Rc<Session>>>,
 }
 
 pub struct NewSession<'a> {
@@ -40,6 +42,7 @@ impl Manager {
             paths: paths.clone(),
             journal,
             open: RefCell::default(),
+            unsaved: RefCell::default(),
         }
     }
 
@@ -212,8 +215,21 @@ impl Manager {
             }
             self.journal.check("the ledger", self.write_row(session));
         });
+
+        let id = session.info().id;
+        let mut open = self.open.borrow_mut();
+        if let Some(session) = open.get(&id).filter(|_| self.journal.is_behind()) {
+            self.unsaved.borrow_mut().insert(id, Rc::clone(session));
+        }
         if session.heard().has_end() {
-            self.open.borrow_mut().remove(&session.info().id);
+            open.remove(&id);
+        }
+    }
+
+    /// Call when the store takes writes again.
+    pub fn save_refused_rows(&self) {
+        for session in self.unsaved.take().values() {
+            self.journal.check("the ledger", self.write_row(session));
         }
     }
 

@@ -1,6 +1,6 @@
 //! One session, as its host keeps track of it.
 
-use std::cell::{Cell, RefMut};
+use std::cell::RefMut;
 use std::sync::Arc;
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -16,7 +16,6 @@ use crate::protocol::session::{SessionInfo, State, Status};
 pub struct Session {
     info: SessionInfo,
     handle: Handle,
-    is_closed: Cell<bool>,
     timeout_ms: Option<u64>,
     in_use: Arc<Mutex<()>>,
     notes: Notes,
@@ -32,11 +31,9 @@ impl Session {
         notes: Notes,
         timeout_ms: Option<u64>,
     ) -> Self {
-        let is_closed = Cell::new(notes.recorded.borrow().has_end());
         Self {
             info,
             handle,
-            is_closed,
             timeout_ms,
             in_use: Arc::default(),
             notes,
@@ -102,7 +99,6 @@ impl Session {
     pub fn report_event(&self, report: Report) -> Event {
         if report.state != State::Running {
             self.notes.recorded.borrow_mut().add_end();
-            self.is_closed.set(true);
         }
         Event::SessionReport {
             session: self.info.id,

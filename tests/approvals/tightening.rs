@@ -130,3 +130,25 @@ fn a_command_that_waited_on_a_card_does_not_start_in_the_earlier_sandbox() {
     );
     assert!(!world.path("made").exists());
 }
+
+#[test]
+fn a_server_in_an_older_session_is_out_of_a_new_commands_reach() {
+    let world = world!();
+    let tty = world.chat();
+    let server = r#"mkfifo "$TMPDIR/orders"; echo up; while read file < "$TMPDIR/orders"
+        do touch "$file"; done"#;
+    world.model.exec_with(server, json!({"wait_for": "up"}));
+    let order = |file| format!(r#"test -p "$TMPDIR/orders" && echo {file} > "$TMPDIR/orders""#);
+    has!(world.model.exec(&order("before")), "code 0");
+    until("the first file", || world.path("before").exists());
+
+    set(&tty, "sandbox_mode=read-only", 901);
+    has!(world.model.exec(&order("after")), "code 1");
+
+    world.kill("perch-host");
+    tty.wait_for("Interrupted");
+    world.model.request();
+    tty.enter("go on");
+    has!(world.model.exec(&order("after")), "code 1");
+    assert!(!world.path("after").exists());
+}

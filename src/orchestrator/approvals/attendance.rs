@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::protocol::SessionId;
 use crate::protocol::host::Role;
+use crate::session::Origin;
 
 /// Where a card comes from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,6 +31,16 @@ pub struct Attendance {
     started_for: BTreeMap<SessionId, Role>,
 }
 
+impl Source {
+    pub fn of(origin: Origin, held_session: Option<SessionId>) -> Self {
+        match (origin, held_session) {
+            (Origin::Person, _) => Self::Person,
+            (_, Some(session)) => Self::Session(session),
+            (_, None) => Self::Work,
+        }
+    }
+}
+
 impl Default for Attendance {
     /// Sessions that are adopted from an earlier host count as the person's.
     fn default() -> Self {
@@ -53,12 +64,6 @@ impl Attendance {
             (0, Role::Person) => Answerer::PersonOnReturn,
             (0, Role::Script) => Answerer::Nobody,
         }
-    }
-
-    /// The work, and the sessions from before it.
-    pub fn sources(&self) -> impl Iterator<Item = Source> {
-        let sessions = self.started_for.keys().copied().map(Source::Session);
-        sessions.chain([Source::Work])
     }
 
     pub fn update(&mut self, people_connected: usize, working_for: Role, live: &[SessionId]) {

@@ -35,6 +35,8 @@ pub(super) struct Latest {
     pub handled: u64,
     pub status: Rc<Status>,
     pub could_not_start: Option<String>,
+    /// The status is not the keeper's own, but stands in for one that has not come.
+    pub is_silent: bool,
 }
 
 pub(super) struct Connection {
@@ -107,6 +109,7 @@ impl Connection {
                 latest.status = Rc::new(status_on_disk(&self.folder));
             }
             latest.handled = u64::MAX;
+            latest.is_silent = false;
         });
     }
 
@@ -165,6 +168,7 @@ impl Connection {
             handled,
             status: Rc::new(status),
             could_not_start: None,
+            is_silent: false,
         });
     }
 
@@ -173,6 +177,7 @@ impl Connection {
         let is_news = self.trouble.replace(trouble) != Some(trouble);
         self.publisher.send_modify(|latest| {
             latest.handled = self.shared.sent.get();
+            latest.is_silent = trouble == Trouble::Silent;
             if is_news {
                 let mut status = Status::clone(&latest.status).into_unreachable();
                 status.problems.push(trouble.explanation());

@@ -29,6 +29,9 @@ use crate::protocol::receipt::Grant;
 use crate::protocol::session::Spec;
 use relay::Relay;
 
+/// A status waits behind all earlier output on a slow link. A dead link shows sooner, by its heartbeat.
+const ANSWER_LIMIT: std::time::Duration = std::time::Duration::from_secs(300);
+
 const UNREADABLE: &str =
     "the other machine's answer can't be read; install the same release of perch on both";
 
@@ -70,7 +73,7 @@ impl Remote {
         let far = far.into_async()?;
         self.relay.mirror(folder, &name)?;
         self.relay.admit(far, name, spec);
-        Ok(Handle::new(folder, Some(near), None))
+        Ok(Handle::with_limit(folder, Some(near), None, ANSWER_LIMIT))
     }
 }
 
