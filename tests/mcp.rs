@@ -232,3 +232,21 @@ fn another_agent_borrows_terminals_that_the_person_can_attach_to() {
     assert_eq!(world.states(), ["exited", "running"]);
     world.terminal(&["attach", "2"]).wait_for("from the agent");
 }
+
+#[test]
+fn another_agents_patches_go_one_at_a_time() {
+    let world = World::unconfined();
+    world.write("f", "a\nb\nc\nd\n");
+    block_on(async {
+        let server = tokio::process::Command::from(world.perch(&["mcp"]));
+        let client = ().serve(TokioChildProcess::new(server).unwrap()).await.unwrap();
+        let calls = ["a", "b", "c", "d"].map(|line| {
+            let patch = format!("*** Begin Patch\n*** Update File: f\n@@\n-{line}\n+{line}2");
+            let cmd = format!("apply_patch <<'EOF'\n{patch}\n*** End Patch\nEOF");
+            let arguments = json!({"cmd": cmd}).as_object().cloned().unwrap();
+            client.call_tool(CallToolRequestParams::new("exec_command").with_arguments(arguments))
+        });
+        futures_util::future::join_all(calls).await;
+    });
+    assert_eq!(world.read("f"), "a2\nb2\nc2\nd2\n");
+}

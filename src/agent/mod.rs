@@ -34,7 +34,7 @@ use crate::protocol::event::{Event, TurnOutcome};
 use crate::protocol::host::Terms;
 use crate::protocol::model::{Reply, ToolCall};
 use crate::session::Origin;
-use crate::tools::{self, Caller, Hooks};
+use crate::tools::{self, Caller, Hooks, Toolbox};
 use history::History;
 use shared::Shared;
 use terms::Agreed;
@@ -44,6 +44,8 @@ use worker::Worker;
 pub struct Agent {
     orders: mpsc::UnboundedSender<Order>,
     shared: Rc<Shared>,
+    /// Another agent's edits, too, go one at a time and by what it has seen.
+    tools_for_others: Toolbox,
 }
 
 struct Order {
@@ -68,7 +70,11 @@ impl Agent {
         let shared = Rc::new(Shared::new(orchestrator, checkpoints, memory));
         let (orders, queue) = mpsc::unbounded_channel();
         tokio::task::spawn_local(serve(Rc::clone(&shared), history, queue));
-        Self { orders, shared }
+        Self {
+            tools_for_others: shared.new_toolbox(),
+            orders,
+            shared,
+        }
     }
 
     pub async fn run_turn(&self, cancel: &CancellationToken) -> TurnOutcome {
@@ -115,7 +121,7 @@ impl Agent {
             context_window: u64::MAX,
             sub_agents: None,
         };
-        let mut result = self.shared.new_toolbox().run(&call, caller).await;
+        let mut result = self.tools_for_others.run(&call, caller).await;
         // There is no next step at which to tell it.
         if let Some(news) = self
             .shared
@@ -138,6 +144,10 @@ impl Agent {
     pub fn agree_to(&self, terms: Terms) -> Result<()> {
         *self.shared.terms() = Agreed::new(terms)?;
         Ok(())
+    }
+
+    pub fn has_terms(&self) -> bool {
+        self.shared.terms().has_any()
     }
 
     /// Asks the server about the model ahead of the first message, if the server is on this machine

@@ -36,6 +36,7 @@ pub struct Agreed {
     max_cost: Option<f64>,
     schema: Option<AnswerSchema>,
     is_announced: bool,
+    is_under_way: bool,
     steps: u64,
     corrections: u32,
 }
@@ -50,9 +51,19 @@ impl Agreed {
         })
     }
 
+    pub fn has_any(&self) -> bool {
+        self.max_steps.is_some() || self.max_cost.is_some() || self.schema.is_some()
+    }
+
+    /// A script's terms must not bind a message that comes later, so that waits for its own turn.
+    pub fn admits_messages(&self) -> bool {
+        !self.has_any() || !self.is_under_way
+    }
+
     pub fn begin_turn(&mut self) {
         self.steps = 0;
         self.corrections = 0;
+        self.is_under_way = false;
     }
 
     /// Counts a request that is about to be made, unless a limit has been reached. `spent` is the
@@ -70,6 +81,11 @@ impl Agreed {
         }
         self.steps += 1;
         Ok(())
+    }
+
+    /// The turn's own message has been put before the model.
+    pub fn close_first_step(&mut self) {
+        self.is_under_way = true;
     }
 
     /// What the model must be told of the terms, the first time.

@@ -16,7 +16,7 @@ use super::sub_agents::Spawner;
 use super::terms::Stop;
 use crate::orchestrator::Call;
 use crate::protocol::event::{Cause, Event, Level, TurnOutcome};
-use crate::protocol::model::{Reply, ToolCall, ToolResult};
+use crate::protocol::model::{Message, Reply, ToolCall, ToolResult};
 use crate::session::Origin;
 use crate::tools::{self, Caller, SubAgents, Toolbox};
 
@@ -55,10 +55,7 @@ impl<'a> Worker<'a> {
 
         let worked = self.work().await;
 
-        // Terms that came with a message which still waits are for the next turn.
-        if !self.has_queued() {
-            *self.shared.terms() = Default::default();
-        }
+        *self.shared.terms() = Default::default();
         if checkpoints.end_turn() {
             let copied = checkpoints.wait_briefly();
             self.cancel.run_until_cancelled(copied).await;
@@ -92,7 +89,7 @@ impl<'a> Worker<'a> {
                 }
             } else if !self.is_main() {
                 return Ok(reply.text);
-            } else if !self.has_queued() {
+            } else if self.admitted_messages().is_empty() {
                 let correction = self.shared.terms().correction(&reply.text)?;
                 match correction {
                     Some(correction) => self.note(correction),
@@ -108,6 +105,7 @@ impl<'a> Worker<'a> {
             let spent = self.shared.memory().spending().in_turn();
             self.shared.terms().allow_step(&settings.config, spent)?;
             self.catch_up().await;
+            self.shared.terms().close_first_step();
 
             let model = self.shared.model()?;
             if let Step::Replied(reply) = self.ask_model(&model).await? {
@@ -141,7 +139,7 @@ impl<'a> Worker<'a> {
         if let Some(text) = announcement {
             self.note(text);
         }
-        let waiting = self.shared.memory().dialogue().queued().to_vec();
+        let waiting = self.admitted_messages();
         if !waiting.is_empty() {
             self.shared.journal().together(|| {
                 for message in waiting {
@@ -192,8 +190,12 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn has_queued(&self) -> bool {
-        !self.shared.memory().dialogue().queued().is_empty()
+    /// Those that wait, if this turn takes them.
+    fn admitted_messages(&self) -> Vec<Message> {
+        if !self.is_main() || !self.shared.terms().admits_messages() {
+            return Vec::new();
+        }
+        self.shared.memory().dialogue().queued().to_vec()
     }
 
     pub(super) fn is_main(&self) -> bool {

@@ -98,6 +98,10 @@ impl Setting {
         if workspace == conversation.workspace {
             return Ok(conversation);
         }
+        // A command that is about to fail for its settings must not move anything.
+        let overrides = [&conversation.overrides[..], &self.overrides].concat();
+        config::load(&self.paths, workspace.local_folder(), &overrides)?;
+
         let moved = manage::relocate(&self.store, &self.paths, &conversation, &workspace)?;
         remark(&format!(
             "perch: conversation {} has moved from {} to {}",

@@ -96,8 +96,11 @@ impl Client {
     }
 
     /// Notes that it has sent a message, and gives the terms that go with that.
-    pub fn take_terms_for_message(&self) -> Terms {
+    pub fn note_message(&self) {
         self.has_sent_message.set(true);
+    }
+
+    pub fn take_terms(&self) -> Terms {
         self.terms.take()
     }
 

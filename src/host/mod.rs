@@ -136,6 +136,9 @@ impl Host {
                 _ = sweeps.tick() => self.spawn(Self::sweep),
                 () = termination.requested() => break,
             }
+            if !self.journal.is_behind() {
+                self.orchestrator.sessions().save_refused_rows();
+            }
             self.show_changes();
             self.wake_if_due();
         }

@@ -52,6 +52,7 @@ impl Host {
 
     pub(super) async fn submit(self: &Rc<Self>, message: Message, client: &Client) -> Result<()> {
         ensure!(!message.text.trim().is_empty(), "the message is empty");
+        client.note_message();
         let need = if client.has_terms() {
             Need::NoTurn
         } else {
@@ -64,7 +65,7 @@ impl Host {
             self.wait_in_line(client, need).await?;
         }
 
-        let terms = client.take_terms_for_message();
+        let terms = client.take_terms();
         if terms != Terms::default() {
             self.agent.agree_to(terms)?;
         }
@@ -73,7 +74,10 @@ impl Host {
     }
 
     fn take_message(self: &Rc<Self>, message: Message, from: Owner) {
-        self.turns.note_request(from);
+        // A turn with a script's terms takes no other message, and stays the script's.
+        if !(self.turns.is_running() && self.agent.has_terms()) {
+            self.turns.note_request(from);
+        }
         self.journal.together(|| {
             // Messages that a host which died had left waiting go first.
             if self.has_queued() || self.turns.is_running() {
@@ -181,9 +185,8 @@ impl Host {
         let has_queued = self.has_queued();
         self.turns.end(outcome);
         if has_queued {
-            // A script's limits end with its turn.
-            let _ = self.agent.agree_to(Terms::default());
             let owner = self.turns.sole_queuer().unwrap_or(Owner::Person);
+            self.turns.note_request(owner);
             self.start_turn(Work::Answer, owner);
         } else {
             self.update_attendance();

@@ -39,10 +39,16 @@ impl Store {
 
     /// Waits for other writers for at most `wait`.
     fn begin(&self, wait: Duration) -> Result<Transaction<'_>> {
-        self.db.busy_timeout(wait)?;
-        let transaction = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate);
-        self.db.busy_timeout(BUSY_TIMEOUT)?;
-        Ok(transaction?)
+        let begin = || Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate);
+        Ok(self.waiting_at_most(wait, begin)?)
+    }
+
+    fn waiting_at_most<T>(&self, wait: Duration, work: impl FnOnce() -> T) -> T {
+        // It fails only for a wait of many days.
+        let _ = self.db.busy_timeout(wait);
+        let value = work();
+        let _ = self.db.busy_timeout(BUSY_TIMEOUT);
+        value
     }
 }
 

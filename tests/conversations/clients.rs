@@ -203,6 +203,45 @@ fn a_scripts_limit_waits_for_a_turn_of_its_own() {
 }
 
 #[test]
+fn interrupting_a_script_that_waits_with_a_limit_leaves_the_persons_turn_alone() {
+    let world = World::unconfined();
+    let tty = world.chat();
+    world.model.peek(|_| ());
+    let script = start_waiting(&world, &["--max-steps", "1", "second"]);
+
+    script.signal(Signal::INT);
+    assert_eq!(script.finish().code, 130);
+    world.model.exec("echo one");
+    world.model.say("for the person");
+    tty.wait_for("for the person");
+}
+
+#[test]
+fn a_persons_message_is_not_bound_by_the_limit_of_a_script_that_is_running() {
+    let world = World::unconfined();
+    let tty = world.chat();
+    world.model.say("the first answer");
+    tty.wait_for("the first answer");
+    let id = world.conversation();
+    let script = world.start(&["exec", "--resume", &id, "--max-steps", "2", "second"]);
+    world.model.peek(|_| ());
+    tty.enter("from the person");
+    until("the message to wait", || world.events("queued").len() == 1);
+
+    world.model.exec("echo one");
+    world.model.say("for the script");
+    assert_eq!(script.finish().passed(), "for the script\n");
+    has!(
+        world.model.peek(|request| request.last_message()),
+        "from the person"
+    );
+    world.model.exec("echo two");
+    world.model.exec("echo three");
+    world.model.say("for the person");
+    tty.wait_for("for the person");
+}
+
+#[test]
 fn two_scripts_with_one_prompt_each_get_their_own_answer() {
     let world = World::unconfined();
     let first = world.start(&["exec", "the same words"]);

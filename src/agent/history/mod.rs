@@ -1,6 +1,7 @@
 //! What one agent's next request is made from, folded from its events as they come.
 
 mod items;
+mod old_results;
 mod refusals;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use crate::protocol::AgentId;
 use crate::protocol::event::{Event, Record};
 use crate::protocol::model::{PlanStep, Reply, ToolCall, ToolResult};
 use crate::store::Follower;
+use old_results::OldResults;
 use refusals::Refusals;
 
 pub struct History {
@@ -29,6 +31,7 @@ struct Kept {
     /// The few from before the summary that the next one may quote.
     landmarks: Vec<Record>,
     refusals: Refusals,
+    old_results: OldResults,
     briefing: Option<String>,
 }
 
@@ -104,14 +107,18 @@ impl Follower for History {
 impl Kept {
     fn take(&mut self, record: &Record) {
         self.refusals.take(record);
+        self.old_results.take(&record.event);
         match &record.event {
             Event::Assistant(reply) => self.records.push(Record {
                 event: Event::Assistant(as_sent_back(reply)),
                 ..*record
             }),
+            Event::ToolResult(result) => self.records.push(Record {
+                event: Event::ToolResult(self.old_results.complete(result)),
+                ..*record
+            }),
             Event::UserMessage(_)
             | Event::Note { .. }
-            | Event::ToolResult(_)
             | Event::Plan { .. }
             | Event::TurnEnded { .. } => self.records.push(record.clone()),
             Event::Trimmed { results } => {

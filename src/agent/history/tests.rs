@@ -2,6 +2,7 @@ use super::*;
 use crate::protocol::CallId;
 use crate::protocol::event::TurnOutcome;
 use crate::protocol::model::{Image, Message};
+use crate::protocol::tool::Outcome;
 use crate::provider::Item;
 
 /// The events are numbered from 1.
@@ -126,4 +127,16 @@ fn a_refused_message_stays_for_a_retry_and_goes_with_the_next_message() {
     assert_eq!(texts(&history(refused.clone())), ["fine", "yes", "bad"]);
     let gone_on = refused.into_iter().chain([person("other")]);
     assert_eq!(texts(&history(gone_on)), ["fine", "yes", "other"]);
+}
+
+#[test]
+fn a_file_that_an_earlier_release_read_is_known_for_one() {
+    let call = ToolCall::new(CallId("a".to_owned()), "read_file", "{}");
+    let reply = Reply {
+        calls: vec![call],
+        ..Reply::default()
+    };
+    let history = history([Event::Assistant(reply), Event::ToolResult(result("a", "1"))]);
+    let items = history.items(&Omissions::default());
+    assert!(matches!(&items[1], Item::Result(result) if result.outcome == Some(Outcome::File)));
 }

@@ -145,11 +145,9 @@ fn check_settings(setting: &Setting, resume: Option<&str>) -> Result<Option<Conv
 
     let conversation = setting.conversation_to_resume(id)?;
     let workspace = &conversation.workspace;
-    // A folder in another environment is not an absolute path, and can't be looked at from here.
     ensure!(
         workspace.local_folder().is_none_or(Path::is_dir),
-        "the conversation's folder {} is gone; if it has moved, name its new place with -C",
-        workspace
+        "the conversation's folder {workspace} is gone; if it has moved, name its new place with -C"
     );
     let config = conversation.config(&setting.paths, &setting.overrides)?;
     config.endpoint(&setting.paths)?;

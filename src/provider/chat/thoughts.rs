@@ -152,7 +152,7 @@ mod tests {
     }
 
     #[test]
-    fn a_closing_tag_lock_ends_a_thought_unless_the_answer_speaks_of_it() {
+    fn a_closing_tag_alone_ends_a_thought_unless_the_answer_speaks_of_it() {
         assert_eq!(
             after_unopened("Hm.\n</think>\n\nFour."),
             Some(("Hm.", "Four."))

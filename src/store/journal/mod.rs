@@ -100,7 +100,8 @@ impl Journal {
             LOCK_WAIT
         };
         let transaction = self.store.begin(wait);
-        let value = work();
+        // With the lock there is nobody to wait for, and without it there has been enough waiting.
+        let value = self.store.waiting_at_most(Duration::ZERO, work);
 
         self.is_in_transaction.set(false);
         let saved = self
@@ -116,6 +117,11 @@ impl Journal {
             self.together(|| {});
         }
         !self.backlog.is_stuck()
+    }
+
+    /// Whether the last transaction failed, and took with it all that was not an event.
+    pub fn is_behind(&self) -> bool {
+        self.backlog.is_stuck()
     }
 
     /// Whether a host that has nothing else to do should stay for events that could not be saved.

@@ -155,7 +155,10 @@ impl Shell<'_> {
     }
 
     fn switch_to(&mut self, conversation: Conversation) -> Result<()> {
-        self.tab = Tab::open(self.paths, conversation, &mut self.window)?;
+        let mut next = Tab::open(self.paths, conversation, &mut self.window)?;
+        // What was cut to make room for the command can still be brought back.
+        std::mem::swap(&mut next.view.chat.draft, &mut self.tab.view.chat.draft);
+        self.tab = next;
         Ok(())
     }
 

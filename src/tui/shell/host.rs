@@ -84,6 +84,8 @@ impl Host {
             self.reconnect(paths, view.chat.transcript.last_seq)?;
             view.chat.transcript.void_stream();
             view.chat.say(Level::Warning, TAKEN_OVER);
+            // The new host's replay may have come along with its welcome.
+            self.deliver_all(view, window);
         }
         Ok(())
     }

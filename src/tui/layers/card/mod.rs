@@ -12,6 +12,7 @@ use ratatui::layout::{Position, Rect};
 
 use super::{Event, Layer, Outcome, Slot, take_bottom};
 use crate::config::Action;
+use crate::protocol::CardId;
 use crate::protocol::approval::{Answer, Card, Kind};
 use crate::protocol::host::Op;
 use crate::tui::editor::Editor;
@@ -30,6 +31,8 @@ const MESSAGE_KEY: char = 'm';
 #[derive(Default)]
 pub struct Cards {
     open: Option<OpenCard>,
+    /// A card that the person opens again is no news.
+    latest_announced: Option<CardId>,
 }
 
 struct OpenCard {
@@ -49,7 +52,9 @@ impl Cards {
             return;
         }
         self.open = cx.chat.card().map(|card| OpenCard::new(card.clone(), cx));
-        if self.open.is_some() {
+        let id = self.open.as_ref().map(|open| open.card.id);
+        if id > self.latest_announced {
+            self.latest_announced = id;
             cx.request(Effect::Notify("a card is waiting"));
         }
     }
