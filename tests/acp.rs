@@ -257,10 +257,11 @@ fn the_editor_back_end_asks_and_runs_commands_in_the_editors_terminal() {
                 "TerminalOutputRequest" => {
                     (heard.answer)(json!({"output": running.stdout(), "truncated": false}));
                     match running.child.try_wait().unwrap() {
-                        Some(status) => waiter
-                            .take()
-                            .into_iter()
-                            .for_each(|answer| answer(json!({"exitCode": status.code()}))),
+                        Some(status) => {
+                            if let Some(answer) = waiter.take() {
+                                answer(json!({"exitCode": status.code()}));
+                            }
+                        }
                         None => when_running(),
                     }
                 }

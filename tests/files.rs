@@ -71,9 +71,9 @@ fn modes_attributes_and_links_stay() {
     )
     .is_ok();
     let _turn = world.turn();
-    ["script", "private", "linked", "folder/link"]
-        .iter()
-        .for_each(|name| has!(edit(&world, name, "old", "new"), "Changed"));
+    for name in ["script", "private", "linked", "folder/link"] {
+        has!(edit(&world, name, "old", "new"), "Changed");
+    }
     assert_eq!(
         world.shell("stat -c %a script private; cat twin real/target; readlink real/link"),
         "755\n600\nnew\nnew\ntarget\n"

@@ -64,7 +64,9 @@ fn the_first_request_is_small_in_any_repository_and_names_only_what_is_offered()
     for server in [Server::Anthropic, Server::ChatGpt] {
         let world = World::with_server(server);
         world.make_repository();
-        (0..500).for_each(|number| world.write(&format!("a-file-with-a-long-name-{number}"), ""));
+        for number in 0..500 {
+            world.write(&format!("a-file-with-a-long-name-{number}"), "");
+        }
         let _turn = world.start(&["exec", "-c", "sandbox_mode=workspace-write", "hello"]);
         let request = world.model.request();
         // A fifth of Codex's, in docs/performance.md.

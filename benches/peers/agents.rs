@@ -160,11 +160,11 @@ impl Bench {
 impl Drop for Bench {
     fn drop(&mut self) {
         // Codex's daemon outlives its interface.
-        self.world
-            .processes("*")
-            .into_iter()
-            .filter(|_| self.agent == Agent::Codex)
-            .for_each(|pid| _ = rustix::process::kill_process(pid, Signal::KILL));
+        if self.agent == Agent::Codex {
+            for pid in self.world.processes("*") {
+                let _ = rustix::process::kill_process(pid, Signal::KILL);
+            }
+        }
     }
 }
 

@@ -123,12 +123,12 @@ fn sandboxed_and_not(world: &World, runs: usize, prepare: &str, work: &str) -> [
 }
 
 fn make_files(world: &World, folder: &str, count: usize) {
-    (0..count).for_each(|index| {
+    for index in 0..count {
         world.write(
             &format!("{folder}/{}/{index}.txt", index / 100),
             format!("file {index}\n").repeat(200),
-        )
-    });
+        );
+    }
 }
 
 pub fn unpacking() -> [f64; 2] {
@@ -140,13 +140,11 @@ pub fn unpacking() -> [f64; 2] {
 
 pub fn cargo_build() -> [f64; 2] {
     let world = &Bench::new(Agent::Perch).world;
-    ["PATH", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "CARGO_HOME"]
-        .iter()
-        .for_each(|name| {
-            std::env::var(name)
-                .into_iter()
-                .for_each(|value| world.set_env(name, value))
-        });
+    for name in ["PATH", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "CARGO_HOME"] {
+        if let Ok(value) = std::env::var(name) {
+            world.set_env(name, value);
+        }
+    }
     // What a person grants at cargo's first card.
     let cache = std::env::var("CARGO_HOME").expect("cargo sets CARGO_HOME");
     world.set(&format!("sandbox.writable_roots = [{cache:?}]"));
@@ -175,8 +173,9 @@ pub fn session_memory() -> f64 {
         )
     };
     let before = used();
-    (0..64)
-        .for_each(|_| _ = bench.call("exec_command", json!({"cmd": "seq 100; cat", "tty": true})));
+    for _ in 0..64 {
+        _ = bench.call("exec_command", json!({"cmd": "seq 100; cat", "tty": true}));
+    }
     let reapers = std::fs::read_dir("/proc")
         .unwrap()
         .filter_map(|entry| Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?));

@@ -86,7 +86,8 @@ pub enum Event {
         origin: String,
         piece: Piece,
     },
-    /// Requests to `origin` follow this from now on. It may be the effort that was refused, so only with that one.
+    /// Requests to `origin` follow this from now on. It may be the effort that was refused, so
+    /// only with that one.
     Adapted {
         origin: String,
         effort: Option<String>,

@@ -101,7 +101,8 @@ pub enum ToServer {
         id: u64,
         query: Query,
     },
-    /// With a spec, starts the session unless it has been started. `mirrored` bytes of its output have arrived.
+    /// With a spec, starts the session unless it has been started. `mirrored` bytes of its
+    /// output have arrived.
     Join {
         channel: u64,
         session: String,

@@ -130,7 +130,8 @@ impl ShellState {
     async fn of_login_shell(program: &str, home: &Path) -> Result<Self> {
         let mut output = process::scratch_file()?;
         let mut command = std::process::Command::new(program);
-        // The function comes as an argument to `eval`, with aliases off so that they can't change its meaning.
+        // The function comes as an argument to `eval`, with aliases off so that they can't
+        // change its meaning.
         let script = r#"{ \builtin shopt -u expand_aliases || \builtin unsetopt aliases; } 2>/dev/null
             \builtin eval "$1"; \builtin printf '\0perch-state\0'; __perch_dump"#;
         command

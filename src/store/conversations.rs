@@ -57,7 +57,8 @@ impl Store {
 
     /// By its id, or the start of it.
     pub fn conversation(&self, id: &str) -> Result<Conversation> {
-        let sql = "SELECT id, workspace, title, updated_ms, overrides FROM conversations WHERE ?1 != '' AND substr(id, 1, length(?1)) = ?1 LIMIT 2";
+        let sql = "SELECT id, workspace, title, updated_ms, overrides FROM conversations
+            WHERE ?1 != '' AND substr(id, 1, length(?1)) = ?1 LIMIT 2";
         let mut found: Vec<Conversation> = self
             .db
             .prepare(sql)?
@@ -74,7 +75,8 @@ impl Store {
 
     /// Those in which something was said or run, the latest first.
     pub fn conversations(&self) -> Result<Vec<Conversation>> {
-        let sql = "SELECT id, workspace, title, updated_ms, overrides FROM conversations WHERE title != '' ORDER BY updated_ms DESC";
+        let sql = "SELECT id, workspace, title, updated_ms, overrides FROM conversations
+            WHERE title != '' ORDER BY updated_ms DESC";
         Ok(self
             .db
             .prepare(sql)?

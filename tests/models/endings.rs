@@ -160,7 +160,9 @@ fn a_compaction_brings_back_nothing_that_was_refused_and_goes_on_without_notes()
         });
     }
     tty.enter("/compact");
-    (0..3).for_each(|_| model.say(""));
+    for _ in 0..3 {
+        model.say("");
+    }
     has!(tty.wait_for("Compacted"), "wrote no notes");
     tty.enter("fourth");
     has!(model.request().text(), "second", "ANSWER 3"; not "objectionable", "ANSWER 2");

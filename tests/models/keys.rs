@@ -33,7 +33,9 @@ fn key_command_is_run_once_and_again_after_a_401() {
     expired("dummy-key-1");
     assert_eq!(key_sent(&world), "authorization: Bearer dummy-key-2");
     world.model.exec("true");
-    ["dummy-key-2", "dummy-key-3"].into_iter().for_each(expired);
+    for key in ["dummy-key-2", "dummy-key-3"] {
+        expired(key);
+    }
     let ran = turn.finish();
     has!(ran.stderr, "check key_command in [providers.mock]"; not "dummy-key");
     assert_eq!(

@@ -175,7 +175,9 @@ fn every_request_of_a_mixed_conversation_is_accepted() {
             calls: 0,
             reached,
         };
-        (0..ACTS).for_each(|number| mix.act(number));
+        for number in 0..ACTS {
+            mix.act(number);
+        }
         reached = mix.reached;
     }
     assert_eq!(reached.len(), Server::PRESETS.len(), "{reached:?}");

@@ -335,12 +335,12 @@ fn a_refusal_that_nothing_explains_fails_at_once_and_leaves_the_history_whole() 
     assert!(ran.code == 1 && ran.stderr.contains("credit balance") && !world.model.has_request());
     // A vague one is tried without each piece, and none is blamed when that does not help.
     let turn = world.go_on(&["again"]);
-    (0..3).for_each(|_| {
+    for _ in 0..3 {
         world
             .model
             .request()
-            .refuse(400, "", &error("Request contains an invalid argument."))
-    });
+            .refuse(400, "", &error("Request contains an invalid argument."));
+    }
     assert!(
         turn.finish().code == 1
             && world.events("left_out").is_empty()

@@ -128,14 +128,15 @@ pub fn check_tool(place: &str, name: &Value, schema: &Value) -> Checked {
 pub fn check_images(body: &Value) -> Checked {
     let all = images(body);
     let most = if all.len() > 20 { 2000 } else { 8000 };
-    all.into_iter().try_for_each(|size| {
+    for size in all {
         require(size.is_some(), 400, "Could not process image")?;
         require(
             size.is_some_and(|(width, height)| width.max(height) <= most),
             400,
             format!("image dimensions exceed max allowed size: {most} pixels"),
-        )
-    })
+        )?;
+    }
+    Ok(())
 }
 
 /// A block is valid only after the system prompt, tools and messages that it was made after. Older

@@ -171,8 +171,9 @@ pub fn check_deepseek(body: &Value) -> Checked {
         "messages[1]: unknown variant `image_url`, expected `text`",
     )?;
     // https://github.com/end-4/dots-hyprland/pull/3640, and https://github.com/refly-ai/refly/issues/1794
-    functions(body).try_for_each(|function| {
-        let is_sound = function["parameters"]["type"] == "object" && is_plain_name(&function["name"]);
+    for function in functions(body) {
+        let is_sound =
+            function["parameters"]["type"] == "object" && is_plain_name(&function["name"]);
         require(
             is_sound,
             400,
@@ -180,8 +181,9 @@ pub fn check_deepseek(body: &Value) -> Checked {
                 "Invalid schema for function '{}': schema must be a JSON Schema of 'type: \"object\"'.",
                 text(&function["name"])
             ),
-        )
-    })
+        )?;
+    }
+    Ok(())
 }
 
 fn is_claude(body: &Value) -> bool {
@@ -246,17 +248,18 @@ pub fn check_mistral(body: &Value) -> Checked {
         .windows(2)
         .all(|pair| pair[0]["role"] != "tool" || pair[1]["role"] != "user");
     require(takes_turns, 400, "Unexpected role 'user' after role 'tool'")?;
-    replies(body)
+    for id in replies(body)
         .flat_map(|reply| list(&reply["tool_calls"]))
         .map(|call| text(&call["id"]))
-        .try_for_each(|id| {
-            let is_sound = id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric());
-            require(
-                is_sound,
-                400,
-                format!("Tool call id was {id} but must be a-z, A-Z, 0-9, with a length of 9."),
-            )
-        })
+    {
+        let is_sound = id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric());
+        require(
+            is_sound,
+            400,
+            format!("Tool call id was {id} but must be a-z, A-Z, 0-9, with a length of 9."),
+        )?;
+    }
+    Ok(())
 }
 
 pub fn think(server: Server, body: &Value) -> Vec<Value> {

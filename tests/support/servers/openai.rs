@@ -73,10 +73,10 @@ pub fn check(body: &Value) -> Checked {
         )?;
     }
     let input = list(&body["input"]);
-    input
-        .iter()
-        .enumerate()
-        .try_for_each(|(index, item)| check_item(item, index, input, body))
+    for (index, item) in input.iter().enumerate() {
+        check_item(item, index, input, body)?;
+    }
+    Ok(())
 }
 
 fn check_item(item: &Value, index: usize, input: &[Value], body: &Value) -> Checked {
