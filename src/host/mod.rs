@@ -40,6 +40,8 @@ use shown::Shown;
 use turns::Turns;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// Starting a thread is cheap, and keeping one costs an idle host memory.
+const SPARE_THREAD_LIFE: Duration = Duration::from_secs(1);
 
 struct Host {
     paths: Paths,
@@ -67,6 +69,7 @@ pub fn main(conversation: ConversationId, paths: Paths) -> Result<()> {
 
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
+        .thread_keep_alive(SPARE_THREAD_LIFE)
         .build()?;
     let served = tokio::task::LocalSet::new().block_on(&runtime, async {
         match Host::open(&conversation, &paths) {

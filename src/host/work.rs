@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::Host;
 use super::clients::Client;
 use super::turns::Owner;
+use crate::os::process;
 use crate::protocol::event::{Event, Level, TurnOutcome};
 use crate::protocol::host::{Role, Terms};
 use crate::protocol::model::{Message, ToolCall};
@@ -166,6 +167,8 @@ impl Host {
 
             host.agent.after_turn(&outcome, &answer).await;
             host.checkpoints.wait_until_idle().await;
+            // A turn's requests are as large as its history, and the host may now idle for hours.
+            process::release_free_memory();
         });
     }
 

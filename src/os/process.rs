@@ -11,6 +11,15 @@ use rustix::process::{Pid, Resource, Rlimit, Signal};
 #[cfg(target_os = "linux")]
 use rustix::thread::UnshareFlags;
 
+/// Gives freed memory back to the system, which glibc does not do for the middle of its heap.
+pub fn release_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: It takes no pointer, and touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// The shell that every machine has.
 pub const SYSTEM_SHELL: &str = "/bin/sh";
 

@@ -183,7 +183,6 @@ mod tests {
     #[test]
     fn a_silent_keeper_holds_up_no_wait_and_is_heard_again_when_it_speaks() {
         with_keeper(Duration::from_millis(1), async |handle, mut keeper| {
-            assert_eq!(handle.started().await, Ok(()));
             handle.send(ToKeeper::Kill);
             assert!(handle.ended_or_unreachable().await.is_err());
             let status = handle.status();
@@ -192,6 +191,7 @@ mod tests {
 
             let answer = json!({"type": "status", "version": VERSION, "handled": 99, "status": {}});
             keeper.send(&answer).unwrap();
+            assert_eq!(handle.started().await, Ok(()));
             let status = handle.until(|status| !status.is_unreachable).await;
             assert_eq!(*status, Status::default());
         });
