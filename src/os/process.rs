@@ -11,6 +11,16 @@ use rustix::process::{Pid, Resource, Rlimit, Signal};
 #[cfg(target_os = "linux")]
 use rustix::thread::UnshareFlags;
 
+/// glibc gives each thread a heap of its own, and each keeps its largest buffers for good. Call this
+/// before the first thread starts.
+pub fn use_one_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: It takes no pointer, and only sets a limit.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
 /// Gives freed memory back to the system, which glibc does not do for the middle of its heap.
 pub fn release_free_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
