@@ -165,7 +165,7 @@ fn an_editor_streams_approves_cancels_and_loads_a_conversation() {
     );
     model.start_exec("echo once >> log; touch $OUTSIDE/f");
     has!(
-        editor.choose("Let it write", "y").to_string(),
+        editor.choose("Let touch write", "y").to_string(),
         "echo once >> log",
         "allow_always",
         "reject_once"

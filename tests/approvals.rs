@@ -21,9 +21,8 @@ fn an_escalation_runs_outside_only_on_a_yes() {
     has!(
         tty.answer("n"),
         "touch $OUTSIDE/f ␛[2J<U+202E>",
-        format!("in {}", world.root.join("work").display()),
         "It must reach further.",
-        "y run it once outside the sandbox",
+        "y run it once",
         "in this conversation",
         "in this project"
     );
@@ -106,7 +105,7 @@ fn rules_judge_each_part_and_a_planted_program_is_asked_about() {
         "rules forbid `git reset --hard …`"
     );
     model.start_exec("git diff | grep x; ./bin/fixture");
-    has!(tty.answer("a"), "No rule allows `./bin/fixture …`."; not "`git diff …`");
+    has!(tty.answer("a"), "allow `./bin/fixture …` in this"; not "`git diff …`");
     has!(model.exec("./bin/fixture | grep ran"), "fixture ran");
     for (command, reason) in [
         ("wc tracked", "exactly `wc tracked`"),
@@ -117,7 +116,7 @@ fn rules_judge_each_part_and_a_planted_program_is_asked_about() {
         has!(tty.answer("n"), reason);
     }
     model.start_exec("touch $OUTSIDE/f");
-    has!(tty.answer("n"), "Let it write");
+    has!(tty.answer("n"), "Let touch write");
     model.start_calls(&[escalated("touch $OUTSIDE/f")]);
     has!(tty.answer("n"), "outside the sandbox?");
     assert!(!world.path("../outside/f").exists());

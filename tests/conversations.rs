@@ -311,7 +311,7 @@ fn sub_agents_work_at_once_in_fresh_contexts_behind_the_same_cards() {
             json!({"cmd": "touch $OUTSIDE/f; echo up; sleep 300", "wait_for": "up"}).to_string(),
         )],
     );
-    has!(tty.answer("n"), "Let it write");
+    has!(tty.answer("n"), "Let touch write");
     has!(model.result(), "Sandbox denied");
     model.say("ANSWER A");
     second.reply("ANSWER B", &[]);

@@ -99,7 +99,7 @@ fn an_edit_through_a_link_to_outside_shows_the_real_path_and_the_diff() {
         )]);
         has!(
             tty.answer(key),
-            format!("Let it write {}?", world.name("../outside/f")),
+            format!("Let the agent write {}?", world.name("../outside/f")),
             "1 - old 1 + new"
         );
         has!(world.model.result(), told);

@@ -124,7 +124,7 @@ fn the_tour_walks_through_the_real_product_and_leaves_nothing() {
     tty.enter("/quit");
     assert!(tty.wait_for_exit().success());
     let scratch = card
-        .split("Let it write ")
+        .split(" write ")
         .nth(1)
         .unwrap()
         .split("/outside")

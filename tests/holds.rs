@@ -1,5 +1,8 @@
 //! Calls that the sandbox pauses, and the grants that let them carry on.
 
+mod cards;
+mod git;
+
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -11,7 +14,7 @@ use crate::{has, needs, world};
 
 #[test]
 fn a_yes_lets_the_held_command_carry_on_and_lasts_until_it_ends() {
-    for confinement in [Namespaces, Landlock] {
+    for confinement in Confinement::among([Namespaces, Landlock]) {
         let world = world!(confinement);
         // A hold does not depend on how long the command has run.
         world.set("sandbox.retry_window_ms = 0");
@@ -20,9 +23,9 @@ fn a_yes_lets_the_held_command_carry_on_and_lasts_until_it_ends() {
         model.start_exec("echo once >> log; echo x > $OUTSIDE/f");
         has!(
             tty.answer("y"),
-            format!("Let it write {}?", world.name("../outside/f")),
+            format!("Let bash write {}?", world.name("../outside/f")),
             "echo once >> log",
-            "nothing runs twice"
+            "session 1 is paused"
         );
         has!(
             model.result(),
@@ -79,7 +82,7 @@ fn hold_past_timeout(world: &World, tty: &Tty, timeout: Duration) -> (String, Du
 
 #[test]
 fn the_time_that_a_command_is_held_does_not_count_against_its_timeout() {
-    for confinement in [Namespaces, Landlock] {
+    for confinement in Confinement::among([Namespaces, Landlock]) {
         let world = world!(confinement);
         let tty = world.chat();
         world.model.exec("true");
@@ -118,7 +121,7 @@ fn one_grant_covers_every_kind_of_change() {
             "link\nnew\nsub",
         ),
     ];
-    for confinement in [Namespaces, Landlock] {
+    for confinement in Confinement::among([Namespaces, Landlock]) {
         let world = world!(confinement);
         let tty = world.chat();
         for (script, output) in table {
@@ -172,7 +175,7 @@ fn a_card_says_what_is_at_stake_and_never_offers_the_home_folder() {
     has!(
         tty.answer("y"),
         "can run outside the sandbox",
-        format!("allow writing the file {}", world.name("../home/.bashrc"))
+        "Let bash write ~/.bashrc?"
     );
     has!(tty.answer("n"), "holds credentials");
     has!(model.exec("touch $PERCH_HOME/state/x $PERCH_HOME/new; chmod 777 ~"), "Sandbox denied"; not "Narrowest");
@@ -230,7 +233,7 @@ fn an_interrupt_leaves_a_command_held_and_its_card_open() {
     assert!(world.events("approval_settled").is_empty());
     assert!(world.events("receipt").is_empty());
 
-    has!(tty.answer("y"), "Let it write");
+    has!(tty.answer("y"), "Let touch write");
     world.wait_for_file("after", "");
     assert!(world.path("../outside/f").exists());
 }
@@ -286,7 +289,7 @@ fn a_background_session_is_held_between_turns_and_the_card_outlives_client_and_h
     until("the card", || {
         !world.events("approval_requested").is_empty()
     });
-    world.tui(&["resume", "--last"]).wait_for("Let it write");
+    world.tui(&["resume", "--last"]).wait_for("Let touch write");
     world.kill("perch-host");
     let tty = world.tui(&["resume", "--last"]);
     tty.answer("n");
@@ -298,29 +301,6 @@ fn a_background_session_is_held_between_turns_and_the_card_outlives_client_and_h
         "Sandbox denied: write",
         "and now?"
     );
-}
-
-#[test]
-fn one_grant_of_the_real_git_folder_lets_a_commit_through() {
-    needs!("git");
-    let world = world!();
-    world.make_repository();
-    world.shell("git worktree add -q ../linked");
-    for folder in [".", "../linked"] {
-        let tty = world.tui(&["-C", folder, "do the task"]);
-        let model = &world.model;
-        model.start_exec("echo new > f && git add f && git commit -qm added");
-        has!(
-            tty.answer("a"),
-            format!("allow writing in {} ", world.name(".git")),
-            "hooks and config"
-        );
-        has!(model.result(), "exited with code 0");
-        has!(tty.screen(); not "can make git run");
-        model.exec("git config core.pager less");
-        tty.wait_for(".git/config, which can make git run a program");
-        model.say("done");
-    }
 }
 
 #[test]
@@ -337,7 +317,7 @@ fn a_build_tools_cache_is_at_most_one_card() {
     let wheel = "import zipfile; z = zipfile.ZipFile('tiny-1-py3-none-any.whl', 'w'); z.writestr('tiny.py', ''); z.writestr('tiny-1.dist-info/RECORD', '')
 z.writestr('tiny-1.dist-info/METADATA', 'Metadata-Version: 2.1\\nName: tiny\\nVersion: 1\\n'); z.writestr('tiny-1.dist-info/WHEEL', 'Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n'); z.close()";
     world.shell(&format!(
-        "mkdir ~/.cache; tar czf library.tgz library; python3 -c \"{wheel}\""
+        "tar czf library.tgz library; python3 -c \"{wheel}\""
     ));
     let tty = world.chat();
     let model = &world.model;
@@ -362,10 +342,7 @@ z.writestr('tiny-1.dist-info/METADATA', 'Metadata-Version: 2.1\\nName: tiny\\nVe
     for (build, cache) in table {
         model.start_exec(build);
         if let Some(cache) = cache {
-            has!(
-                tty.answer("y"),
-                format!("allow writing in {}/{cache} ", world.name("../home"))
-            );
+            has!(tty.answer("y"), format!("A yes opens ~/{cache}"));
         }
         has!(model.result(), "exited with code 0"; not "Sandbox denied");
     }

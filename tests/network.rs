@@ -1,5 +1,6 @@
 //! The proxy, and ports in and out of the sandbox. Every host is a mock on loopback.
 
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
 use crate::support::Confinement::*;
@@ -8,7 +9,7 @@ use crate::support::*;
 use crate::{has, needs, world};
 
 /// Names then never need a lookup: the mock stands for the person's proxy, and answers for all.
-fn behind_mock_proxy(world: &World) {
+pub fn behind_mock_proxy(world: &World) {
     let proxy = format!("http://127.0.0.1:{}", mock_host());
     for name in ["http_proxy", "https_proxy"] {
         world.set_env(name, &proxy);
@@ -18,7 +19,7 @@ fn behind_mock_proxy(world: &World) {
 #[test]
 fn a_host_needs_to_be_allowed_and_then_goes_through_the_persons_proxy() {
     needs!("curl");
-    for confinement in [Namespaces, Landlock, NamespacesUnwitnessed] {
+    for confinement in Confinement::among([Namespaces, Landlock, NamespacesUnwitnessed]) {
         let world = world!(confinement);
         behind_mock_proxy(&world);
         let refused = world.sandboxed("curl -sf http://registry.test/package || true");
@@ -48,11 +49,7 @@ fn an_unknown_host_holds_the_connection_until_a_yes() {
     world.model.start_exec(
         "echo once >> log; curl -sf http://registry.test/a && curl -sf http://registry.test/b",
     );
-    has!(
-        tty.answer("y"),
-        "Let it connect to registry.test:80?",
-        "curl is paused"
-    );
+    has!(tty.answer("y"), "Let curl connect to registry.test?");
     has!(
         world.model.result(),
         "exited with code 0",
@@ -92,7 +89,7 @@ fn a_name_for_a_local_address_needs_its_own_grant_over_each_protocol() {
 #[test]
 fn a_port_on_the_persons_loopback_is_held_and_asked_about() {
     needs!("curl");
-    for confinement in [Namespaces, Landlock] {
+    for confinement in Confinement::among([Namespaces, Landlock]) {
         let world = world!(confinement);
         let port = mock_host();
         let tty = world.chat();
@@ -101,7 +98,7 @@ fn a_port_on_the_persons_loopback_is_held_and_asked_about() {
             world.model.start_exec(&fetch);
             has!(
                 tty.answer(key),
-                format!("Let it connect to localhost:{port}?")
+                format!("Let curl connect to localhost:{port}?")
             );
             has!(world.model.result(), outcome);
         }
@@ -111,7 +108,7 @@ fn a_port_on_the_persons_loopback_is_held_and_asked_about() {
 #[test]
 fn a_dev_server_is_reachable_from_the_next_session_and_from_outside() {
     needs!("curl", "python3");
-    for confinement in [Namespaces, Landlock, NamespacesUnwitnessed] {
+    for confinement in Confinement::among([Namespaces, Landlock, NamespacesUnwitnessed]) {
         let world = world!(confinement);
         let closed = mock_host();
         world.write("page", "served\n");
@@ -154,31 +151,98 @@ fn a_port_that_is_taken_outside_is_reported() {
     tty.wait_for(&format!("Port {port} is already taken"));
 }
 
+/// Stands for the person's proxy. Each tunnel gets one line, which names the host that it was for.
+fn behind_tunnelling_proxy(world: &World) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    world.set_env(
+        "https_proxy",
+        format!("http://{}", listener.local_addr().unwrap()),
+    );
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+            let _ = write!(stream, "HTTP/1.1 200 OK\r\n\r\ntunnel for {}\n", head[0]);
+        }
+    });
+}
+
 #[test]
-fn a_program_that_ignores_the_proxy_fails_at_once_with_a_receipt() {
-    needs!("unshare", "ip", "python3");
-    for confinement in [Namespaces, Landlock] {
+fn a_program_that_ignores_the_proxy_is_held_by_name_and_then_connected() {
+    needs!("node");
+    let clients = [
+        "cat < /dev/tcp/db.test/5432",
+        "node -e 'net.connect(5432, \"db.test\").pipe(process.stdout)'",
+    ];
+    for confinement in Confinement::among([Namespaces, Landlock]) {
         let world = world!(confinement);
-        // In a network of the test's own, its loopback can carry an address that is not a loopback one.
+        behind_tunnelling_proxy(&world);
+        let tty = world.chat();
+        for client in clients {
+            has!(
+                world.sandboxed(client).stderr,
+                "Sandbox denied: connect db.test:5432 (by",
+                "Narrowest grant: connecting to db.test:5432"
+            );
+            world.model.start_exec(client);
+            has!(tty.answer("y"), "connect to db.test:5432?");
+            has!(world.model.result(), "tunnel for CONNECT db.test:5432 ");
+        }
+    }
+}
+
+/// In a network of the test's own, whose loopback also has the address 10.1.2.3.
+fn in_own_network(world: &World, program: &str) -> String {
+    world.write("outside.py", program);
+    let script = format!(
+        "ip link set lo up && ip address add 10.1.2.3/32 dev lo && python3 outside.py {}",
+        binary().display()
+    );
+    world.shell(&format!("unshare -rn sh -c '{script}'"))
+}
+
+#[test]
+fn a_direct_connection_ends_as_it_would_outside_and_no_name_or_datagram_leaks() {
+    needs!("unshare", "ip", "python3");
+    for confinement in Confinement::among([Namespaces, Landlock]) {
+        let world = world!(confinement);
+        world.set("sandbox.allow_hosts = ['10.1.2.3:8000', '10.1.2.3:8001', '10.1.2.3:8002']");
         world.write(
-            "serve.py",
+            "inside.py",
             r#"
-import socket, subprocess, sys
-server = socket.create_server(("10.1.2.3", 8000))
-client = ["python3", "-c", "import socket; socket.create_connection(('10.1.2.3', 8000))"]
-subprocess.run(client, check=True)
-print(subprocess.run([sys.argv[1], "sandbox", "--", *client], stderr=subprocess.STDOUT).returncode)
+import errno, select, socket
+def outcome(act):
+    try: return act()
+    except OSError as error: return errno.errorcode.get(error.errno, error)
+print("open", outcome(lambda: socket.create_connection(("10.1.2.3", 8000)).send(b"x")))
+print("closed", outcome(lambda: socket.create_connection(("10.1.2.3", 8001))))
+slow = socket.socket(); slow.setblocking(False)
+print("slow", outcome(lambda: slow.connect(("10.1.2.3", 8002))), select.select([], [slow], [], 0)[1])
+print("other", outcome(lambda: socket.create_connection(("10.1.2.3", 8003))))
+udp = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+print("udp", outcome(lambda: udp.sendto(b"x", ("10.1.2.3", 9000))))
+udp.sendto(b"\0\1\1\0\0\1\0\0\0\0\0\0\6secret\4test\0\0\1\0\1", ("10.1.2.3", 53))
+print("name", socket.inet_ntoa(udp.recv(512)[-4:]))
 "#,
         );
-        let script = format!(
-            "ip link set lo up && ip address add 10.1.2.3/32 dev lo && python3 serve.py {}",
-            binary().display()
+        let printed = in_own_network(
+            &world,
+            r#"
+import select, socket, subprocess, sys
+servers = [socket.create_server(("10.1.2.3", port), backlog=0) for port in (8000, 8002, 8003)]
+fills_backlog = socket.create_connection(("10.1.2.3", 8002))
+ears = [socket.socket(socket.AF_INET, socket.SOCK_DGRAM) for _ in range(2)]
+for ear, port in zip(ears, (53, 9000)): ear.bind(("10.1.2.3", port))
+subprocess.run([sys.argv[1], "sandbox", "--", "python3", "inside.py"], stderr=subprocess.STDOUT)
+print("reached", [s.getsockname()[1] for s in select.select([servers[0], servers[2], *ears], [], [], 0)[0]])
+"#,
         );
         has!(
-            world.shell(&format!("unshare -rn sh -c '{script}'")),
-            "Sandbox denied: connect 10.1.2.3:8000 (by python3; the only way out is the proxy",
-            "unreachable",
-            "\n1\n"
+            printed,
+            "open 1\nclosed ECONNREFUSED\nslow EINPROGRESS []\nother EACCES\nudp ENETUNREACH\nname 198.18.0.1\n",
+            "Sandbox denied: connect 10.1.2.3:8003 (by python3; a loopback or private address",
+            "Sandbox denied: connect 10.1.2.3:9000 (by python3; UDP does not leave",
+            "reached [8000]"
         );
     }
 }

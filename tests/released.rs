@@ -205,8 +205,7 @@ fn the_transcript_shows_each_old_call() {
         "✗ $ seq 3; echo 日本語; exit 3 exit 3 · 16ms · session 1 1 2 3 日本語",
         "✓ $ read name; echo hello $name",
         "✓ Type world⏎ exit 0 · session 2 world hello world",
-        "✓ $ git add notes.txt 25ms · session 3 Sandbox held: write",
-        "the same process carried on.",
+        "✓ $ git add notes.txt 25ms · session 3 ✓ Let it write",
         "✓ Sub-agent Count the notes";
         not "{\"", "Wall time", "*** Begin Patch"
     );

@@ -114,7 +114,7 @@ fn vim_esc_attach_and_a_hold_all_survive_a_cut_link() {
 
     tty.enter("go on");
     model.start_exec("echo once >> log; echo x > $OUTSIDE/f");
-    tty.wait_for("Let it write");
+    tty.wait_for("Let bash write");
     ssh.set(Link::Down);
     tty.wait_for("unreachable");
     tty.answer("y");

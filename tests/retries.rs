@@ -134,7 +134,7 @@ fn a_first_attempt_that_changed_files_is_not_repeated_unannounced() {
 
 #[test]
 fn with_no_witness_a_second_run_with_the_grant_is_offered() {
-    for confinement in [NamespacesUnwitnessed, LandlockUnwitnessed] {
+    for confinement in Confinement::among([NamespacesUnwitnessed, LandlockUnwitnessed]) {
         let world = world!(confinement);
         world.set(ENDLESS_WINDOW);
         let tty = world.chat();
@@ -142,7 +142,7 @@ fn with_no_witness_a_second_run_with_the_grant_is_offered() {
         world.model.start_exec(WRITE_OUTSIDE);
         has!(
             tty.answer("y"),
-            "can't reach a command that is already running",
+            "could not be paused",
             "only inferred",
             "may happen twice"
         );

@@ -1,10 +1,14 @@
 //! What the sandbox refuses, what it lets be, and what it says; in each kind of confinement.
 
+mod credentials;
+mod lesser;
+mod parity;
+mod resources;
+
 use std::os::unix::net::UnixListener;
-use std::os::unix::process::CommandExt;
 
 use crate::support::Confinement::*;
-use crate::support::world::{Running, binary};
+use crate::support::world::binary;
 use crate::support::*;
 use crate::{has, needs, world};
 
@@ -18,7 +22,7 @@ const WITNESSED: [Confinement; 2] = [Namespaces, Landlock];
 
 #[test]
 fn the_person_the_model_and_the_store_get_one_receipt() {
-    for confinement in ALL {
+    for confinement in Confinement::among(ALL) {
         let world = world!(confinement);
         let turn = world.turn();
         let target = world.name("../outside/f");
@@ -86,7 +90,7 @@ fn the_three_modes_differ_in_what_can_be_written() {
 #[test]
 fn hidden_late_and_distant_denials_get_receipts() {
     needs!("python3");
-    for confinement in WITNESSED {
+    for confinement in Confinement::among(WITNESSED) {
         let world = world!(confinement);
         world.shell("ln -s $OUTSIDE link; touch $OUTSIDE/old; mkdir $OUTSIDE/folder");
         let table = [
@@ -150,7 +154,7 @@ fn ten_thousand_denials_fold_into_a_few_lines() {
 
 #[test]
 fn a_failure_that_the_sandbox_did_not_cause_gets_no_receipt() {
-    for confinement in ALL {
+    for confinement in Confinement::among(ALL) {
         let world = world!(confinement);
         world.shell("echo x > locked; chmod 000 locked; mkdir -m 555 $OUTSIDE/closed");
         let _turn = world.turn();
@@ -168,8 +172,7 @@ fn a_failure_that_the_sandbox_did_not_cause_gets_no_receipt() {
                 .is_witnessed()
                 .then_some(["touch $OUTSIDE/closed/f", "touch $OUTSIDE/no/folder"])
                 .into_iter()
-                .flatten()
-                .filter(|_| confinement == Namespaces || !rustix::process::geteuid().is_root()),
+                .flatten(),
         );
         for script in scripts {
             has!(model.exec(&format!("echo kept; {script}; exit 1")), "kept"; not "Sandbox", "retried");
@@ -180,7 +183,7 @@ fn a_failure_that_the_sandbox_did_not_cause_gets_no_receipt() {
 #[test]
 fn ordinary_python_passes() {
     needs!("python3");
-    for confinement in WITNESSED {
+    for confinement in Confinement::among(WITNESSED) {
         let world = world!(confinement);
         world.write("../outside/library.py", "");
         world.write(
@@ -217,7 +220,7 @@ if __name__ == "__main__":
 #[test]
 fn ordinary_node_passes() {
     needs!("node");
-    for confinement in ALL {
+    for confinement in Confinement::among(ALL) {
         let world = world!(confinement);
         world.write("work.js", r#"
 const cp = require("child_process"), fs = require("fs"), assert = require("assert");
@@ -234,7 +237,7 @@ if (process.send) { process.send("forked", () => process.exit()); } else {
 #[test]
 fn ordinary_builds_git_and_vim_pass() {
     needs!("make", "cc", "git", "vim");
-    for confinement in ALL {
+    for confinement in Confinement::among(ALL) {
         let world = world!(confinement);
         world.write("main.c", "int main(void) { return 0; }\n");
         world.write(".gitignore", "main\n");
@@ -314,7 +317,7 @@ fn the_sandbox_leaves_nothing_in_a_repository() {
 #[test]
 fn perch_and_other_programs_are_out_of_reach() {
     needs!("python3");
-    for confinement in ALL {
+    for confinement in Confinement::among(ALL) {
         let world = world!(confinement);
         world.write("../perch/state/keys/other", "dummy-stored-key");
         let sockets = ["../outside/socket", "socket"]
@@ -409,157 +412,11 @@ fn a_rule_that_can_not_be_enforced_is_reported_at_start() {
     let tty = world.tui(&[]);
     tty.wait_for("Landlock can't protect");
     assert_eq!(world.sandboxed("touch ran").code, 125);
-    world.set("sandbox.deny_read = [\"*.pem\"]");
+    world.set("sandbox.deny_read = [\"[*.pem\"]");
     has!(
         world.run(&["exec", "hello"]).stderr,
-        "can't enforce the pattern"
+        "reading deny_read",
+        "unclosed"
     );
     assert!(!world.path("ran").exists());
-}
-
-/// Makes the system calls fail for the command and all that it starts, as a lesser machine would.
-#[allow(unsafe_code)]
-fn refusing(mut command: std::process::Command, calls: &[i64]) -> std::process::Command {
-    let step = |code: u32, jump_if_not: u8, k: u32| libc::sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf: jump_if_not,
-        k,
-    };
-    let checks = calls.iter().flat_map(|call| {
-        [
-            step(libc::BPF_JMP | libc::BPF_JEQ, 1, *call as u32),
-            step(
-                libc::BPF_RET,
-                0,
-                libc::SECCOMP_RET_ERRNO | libc::EPERM as u32,
-            ),
-        ]
-    });
-    let mut filter: Vec<_> = [step(libc::BPF_LD | libc::BPF_ABS, 0, 0)]
-        .into_iter()
-        .chain(checks)
-        .chain([step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW)])
-        .collect();
-    let install = move || {
-        let program = libc::sock_fprog {
-            len: filter.len() as u16,
-            filter: filter.as_mut_ptr(),
-        };
-        rustix::thread::set_no_new_privs(true)?;
-        // SAFETY: `program` and the filter that it points to outlive the call.
-        if unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) } == 0 {
-            Ok(())
-        } else {
-            Err(std::io::Error::last_os_error())
-        }
-    };
-    // SAFETY: `install` makes only system calls, and allocates nothing.
-    unsafe { command.pre_exec(install) };
-    command
-}
-
-#[test]
-fn what_remains_is_used_and_what_is_missing_is_said_once() {
-    let table = [
-        (libc::SYS_unshare, "Namespaces don't work here"),
-        (libc::SYS_mount, "Namespaces don't work here"),
-        (libc::SYS_pidfd_getfd, "The witness can't run here"),
-        (libc::SYS_landlock_create_ruleset, ""),
-    ];
-    for (call, lack) in table {
-        let world = world!();
-        let _ = world!(Landlock);
-        world.set("sandbox.confinement = \"auto\"");
-        let turn = Running::start(&mut refusing(
-            world.perch(&["exec", "do the task"]),
-            &[call],
-        ));
-        assert_eq!(
-            output_of(&world.model.exec("pwd")),
-            world.root.join("work").to_str().unwrap()
-        );
-        has!(
-            world.model.exec("touch $OUTSIDE/f"),
-            "exited with code 1",
-            "Sandbox denied"
-        );
-        world.model.say("done");
-        let said = turn.finish().stderr;
-        assert!(
-            if lack.is_empty() {
-                !said.contains(" here")
-            } else {
-                said.matches(lack).count() == 1
-            },
-            "{said}"
-        );
-        has!(
-            Running::start(&mut refusing(world.perch(&["doctor"]), &[call]))
-                .finish()
-                .stdout,
-            lack,
-            "yes  Files outside the writable roots can't be written"
-        );
-    }
-}
-
-#[test]
-fn with_no_confinement_nothing_runs_until_the_person_chooses() {
-    let world = World::unconfined();
-    world.set("sandbox_mode = \"workspace-write\"");
-    let bare = |arguments| {
-        refusing(
-            world.perch(arguments),
-            &[libc::SYS_unshare, libc::SYS_landlock_create_ruleset],
-        )
-    };
-    let doctor = Running::start(&mut bare(&["doctor"])).finish();
-    assert!(
-        doctor.code == 1 && doctor.stdout.contains("To get namespaces"),
-        "{}",
-        doctor.stdout
-    );
-    assert_eq!(
-        Running::start(&mut bare(&["sandbox", "--", "touch", "ran"]))
-            .finish()
-            .code,
-        125
-    );
-    let turn = Running::start(&mut bare(&["exec", "do the task"]));
-    has!(
-        world.model.exec("touch ran"),
-        "no sandbox can be enforced",
-        "Nothing was run"
-    );
-    world.model.say("done");
-    turn.finish();
-    assert!(!world.path("ran").exists());
-
-    let tty = Tty::spawn(bare(&["do the task"]), 40, 110);
-    world.model.start_exec("touch ran");
-    has!(tty.answer("a"), "No sandbox works on this machine");
-    has!(world.model.result(), "exited with code 0");
-    has!(world.model.exec("pwd"), "exited with code 0");
-    tty.wait_for("no sandbox ·");
-}
-
-#[test]
-fn doctor_shows_by_trial_what_each_confinement_loses() {
-    for (confinement, lost) in [
-        (Namespaces, 0),
-        (Landlock, 0),
-        (NamespacesUnwitnessed, 1),
-        (LandlockUnwitnessed, 3),
-    ] {
-        let report = world!(confinement).run(&["doctor"]).passed();
-        assert_eq!(
-            (
-                report.matches("  NO ").count(),
-                report.matches("  yes").count()
-            ),
-            (lost, 10 - lost),
-            "{report}"
-        );
-    }
 }

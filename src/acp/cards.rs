@@ -70,6 +70,7 @@ fn as_call(card: &Card) -> ToolCallUpdate {
     let question = &card.question;
     let mut facts = vec![format!("In {}", question.cwd.display())];
     facts.extend(question.reason.clone());
+    facts.extend(question.change.clone());
     facts.extend_from_slice(&question.warnings);
 
     let content = vec![verbatim(&question.subject), verbatim(&facts.join("\n"))];
@@ -82,7 +83,9 @@ fn as_call(card: &Card) -> ToolCallUpdate {
 fn option(choice: &Choice) -> PermissionOption {
     let kind = match choice.answer {
         Answer::Once => PermissionOptionKind::AllowOnce,
-        Answer::Conversation | Answer::Project => PermissionOptionKind::AllowAlways,
+        Answer::Conversation | Answer::Project | Answer::AllProjects => {
+            PermissionOptionKind::AllowAlways
+        }
         Answer::No => PermissionOptionKind::RejectOnce,
     };
     let id = choice.answer.key().to_string();

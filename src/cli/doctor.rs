@@ -1,5 +1,6 @@
 //! `perch doctor`: the settings in force, and what the sandbox enforces on this machine.
 
+mod apparmor;
 mod trial;
 
 use std::process::ExitCode;
@@ -16,14 +17,12 @@ use crate::protocol::sandbox::{Abilities, Confinement};
 use crate::provider::chatgpt::Account;
 use crate::session::Local;
 
-const NAMESPACE_ADVICE: &str = "To get namespaces: on Ubuntu 24.04 or later, give perch an \
-    AppArmor profile with the rule `userns,`; elsewhere, check that the sysctl \
-    user.max_user_namespaces is not 0; in Docker, use a seccomp profile that allows unshare and \
-    mount.";
+const NAMESPACE_ADVICE: &str = "To get namespaces: check that the sysctl user.max_user_namespaces \
+    is not 0, and in Docker, use a seccomp profile that allows unshare and mount.";
 const LANDLOCK_ADVICE: &str =
-    "Landlock, the fallback, needs Linux 6.2 or later with `landlock` among its security modules.";
+    "Landlock, the fallback, needs Linux 5.19 or later with `landlock` among its security modules.";
 const LANDLOCK_LIMITS: &str = "With Landlock alone, .git and file modes are guarded only by the \
-    witness, and sessions can't signal each other or open new PTYs.";
+    witness, and deny_read can't hide a file in the workspace.";
 const WITNESS_ADVICE: &str = "With no witness, nothing is held and receipts are inferred. To get \
     the witness: use Linux 5.19 or later, run perch outside another sandbox that watches system \
     calls, and in a container allow seccomp, pidfd_getfd and process_vm_readv.";
@@ -37,7 +36,7 @@ pub fn run(setting: &Setting) -> Result<ExitCode> {
         Ok(false) => Ok(ExitCode::FAILURE),
         Err(error) => {
             say(&format!("Sandbox   {error:#}"))?;
-            say(&format!("\n{NAMESPACE_ADVICE} {LANDLOCK_ADVICE}"))?;
+            say(&format!("\n{LANDLOCK_ADVICE} {}", namespace_advice()))?;
             Ok(ExitCode::FAILURE)
         }
     }
@@ -113,10 +112,14 @@ fn try_sandbox(setting: &Setting, config: &Config) -> Result<bool> {
 fn advice(abilities: Abilities) -> Vec<String> {
     let mut paragraphs = abilities.lacks;
     if abilities.confinement == Confinement::Landlock {
-        paragraphs.push(format!("{LANDLOCK_LIMITS} {NAMESPACE_ADVICE}"));
+        paragraphs.push(format!("{LANDLOCK_LIMITS} {}", namespace_advice()));
     }
     if !abilities.witness {
         paragraphs.push(WITNESS_ADVICE.to_owned());
     }
     paragraphs
+}
+
+fn namespace_advice() -> String {
+    apparmor::advice().unwrap_or_else(|| NAMESPACE_ADVICE.to_owned())
 }

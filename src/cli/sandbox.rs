@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 
 use super::{Setting, remark};
-use crate::config::Paths;
+use crate::config::{Config, Paths};
 use crate::os;
 use crate::os::channel::Channel;
 use crate::os::signal::{Forwarding, Signal};
@@ -56,7 +56,7 @@ fn run_and_report(setting: &Setting, command: Vec<String>) -> Result<u8> {
     )?;
     let owner = os::random_hex(8);
     let local = Local::new(&setting.paths, &owner, folder, &config.machine())?;
-    let ready = ready_sandbox(setting, &local, &workspace)?;
+    let ready = ready_sandbox(setting, &config, &local, &workspace)?;
 
     let env = os::process::own_env();
     let spec = Spec {
@@ -78,7 +78,12 @@ fn run_and_report(setting: &Setting, command: Vec<String>) -> Result<u8> {
 }
 
 /// With the grants that are remembered for the workspace. Nobody is there to answer a hold.
-fn ready_sandbox(setting: &Setting, local: &Local, workspace: &Workspace) -> Result<Option<Ready>> {
+fn ready_sandbox(
+    setting: &Setting,
+    config: &Config,
+    local: &Local,
+    workspace: &Workspace,
+) -> Result<Option<Ready>> {
     let grants: Vec<_> = setting
         .store
         .remembered(workspace, None)?
@@ -89,6 +94,9 @@ fn ready_sandbox(setting: &Setting, local: &Local, workspace: &Workspace) -> Res
         return Ok(None);
     };
     ready.profile.on_denial = OnDenial::Refuse;
+    if config.sandbox.hide_credentials != Some(true) {
+        ready.profile.credentials.clear();
+    }
     for lack in &ready.abilities.lacks {
         remark(lack);
     }

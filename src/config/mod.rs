@@ -8,11 +8,11 @@ mod overrides;
 mod paths;
 pub mod presets;
 mod project;
+mod sandbox;
 mod save;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
-use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -23,10 +23,10 @@ pub use models::{Dollars, ModelFacts, PatchForm, Price, Reasoning};
 pub use overrides::{Overrides, string_override};
 pub use paths::Paths;
 pub use project::Project;
+pub use sandbox::{ConfinementChoice, Sandbox, WitnessChoice};
 pub use save::{Choice, save_choice};
 
 pub use crate::protocol::host::{ApprovalPolicy, SandboxMode};
-use crate::protocol::sandbox::OnDenial;
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -100,37 +100,6 @@ impl Config {
             shell: self.shell.clone(),
         }
     }
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Sandbox {
-    pub on_denial: OnDenial,
-    pub writable_roots: Vec<PathBuf>,
-    pub deny_read: Vec<PathBuf>,
-    pub allow_hosts: Vec<String>,
-    pub confinement: ConfinementChoice,
-    pub witness: WitnessChoice,
-    /// Only the host reads it, and an exec server refuses a setting that it does not know.
-    #[serde(skip_serializing)]
-    pub retry_window_ms: Option<u64>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ConfinementChoice {
-    #[default]
-    Auto,
-    Namespaces,
-    Landlock,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum WitnessChoice {
-    #[default]
-    Auto,
-    Off,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -13,6 +13,7 @@ use super::{Host, blocking};
 use crate::agent::AnswerSchema;
 use crate::config::Files;
 use crate::orchestrator::{Call, cards};
+use crate::policy::rules::Route;
 use crate::protocol::approval::Question;
 use crate::protocol::event::{Event, Level};
 use crate::protocol::host::{Live, Op, Terms};
@@ -29,6 +30,7 @@ pub fn is_slow(op: &Op) -> bool {
     matches!(
         op,
         Op::Shell { .. }
+            | Op::UnsandboxedShell { .. }
             | Op::Kill { .. }
             | Op::CleanBackgroundTerminals
             | Op::ListModels
@@ -55,7 +57,10 @@ impl Host {
             Op::Terms(terms) => self.take_terms(terms, client).await?,
             Op::Submit(message) => self.submit(message, client).await?,
             Op::Unqueue => self.journal.record(None, Event::QueueEmptied),
-            Op::Shell { command, size } => self.run_shell(command, size).await?,
+            Op::Shell { command, size } => self.run_shell(command, size, Route::Sandboxed).await?,
+            Op::UnsandboxedShell { command, size } => {
+                self.run_shell(command, size, Route::Escalated).await?
+            }
             Op::Retry => self.retry(client)?,
             Op::Interrupt => self.interrupt(client)?,
             Op::Kill { session } => say(self.stop_sessions(Some(session)).await?),
@@ -146,14 +151,17 @@ impl Host {
         Ok(())
     }
 
-    async fn run_shell(&self, command: String, size: Size) -> Result<()> {
+    async fn run_shell(&self, command: String, size: Size, route: Route) -> Result<()> {
         let request = Request {
             command,
             tty: Some(true),
             size: Some(size),
             ..Request::default()
         };
-        self.orchestrator.commands().run_for_person(request).await
+        self.orchestrator
+            .commands()
+            .run_for_person(request, route)
+            .await
     }
 
     /// All of them, with no id.

@@ -27,6 +27,12 @@ impl Keeper {
         self.decline_holds();
     }
 
+    /// With no time to clean up, in which it would go on growing.
+    pub(super) fn end_at_once(&mut self) {
+        self.tree.next_kill = Some(Instant::now());
+        self.end(State::Killed);
+    }
+
     pub(super) fn report_exit(&mut self, exit: Exit) {
         self.status.exit = Some(exit);
         self.draining = None;
@@ -35,10 +41,13 @@ impl Keeper {
             let members = self.tree.members().into_iter().take(MAX_NAMED_LEFTOVERS);
             self.status.left_running = members.map(|member| member.name).collect();
         }
-        if exit != Exit::Code(0)
-            && let Some(jail) = &mut self.jail
+        let has_failed = exit != Exit::Code(0);
+        if self
+            .jail
+            .as_mut()
+            .is_some_and(|jail| jail.on_command_ended(has_failed))
         {
-            jail.on_command_failed();
+            self.end_at_once();
         }
         self.announce(Pending::News);
     }

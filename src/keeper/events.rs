@@ -24,6 +24,7 @@ pub enum Source {
     Output,
     Input,
     Witness,
+    Alarm,
     Warden,
     Reaper,
     Listener,
@@ -67,6 +68,9 @@ impl Keeper {
             if let Some(witness) = jail.listener() {
                 add(Source::Witness, witness, PollFlags::IN);
             }
+            if let Some(alarm) = jail.alarm() {
+                add(Source::Alarm, alarm, PollFlags::IN);
+            }
             let warden = jail.warden();
             if warden.is_open() {
                 add(Source::Warden, warden.as_fd(), warden.interest());
@@ -82,7 +86,6 @@ impl Keeper {
     }
 
     fn next_timer(&self, now: Instant) -> Option<Instant> {
-        let jail_tick = self.jail.as_ref().and_then(Jail::time_to_tick);
         let own = [
             self.deadline(),
             self.tree.next_kill,
@@ -90,7 +93,7 @@ impl Keeper {
             self.pending_resize.map(|resize| resize.next_look),
             self.draining.map(|(_, until)| until),
             self.next_probe(),
-            jail_tick.map(|wait| now + wait),
+            self.jail.as_ref().and_then(|jail| jail.next_tick(now)),
         ];
         let updates = self.peers.iter().map(|peer| peer.due(now));
         own.into_iter().chain(updates).flatten().min()
@@ -109,6 +112,7 @@ impl Keeper {
                 self.announce(Pending::Output);
             }
             Source::Witness => self.on_witness(events),
+            Source::Alarm => self.jail.iter_mut().for_each(Jail::on_alarm),
             Source::Warden => self.on_warden(),
             Source::Reaper => self.on_reaper(),
             Source::Listener => {
@@ -157,6 +161,13 @@ impl Keeper {
         let is_due = |time: Option<Instant>| time.is_some_and(|time| time <= now);
 
         self.tick_holds();
+        if self
+            .jail
+            .as_mut()
+            .is_some_and(|jail| jail.is_over_limit(now))
+        {
+            self.end_at_once();
+        }
         if is_due(self.deadline()) {
             self.status.timed_out = self.final_state == State::Exited;
             self.timeout = None;
@@ -188,8 +199,8 @@ impl Keeper {
 
     /// The command's clock stands still while it is held.
     fn tick_holds(&mut self) {
-        if let Some(jail) = &mut self.jail {
-            jail.tick();
+        if self.jail.as_mut().is_some_and(Jail::tick) {
+            self.announce(Pending::News);
         }
         let is_held = self.jail.as_ref().is_some_and(Jail::is_holding);
         if !is_held && !self.status.holds.is_empty() {

@@ -143,7 +143,7 @@ fn enter_sandbox(spec: &mut Spec, warden: Option<&Path>) -> Result<Option<Jail>>
     let Some(profile) = spec.sandbox.take() else {
         return Ok(None);
     };
-    let jail = Jail::enter(warden.context("the sandbox has no warden")?, profile)?;
+    let jail = Jail::enter(warden.context("the sandbox has no warden")?, profile, spec)?;
     jail.adjust_env(&mut spec.env);
     Ok(Some(jail))
 }

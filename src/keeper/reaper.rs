@@ -24,7 +24,6 @@ pub struct Start<'a> {
     pub stdio: [OwnedFd; 3],
     pub prelude: Option<File>,
     pub carry: Option<&'a File>,
-    pub restraints: Option<Restraints>,
     /// Closes by itself when the program has started.
     pub setup: Channel,
 }
@@ -44,7 +43,7 @@ pub struct Exited {
 }
 
 /// Runs in the forked child until the tree has ended.
-pub fn run(start: Start, mut keeper: Channel) -> Result<()> {
+pub fn run(start: Start, restraints: Option<Restraints>, mut keeper: Channel) -> Result<()> {
     process::set_name(c"perch-reaper");
     process::ignore_signals(&[
         Signal::HUP,
@@ -60,7 +59,10 @@ pub fn run(start: Start, mut keeper: Channel) -> Result<()> {
         rustix::process::ioctl_tiocsctty(&start.stdio[0])?;
     }
 
-    let command = process::fork(|| become_command(start))?;
+    let command = match restraints {
+        Some(restraints) => restraints.fork(|restraints| become_command(start, Some(restraints))),
+        None => process::fork(|| become_command(start, None)),
+    }?;
     process::close_fds_except(&[keeper.as_fd().as_raw_fd()]);
     // The keeper's lock must go with the keeper.
     rustix::stdio::dup2_stderr(rustix::stdio::stdin())?;
@@ -128,13 +130,13 @@ fn end_tree() -> Result<()> {
     }
 }
 
-fn become_command(mut start: Start) -> i32 {
-    let Err(error) = exec(&mut start);
+fn become_command(mut start: Start, restraints: Option<Restraints>) -> i32 {
+    let Err(error) = exec(&mut start, restraints);
     let _ = start.setup.send(&Setup::Failed(format!("{error:#}")));
     127
 }
 
-fn exec(start: &mut Start) -> Result<std::convert::Infallible> {
+fn exec(start: &mut Start, restraints: Option<Restraints>) -> Result<std::convert::Infallible> {
     let spec = start.spec;
     rustix::process::setpgid(None, None)?;
     if matches!(spec.io, Io::Pty(_)) {
@@ -145,18 +147,14 @@ fn exec(start: &mut Start) -> Result<std::convert::Infallible> {
     std::env::set_current_dir(&spec.cwd)
         .with_context(|| format!("can't enter {}", spec.cwd.display()))?;
 
-    let launcher = start.restraints.as_ref().map(Restraints::launcher);
+    let launcher = restraints.as_ref().map(Restraints::launcher);
     let argv = [launcher.unwrap_or_default(), spec.argv.clone()].concat();
     let (program, arguments) = argv.split_first().context("the command is empty")?;
     let mut command = Command::new(program);
     command.args(arguments).env_clear().envs(&spec.env);
 
-    if let Some(restraints) = start.restraints.take()
-        && let Some(witness) = restraints.apply()?
-    {
-        start
-            .setup
-            .send_with(&Setup::Witnessed, &[witness.as_fd()])?;
+    if let Some(restraints) = restraints {
+        restraints.apply(|witness| start.setup.send_with(&Setup::Witnessed, &[witness.as_fd()]))?;
     }
 
     let error = command.exec();

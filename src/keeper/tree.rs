@@ -1,5 +1,6 @@
 //! Starting a command's process tree, signalling it and ending it.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::os::fd::OwnedFd;
@@ -7,7 +8,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 
 use super::reaper::{self, Setup, Start};
 use crate::os::Process;
@@ -27,6 +28,7 @@ pub struct Tree {
     /// Closes when the last process has gone.
     pub reaper: Channel,
     pub proc: Proc,
+    reaper_pid: Pid,
     descendants: Descendants,
     carry: Option<File>,
     /// Set once the tree is being ended.
@@ -46,7 +48,7 @@ impl Tree {
         let carry = spec.carry.then(|| memory_file("")).transpose()?;
         let restraints = jail
             .as_ref()
-            .map(|jail| jail.restraints(terminal))
+            .map(|jail| jail.restraints(terminal, &stdio))
             .transpose()?;
 
         let (mut setup, far_setup) = Channel::pair()?;
@@ -56,10 +58,9 @@ impl Tree {
             stdio,
             prelude,
             carry: carry.as_ref(),
-            restraints,
             setup: far_setup,
         };
-        let pid = process::fork(|| reaper::run(start, far_reaper).map_or(1, |()| 0))?;
+        let pid = process::fork(|| reaper::run(start, restraints, far_reaper).map_or(1, |()| 0))?;
 
         let mut listener = None;
         while let Some(message) = setup.recv() {
@@ -74,6 +75,7 @@ impl Tree {
         Ok(Self {
             reaper,
             proc,
+            reaper_pid: pid,
             descendants: Descendants::of(pid),
             carry,
             next_kill: None,
@@ -120,7 +122,16 @@ impl Tree {
 
     pub fn kill_if_due(&mut self, now: Instant) {
         if self.next_kill.is_some_and(|due| due <= now) {
-            self.signal(&[Signal::KILL], None);
+            // A group is killed at a stroke, which a fork bomb can't outrun.
+            let mut killed = HashSet::from([self.reaper_pid]);
+            for member in self.members() {
+                if let Some(group) =
+                    Pid::from_raw(member.group).filter(|group| killed.insert(*group))
+                {
+                    let _ = rustix::process::kill_process_group(group, Signal::KILL);
+                }
+                let _ = rustix::process::kill_process(member.pid, Signal::KILL);
+            }
             self.next_kill = Some(now + KILL_AGAIN);
         }
     }

@@ -137,7 +137,7 @@ impl Approvals {
         }
     }
 
-    fn reaches_person(&self, source: Source) -> bool {
+    pub fn reaches_person(&self, source: Source) -> bool {
         match self.attendance.borrow().answerer(source) {
             Answerer::PersonNow | Answerer::PersonOnReturn => true,
             Answerer::Nobody => false,

@@ -7,18 +7,14 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 
 use super::Settings;
-use super::helper::Helper;
+use super::helper::Script;
 use super::sandboxes::Sandboxes;
 use crate::config::{ApprovalPolicy, Paths};
-use crate::protocol::keeper::ToKeeper;
 use crate::protocol::machine::Readiness;
-use crate::protocol::sandbox::{Access, OnDenial, Profile};
-use crate::protocol::session::{CARRY_FD, Io, Spec};
 use crate::protocol::text::one_line;
-use crate::session::Resolver;
 
 const SCRIPT: &str = include_str!("../../assets/briefing.sh");
-/// The first request waits for it. What it has printed by then is used.
+/// The first request waits for it.
 const SCRIPT_TIME_MS: u64 = 2000;
 /// For a machine that can't be reached.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -43,51 +39,18 @@ pub async fn take(settings: &Settings, sandboxes: &Sandboxes, paths: &Paths) -> 
 /// Gives what the script printed.
 async fn look_around(settings: &Settings, sandboxes: &Sandboxes, paths: &Paths) -> Result<String> {
     let sandbox = match sandboxes.prepare(settings, None).await? {
-        Readiness::Ready(ready) => Some(read_only(ready.profile)),
+        Readiness::Ready(ready) => Some(ready.profile),
         Readiness::NotWanted if !settings.wants_sandbox() => None,
         Readiness::NotWanted | Readiness::Unavailable(_) => return Ok(String::new()),
     };
-    let spec = script_spec(settings, sandbox).await?;
-    let helper = Helper::start(settings.backend(), paths, spec)?;
-
-    // By itself, so that it is tidied up after an interrupt too.
-    let printed = tokio::task::spawn_local(async move {
-        let status = helper.handle().until(|status| status.exit.is_some()).await;
-        helper.handle().send(ToKeeper::Kill);
-        helper.finish().await;
-        status.carried.clone()
-    });
-    Ok(printed.await?.unwrap_or_default())
-}
-
-fn read_only(mut profile: Profile) -> Profile {
-    profile
-        .zones
-        .retain(|zone| !matches!(zone.access, Access::Writable | Access::WritableFile));
-    profile.allow_hosts.clear();
-    profile.on_denial = OnDenial::Refuse;
-    profile
-}
-
-async fn script_spec(settings: &Settings, sandbox: Option<Profile>) -> Result<Spec> {
-    let machine_info = settings.machine_info().await?;
-    // The login shell's PATH if it has been read by now, since that can take seconds.
-    let login = settings.machine().known_login();
-    let env = login.map_or(&machine_info.env, |login| &login.env).clone();
-
     let may_run_git = sandbox.is_some() || settings.policy() != ApprovalPolicy::Untrusted;
-    let git = if may_run_git { "git" } else { "" };
-    let script = format!("exec >/dev/fd/{CARRY_FD}\n{SCRIPT}");
-    let argv = ["/bin/sh", "-c", &script, "sh", git]
-        .map(String::from)
-        .into();
-
-    let cwd = &machine_info.workspace;
-    Ok(Spec {
-        timeout_ms: Some(SCRIPT_TIME_MS),
-        sandbox,
-        ..Resolver::plain(argv, cwd, env, Io::Pipes, &settings.config)
-    })
+    let script = Script {
+        text: SCRIPT,
+        arguments: &[if may_run_git { "git" } else { "" }],
+        cwd: &settings.machine_info().await?.workspace,
+        time_ms: SCRIPT_TIME_MS,
+    };
+    script.look(settings, paths, sandbox).await
 }
 
 /// A line for each section that has anything in it.

@@ -1,23 +1,26 @@
 //! The wording of every question. A card says exactly what each answer allows.
 
+mod hold;
+
 use std::path::Path;
+
+pub(super) use hold::hold;
 
 use crate::policy::grants;
 use crate::policy::limits::Excess;
 use crate::protocol::SessionId;
 use crate::protocol::approval::{Answer, Choice, CommandMatch, Kind, Permission, Question};
-use crate::protocol::receipt::{Certainty, Denial, Grant, Receipt};
+use crate::protocol::receipt::{Certainty, Grant, Receipt};
 use crate::protocol::session::{Changes, SessionInfo};
 use crate::sandbox::warden::link::Unavailable;
 
-const OUTSIDE: &str =
-    "Outside the sandbox it can read and change all that you can, and use the network.";
+const OUTSIDE: &str = "It can then read and change all that you can, and use the network.";
 
 /// What a command would run as, and where.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
-    text: &'a str,
-    cwd: &'a Path,
+    pub(super) text: &'a str,
+    pub(super) cwd: &'a Path,
     pub(super) session: Option<SessionId>,
 }
 
@@ -61,6 +64,7 @@ impl Draft {
             cwd: subject.cwd.to_owned(),
             session: subject.session,
             reason: None,
+            change: None,
             warnings: Vec::new(),
             choices: Vec::new(),
         })
@@ -93,10 +97,7 @@ impl Draft {
             Answer::Conversation,
             format!("allow {what} in this conversation"),
         )
-        .offer(
-            Answer::Project,
-            format!("always allow {what} in this project"),
-        )
+        .offer(Answer::Project, "always allow that in this project")
     }
 
     /// Every card can be refused.
@@ -122,10 +123,9 @@ pub fn command(
         Confined::Never => "run it once, with no sandbox",
         Confined::Always | Confined::UnlessRefusedAtOnce => "run it in the sandbox",
     };
-    let no_rule = listed(unknown).map(|commands| format!("No rule allows {commands}."));
 
     Draft::new(Kind::Command, "Run this command?", subject)
-        .reason(reason.or(no_rule))
+        .reason(reason)
         .warnings((confined == Confined::UnlessRefusedAtOnce).then_some(RETRY))
         .once(once)
         .lasting(listed(unknown))
@@ -136,24 +136,9 @@ pub fn escalation(subject: Subject, unknown: &[CommandMatch], reason: Option<Str
     Draft::new(Kind::Escalation, "Run this outside the sandbox?", subject)
         .reason(reason)
         .warnings([OUTSIDE])
-        .once("run it once outside the sandbox")
+        .once("run it once")
         .lasting(listed(unknown).map(|commands| format!("{commands} outside the sandbox")))
         .or_no("don't run it")
-}
-
-pub fn hold(subject: Subject, denial: &Denial, grant: &Grant, home: &Path) -> Question {
-    let action = denial.action().replacen("connect", "connect to", 1);
-    let program = denial.program.as_deref().unwrap_or("The command");
-    let rule = denial.rule;
-
-    Draft::new(Kind::Hold, &format!("Let it {action}?"), subject)
-        .reason(format!(
-            "{program} is paused: {rule}. A yes lets it carry on; nothing runs twice."
-        ))
-        .warnings(grants::stakes(home, grant, rule))
-        .once(format!("allow {grant} until this command ends"))
-        .lasting(Some(grant))
-        .or_no("fail this call; the command goes on")
 }
 
 /// With no grant, the second run is outside the sandbox.
@@ -164,8 +149,7 @@ pub fn rerun(
     changes: &Changes,
     home: &Path,
 ) -> Question {
-    const NO_WITNESS: &str =
-        "With no witness, a grant can't reach a command that is already running.";
+    const NO_WITNESS: &str = "The command could not be paused, so a yes means a second run.";
     const GUESS: &str = "The denial is only inferred from the output.";
     let guess = (receipt.certainty == Certainty::Inferred).then_some(GUESS);
     let doubts = first_runs_effects(changes)
@@ -259,7 +243,7 @@ pub fn no_sandbox(unavailable: &Unavailable, cwd: &Path) -> Question {
     let subject = Subject::outside_session(&unavailable.0, cwd);
     Draft::new(Kind::NoSandbox, title, subject)
         .reason("`perch doctor` says how to get one.".to_owned())
-        .warnings([OUTSIDE.replace("it can", "a command can")])
+        .warnings([OUTSIDE.replace("It can", "A command can")])
         .lasting(Some("commands with no sandbox"))
         .or_no("run no commands")
 }
@@ -289,7 +273,6 @@ mod tests {
             (command(subject, Confined::Always, &make, None), "yapn"),
             (command(subject, Confined::Always, &[], None), "yn"),
             (escalation(subject, &[], None), "yn"),
-            (hold(subject, &refused.denial, &grant(), cwd), "yapn"),
             (
                 rerun(subject, &refused, Some(&grant()), &changes, cwd),
                 "yapn",

@@ -4,26 +4,36 @@ use std::rc::Rc;
 
 use super::approvals::Source;
 use super::cards::{self, Subject};
+use super::intent::{Inquiry, Intent};
 use super::permissions::Audience;
 use super::settings::CurrentSettings;
 use super::{Call, Permissions};
+use crate::config::Paths;
+use crate::policy::{caches, git, script};
 use crate::protocol::HoldId;
-use crate::protocol::approval::{Decider, Permission, Verdict};
+use crate::protocol::approval::{Answer, Decider, Permission, Verdict};
 use crate::protocol::keeper::ToKeeper;
-use crate::protocol::receipt::{Denial, Grant};
+use crate::protocol::receipt::{Denial, Grant, Rule};
+use crate::protocol::sandbox::Profile;
 use crate::protocol::session::{Hold, Status};
 use crate::session::{Handle, Origin};
 
 pub struct Holds {
     settings: Rc<CurrentSettings>,
     permissions: Rc<Permissions>,
+    paths: Paths,
 }
 
 impl Holds {
-    pub fn new(settings: &Rc<CurrentSettings>, permissions: &Rc<Permissions>) -> Rc<Self> {
+    pub fn new(
+        settings: &Rc<CurrentSettings>,
+        permissions: &Rc<Permissions>,
+        paths: &Paths,
+    ) -> Rc<Self> {
         Rc::new(Self {
             settings: Rc::clone(settings),
             permissions: Rc::clone(permissions),
+            paths: paths.clone(),
         })
     }
 
@@ -37,20 +47,25 @@ impl Holds {
     ) {
         // An answered hold stays listed while its machine can't be reached.
         let mut answered = HoldId(0);
+        // A yes covers all that its card listed, for as long as this command runs.
+        let mut allowed = Vec::new();
         while let Some(Hold { id, denial }) = next_hold(handle, answered).await {
             answered = id;
             let Some(grant) = &denial.grant else { return };
             let has_gone = handle.until(|status| status.holds.iter().all(|hold| hold.id != id));
 
-            let allow = tokio::select! {
-                biased;
-                () = self.permissions.until_granted(grant) => true,
-                _ = has_gone => false,
-                verdict = self.ask(subject, &denial, grant, call) => {
-                    on_verdict(grant, &verdict);
-                    verdict.answer.allows()
-                }
-            };
+            let allow = allowed.contains(grant)
+                || tokio::select! {
+                    biased;
+                    () = self.permissions.until_granted(grant) => true,
+                    _ = has_gone => false,
+                    (verdict, grants) = self.ask(subject, &denial, grant, call) => {
+                        on_verdict(grant, &verdict);
+                        let allows = verdict.answer.allows();
+                        allowed.extend(grants.into_iter().filter(|_| allows));
+                        allows
+                    }
+                };
             handle.send(ToKeeper::AnswerHold { hold: id, allow });
             if handle.status().has_ended() {
                 return;
@@ -58,28 +73,80 @@ impl Holds {
         }
     }
 
+    /// Gives the answer, and all that it is about.
     async fn ask(
         &self,
         subject: Subject<'_>,
         denial: &Denial,
         grant: &Grant,
         call: &Call,
-    ) -> Verdict {
+    ) -> (Verdict, Vec<Grant>) {
         let settings = self.settings.get();
         let source = Source::of(call.origin, subject.session);
         if !self.permissions.can_ask(&settings, source) {
-            return Verdict::refused_by(Decider::Nobody);
+            return (Verdict::refused_by(Decider::Nobody), Vec::new());
         }
 
-        let home = settings.machine_info().await.map(|info| info.home.clone());
-        let card = cards::hold(subject, denial, grant, &home.unwrap_or_default());
-        let audience = match call.origin {
-            // The person's own command is not the reviewer's to judge.
-            Origin::Person => Audience::Person,
-            Origin::MainAgent | Origin::SubAgent(_) => Audience::ReviewerOrPerson,
+        let ready = settings.machine().latest_sandbox();
+        let unknown = Profile::default();
+        let profile = ready.as_ref().map_or(&unknown, |ready| &ready.profile);
+        if call.origin == Origin::Person && goes_without_saying(subject.text, denial, profile) {
+            let verdict = Verdict {
+                answer: Answer::Once,
+                by: Decider::Person,
+                message: None,
+            };
+            return (verdict, Vec::new());
+        }
+
+        let intent = match ready {
+            Some(_) if subject.session.is_some() => {
+                let inquiry = Inquiry {
+                    settings: &settings,
+                    paths: &self.paths,
+                    profile,
+                };
+                inquiry
+                    .intent(denial, grant, subject.text, subject.cwd)
+                    .await
+            }
+            _ => Intent::of_one_call(grant),
         };
-        let wanted = [Permission::Grant(grant.clone())];
-        self.permissions.ask(audience, card, &wanted, call).await
+        let card = cards::hold(subject, denial, &intent, profile);
+        // Neither the person's own command nor their keys are the reviewer's to judge.
+        let is_personal = |grant: &Grant| matches!(grant, Grant::Read(_) | Grant::Socket(_));
+        let audience = if call.origin == Origin::Person || intent.grants.iter().any(is_personal) {
+            Audience::Person
+        } else {
+            Audience::ReviewerOrPerson
+        };
+        let wanted: Vec<_> = intent
+            .grants
+            .iter()
+            .cloned()
+            .map(Permission::Grant)
+            .collect();
+        let verdict = self.permissions.ask(audience, card, &wanted, call).await;
+        (
+            verdict,
+            intent.grants.into_iter().chain(intent.steps).collect(),
+        )
+    }
+}
+
+/// Whether the person, who typed `command`, has as good as asked for the grant.
+fn goes_without_saying(command: &str, denial: &Denial, profile: &Profile) -> bool {
+    let is_all = |test: fn(&[String]) -> bool| {
+        let script = script::parse(command);
+        script.is_plain && script.commands.iter().all(|simple| test(&simple.words))
+    };
+    match &denial.grant {
+        Some(Grant::Git(_)) => true,
+        Some(Grant::File(_)) if denial.rule == Rule::GitControl => is_all(git::is_git),
+        // Any other command could be running what the agent wrote, such as a build script.
+        Some(Grant::Folder(_)) if denial.rule == Rule::GitControl => is_all(git::configures),
+        Some(Grant::Folder(folder)) => caches::is_cache(&profile.home, folder),
+        _ => false,
     }
 }
 

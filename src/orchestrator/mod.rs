@@ -11,6 +11,7 @@ mod file_jobs;
 mod helper;
 mod holds;
 mod input;
+mod intent;
 mod machine;
 mod notices;
 mod permissions;
@@ -78,7 +79,7 @@ impl Orchestrator {
         let permissions = Permissions::new(&journal, &settings, &approvals, workspace);
         let sandboxes = Sandboxes::new(&permissions, &notices, workspace);
         let reporter = Reporter::new(&settings, &sessions);
-        let holds = Holds::new(&settings, &permissions);
+        let holds = Holds::new(&settings, &permissions, paths);
         let supervisor = Supervisor::new(&journal, &holds, &reporter, &changed);
 
         let current = settings.get();

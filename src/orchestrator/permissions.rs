@@ -12,7 +12,7 @@ use crate::config::ApprovalPolicy;
 use crate::protocol::Workspace;
 use crate::protocol::approval::{Answer, Permission, Question, Verdict};
 use crate::protocol::receipt::Grant;
-use crate::store::{Journal, Remembered};
+use crate::store::{Journal, Remembered, Scope};
 
 pub struct Permissions {
     journal: Rc<Journal>,
@@ -82,6 +82,11 @@ impl Permissions {
         settings.policy() != ApprovalPolicy::Never && self.approvals.can_answer(source)
     }
 
+    /// A reviewer does not count, since it never opens a credential.
+    pub(super) fn can_ask_person(&self, settings: &Settings, source: Source) -> bool {
+        settings.policy() != ApprovalPolicy::Never && self.approvals.reaches_person(source)
+    }
+
     /// Puts up a card, and keeps `wanted` for as long as the answer says.
     pub(super) async fn ask(
         &self,
@@ -99,16 +104,17 @@ impl Permissions {
     }
 
     fn remember(&self, answer: Answer, permissions: &[Permission]) {
-        let conversation = match answer {
+        let scope = match answer {
             Answer::Once | Answer::No => return,
-            Answer::Conversation => Some(self.journal.conversation()),
-            Answer::Project => None,
+            Answer::Conversation => Scope::Conversation(self.journal.conversation().clone()),
+            Answer::Project => Scope::Project,
+            Answer::AllProjects => Scope::AllProjects,
         };
         for permission in permissions {
             let written = self
                 .journal
                 .store()
-                .remember(&self.workspace, conversation, permission);
+                .remember(&self.workspace, &scope, permission);
             self.journal.check("the permission", written);
         }
         self.added.notify_waiters();
@@ -172,12 +178,12 @@ fn describe(remembered: &[Remembered]) -> String {
     }
     let mut text = "Allowed without asking:\n".to_owned();
     for entry in remembered {
-        let scope = if entry.is_for_project {
-            "project"
-        } else {
-            "conversation"
+        let scope = match entry.scope {
+            Scope::Conversation(_) => "this conversation",
+            Scope::Project => "this project",
+            Scope::AllProjects => "all projects",
         };
-        text += &format!("{:>3}  {} (this {scope})\n", entry.number, entry.permission);
+        text += &format!("{:>3}  {} ({scope})\n", entry.number, entry.permission);
     }
     text + "/permissions revoke NUMBER takes one back."
 }
@@ -193,7 +199,7 @@ mod tests {
         let entry = Remembered {
             number: 12,
             permission: Permission::Grant(Grant::Host("example.org".to_owned())),
-            is_for_project: true,
+            scope: Scope::Project,
         };
         let text = describe(&[entry]);
         assert_eq!(

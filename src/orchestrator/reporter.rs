@@ -6,7 +6,8 @@ use super::Call;
 use super::settings::CurrentSettings;
 use crate::policy::{gates, infer};
 use crate::protocol::event::{Event, Report};
-use crate::protocol::receipt::{Receipt, Retry};
+use crate::protocol::receipt::{Receipt, Retry, Rule};
+use crate::protocol::sandbox::Confinement;
 use crate::protocol::session::{Exit, Status};
 use crate::session::{Budget, Lookup, Manager, Mark, Origin, Recount, Session, Update};
 
@@ -117,13 +118,24 @@ impl Reporter {
 
     fn infer_denial(&self, session: &Session, status: &Status) -> Option<Receipt> {
         let has_failed = status.exit.is_some_and(|exit| exit != Exit::Code(0));
-        if !has_failed || !session.info().sandboxed || status.changes.witnessed {
+        if !has_failed || !session.info().sandboxed {
             return None;
         }
         let ready = self.settings.get().machine().latest_sandbox()?;
-        let output = session.recent_output(status, &Mark::default());
         let confinement = ready.abilities.confinement;
+        // Under Landlock the witness does not see every read of a credential.
+        let may_have_missed_read = confinement == Confinement::Landlock
+            && !ready.profile.credentials.is_empty()
+            && status
+                .receipts
+                .iter()
+                .all(|receipt| receipt.denial.rule != Rule::Credential);
+        if status.changes.witnessed && !may_have_missed_read {
+            return None;
+        }
+        let output = session.recent_output(status, &Mark::default());
         infer::denial(&output, &session.info().cwd, &ready.profile, confinement)
+            .filter(|guess| !status.changes.witnessed || guess.denial.rule == Rule::Credential)
     }
 
     /// The first denial says what happened next. Unless the call that started the command has

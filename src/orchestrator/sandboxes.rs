@@ -12,7 +12,7 @@ use crate::config::ApprovalPolicy;
 use crate::protocol::Workspace;
 use crate::protocol::approval::{Decider, Permission};
 use crate::protocol::event::Level;
-use crate::protocol::machine::Readiness;
+use crate::protocol::machine::{Readiness, Ready};
 use crate::protocol::receipt::Grant;
 use crate::protocol::sandbox::{OnDenial, Profile};
 use crate::protocol::text;
@@ -74,7 +74,17 @@ impl Sandboxes {
             if !self.permissions.can_ask(settings, source) {
                 ready.profile.on_denial = OnDenial::Refuse;
             }
-            settings.machine().set_latest_sandbox(ready.clone());
+            let can_be_opened = ready.profile.on_denial == OnDenial::Ask
+                && self.permissions.can_ask_person(settings, source);
+            if !settings
+                .config
+                .sandbox
+                .hide_credentials
+                .unwrap_or(can_be_opened)
+            {
+                ready.profile.credentials.clear();
+            }
+            settings.machine().set_latest_sandbox(Ready::clone(ready));
         }
         Ok(readiness)
     }

@@ -174,12 +174,15 @@ impl Channel {
     fn transmit(&mut self, fds: &[BorrowedFd], flags: SendFlags) -> Result<(), Errno> {
         let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
         let mut ancillary = SendAncillaryBuffer::new(&mut space);
-        if !fds.is_empty() {
-            ancillary.push(SendAncillaryMessage::ScmRights(fds));
-        }
-        let data = [IoSlice::new(self.outbox.as_slices().0)];
+        let data = self.outbox.as_slices().0;
         let sent = rustix::io::retry_on_intr(|| {
-            rustix::net::sendmsg(&self.stream, &data, &mut ancillary, flags)
+            // A filter lets `send` through, where `sendmsg` would wait for the witness.
+            if fds.is_empty() {
+                return rustix::net::send(&self.stream, data, flags);
+            }
+            ancillary.clear();
+            ancillary.push(SendAncillaryMessage::ScmRights(fds));
+            rustix::net::sendmsg(&self.stream, &[IoSlice::new(data)], &mut ancillary, flags)
         })?;
         self.outbox.drain(..sent);
         Ok(())

@@ -150,7 +150,29 @@ pub(super) fn take_parent_socket() -> io::Result<UnixStream> {
 /// Only for processes with one thread: the keeper, and the warden before it serves.
 pub fn fork(child: impl FnOnce() -> i32) -> io::Result<Pid> {
     // SAFETY: with one thread no lock can be held at this point, so the copy may run any code.
-    match unsafe { libc::fork() } {
+    after_fork(unsafe { libc::fork() }, child)
+}
+
+/// As [`fork`], with the copy born in `cgroup` if the kernel lets it. Moving it there afterwards
+/// would take milliseconds.
+#[cfg(target_os = "linux")]
+pub fn fork_into(cgroup: BorrowedFd, child: impl FnOnce() -> i32) -> io::Result<Pid> {
+    use std::os::fd::AsRawFd;
+    const CLONE_INTO_CGROUP: u64 = 1 << 33;
+    // A `clone_args`: the flags, the signal for its exit, and the cgroup.
+    let mut arguments = [0u64; 11];
+    arguments[0] = CLONE_INTO_CGROUP;
+    arguments[4] = libc::SIGCHLD as u64;
+    arguments[10] = cgroup.as_raw_fd() as u64;
+    // SAFETY: as in `fork`. The kernel reads `arguments`, which names no memory.
+    match unsafe { libc::syscall(libc::SYS_clone3, &arguments, size_of_val(&arguments)) } {
+        ..0 => fork(child),
+        pid => after_fork(pid as i32, child),
+    }
+}
+
+fn after_fork(pid: i32, child: impl FnOnce() -> i32) -> io::Result<Pid> {
+    match pid {
         0 => exit_now(std::panic::catch_unwind(std::panic::AssertUnwindSafe(child)).unwrap_or(101)),
         pid => Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error),
     }

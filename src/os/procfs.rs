@@ -27,6 +27,14 @@ pub fn has_unadopted_orphans() -> bool {
     false
 }
 
+/// The value of a line `NAME: VALUE`.
+pub fn field_of<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let value = text
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    Some(value.trim())
+}
+
 /// A handle on `/proc` that keeps its view after the holder enters a sandbox.
 pub struct Proc(OwnedFd);
 
@@ -95,11 +103,12 @@ impl Proc {
 
     /// One line of a thread's `status`, such as `Tgid`.
     pub fn status_field(&self, thread: Pid, field: &str) -> Option<String> {
-        let status = self.read(&format!("{thread}/status"))?;
-        let value = status
-            .lines()
-            .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
-        Some(value.trim().to_owned())
+        field_of(&self.read(&format!("{thread}/status"))?, field).map(String::from)
+    }
+
+    pub fn arguments(&self, thread: Pid) -> Vec<String> {
+        let line = self.read(&format!("{thread}/cmdline")).unwrap_or_default();
+        line.split_terminator('\0').map(String::from).collect()
     }
 
     /// The process that a thread belongs to.
@@ -109,17 +118,35 @@ impl Proc {
 
     /// The listeners in the network namespace of `pid`.
     pub fn tcp_listeners(&self, pid: Pid) -> Vec<TcpListening> {
-        let mut listeners = Vec::new();
-        for (table, is_v6) in [("tcp", false), ("tcp6", true)] {
-            let text = self.read(&format!("{pid}/net/{table}")).unwrap_or_default();
-            listeners.extend(text.lines().filter_map(|line| {
+        let sockets = self.sockets(pid, "tcp").into_iter();
+        sockets
+            .filter_map(|(socket, state)| (state == "0A").then_some(socket))
+            .collect()
+    }
+
+    /// The inodes of the UDP sockets that have `port`, in the network namespace of `pid`.
+    pub fn udp_sockets(&self, pid: Pid, port: u16) -> Vec<u64> {
+        let sockets = self.sockets(pid, "udp").into_iter();
+        sockets
+            .filter_map(|(socket, _)| (socket.port == port).then_some(socket.inode))
+            .collect()
+    }
+
+    /// Each with its state.
+    fn sockets(&self, pid: Pid, protocol: &str) -> Vec<(TcpListening, String)> {
+        let mut sockets = Vec::new();
+        for (suffix, is_v6) in [("", false), ("6", true)] {
+            let text = self
+                .read(&format!("{pid}/net/{protocol}{suffix}"))
+                .unwrap_or_default();
+            sockets.extend(text.lines().filter_map(|line| {
                 let fields: Vec<&str> = line.split_whitespace().collect();
                 let port = u16::from_str_radix(fields.get(1)?.split_once(':')?.1, 16).ok()?;
                 let inode = fields.get(9)?.parse().ok()?;
-                (fields[3] == "0A").then_some(TcpListening { port, inode, is_v6 })
+                Some((TcpListening { port, inode, is_v6 }, fields[3].to_owned()))
             }));
         }
-        listeners
+        sockets
     }
 }
 

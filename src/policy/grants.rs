@@ -2,29 +2,24 @@
 
 use std::path::Path;
 
+use super::caches::Tool;
+use super::credentials;
+use super::sockets::Service;
 use super::zones::is_kernel_folder;
 use crate::protocol::receipt::{Grant, Rule};
 use crate::protocol::sandbox::Profile;
 
-/// Under the home folder. A build fills many folders inside these, and one question covers them.
-const CACHES: [&str; 13] = [
-    ".cargo/registry",
-    ".cargo/git",
-    ".npm",
-    ".yarn/berry",
-    ".bun/install",
-    ".local/share/pnpm",
-    ".local/share/uv",
-    "go/pkg",
-    ".gradle",
-    ".m2/repository",
-    ".nuget/packages",
-    ".ccache",
-    ".gem",
+/// Under the home folder. Each program has a folder of its own in these, so none is granted whole.
+const SHARED_FOLDERS: [&str; 5] = [
+    ".cache",
+    ".config",
+    ".local/share",
+    ".local/state",
+    ".local",
 ];
 
 /// Beginnings of names, under the home folder, of writes that programs survive losing.
-const HARMLESS: [&str; 19] = [
+const HARMLESS: [&str; 31] = [
     ".python_history",
     ".bash_history",
     ".zsh_history",
@@ -44,23 +39,30 @@ const HARMLESS: [&str; 19] = [
     ".config/go/telemetry",
     ".config/htop",
     ".local/share/nano",
+    ".cache/dconf",
+    ".cache/fontconfig",
+    ".cache/mesa_shader_cache",
+    ".fontconfig",
+    ".config/chromium/Crash Reports",
+    ".config/google-chrome/Crash Reports",
+    ".pki",
+    ".local/share/pki",
+    ".gnupg/.#lk",
+    ".gnupg/random_seed",
+    ".gnupg/trustdb.gpg",
+    ".ssh/known_hosts.",
 ];
 
 /// Programs that make these folders at start, and carry on when they can't.
-const HARMLESS_FOLDERS: [(&str, &[&str]); 3] = [
+const HARMLESS_FOLDERS: [(&str, &[&str]); 5] = [
+    ("chromium", &[".config/chromium", ".local", ".local/share"]),
+    (
+        "chrome",
+        &[".config/google-chrome", ".local", ".local/share"],
+    ),
     ("go", &[".config", ".config/go"]),
     ("htop", &[".config"]),
     ("nano", &[".local", ".local/share"]),
-];
-
-/// Sockets that the C library tries first, and does without.
-const HARMLESS_SOCKETS: [&str; 6] = [
-    "/run/nscd",
-    "/var/run/nscd",
-    "/run/systemd",
-    "/dev/log",
-    "/var/lib/sss",
-    "/run/avahi-daemon",
 ];
 
 const START_UP_FILES: [&str; 15] = [
@@ -81,20 +83,6 @@ const START_UP_FILES: [&str; 15] = [
     ".cargo/bin",
 ];
 
-const CREDENTIALS: [&str; 11] = [
-    ".ssh",
-    ".gnupg",
-    ".aws",
-    ".kube",
-    ".docker",
-    ".netrc",
-    ".npmrc",
-    ".pypirc",
-    ".git-credentials",
-    ".config/gh",
-    ".cargo/credentials.toml",
-];
-
 /// What the call is aimed at.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Target {
@@ -105,7 +93,7 @@ pub enum Target {
 /// The narrowest grant that lets the work go on, and never the whole home folder.
 pub fn narrowest(profile: &Profile, path: &Path, target: Target) -> Option<Grant> {
     let grant = match profile.check_write(path).err()? {
-        // Half a git folder can't be protected: any file in it can redirect the hooks.
+        // The kernel can't protect half a git folder. Only the witness offers less.
         Rule::GitFolder => Grant::Folder(profile.zone_of(path)?.path.clone()),
         Rule::OutsideWritableRoots if profile.home.starts_with(path) || is_kernel_folder(path) => {
             return None;
@@ -118,28 +106,37 @@ pub fn narrowest(profile: &Profile, path: &Path, target: Target) -> Option<Grant
         .then_some(grant)
 }
 
+/// The grant that opens the credential at `path`.
+pub fn reading(profile: &Profile, path: &Path) -> Option<Grant> {
+    Some(Grant::Read(profile.credential_at(path)?.to_str()?.into()))
+}
+
 fn outside(home: &Path, path: &Path, target: Target) -> Option<Grant> {
     let parent = path.parent()?;
-    let is_cache = |folder: &&Path| {
-        let Ok(folder) = folder.strip_prefix(home) else {
-            return false;
-        };
-        folder.parent() == Some(Path::new(".cache"))
-            || CACHES.iter().any(|cache| folder == Path::new(cache))
-    };
-    let is_git = |folder: &&Path| folder.ends_with(".git");
-    Some(
-        match parent
-            .ancestors()
-            .find(is_git)
-            .or_else(|| parent.ancestors().find(is_cache))
-        {
-            Some(whole) => Grant::Folder(whole.to_owned()),
-            None if target == Target::NewFolder => Grant::Folder(path.to_owned()),
-            None if home.starts_with(parent) => Grant::File(path.to_owned()),
-            None => Grant::Folder(parent.to_owned()),
-        },
-    )
+    let git = parent.ancestors().find(|folder| folder.ends_with(".git"));
+    let cache = || Tool::owning(home, path).map(|(_, cache)| cache);
+    if let Some(whole) = git.map(Path::to_owned).or_else(cache) {
+        return Some(Grant::Folder(whole));
+    }
+
+    let is_shared = |folder: &Path| home.starts_with(folder) || is_shared_folder(home, folder);
+    let programs_own = parent.ancestors().find(|folder| {
+        let above = folder.parent().unwrap_or(folder);
+        !is_shared(folder) && is_shared_folder(home, above) && !above.ends_with(".local")
+    });
+    Some(match programs_own {
+        Some(folder) => Grant::Folder(folder.to_owned()),
+        None if target == Target::NewFolder && !is_shared(path) => Grant::Folder(path.to_owned()),
+        None if is_shared(parent) || parent == home.join(credentials::SSH_FOLDER) => {
+            Grant::File(path.to_owned())
+        }
+        None => Grant::Folder(parent.to_owned()),
+    })
+}
+
+pub fn is_shared_folder(home: &Path, path: &Path) -> bool {
+    let name = path.strip_prefix(home);
+    name.is_ok_and(|name| SHARED_FOLDERS.iter().any(|shared| name == *shared))
 }
 
 pub fn is_harmless_write(home: &Path, path: &Path, program: impl Fn() -> Option<String>) -> bool {
@@ -155,54 +152,29 @@ pub fn is_harmless_write(home: &Path, path: &Path, program: impl Fn() -> Option<
             .any(|(maker, folders)| folders.contains(&name) && program().as_deref() == Some(maker))
 }
 
-pub fn is_harmless_socket(path: &Path) -> bool {
-    HARMLESS_SOCKETS.iter().any(|start| path.starts_with(start))
-}
-
-/// Whether a change here can make git run a program later, outside the sandbox.
-pub fn controls_git(path: &Path) -> bool {
-    let mut inside = path
-        .iter()
-        .skip_while(|name| !name.as_encoded_bytes().ends_with(b".git"))
-        .skip(1)
-        .peekable();
-    let is_branch_or_object = inside
-        .peek()
-        .is_some_and(|first| ["refs", "logs", "objects"].iter().any(|name| first == name));
-    let is_sample = path
-        .extension()
-        .is_some_and(|extension| extension == "sample");
-    let controls = ["config", "config.worktree", "commondir", "hooks"];
-    !is_branch_or_object
-        && !is_sample
-        && inside.any(|name| controls.iter().any(|control| name == *control))
-}
-
 /// What a person should know before they give this grant.
-pub fn stakes(home: &Path, grant: &Grant, rule: Rule) -> Vec<String> {
-    let (Grant::Folder(path) | Grant::File(path)) = grant else {
-        return Vec::new();
+pub fn stakes(home: &Path, grant: &Grant, rule: Rule) -> Option<&'static str> {
+    let path = match grant {
+        Grant::Folder(path) | Grant::File(path) => path,
+        Grant::Socket(socket) => return Some(Service::at(socket).stakes()),
+        Grant::Read(_) => {
+            return Some("It holds a secret. What a command prints goes to the model.");
+        }
+        Grant::Host(_) | Grant::Git(_) => return None,
     };
-    let touched = |names: &[&str]| {
-        let overlaps =
-            |name: &&&str| path.starts_with(home.join(name)) || home.join(name).starts_with(path);
-        names.iter().find(overlaps).map(|name| format!("~/{name}"))
-    };
-    let git = (rule == Rule::GitFolder || path.ends_with(".git")).then(|| {
-        "This opens all of the git folder. \
-         Its hooks and config run programs outside the sandbox when you next use git."
-            .to_owned()
-    });
-    let start_up = touched(&START_UP_FILES).map(|name| {
-        format!(
-            "What is written to {name} can run outside the sandbox, \
-             the next time you open a shell or use the program."
-        )
-    });
-    let credentials = touched(&CREDENTIALS).map(|name| {
-        format!("{name} holds credentials. Changing it can give others access to your accounts.")
-    });
-    [git, start_up, credentials].into_iter().flatten().collect()
+    let overlaps =
+        |name: &str| path.starts_with(home.join(name)) || home.join(name).starts_with(path);
+    if rule == Rule::GitControl && matches!(grant, Grant::File(_)) {
+        Some("A step there can run a program when you go on with the rebase.")
+    } else if matches!(rule, Rule::GitFolder | Rule::GitControl) || path.ends_with(".git") {
+        Some("Hooks and settings run programs outside the sandbox when you use git.")
+    } else if START_UP_FILES.into_iter().any(overlaps) {
+        Some("What is written there can run outside the sandbox later.")
+    } else if !path.ends_with("known_hosts") && credentials::places().any(overlaps) {
+        Some("It holds credentials. A change can let others into your accounts.")
+    } else {
+        None
+    }
 }
 
 #[cfg(test)]
@@ -238,6 +210,21 @@ mod tests {
             ),
             ("/home/me/.config/perch/config.toml", Target::Entry, None),
             ("/home/me", Target::Entry, None),
+            (
+                "/home/me/.config/browser/random",
+                Target::NewFolder,
+                folder("/home/me/.config/browser"),
+            ),
+            (
+                "/home/me/.cache",
+                Target::NewFolder,
+                Some(Grant::File("/home/me/.cache".into())),
+            ),
+            (
+                "/home/me/.config/list",
+                Target::Entry,
+                Some(Grant::File("/home/me/.config/list".into())),
+            ),
         ];
         for (path, target, grant) in table {
             assert_eq!(
@@ -246,13 +233,5 @@ mod tests {
                 "{path}"
             );
         }
-    }
-
-    #[test]
-    fn a_branch_named_config_does_not_control_git() {
-        assert!(controls_git(Path::new("/w/.git/hooks/pre-commit")));
-        assert!(controls_git(Path::new("/w/.git/worktrees/x/commondir")));
-        assert!(!controls_git(Path::new("/w/.git/refs/heads/config")));
-        assert!(!controls_git(Path::new("/w/config")));
     }
 }

@@ -1,7 +1,8 @@
 //! Which hosts a profile lets a command reach.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +46,10 @@ impl Destination {
 
     pub fn is_localhost(&self) -> bool {
         self.host == "localhost"
+    }
+
+    pub fn is_named_loopback(&self) -> bool {
+        self.is_localhost() || self.host.ends_with(".localhost")
     }
 
     pub fn is_private(&self) -> bool {
@@ -113,6 +118,14 @@ pub fn split_port(authority: &str) -> (&str, Option<u16>) {
 /// Connecting to the unspecified address reaches this machine too.
 pub fn is_loopback(address: IpAddr) -> bool {
     address.to_canonical().is_loopback() || address.to_canonical().is_unspecified()
+}
+
+/// 198.18.0.0/15 is kept for tests of network devices, so the sandbox's resolver hands it out.
+pub const STAND_INS: Range<Ipv4Addr> =
+    Ipv4Addr::new(198, 18, 0, 1)..Ipv4Addr::new(198, 19, 255, 255);
+
+pub fn is_stand_in(address: IpAddr) -> bool {
+    matches!(address, IpAddr::V4(address) if STAND_INS.contains(&address))
 }
 
 pub fn is_private(address: IpAddr) -> bool {

@@ -36,13 +36,11 @@ fn denial_in_line(
 ) -> Option<Denial> {
     let lower = line.to_lowercase();
     if NETWORK_ERRORS.iter().any(|error| lower.contains(error)) {
-        return Some(Denial {
-            operation: Operation::Connect,
-            target: "the network".to_owned(),
-            program: None,
-            rule: Rule::BypassesProxy,
-            grant: None,
-        });
+        return Some(Denial::new(
+            Operation::Connect,
+            "the network",
+            Rule::BypassesProxy,
+        ));
     }
 
     let is_refused = lower.contains(match confinement {
@@ -65,13 +63,11 @@ fn denial_in_line(
             _ if may_be_write => (Operation::Write, profile.check_write(&path).err()?),
             _ => return None,
         };
-        Some(Denial {
-            operation,
-            target: path.to_string_lossy().into_owned(),
-            program: None,
-            rule,
-            grant: grants::narrowest(profile, &path, target),
-        })
+        let grant = match rule {
+            Rule::Credential => grants::reading(profile, &path),
+            _ => grants::narrowest(profile, &path, target),
+        };
+        Some(Denial::new(operation, path.display(), rule).with_grant(grant))
     })
 }
 

@@ -17,6 +17,12 @@ pub struct Limits {
     writable_roots: Vec<PathBuf>,
     deny_read: Vec<PathBuf>,
     allow_hosts: Vec<String>,
+    #[serde(default)]
+    allow_sockets: Vec<PathBuf>,
+    #[serde(default)]
+    devices: Vec<PathBuf>,
+    #[serde(default)]
+    always_hides_credentials: bool,
 }
 
 /// Something that one sandbox allows and another does not.
@@ -27,6 +33,8 @@ pub enum Excess {
     Reading(PathBuf),
     Writing(PathBuf),
     Connecting(String),
+    Using(PathBuf),
+    ReadingCredentials,
 }
 
 impl Limits {
@@ -36,6 +44,9 @@ impl Limits {
             writable_roots: config.sandbox.writable_roots.clone(),
             deny_read: config.sandbox.deny_read.clone(),
             allow_hosts: config.sandbox.allow_hosts.clone(),
+            allow_sockets: config.sandbox.allow_sockets.clone(),
+            devices: config.sandbox.devices.clone(),
+            always_hides_credentials: config.sandbox.hide_credentials == Some(true),
         }
     }
 
@@ -44,6 +55,7 @@ impl Limits {
     pub fn assumed(config: &Config) -> Self {
         let mut limits = Self::of(config);
         limits.deny_read.clear();
+        limits.always_hides_credentials = false;
         if limits.mode == SandboxMode::ReadOnly {
             limits.mode = SandboxMode::WorkspaceWrite;
         }
@@ -68,6 +80,12 @@ impl Limits {
             .or_else(|| {
                 first_missing(&self.allow_hosts, &other.allow_hosts).map(Excess::Connecting)
             })
+            .or_else(|| first_missing(&self.allow_sockets, &other.allow_sockets).map(Excess::Using))
+            .or_else(|| first_missing(&self.devices, &other.devices).map(Excess::Using))
+            .or_else(|| {
+                let shows_more = other.always_hides_credentials && !self.always_hides_credentials;
+                shows_more.then_some(Excess::ReadingCredentials)
+            })
     }
 }
 
@@ -84,6 +102,8 @@ impl fmt::Display for Excess {
             Self::Reading(path) => write!(f, "can still read {}", path.display()),
             Self::Writing(path) => write!(f, "can still write in {}", path.display()),
             Self::Connecting(host) => write!(f, "can still connect to {host}"),
+            Self::Using(path) => write!(f, "can still use {}", path.display()),
+            Self::ReadingCredentials => write!(f, "may still read your keys and tokens"),
         }
     }
 }
@@ -111,6 +131,13 @@ pub mod tests {
             ("", HIDING, Reading("secret".into())),
             (ROOT, "", Writing("/data".into())),
             (HOST, "", Connecting("example.org".into())),
+            ("sandbox.allow_sockets = ['/s']", "", Using("/s".into())),
+            (
+                "sandbox.devices = ['/dev/kvm']",
+                "",
+                Using("/dev/kvm".into()),
+            ),
+            ("", "sandbox.hide_credentials = true", ReadingCredentials),
         ];
         for (loose, tight, excess) in table {
             assert_eq!(limits(loose).excess_over(&limits(tight)), Some(excess));

@@ -1,12 +1,17 @@
 //! Pure decisions: rules, gates, and what a path or a host is allowed.
 
+pub mod caches;
+pub mod credentials;
 pub mod env;
 pub mod gates;
+pub mod git;
 pub mod grants;
 pub mod hosts;
 pub mod infer;
 pub mod limits;
 mod read_only;
+pub mod reads;
 pub mod rules;
 pub mod script;
+pub mod sockets;
 pub mod zones;

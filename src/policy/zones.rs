@@ -1,8 +1,8 @@
 //! What a profile allows at a resolved path.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::protocol::receipt::{Grant, Rule};
+use crate::protocol::receipt::{Grant, Rule, SSH_AGENT};
 use crate::protocol::sandbox::{Access, Profile, Zone};
 
 /// Whether a path means something else inside the sandbox than outside.
@@ -30,6 +30,9 @@ impl Profile {
     }
 
     pub fn check_write(&self, path: &Path) -> Result<(), Rule> {
+        if self.matches_hidden_pattern(path) {
+            return Err(Rule::DenyRead);
+        }
         match self.zone_of(path).map(|zone| zone.access) {
             Some(Access::Writable | Access::WritableFile) => Ok(()),
             Some(Access::Git) => Err(Rule::GitFolder),
@@ -43,6 +46,13 @@ impl Profile {
     /// As [`check_write`](Self::check_write), for a rename, which takes along all that is below.
     pub fn check_move(&self, path: &Path) -> Result<(), Rule> {
         self.check_write(path)?;
+        if self
+            .credentials
+            .iter()
+            .any(|credential| credential.starts_with(path))
+        {
+            return Err(Rule::Credential);
+        }
         let below = self.zones.iter().filter(|zone| zone.path.starts_with(path));
         below
             .map(|zone| self.check_write(&zone.path))
@@ -53,12 +63,40 @@ impl Profile {
     pub fn check_read(&self, path: &Path) -> Result<(), Rule> {
         match self.zone_of(path) {
             Some(zone) if zone.access.is_hidden() => self.check_write(path),
+            _ if self.matches_hidden_pattern(path) => Err(Rule::DenyRead),
+            _ if self.credential_at(path).is_some() => Err(Rule::Credential),
             _ => Ok(()),
         }
     }
 
+    fn matches_hidden_pattern(&self, path: &Path) -> bool {
+        let patterns = &self.hidden_patterns;
+        !patterns.is_empty() && path.ancestors().any(|start| patterns.matches(start))
+    }
+
+    pub fn credential_at(&self, path: &Path) -> Option<&Path> {
+        let mut all = self.credentials.iter().map(PathBuf::as_path);
+        all.find(|credential| path.starts_with(credential))
+    }
+
+    /// Whether there is a credential at `path`, above it or below it.
+    pub fn touches_credential(&self, path: &Path) -> bool {
+        self.credentials
+            .iter()
+            .any(|credential| credential.starts_with(path) || path.starts_with(credential))
+    }
+
+    /// All that can't be read.
+    pub fn hidden(&self) -> impl Iterator<Item = &Path> {
+        let zones = self.zones.iter().filter(|zone| zone.access.is_hidden());
+        zones
+            .map(|zone| &zone.path)
+            .chain(&self.credentials)
+            .map(PathBuf::as_path)
+    }
+
     pub fn has_deny_read(&self) -> bool {
-        self.paths(Access::DenyRead).next().is_some()
+        self.paths(Access::DenyRead).next().is_some() || !self.hidden_patterns.is_empty()
     }
 
     pub fn paths(&self, access: Access) -> impl Iterator<Item = &Path> {
@@ -82,6 +120,17 @@ impl Profile {
     pub fn add_grant(&mut self, grant: &Grant) {
         let (path, access) = match grant {
             Grant::Host(host) => return self.allow_hosts.push(host.clone()),
+            Grant::Git(folder) => return self.committable.push(folder.clone()),
+            Grant::Read(path) => return self.credentials.retain(|hidden| hidden != path),
+            Grant::Socket(name) if name == SSH_AGENT => {
+                return self.allow_sockets.extend(self.ssh_agent.clone());
+            }
+            Grant::Socket(path) => {
+                let is_grantable = self.socket_grant(path).is_some();
+                return self
+                    .allow_sockets
+                    .extend(is_grantable.then(|| path.clone()));
+            }
             Grant::Folder(path) => (path, Access::Writable),
             Grant::File(path) => (path, Access::WritableFile),
         };
@@ -97,7 +146,6 @@ impl Profile {
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
-    use crate::protocol::sandbox::OnDenial;
 
     pub fn profile() -> Profile {
         let zones = [
@@ -115,9 +163,9 @@ pub(super) mod tests {
             .into();
         Profile {
             zones,
-            allow_hosts: Vec::new(),
-            on_denial: OnDenial::Ask,
             home: "/home/me".into(),
+            workspace: Some("/home/me/work".into()),
+            ..Profile::default()
         }
     }
 

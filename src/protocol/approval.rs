@@ -23,6 +23,9 @@ pub struct Question {
     pub cwd: PathBuf,
     pub session: Option<SessionId>,
     pub reason: Option<String>,
+    /// The lines that would be added or removed, each after a `+` or a `-`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<String>,
     /// What is at stake.
     pub warnings: Vec<String>,
     /// The answers on offer, each with exactly what it allows.
@@ -56,6 +59,7 @@ pub enum Answer {
     Once,
     Conversation,
     Project,
+    AllProjects,
     No,
 }
 
@@ -65,6 +69,7 @@ impl Answer {
             Self::Once => 'y',
             Self::Conversation => 'a',
             Self::Project => 'p',
+            Self::AllProjects => 'g',
             Self::No => 'n',
         }
     }
@@ -114,6 +119,7 @@ impl std::fmt::Display for Verdict {
             (Decider::Person, Answer::Once) => "Allowed",
             (Decider::Person, Answer::Conversation) => "Allowed for this conversation",
             (Decider::Person, Answer::Project) => "Allowed for this project",
+            (Decider::Person, Answer::AllProjects) => "Allowed for all projects",
         })?;
         if let Some(message) = &self.message {
             write!(f, ": {message}")?;

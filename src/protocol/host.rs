@@ -106,6 +106,11 @@ pub enum Op {
         command: String,
         size: Size,
     },
+    /// The person's `!!` command.
+    UnsandboxedShell {
+        command: String,
+        size: Size,
+    },
     /// Starts a turn with no new message, after one that failed.
     Retry,
     /// Ends the turn. A script that has sent a message can end only a turn of its own.

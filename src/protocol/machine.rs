@@ -67,7 +67,7 @@ pub enum Readiness {
     NotWanted,
     /// Holds the reasons.
     Unavailable(String),
-    Ready(Ready),
+    Ready(Box<Ready>),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -30,6 +30,9 @@ pub struct Denial {
     pub rule: Rule,
     /// The narrowest grant that would allow it, if any can.
     pub grant: Option<Grant>,
+    /// The lines that a write to one of git's own files would add or remove.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,6 +46,9 @@ pub enum Operation {
     Change,
     Read,
     Connect,
+    Signal,
+    /// A device, memory or processes.
+    Use,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +62,14 @@ pub enum Rule {
     PrivateAddress,
     BypassesProxy,
     OutsideSocket,
+    Credential,
+    GitControl,
+    Datagram,
+    OutsideProcess,
+    Device,
+    Privilege,
+    MemoryLimit,
+    ProcessLimit,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,7 +79,16 @@ pub enum Grant {
     File(PathBuf),
     /// In the form of an `allow_hosts` entry.
     Host(String),
+    /// All of a git folder but what can make git run a program.
+    Git(PathBuf),
+    /// A path, or [`SSH_AGENT`].
+    Socket(PathBuf),
+    /// A key or a file of tokens.
+    Read(PathBuf),
 }
+
+/// Stands for the socket of the person's ssh-agent, whose path changes with each login.
+pub const SSH_AGENT: &str = "ssh-agent";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -169,6 +192,22 @@ impl Receipt {
 }
 
 impl Denial {
+    pub fn new(operation: Operation, target: impl fmt::Display, rule: Rule) -> Self {
+        Self {
+            operation,
+            target: target.to_string(),
+            program: None,
+            rule,
+            grant: None,
+            change: None,
+        }
+    }
+
+    pub fn with_grant(mut self, grant: impl Into<Option<Grant>>) -> Self {
+        self.grant = grant.into();
+        self
+    }
+
     /// "write /home/me/.bashrc".
     pub fn action(&self) -> String {
         let verb = match self.operation {
@@ -179,6 +218,8 @@ impl Denial {
             Operation::Change => "change",
             Operation::Read => "read",
             Operation::Connect => "connect",
+            Operation::Signal => "signal",
+            Operation::Use => "use",
         };
         format!("{verb} {}", one_line(&self.target, MAX_SHOWN_CHARS))
     }
@@ -195,6 +236,14 @@ impl fmt::Display for Rule {
             Self::PrivateAddress => "a loopback or private address needs its own grant",
             Self::BypassesProxy => "the only way out is the proxy in HTTP_PROXY",
             Self::OutsideSocket => "the socket belongs to a program outside the sandbox",
+            Self::Credential => "keys and tokens are hidden",
+            Self::GitControl => "it could make git run a program",
+            Self::Datagram => "UDP does not leave the sandbox",
+            Self::OutsideProcess => "the process is outside the sandbox",
+            Self::Device => "not in devices",
+            Self::Privilege => "root has no special powers in the sandbox",
+            Self::MemoryLimit => "memory_limit was reached, so the session was ended",
+            Self::ProcessLimit => "process_limit was reached, so the session was ended",
         })
     }
 }
@@ -205,6 +254,9 @@ impl fmt::Display for Grant {
             Self::Folder(path) => ("writing in", path.to_string_lossy()),
             Self::File(path) => ("writing the file", path.to_string_lossy()),
             Self::Host(host) => ("connecting to", host.into()),
+            Self::Git(path) => ("committing in", path.to_string_lossy()),
+            Self::Socket(path) => ("using", path.to_string_lossy()),
+            Self::Read(path) => ("reading", path.to_string_lossy()),
         };
         write!(f, "{access} {}", one_line(&target, MAX_SHOWN_CHARS))
     }
@@ -244,13 +296,9 @@ pub mod tests {
     }
 
     pub fn receipt(outcome: Outcome) -> Receipt {
-        let denial = Denial {
-            operation: Operation::Write,
-            target: "/data/f".to_owned(),
-            program: Some("tee".to_owned()),
-            rule: Rule::OutsideWritableRoots,
-            grant: Some(grant()),
-        };
+        let mut denial = Denial::new(Operation::Write, "/data/f", Rule::OutsideWritableRoots)
+            .with_grant(grant());
+        denial.program = Some("tee".to_owned());
         Receipt::new(denial, Certainty::Confirmed, outcome)
     }
 

@@ -1,16 +1,75 @@
 //! What a sandboxed command may do, and what a machine can enforce.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use globset::{GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Profile {
     /// Everything else is read-only. All paths are resolved.
     pub zones: Vec<Zone>,
     pub allow_hosts: Vec<String>,
     pub on_denial: OnDenial,
     pub home: PathBuf,
+    /// Each `.git` below it is guarded, whenever it was made.
+    pub workspace: Option<PathBuf>,
+    /// What they match when a command starts is among the zones too.
+    pub hidden_patterns: Patterns,
+    /// Unreadable until granted.
+    pub credentials: Vec<PathBuf>,
+    /// The git folders that have a [`Grant::Git`](super::receipt::Grant::Git).
+    pub committable: Vec<PathBuf>,
+    pub allow_sockets: Vec<PathBuf>,
+    pub ssh_agent: Option<PathBuf>,
+    pub devices: Vec<PathBuf>,
+    /// In bytes. For both limits, `None` is the machine's default.
+    pub memory_limit: Option<u64>,
+    pub process_limit: Option<u64>,
+}
+
+/// Patterns for absolute paths, in which only `**` crosses a `/`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(try_from = "Vec<String>", into = "Vec<String>")]
+pub struct Patterns {
+    written: Vec<String>,
+    compiled: GlobSet,
+}
+
+impl Patterns {
+    pub fn is_empty(&self) -> bool {
+        self.written.is_empty()
+    }
+
+    pub fn matches(&self, path: &Path) -> bool {
+        self.compiled.is_match(path)
+    }
+}
+
+impl TryFrom<Vec<String>> for Patterns {
+    type Error = globset::Error;
+
+    fn try_from(written: Vec<String>) -> Result<Self, Self::Error> {
+        let mut set = GlobSet::builder();
+        for pattern in &written {
+            set.add(GlobBuilder::new(pattern).literal_separator(true).build()?);
+        }
+        let compiled = set.build()?;
+        Ok(Self { written, compiled })
+    }
+}
+
+impl From<Patterns> for Vec<String> {
+    fn from(patterns: Patterns) -> Self {
+        patterns.written
+    }
+}
+
+impl PartialEq for Patterns {
+    fn eq(&self, other: &Self) -> bool {
+        self.written == other.written
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,7 +82,7 @@ pub struct Zone {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Access {
-    /// Read-only until granted as a whole.
+    /// Read-only to the kernel until granted as a whole.
     Git,
     Writable,
     /// One name is writable, and nothing below it.

@@ -1,5 +1,7 @@
 //! Text from people, models and programs, made safe and short enough to show.
 
+use std::path::{Path, PathBuf};
+
 use unicode_segmentation::UnicodeSegmentation;
 
 /// Spells out whatever could steer a terminal or hide from a reader. Keeps newlines and tabs.
@@ -85,6 +87,19 @@ pub fn clipped(whole: &str, max_bytes: usize) -> String {
         whole.len() - max_bytes,
         tail(whole, max_bytes / 2)
     )
+}
+
+/// With `~` for the home folder.
+pub fn short_path(path: &Path, home: &Path) -> String {
+    match path.strip_prefix(home) {
+        Ok(rest) if home.parent().is_some() => Path::new("~")
+            .iter()
+            .chain(rest)
+            .collect::<PathBuf>()
+            .display()
+            .to_string(),
+        _ => path.display().to_string(),
+    }
 }
 
 pub fn capitalized(text: &str) -> String {

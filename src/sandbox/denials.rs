@@ -17,7 +17,7 @@ pub struct Denials<T> {
     declined: Vec<Denial>,
     next_hold: u64,
     pub receipts: Vec<Receipt>,
-    /// Many programs try a name lookup and do without, so this counts only if the command fails.
+    /// Many programs try a device or a bus and do without, so this counts only if the command fails.
     pub suspected: Option<Denial>,
 }
 

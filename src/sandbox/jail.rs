@@ -3,20 +3,21 @@
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
 use super::denials::Denials;
-use super::native::{self, Paused, Restraints, Witness};
+use super::native::{self, Meter, Paused, Restraints, Witness};
 use super::profile;
 use super::warden::link::{self, FromWarden, ToWarden, Welcome};
 use crate::os::channel::Channel;
 use crate::policy::hosts::{Destination, split_port};
+use crate::policy::reads::Reads;
 use crate::protocol::HoldId;
 use crate::protocol::receipt::{Denial, Grant, Operation, Outcome};
 use crate::protocol::sandbox::{Access, Confinement, Profile};
-use crate::protocol::session::{Env, Port, Status};
+use crate::protocol::session::{Env, Port, Spec, Status};
 
 /// How soon a hold whose process was killed is withdrawn.
 const HOLD_CHECK: Duration = Duration::from_millis(250);
@@ -28,13 +29,15 @@ pub struct Jail {
     warden: Channel,
     denials: Denials<Waiter>,
     witness: Option<Witness>,
+    reads: Reads,
+    meter: Meter,
     proxy_port: u16,
     ports: Vec<Port>,
     problems: Vec<String>,
 }
 
 pub(super) enum Waiter {
-    Call(Paused),
+    Call(Box<Paused>),
     Proxy { request: u64 },
 }
 
@@ -47,14 +50,28 @@ pub(super) struct JailState<'a> {
     pub problems: &'a mut Vec<String>,
 }
 
+/// All that a command's restraints are made from. Each system has a use for some of it.
+#[allow(dead_code)]
+pub(super) struct Setting<'a> {
+    pub profile: &'a Profile,
+    pub welcome: &'a Welcome,
+    pub reads: Reads,
+    pub meter: &'a Meter,
+    pub proxy_port: u16,
+    pub terminal: Option<&'a Path>,
+    pub streams: &'a [OwnedFd],
+}
+
 impl Jail {
     /// Moves this process, which must have one thread, to where its children are confined.
-    pub fn enter(warden_folder: &Path, mut profile: Profile) -> Result<Self> {
+    pub fn enter(warden_folder: &Path, mut profile: Profile, spec: &Spec) -> Result<Self> {
         let (mut warden, welcome) = link::join(warden_folder)?;
         let confinement = welcome.abilities.confinement;
         native::fit(&mut profile, confinement)?;
         profile.add_zone(&welcome.temp, Access::Writable);
-        let mut witness = native::enter(&mut warden, warden_folder, &welcome, &profile)?;
+        let reads = Reads::of(spec, &profile, confinement, Path::exists);
+        let meter = Meter::new(&profile)?;
+        let mut witness = native::enter(&mut warden, warden_folder, &welcome, &profile, reads)?;
 
         let proxy =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("opening the proxy's port")?;
@@ -75,6 +92,8 @@ impl Jail {
             warden,
             denials,
             witness,
+            reads,
+            meter,
             proxy_port,
             ports: Vec::new(),
             problems: Vec::new(),
@@ -95,14 +114,37 @@ impl Jail {
         }
 
         let temp = self.welcome.temp.to_string_lossy();
-        for name in ["TMPDIR", "XDG_RUNTIME_DIR"] {
+        for name in ["TMPDIR", "XDG_RUNTIME_DIR", "TMUX_TMPDIR"] {
             env.insert(name.to_owned(), temp.to_string());
+        }
+
+        let mut add_option = |name: &str, option: &str| {
+            let options = env.entry(name.to_owned()).or_default();
+            if !options.contains(option) {
+                *options = format!("{options} {option}").trim_start().to_owned();
+            }
+        };
+        // Every name has an address, so one with a search domain added would hide the real one.
+        if self.welcome.resolver.is_some() {
+            add_option("RES_OPTIONS", "ndots:0");
+        }
+        // Root can't give files away here, so tar is to unpack as it does for anyone else.
+        if rustix::process::geteuid().is_root() {
+            add_option("TAR_OPTIONS", "--no-same-owner");
         }
     }
 
-    /// `terminal` is the command's own, which it may open by name.
-    pub fn restraints(&self, terminal: Option<&Path>) -> Result<Restraints> {
-        Restraints::new(&self.profile, &self.welcome, self.proxy_port, terminal)
+    /// `terminal` and `streams` are the command's own, which it may open by name.
+    pub fn restraints(&self, terminal: Option<&Path>, streams: &[OwnedFd]) -> Result<Restraints> {
+        Restraints::new(&Setting {
+            profile: &self.profile,
+            welcome: &self.welcome,
+            reads: self.reads,
+            meter: &self.meter,
+            proxy_port: self.proxy_port,
+            terminal,
+            streams,
+        })
     }
 
     /// Takes the descriptor that [`Restraints::apply`] gave the command's process.
@@ -118,6 +160,16 @@ impl Jail {
 
     pub fn listener(&self) -> Option<BorrowedFd<'_>> {
         self.witness.as_ref()?.listener()
+    }
+
+    /// Readable when a command has tried to open a credential.
+    pub fn alarm(&self) -> Option<BorrowedFd<'_>> {
+        self.witness.as_ref()?.alarm()
+    }
+
+    /// [`tick`](Self::tick) does the rest.
+    pub fn on_alarm(&mut self) {
+        self.with_witness(|witness, _| witness.on_alarm());
     }
 
     pub fn is_holding(&self) -> bool {
@@ -151,26 +203,49 @@ impl Jail {
                         self.ports.push(port);
                     }
                 }
+                FromWarden::Carried { id, errno } => {
+                    self.with_witness(|witness, _| witness.on_carried(id, errno));
+                }
                 FromWarden::Welcome(_) | FromWarden::Failed { .. } => {}
             }
         }
     }
 
-    /// How long [`tick`](Self::tick) can wait.
-    pub fn time_to_tick(&self) -> Option<Duration> {
-        self.witness
-            .as_ref()
-            .and_then(Witness::time_to_tick)
-            .or(self.is_holding().then_some(HOLD_CHECK))
+    /// When [`tick`](Self::tick) and [`is_over_limit`](Self::is_over_limit) are next due.
+    pub fn next_tick(&self, now: Instant) -> Option<Instant> {
+        let waits = [
+            self.witness.as_ref().and_then(Witness::time_to_tick),
+            self.is_holding().then_some(HOLD_CHECK),
+        ];
+        waits
+            .into_iter()
+            .flatten()
+            .map(|wait| now + wait)
+            .chain(self.meter.next_look())
+            .min()
     }
 
-    pub fn tick(&mut self) {
-        self.with_witness(Witness::retry_connections);
+    /// True once, when the session has reached a limit and must be ended.
+    pub fn is_over_limit(&mut self, now: Instant) -> bool {
+        self.meter.next_look().is_some_and(|due| due <= now) && self.look_at_meter()
+    }
+
+    fn look_at_meter(&mut self) -> bool {
+        let reached = self.meter.look();
+        reached
+            .map(|denial| self.denials.note(denial, Outcome::Refused))
+            .is_some()
+    }
+
+    /// Tells whether there is anything new to report.
+    pub fn tick(&mut self) -> bool {
+        let has_news = self.with_witness(Witness::tick).unwrap_or(false);
         let witness = self.witness.as_ref();
         self.denials.prune(|waiter| match waiter {
             Waiter::Call(paused) => witness.is_some_and(|witness| witness.is_waiting(paused)),
             Waiter::Proxy { .. } => true,
         });
+        has_news
     }
 
     pub fn answer(&mut self, hold: HoldId, allow: bool) {
@@ -182,14 +257,15 @@ impl Jail {
             if let Grant::Folder(folder) = &grant {
                 profile::protect_git(&mut self.profile, folder);
             }
+            self.with_witness(|witness, jail| witness.on_grant(jail));
         }
         for waiter in waiters {
             match waiter {
                 Waiter::Proxy { request } => self.send_verdict(request, allow),
                 Waiter::Call(paused) if allow => {
-                    _ = self.with_witness(|witness, jail| witness.resume(paused, jail))
+                    _ = self.with_witness(|witness, jail| witness.resume(*paused, jail))
                 }
-                Waiter::Call(paused) => _ = self.with_witness(|witness, _| witness.fail(paused)),
+                Waiter::Call(paused) => _ = self.with_witness(|witness, _| witness.fail(*paused)),
             }
         }
     }
@@ -202,10 +278,13 @@ impl Jail {
         }
     }
 
-    pub fn on_command_failed(&mut self) {
-        if let Some(denial) = self.denials.suspected.take() {
+    /// Completes the receipts. Tells whether the kernel has held the session to a limit.
+    pub fn on_command_ended(&mut self, has_failed: bool) -> bool {
+        self.with_witness(Witness::give_up_search);
+        if has_failed && let Some(denial) = self.denials.suspected.take() {
             self.denials.note(denial, Outcome::Refused);
         }
+        has_failed && self.look_at_meter()
     }
 
     pub fn on_tree_ended(&mut self) {
@@ -234,13 +313,9 @@ impl Jail {
             Some(name) => format!("{name} at {destination}"),
             None => destination.to_string(),
         };
-        let denial = Denial {
-            operation: Operation::Connect,
-            target,
-            program: self.witness.as_ref().and_then(Witness::last_proxy_user),
-            rule: destination.rule(),
-            grant: Some(destination.narrowest_grant()),
-        };
+        let mut denial = Denial::new(Operation::Connect, target, destination.rule())
+            .with_grant(destination.narrowest_grant());
+        denial.program = self.witness.as_ref().and_then(Witness::last_proxy_user);
         let refused = self.denials.deny(denial, Waiter::Proxy { request });
         if refused.is_some() {
             self.send_verdict(request, false);

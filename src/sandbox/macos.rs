@@ -1,20 +1,23 @@
 //! macOS: Seatbelt confines. It has no witness and no namespaces, so those types have no values.
 
 use std::io;
-use std::net::{SocketAddr, TcpStream};
+use std::net::{SocketAddr, TcpStream, UdpSocket};
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::jail::JailState;
+use super::jail::{JailState, Setting};
 use super::seatbelt;
 use super::warden::link::{Setup, Welcome};
 use crate::config::ConfinementChoice;
 use crate::os::channel::Channel;
+use crate::os::process;
 use crate::os::procfs::TcpListening;
+use crate::policy::reads::Reads;
+use crate::protocol::receipt::Denial;
 use crate::protocol::sandbox::{Abilities, Access, Confinement, OnDenial, Profile};
 use crate::protocol::session::Changes;
 
@@ -26,8 +29,12 @@ pub(super) type Paused = Never;
 
 pub(super) struct Init {
     pub namespaces: Vec<OwnedFd>,
+    pub resolver: Option<UdpSocket>,
     never: Never,
 }
+
+/// It measures nothing.
+pub(super) struct Meter;
 
 /// Shows by trial that Seatbelt lets work through, and stops a write and a read.
 pub(super) fn choose(setup: &Setup) -> Result<(Abilities, Option<Init>)> {
@@ -40,10 +47,9 @@ pub(super) fn choose(setup: &Setup) -> Result<(Abilities, Option<Init>)> {
     std::fs::create_dir(folder.join("open"))?;
     std::fs::write(folder.join("hidden"), "x")?;
     let mut profile = Profile {
-        zones: Vec::new(),
-        allow_hosts: Vec::new(),
         on_denial: OnDenial::Refuse,
         home: folder.clone(),
+        ..Profile::default()
     };
     profile.add_zone(folder.join("open"), Access::Writable);
     profile.add_zone(folder.join("hidden"), Access::DenyRead);
@@ -76,7 +82,13 @@ pub(super) fn choose(setup: &Setup) -> Result<(Abilities, Option<Init>)> {
     ))
 }
 
-pub(super) fn fit(_: &mut Profile, _: Confinement) -> Result<()> {
+pub(super) fn fit(profile: &mut Profile, _: Confinement) -> Result<()> {
+    ensure!(
+        profile.memory_limit.is_none()
+            && profile.process_limit.is_none()
+            && profile.devices.is_empty(),
+        "memory_limit, process_limit and devices work only on Linux; remove them"
+    );
     Ok(())
 }
 
@@ -85,6 +97,7 @@ pub(super) fn enter(
     _: &Path,
     _: &Welcome,
     _: &Profile,
+    _: Reads,
 ) -> Result<Option<Witness>> {
     Ok(None)
 }
@@ -94,13 +107,18 @@ pub(super) fn writable_mount_points() -> Vec<PathBuf> {
 }
 
 impl Restraints {
-    pub(super) fn new(
-        profile: &Profile,
-        welcome: &Welcome,
-        proxy_port: u16,
-        terminal: Option<&Path>,
-    ) -> Result<Self> {
-        seatbelt::launcher(profile, &welcome.temp, proxy_port, terminal).map(Self)
+    pub(super) fn new(setting: &Setting) -> Result<Self> {
+        seatbelt::launcher(
+            setting.profile,
+            &setting.welcome.temp,
+            setting.proxy_port,
+            setting.terminal,
+        )
+        .map(Self)
+    }
+
+    pub fn fork(self, child: impl FnOnce(Self) -> i32) -> io::Result<rustix::process::Pid> {
+        process::fork(|| child(self))
     }
 
     /// What goes before the command's own words.
@@ -109,9 +127,16 @@ impl Restraints {
     }
 
     /// The launcher does all of it.
-    pub fn apply(self) -> Result<Option<OwnedFd>> {
-        Ok(None)
+    pub fn apply(self, _: impl FnOnce(OwnedFd) -> io::Result<()>) -> Result<()> {
+        Ok(())
     }
+}
+
+#[rustfmt::skip]
+impl Meter {
+    pub fn new(_: &Profile) -> Result<Self> { Ok(Self) }
+    pub fn next_look(&self) -> Option<Instant> { None }
+    pub fn look(&mut self) -> Option<Denial> { None }
 }
 
 impl Init {
@@ -137,6 +162,11 @@ impl Witness {
     pub fn judge_next(&mut self, _: &mut JailState) -> bool { match *self {} }
     pub fn resume(&mut self, _: Paused, _: &mut JailState) -> bool { match *self {} }
     pub fn fail(&mut self, _: Paused) { match *self {} }
-    pub fn retry_connections(&mut self, _: &mut JailState) { match *self {} }
+    pub fn tick(&mut self, _: &mut JailState) -> bool { match *self {} }
+    pub fn alarm(&self) -> Option<BorrowedFd<'_>> { match *self {} }
+    pub fn on_alarm(&mut self) { match *self {} }
+    pub fn give_up_search(&mut self, _: &mut JailState) { match *self {} }
+    pub fn on_grant(&mut self, _: &JailState) { match *self {} }
+    pub fn on_carried(&mut self, _: u64, _: Option<i32>) { match *self {} }
     pub fn on_published(&mut self, _: u16) { match *self {} }
 }

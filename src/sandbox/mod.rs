@@ -9,6 +9,7 @@ mod macos;
 pub mod profile;
 #[cfg(any(target_os = "macos", test))]
 mod seatbelt;
+mod secrets;
 pub mod warden;
 
 pub use jail::Jail;

@@ -1,119 +1,208 @@
 //! From the settings and the disk to a profile.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
+use super::secrets::{self, Search};
+use super::warden::locked;
 use crate::config::{MachineSettings, Paths, SandboxMode};
 use crate::os::{absolute, resolve, text_file};
-use crate::protocol::receipt::Grant;
+use crate::protocol::receipt::{Grant, Rule, SSH_AGENT};
 use crate::protocol::sandbox::{Access, Confinement, Profile};
 
-/// The part of every command's profile that the settings fix. Links are followed here, once, so
-/// that a command can't redirect a root for the next one. `None` is no sandbox.
-pub fn from_settings(
-    config: &MachineSettings,
-    paths: &Paths,
-    workspace: &Path,
-) -> Result<Option<Profile>> {
-    let settings = &config.sandbox;
-    if config.sandbox_mode == SandboxMode::DangerFullAccess {
-        ensure!(
-            settings.deny_read.is_empty(),
-            "deny_read can't be enforced with sandbox_mode = \"danger-full-access\"; \
-             remove one of them"
-        );
-        return Ok(None);
-    }
-
-    let mut profile = Profile {
-        zones: Vec::new(),
-        allow_hosts: settings.allow_hosts.clone(),
-        on_denial: settings.on_denial,
-        home: paths.home.clone(),
-    };
-    if config.sandbox_mode == SandboxMode::WorkspaceWrite {
-        profile.add_zone(workspace, Access::Writable);
-        profile.add_zone(resolve(Path::new("/tmp")), Access::Writable);
-        for root in &settings.writable_roots {
-            let root = absolute(workspace, paths.expand(root, workspace));
-            // One inside the workspace adds nothing, and could have been replaced by a link.
-            if !root.starts_with(workspace) {
-                profile.add_zone(resolve(&root), Access::Writable);
-            }
-        }
-    }
-    for path in &settings.deny_read {
-        let path = denied_path(&paths.expand(path, workspace), workspace)?;
-        profile.add_zone(path, Access::DenyRead);
-    }
-
-    profile.add_zone(&paths.config_dir, Access::Settings);
-    // It can hold keys, in headers and in [env].
-    profile.add_zone(resolve(&paths.config_file()), Access::State);
-    profile.add_zone(&paths.state, Access::State);
-    if let Some(runtime) = &paths.user_runtime
-        && !workspace.starts_with(runtime)
-    {
-        profile.add_zone(runtime, Access::Runtime);
-    }
-
-    drop_zones_inside_hidden(&mut profile);
-    Ok(Some(profile))
+/// Makes each command's profile.
+pub struct Profiles {
+    /// The part that the settings fix. Links are followed once, so that a command can't redirect
+    /// a root for the next one.
+    pub base: Profile,
+    workspace: PathBuf,
+    hidden: Mutex<Search>,
 }
 
-/// Resolves an entry of `deny_read`, and fails for one that can't be enforced.
-fn denied_path(path: &Path, workspace: &Path) -> Result<PathBuf> {
-    let is_pattern = !path.exists() && path.to_string_lossy().contains(['*', '?']);
+impl Profiles {
+    /// `None` is no sandbox.
+    pub fn new(config: &MachineSettings, paths: &Paths, workspace: &Path) -> Result<Option<Self>> {
+        let settings = &config.sandbox;
+        if config.sandbox_mode == SandboxMode::DangerFullAccess {
+            ensure!(
+                settings.deny_read.is_empty(),
+                "deny_read can't be enforced with sandbox_mode = \"danger-full-access\"; \
+                 remove one of them"
+            );
+            return Ok(None);
+        }
+
+        let agent = std::env::var("SSH_AUTH_SOCK")
+            .ok()
+            .filter(|path| path.starts_with('/'));
+        let mut profile = Profile {
+            allow_hosts: settings.allow_hosts.clone(),
+            on_denial: settings.on_denial,
+            home: paths.home.clone(),
+            workspace: Some(workspace.to_owned()),
+            ssh_agent: agent.map(|path| resolve(path.as_ref())),
+            devices: devices(&settings.devices)?,
+            memory_limit: settings.memory_limit.map(|limit| limit.0),
+            process_limit: settings.process_limit.map(u64::from),
+            ..Profile::default()
+        };
+        if config.sandbox_mode == SandboxMode::WorkspaceWrite {
+            profile.add_zone(workspace, Access::Writable);
+            profile.add_zone(resolve(Path::new("/tmp")), Access::Writable);
+            for root in &settings.writable_roots {
+                let root = absolute(workspace, paths.expand(root, workspace));
+                // One inside the workspace adds nothing, and could have been replaced by a link.
+                if !root.starts_with(workspace) {
+                    profile.add_zone(resolve(&root), Access::Writable);
+                }
+            }
+        }
+
+        let denied = settings
+            .deny_read
+            .iter()
+            .map(|entry| paths.expand(entry, workspace));
+        let (patterns, denied): (Vec<_>, Vec<_>) =
+            denied.partition(|path| secrets::is_pattern(path) && !path.exists());
+        let hidden = Search::new(&patterns).context("reading deny_read")?;
+        profile.hidden_patterns = hidden.patterns.clone();
+        for path in denied {
+            profile.add_zone(resolve(&path), Access::DenyRead);
+        }
+        ensure!(
+            profile.check_read(workspace).is_ok(),
+            "deny_read covers the whole workspace ({})",
+            workspace.display()
+        );
+
+        profile.add_zone(&paths.config_dir, Access::Settings);
+        // It can hold keys, in headers and in [env].
+        profile.add_zone(resolve(&paths.config_file()), Access::State);
+        profile.add_zone(&paths.state, Access::State);
+        if let Some(runtime) = &paths.user_runtime
+            && !workspace.starts_with(runtime)
+        {
+            profile.add_zone(runtime, Access::Runtime);
+        }
+        for entry in &settings.allow_sockets {
+            allow_socket(&mut profile, entry, workspace)?;
+        }
+
+        Ok(Some(Self {
+            base: profile,
+            workspace: workspace.to_owned(),
+            hidden: Mutex::new(hidden),
+        }))
+    }
+
+    /// With the secrets and the git folders that exist now.
+    pub fn for_command(&self, grants: &[Grant]) -> Result<Profile> {
+        let mut profile = self.base.clone();
+        for path in locked(&self.hidden).find()? {
+            // A link could lead anywhere, and hiding what is above the workspace would stop all work.
+            if !self.workspace.starts_with(&path) {
+                ensure!(
+                    path.to_str().is_some(),
+                    "can't hide {}, whose name is not UTF-8; rename it",
+                    path.display()
+                );
+                profile.add_zone(path, Access::DenyRead);
+            }
+        }
+        drop_zones_inside_hidden(&mut profile);
+        let mut credentials = secrets::credentials(&profile.home);
+        credentials
+            .retain(|path| profile.check_read(path).is_ok() && !self.workspace.starts_with(path));
+        profile.credentials = credentials;
+        for grant in grants {
+            profile.add_grant(grant);
+        }
+
+        let repository = self
+            .workspace
+            .ancestors()
+            .find(|folder| folder.join(".git").exists());
+        let roots: Vec<PathBuf> = profile
+            .paths(Access::Writable)
+            .chain(repository)
+            .map(Path::to_owned)
+            .collect();
+        for root in roots {
+            protect_git(&mut profile, &root);
+        }
+        Ok(profile)
+    }
+}
+
+/// An entry may start with `~` or a variable. One whose variable is not set allows nothing.
+fn allow_socket(profile: &mut Profile, entry: &Path, workspace: &Path) -> Result<()> {
+    let mut names = entry.iter();
+    let variable = names
+        .next()
+        .and_then(|first| first.to_str()?.strip_prefix('$'));
+    let socket = match variable.map(|name| std::env::var(name.trim_matches(['{', '}']))) {
+        _ if entry == SSH_AGENT => profile.ssh_agent.clone(),
+        Some(Ok(start)) => Some(Path::new(&start).iter().chain(names).collect()),
+        Some(Err(_)) => None,
+        None => Some(crate::os::expand(entry, &profile.home, workspace)),
+    };
+    let Some(socket) = socket else { return Ok(()) };
+
+    // A command could put a link there, to any other socket.
+    let socket = if socket.starts_with(workspace) {
+        absolute(workspace, socket)
+    } else {
+        resolve(&socket)
+    };
     ensure!(
-        !is_pattern,
-        "deny_read can't enforce the pattern {}; name each file or folder",
-        path.display()
+        profile.check_read(&socket) != Err(Rule::PerchState),
+        "allow_sockets can't open perch's own {}; remove it",
+        socket.display()
     );
-    let path = resolve(path);
-    ensure!(
-        !workspace.starts_with(&path),
-        "deny_read covers the whole workspace ({})",
-        path.display()
-    );
-    Ok(path)
+    profile.allow_sockets.push(socket);
+    Ok(())
+}
+
+/// Those of the entries that this machine has.
+fn devices(entries: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    for entry in entries {
+        let is_own = ["/dev/pts", "/dev/shm"]
+            .iter()
+            .any(|own| entry.starts_with(own));
+        ensure!(
+            absolute(Path::new("/"), entry)
+                .parent()
+                .is_some_and(|folder| folder.starts_with("/dev"))
+                && !is_own,
+            "{} is not a device that can be lent; devices takes names such as \"/dev/kvm\"",
+            entry.display()
+        );
+    }
+    let found = Search::expand(entries).context("reading devices")?;
+    let mut found: Vec<PathBuf> = found
+        .iter()
+        .filter_map(|device| device.canonicalize().ok())
+        .collect();
+    found.retain(|device| device.starts_with("/dev"));
+    found.sort();
+    Ok(found)
 }
 
 /// A path inside a hidden folder is hidden already, and could not be reached to hide it again.
 fn drop_zones_inside_hidden(profile: &mut Profile) {
-    let zones = profile.zones.clone();
-    let is_inside_hidden = |path: &Path| {
-        zones.iter().any(|zone| {
-            zone.access.is_hidden() && zone.path != path && path.starts_with(&zone.path)
-        })
-    };
+    let hidden = profile.zones.iter().filter(|zone| zone.access.is_hidden());
+    let hidden: HashSet<PathBuf> = hidden.map(|zone| zone.path.clone()).collect();
+    let is_inside_hidden =
+        |path: &Path| path.ancestors().skip(1).any(|above| hidden.contains(above));
     profile.zones.retain(|zone| !is_inside_hidden(&zone.path));
 }
 
 /// Fails when the confinement that this machine offers can't enforce the profile.
 pub fn check(profile: &Profile, confinement: Confinement) -> Result<()> {
     super::native::fit(&mut profile.clone(), confinement)
-}
-
-/// Completes a profile for one command, with the git folders that exist now.
-pub fn for_command(base: &Profile, workspace: &Path, grants: &[Grant]) -> Profile {
-    let mut profile = base.clone();
-    for grant in grants {
-        profile.add_grant(grant);
-    }
-
-    let repository = workspace
-        .ancestors()
-        .find(|folder| folder.join(".git").exists());
-    let roots: Vec<PathBuf> = profile
-        .paths(Access::Writable)
-        .chain(repository)
-        .map(Path::to_owned)
-        .collect();
-    for root in roots {
-        protect_git(&mut profile, &root);
-    }
-    profile
 }
 
 /// Protects the `.git` in `root`, and the real git folder that it may point to.

@@ -55,6 +55,12 @@ pub fn launcher(
             }
         }?;
     }
+    for credential in &profile.credentials {
+        writer.rule("deny file-read-data file-write*", "subpath", credential)?;
+    }
+    for socket in &profile.allow_sockets {
+        writer.rule("allow network-outbound", "literal", socket)?;
+    }
     // Rules go by name, so a protected path could be moved aside with a folder above it.
     let protected = zones
         .iter()
@@ -106,16 +112,13 @@ pub fn launcher(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::sandbox::OnDenial;
 
     #[test]
     fn deeper_and_hidden_zones_come_last_and_names_stay_out_of_the_rules() {
         let allow_hosts = vec!["localhost:5432".into(), "example.org:8443".into()];
         let mut profile = Profile {
-            zones: Vec::new(),
             allow_hosts,
-            on_denial: OnDenial::Refuse,
-            home: "/Users/me".into(),
+            ..Profile::default()
         };
         let zones = [
             ("/w/a/secret", Access::DenyRead),

@@ -1,5 +1,6 @@
 //! The back end that runs commands on this machine, each under a keeper.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -15,9 +16,9 @@ use crate::protocol::keeper::{Launch, files};
 use crate::protocol::machine::{Found, MachineInfo, Readiness, Ready, ShellState};
 use crate::protocol::receipt::Grant;
 use crate::protocol::role;
-use crate::protocol::sandbox::{Abilities, Profile};
+use crate::protocol::sandbox::Abilities;
 use crate::protocol::session::Spec;
-use crate::sandbox::profile;
+use crate::sandbox::profile::{self, Profiles};
 use crate::sandbox::warden::link::{Membership, Setup, Unavailable};
 
 /// For a file system that hangs. Longer than the wait for a warden, whose own error says more.
@@ -35,14 +36,14 @@ struct Machine {
     workspace: PathBuf,
     shell: String,
     /// `None` when the settings ask for no sandbox.
-    profile: Option<Profile>,
+    profiles: Option<Profiles>,
     setup: Setup,
     warden: Mutex<Warden>,
 }
 
 enum Warden {
     NotJoined,
-    Joined(Membership),
+    Joined(Box<Membership>),
     /// Holds the reasons. The trial is not made again.
     Unavailable(String),
 }
@@ -65,15 +66,27 @@ impl Local {
     ) -> Result<Self> {
         let confinement = settings.sandbox.confinement;
         let witness = settings.sandbox.witness;
-        let kind = format!("{}-{}", spelling(confinement), spelling(witness));
+        let profiles = Profiles::new(settings, paths, workspace)?;
+        let devices = profiles
+            .iter()
+            .flat_map(|profiles| profiles.base.devices.clone());
+        let devices: Vec<PathBuf> = devices.collect();
+
+        // All that a warden fixes at its start is in its name.
+        let mut kind = format!("{}-{}", spelling(confinement), spelling(witness));
+        if !devices.is_empty() {
+            let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(&devices);
+            kind += &format!("-{:x}", digest as u32);
+        }
         let setup = Setup {
             folder: paths.run().join(format!("{owner}.{kind}.warden")),
             confinement,
             witness,
+            devices,
         };
 
         let machine = Machine {
-            profile: profile::from_settings(settings, paths, workspace)?,
+            profiles,
             shell: shell::default_program(settings.shell.as_deref()),
             paths: paths.clone(),
             workspace: workspace.to_owned(),
@@ -168,7 +181,7 @@ impl Machine {
         match Membership::obtain(&self.setup) {
             Ok(membership) => {
                 let abilities = membership.welcome.abilities.clone();
-                *warden = Warden::Joined(membership);
+                *warden = Warden::Joined(Box::new(membership));
                 Ok(abilities)
             }
             Err(error) => {
@@ -181,25 +194,31 @@ impl Machine {
     }
 
     fn ready(&self, grants: &[Grant]) -> Result<Option<Ready>> {
-        let Some(base) = &self.profile else {
+        let Some(profiles) = &self.profiles else {
             return Ok(None);
         };
         let abilities = self.abilities()?;
-        let profile = profile::for_command(base, &self.workspace, grants);
+        let profile = profiles.for_command(grants)?;
         profile::check(&profile, abilities.confinement)?;
         Ok(Some(Ready { abilities, profile }))
     }
 
     fn readiness(&self, grants: &[Grant]) -> Result<Readiness> {
         Ok(match self.ready(grants) {
-            Ok(Some(ready)) => Readiness::Ready(ready),
+            Ok(Some(ready)) => Readiness::Ready(Box::new(ready)),
             Ok(None) => Readiness::NotWanted,
             Err(error) => Readiness::Unavailable(error.downcast::<Unavailable>()?.0),
         })
     }
 
     fn info(&self) -> MachineInfo {
-        let profile = self.profile.as_ref();
+        // A repository's instructions could be a link to a secret.
+        let profile = self.profiles.as_ref().map(|profiles| {
+            profiles
+                .for_command(&[])
+                .unwrap_or_else(|_| profiles.base.clone())
+        });
+        let profile = profile.as_ref();
         machine_info::survey(&self.paths, &self.workspace, &self.shell, profile)
     }
 }

@@ -16,7 +16,7 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 pub use conversations::Conversation;
 pub use journal::{Follower, Journal, Listener};
 pub use ledger::{Entry, Filter};
-pub use permissions::Remembered;
+pub use permissions::{Remembered, Scope};
 
 use crate::protocol::Workspace;
 

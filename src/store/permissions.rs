@@ -1,4 +1,4 @@
-//! Answers that were given for a conversation or a project.
+//! Answers that were given for a conversation, a project or all projects.
 
 use anyhow::Result;
 use rusqlite::{Row, params};
@@ -11,26 +11,32 @@ use crate::protocol::approval::Permission;
 pub struct Remembered {
     pub number: i64,
     pub permission: Permission,
-    pub is_for_project: bool,
+    pub scope: Scope,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Scope {
+    Conversation(ConversationId),
+    Project,
+    /// All on the workspace's machine.
+    AllProjects,
 }
 
 impl Store {
-    /// With no conversation it holds for all in the workspace.
     pub fn remember(
         &self,
         workspace: &Workspace,
-        conversation: Option<&ConversationId>,
+        scope: &Scope,
         permission: &Permission,
     ) -> Result<()> {
+        let (place, conversation) = match scope {
+            Scope::Conversation(id) => (workspace_text(workspace)?, Some(&id.0)),
+            Scope::Project => (workspace_text(workspace)?, None),
+            Scope::AllProjects => (all_projects(workspace), None),
+        };
         let sql = "INSERT INTO permissions (workspace, conversation, permission) VALUES (?, ?, ?)";
-        self.db.execute(
-            sql,
-            params![
-                workspace_text(workspace)?,
-                conversation.map(|id| &id.0),
-                to_json(permission)?
-            ],
-        )?;
+        self.db
+            .execute(sql, params![place, conversation, to_json(permission)?])?;
         Ok(())
     }
 
@@ -39,10 +45,14 @@ impl Store {
         workspace: &Workspace,
         conversation: Option<&ConversationId>,
     ) -> Result<Vec<Remembered>> {
-        let sql = "SELECT id, permission, conversation IS NULL FROM permissions
-            WHERE workspace = ? AND (conversation IS NULL OR conversation = ?) ORDER BY id";
+        let sql = "SELECT id, permission, conversation, workspace = ?2 FROM permissions
+            WHERE workspace IN (?1, ?2) AND (conversation IS NULL OR conversation = ?3) ORDER BY id";
         let mut statement = self.db.prepare_cached(sql)?;
-        let scope = params![workspace_text(workspace)?, conversation.map(|id| &id.0)];
+        let scope = params![
+            workspace_text(workspace)?,
+            all_projects(workspace),
+            conversation.map(|id| &id.0)
+        ];
         // A row that can't be read allows nothing, and hides no other.
         let rows = statement.query_map(scope, |row| Ok(remembered(row)))?;
         Ok(rows.flatten().flatten().collect())
@@ -55,11 +65,24 @@ impl Store {
     }
 }
 
+/// What is stored in place of a workspace. No workspace has this name.
+fn all_projects(workspace: &Workspace) -> String {
+    match workspace {
+        Workspace::Local(_) => "*".to_owned(),
+        Workspace::Remote { environment, .. } => format!("*{environment}"),
+    }
+}
+
 fn remembered(row: &Row) -> Option<Remembered> {
+    let scope = match (row.get(2).ok()?, row.get(3).ok()?) {
+        (Some(id), _) => Scope::Conversation(ConversationId(id)),
+        (None, false) => Scope::Project,
+        (None, true) => Scope::AllProjects,
+    };
     let json: String = row.get(1).ok()?;
     Some(Remembered {
         number: row.get(0).ok()?,
         permission: serde_json::from_str(&json).ok()?,
-        is_for_project: row.get(2).ok()?,
+        scope,
     })
 }

@@ -34,7 +34,7 @@ struct Wire {
     connections: Vec<TcpStream>,
 }
 
-struct Sshd {
+pub struct Sshd {
     program: PathBuf,
     config: PathBuf,
     has_own_run: bool,
@@ -90,7 +90,7 @@ impl Wire {
 
 impl Sshd {
     /// `None` if the test is to be skipped.
-    fn set_up(world: &World) -> Option<Self> {
+    pub fn set_up(world: &World) -> Option<Self> {
         let program = find_program("sshd").unwrap_or("/usr/sbin/sshd".into());
         let is_installed = program.is_file() && find_program("ssh").is_some();
         if !can_run(is_installed, "OpenSSH is not installed") {
@@ -130,7 +130,7 @@ impl Sshd {
         None
     }
 
-    fn command(&self) -> Command {
+    pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         if self.has_own_run {
             command = Command::new("unshare");

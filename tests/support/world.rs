@@ -45,6 +45,28 @@ pub struct Running {
 }
 
 impl Confinement {
+    /// As perch would choose.
+    pub fn best() -> Self {
+        if Self::Namespaces.works_here() {
+            Self::Namespaces
+        } else {
+            Self::Landlock
+        }
+    }
+
+    /// Those of them that work here. The others are said to be skipped.
+    pub fn among<const N: usize>(all: [Self; N]) -> impl Iterator<Item = Self> {
+        all.into_iter()
+            .filter(|confinement| confinement.can_be_tested())
+    }
+
+    pub fn can_be_tested(self) -> bool {
+        super::can_run(
+            self.works_here(),
+            &format!("{self:?} does not work here; see `perch doctor`"),
+        )
+    }
+
     pub fn is_witnessed(self) -> bool {
         matches!(self, Self::Namespaces | Self::Landlock)
     }
@@ -75,11 +97,11 @@ impl Confinement {
     }
 }
 
-/// A world with the full sandbox, or the end of the test on a machine that has none.
+/// A world with the best sandbox here, or the end of the test on a machine that has none.
 #[macro_export]
 macro_rules! world {
     () => {
-        $crate::world!($crate::support::Confinement::Namespaces)
+        $crate::world!($crate::support::Confinement::best())
     };
     ($confinement:expr) => {
         match $crate::support::World::confined($confinement) {
@@ -135,8 +157,7 @@ impl World {
     }
 
     pub fn confined(confinement: Confinement) -> Option<Self> {
-        let lack = format!("{confinement:?} does not work here; see `perch doctor`");
-        if !super::can_run(confinement.works_here(), &lack) {
+        if !confinement.can_be_tested() {
             return None;
         }
 

@@ -126,10 +126,9 @@ pub fn run(paths: &Paths, config: &Config, local: &Local) -> Result<Findings> {
 
 fn profile(paths: &Paths, scratch: &Path) -> Profile {
     let mut profile = Profile {
-        zones: Vec::new(),
-        allow_hosts: Vec::new(),
         on_denial: OnDenial::Refuse,
         home: paths.home.clone(),
+        ..Profile::default()
     };
     profile.add_zone(scratch.join("work"), Access::Writable);
     profile.add_zone(scratch.join("work/.git"), Access::Git);

@@ -15,7 +15,7 @@ use super::settings::CurrentSettings;
 use super::supervisor::Supervisor;
 use super::{Call, Permissions, Reporter, Settings};
 use crate::policy::rules::Route;
-use crate::protocol::sandbox::Profile;
+use crate::protocol::sandbox::{Access, Profile};
 use crate::protocol::session::Spec;
 use crate::session::{
     Budget, Claim, Manager, NewSession, Origin, Prompted, Request, Session, Stop, Syntax, Update,
@@ -140,14 +140,30 @@ impl Commands {
         Ok(update)
     }
 
-    /// The person's `!` needs no approval, and meets the same sandbox.
-    pub async fn run_for_person(&self, mut request: Request) -> Result<()> {
+    /// The person's own command needs no approval, and no grant to commit.
+    pub async fn run_for_person(&self, mut request: Request, route: Route) -> Result<()> {
         let settings = self.settings.get();
         let call = Call::outside_turn(Origin::Person);
         request.syntax = Syntax::OwnShell;
 
         let bare = self.resolve(&settings, &request, &call).await?;
-        let sandbox = self.sandboxes.choose(&settings, &call).await?;
+        let mut sandbox = match route {
+            Route::Sandboxed => self.sandboxes.choose(&settings, &call).await?,
+            Route::Escalated => {
+                ensure!(
+                    settings.config.sandbox.deny_read.is_empty(),
+                    "deny_read is set, so nothing leaves the sandbox; use one ! or another terminal"
+                );
+                ensure!(
+                    settings.backend().runs_unsandboxed(),
+                    "this back end can't run commands outside the sandbox; use one ! or another terminal"
+                );
+                None
+            }
+        };
+        if let Some(profile) = &mut sandbox {
+            profile.committable = profile.paths(Access::Git).map(Into::into).collect();
+        }
         let spec = with_sandbox(&settings, &bare, sandbox);
         self.start(&settings, &request, spec, &call).await?;
         Ok(())

@@ -20,7 +20,7 @@ pub struct RetryJudge<'a> {
 
 pub enum SecondRun {
     Unsandboxed,
-    WithGrant(Profile),
+    WithGrant(Box<Profile>),
 }
 
 /// A first run, with the first thing that its sandbox denied.
@@ -35,7 +35,7 @@ impl SecondRun {
     pub fn sandbox(self) -> Option<Profile> {
         match self {
             Self::Unsandboxed => None,
-            Self::WithGrant(profile) => Some(profile),
+            Self::WithGrant(profile) => Some(*profile),
         }
     }
 }
@@ -133,7 +133,7 @@ impl RetryJudge<'_> {
     async fn with_grant(&self, grant: &Grant) -> Result<SecondRun, Gate> {
         let readiness = self.sandboxes.prepare(self.settings, Some(grant));
         match self.call.unless_interrupted(readiness).await {
-            Ok(Readiness::Ready(ready)) => Ok(SecondRun::WithGrant(ready.profile)),
+            Ok(Readiness::Ready(ready)) => Ok(SecondRun::WithGrant(Box::new(ready.profile))),
             _ => Err(Gate::NotApproved),
         }
     }

@@ -1,21 +1,83 @@
 //! The seccomp filter: which calls fail outright, and which the witness sees.
 
-use libc::{
-    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W,
-    sock_filter,
-};
+use libc::*;
 
-use super::witness::call::{WRITE_FLAGS, watched_calls};
+use super::abi::{self, Abi, FCHMODAT2, RENAMEAT};
+use super::bpf::{
+    ALLOW, Steps, WATCH, by_argument, fail, finish, if_among, if_any_bit, if_nearer_zero, jump,
+    just, load, unless_null, when,
+};
 use crate::protocol::sandbox::Confinement;
 
-#[cfg(target_arch = "x86_64")]
-const ARCHITECTURE: u32 = 0xc000_003e;
-#[cfg(target_arch = "aarch64")]
-const ARCHITECTURE: u32 = 0xc000_00b7;
+pub const WRITE_FLAGS: i32 = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
+/// With these, a packet for loopback could be sent by way of another machine.
+pub const ROUTING_OPTIONS: [i32; 3] = [IPV6_RTHDR, IPV6_2292RTHDR, IPV6_2292PKTOPTIONS];
+pub const NETLINK_PROTOCOLS: [i32; 2] = [NETLINK_ROUTE, NETLINK_SOCK_DIAG];
 /// From here up, call numbers belong to the x32 ABI.
 const FIRST_FOREIGN_CALL: u32 = 0x4000_0000;
-const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
-const WATCH: u32 = libc::SECCOMP_RET_USER_NOTIF;
+pub const SOCKET_TYPE_BITS: u32 = 0xf;
+
+/// Each names a file and would change it, or names an address.
+const ALWAYS_WATCHED: &[i64] = &[
+    SYS_openat2,
+    SYS_mkdirat,
+    SYS_mknodat,
+    SYS_symlinkat,
+    SYS_linkat,
+    SYS_unlinkat,
+    RENAMEAT,
+    SYS_renameat2,
+    SYS_truncate,
+    SYS_fchmodat,
+    FCHMODAT2,
+    SYS_fchownat,
+    SYS_setxattr,
+    SYS_lsetxattr,
+    SYS_removexattr,
+    SYS_lremovexattr,
+    SYS_connect,
+    SYS_listen,
+];
+#[cfg(target_arch = "x86_64")]
+const OLDER_WATCHED: &[i64] = &[
+    SYS_creat,
+    SYS_mkdir,
+    SYS_mknod,
+    SYS_symlink,
+    SYS_link,
+    SYS_unlink,
+    SYS_rmdir,
+    SYS_rename,
+    SYS_chmod,
+    SYS_chown,
+    SYS_lchown,
+    SYS_utime,
+    SYS_utimes,
+    SYS_futimesat,
+];
+#[cfg(not(target_arch = "x86_64"))]
+const OLDER_WATCHED: &[i64] = &[];
+/// Landlock says nothing about these, where a read-only mount or a namespace does.
+const WATCHED_UNDER_LANDLOCK: [i64; 6] = [
+    SYS_fchmod,
+    SYS_fchown,
+    SYS_utimensat,
+    SYS_fsetxattr,
+    SYS_fremovexattr,
+    SYS_bind,
+];
+/// Each with the argument that holds its flags.
+const OPENING: &[(i64, u32)] = &[
+    (SYS_openat, 2),
+    #[cfg(target_arch = "x86_64")]
+    (SYS_open, 1),
+];
+const PROBING: &[(i64, u32)] = &[
+    (SYS_faccessat, 2),
+    (SYS_faccessat2, 2),
+    #[cfg(target_arch = "x86_64")]
+    (SYS_access, 1),
+];
 
 #[derive(Debug, Clone, Copy)]
 pub struct Plan {
@@ -23,6 +85,8 @@ pub struct Plan {
     pub witness: Watch,
     /// Landlock can keep a command from other programs' Unix sockets.
     pub landlock_guards_sockets: bool,
+    /// A read-only mount does, and Landlock from Linux 6.2.
+    pub kernel_guards_truncation: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,190 +96,205 @@ pub enum Watch {
     ReadsAndWrites,
 }
 
-pub fn build(plan: Plan) -> Vec<sock_filter> {
-    // Another ABI numbers its calls differently, and would pass every check below.
-    let mut program = vec![
-        load(4),
-        jump(BPF_JEQ, ARCHITECTURE, 1, 0),
-        finish(fail(libc::ENOSYS)),
-        load(0),
-    ];
-    program.extend([
-        jump(BPF_JGE, FIRST_FOREIGN_CALL, 0, 1),
-        finish(fail(libc::ENOSYS)),
-    ]);
-    let mut on = |call: i64, body: Vec<sock_filter>| {
-        program.push(jump(BPF_JEQ, call as u32, 0, body.len() as u8));
-        program.extend(body);
-    };
-    if plan.witness != Watch::Nothing {
-        for (call, flags_argument) in watched_calls() {
-            match flags_argument.filter(|_| plan.witness == Watch::Writes) {
-                Some(index) => on(call, if_any_bit(index, WRITE_FLAGS as u32, WATCH)),
-                // With no path it acts on an open file. Unpacking makes one such call for each file.
-                None if call == libc::SYS_utimensat => on(call, unless_null(1, WATCH)),
-                None => on(call, vec![finish(WATCH)]),
+impl Plan {
+    /// For the process that calls this.
+    pub fn build(self) -> Steps {
+        let unknown = || finish(fail(ENOSYS));
+        let rules = self.rules();
+        let section = |abi: Abi| {
+            let mut steps = vec![load(0), jump(BPF_JGE, FIRST_FOREIGN_CALL, 0, 1), unknown()];
+            for (call, body) in &rules {
+                for number in abi.numbers(*call) {
+                    steps.extend(when(number as u32, body.clone()));
+                }
             }
-        }
-    }
-    // io_uring makes calls that no filter sees, and the kernel's keyrings hold the user's secrets.
-    for call in [
-        libc::SYS_io_uring_setup,
-        libc::SYS_keyctl,
-        libc::SYS_add_key,
-        libc::SYS_request_key,
-    ] {
-        on(call, vec![finish(fail(libc::ENOSYS))]);
-    }
-    // These two type into a terminal.
-    let typing = [libc::TIOCSTI as u32, libc::TIOCLINUX as u32];
-    on(
-        libc::SYS_ioctl,
-        [vec![argument(1)], among(&typing, fail(libc::EPERM), ALLOW)].concat(),
-    );
-    on(libc::SYS_socket, socket(plan));
-    on(
-        libc::SYS_socketpair,
-        of_type(&[libc::SOCK_STREAM, libc::SOCK_SEQPACKET]),
-    );
-    if plan.confinement == Confinement::Landlock {
-        // TCP Fast Open connects without `connect`.
-        for (call, index) in [
-            (libc::SYS_sendto, 3),
-            (libc::SYS_sendmsg, 2),
-            (libc::SYS_sendmmsg, 3),
-        ] {
-            on(
-                call,
-                if_any_bit(index, libc::MSG_FASTOPEN as u32, fail(libc::EOPNOTSUPP)),
-            );
-        }
-    }
-    program.push(finish(ALLOW));
-    program
-}
+            if abi == Abi::I386 {
+                steps.extend(when(abi::I386_SOCKETCALL as u32, self.socketcall()));
+            }
+            [steps, just(ALLOW)].concat()
+        };
 
-/// Only kinds of socket whose every way out is guarded. A Unix datagram needs no `connect`, and
-/// other families, such as vsock, ignore network namespaces.
-fn socket(plan: Plan) -> Vec<sock_filter> {
-    let refuse = || vec![finish(fail(libc::EPERM))];
-    let is_watched = plan.witness != Watch::Nothing;
-    let unix = if is_watched || plan.landlock_guards_sockets {
-        of_type(&[libc::SOCK_STREAM, libc::SOCK_SEQPACKET])
-    } else {
-        refuse()
-    };
-    let inet = match plan.confinement {
-        Confinement::Namespaces => vec![finish(ALLOW)],
-        Confinement::Landlock | Confinement::Seatbelt if is_watched => {
-            let tcp = [
-                argument(2),
-                jump(BPF_JEQ, 0, 2, 0),
-                jump(BPF_JEQ, libc::IPPROTO_TCP as u32, 1, 0),
+        let mut program = vec![load(4)];
+        program.extend(when(abi::NATIVE_ARCHITECTURE, section(Abi::Native)));
+        if cfg!(target_arch = "x86_64") {
+            program.extend(when(abi::I386_ARCHITECTURE, section(Abi::I386)));
+        }
+        // Any other ABI numbers its calls differently, and would pass every check.
+        program.push(unknown());
+        program
+    }
+
+    fn is_watched(self) -> bool {
+        self.witness != Watch::Nothing
+    }
+
+    fn has_namespaces(self) -> bool {
+        self.confinement == Confinement::Namespaces
+    }
+
+    /// The first rule for a call decides.
+    fn rules(self) -> Vec<(i64, Steps)> {
+        let mut rules = Vec::from_iter(
+            OPENING
+                .iter()
+                .map(|(call, flags)| (*call, self.open(*flags))),
+        );
+        let mut missing =
+            |calls: &[i64]| rules.extend(calls.iter().map(|call| (*call, just(fail(ENOSYS)))));
+        // io_uring makes calls that no filter sees, and the kernel's keyrings hold the user's secrets.
+        missing(&[SYS_io_uring_setup, SYS_keyctl, SYS_add_key, SYS_request_key]);
+        if self.is_watched() {
+            // `clone3` has its flags in memory. The C library falls back on `clone`.
+            missing(&[SYS_clone3]);
+            missing(&abi::NEW_ATTRIBUTE_CALLS);
+        }
+        if !self.kernel_guards_truncation {
+            missing(&[SYS_openat2]);
+            rules.extend((!self.is_watched()).then(|| (SYS_truncate, just(fail(EPERM)))));
+        }
+
+        // These two type into a terminal.
+        let typing = [TIOCSTI as i32, TIOCLINUX as i32];
+        rules.extend([
+            (
+                SYS_ioctl,
+                if_among(1, &typing, just(fail(EPERM)), just(ALLOW)),
+            ),
+            (SYS_socket, self.socket()),
+            (SYS_socketpair, self.unix_socket()),
+            (SYS_sendto, self.send(3, unless_null(4, WATCH))),
+            (SYS_sendmsg, self.send(2, just(WATCH))),
+            (SYS_sendmmsg, self.send(3, just(WATCH))),
+        ]);
+        if self.is_watched() {
+            rules.extend(self.watching_rules());
+        }
+        rules
+    }
+
+    fn watching_rules(self) -> Vec<(i64, Steps)> {
+        let mut rules = Vec::new();
+        if !self.has_namespaces() {
+            rules.extend(WATCHED_UNDER_LANDLOCK.map(|call| (call, just(WATCH))));
+            // The kernel judges a signal within the session, where a watched call could be interrupted.
+            let command = rustix::process::getpid().as_raw_pid();
+            rules.push((SYS_kill, if_nearer_zero(0, command, WATCH)));
+            let routing = if_among(2, &ROUTING_OPTIONS, just(fail(EPERM)), just(ALLOW));
+            rules.push((
+                SYS_setsockopt,
+                if_among(1, &[IPPROTO_IPV6], routing, just(ALLOW)),
+            ));
+            // The witness could not look into a process that did this, so it only seems to succeed.
+            rules.push((
+                SYS_prctl,
+                if_among(0, &[PR_SET_DUMPABLE], just(fail(0)), just(ALLOW)),
+            ));
+        }
+        rules.extend(
+            ALWAYS_WATCHED
+                .iter()
+                .chain(OLDER_WATCHED)
+                .map(|call| (*call, just(WATCH))),
+        );
+        rules.extend(
+            PROBING
+                .iter()
+                .map(|(call, mode)| (*call, if_any_bit(*mode, W_OK, WATCH, just(ALLOW)))),
+        );
+        // With no path it acts on an open file. Unpacking makes one such call for each file.
+        rules.push((SYS_utimensat, unless_null(1, WATCH)));
+        let shares_descriptors = vec![(CLONE_FILES as u32, just(WATCH))];
+        rules.push((
+            SYS_clone,
+            by_argument(
+                0,
+                (CLONE_FILES | CLONE_THREAD) as u32,
+                shares_descriptors,
+                just(ALLOW),
+            ),
+        ));
+        rules
+    }
+
+    fn open(self, flags: u32) -> Steps {
+        let watch = match self.witness {
+            Watch::Nothing => just(ALLOW),
+            Watch::Writes => if_any_bit(flags, WRITE_FLAGS, WATCH, just(ALLOW)),
+            Watch::ReadsAndWrites => just(WATCH),
+        };
+        if self.kernel_guards_truncation {
+            return watch;
+        }
+        // These empty a file without opening it for writing.
+        let cases = [O_TRUNC, O_TRUNC | O_ACCMODE].map(|bits| (bits as u32, just(fail(EACCES))));
+        by_argument(flags, (O_TRUNC | O_ACCMODE) as u32, cases.into(), watch)
+    }
+
+    /// A datagram needs no `connect`, and nor does TCP Fast Open.
+    fn send(self, flags: u32, watch: Steps) -> Steps {
+        let rest = if self.is_watched() {
+            watch
+        } else {
+            just(ALLOW)
+        };
+        if self.has_namespaces() {
+            return rest;
+        }
+        if_any_bit(flags, MSG_FASTOPEN, fail(EOPNOTSUPP), rest)
+    }
+
+    /// Only kinds of socket whose every way out is guarded. Other families, such as vsock, ignore
+    /// network namespaces.
+    fn socket(self) -> Steps {
+        let refuse = || just(fail(EPERM));
+        let unix = if self.is_watched() || self.landlock_guards_sockets {
+            just(ALLOW)
+        } else {
+            refuse()
+        };
+        let inet = if self.has_namespaces() {
+            just(ALLOW)
+        } else if self.is_watched() {
+            let plain = |protocol| if_among(2, &[0, protocol], just(ALLOW), refuse());
+            let kinds = vec![
+                (SOCK_STREAM as u32, plain(IPPROTO_TCP)),
+                (SOCK_DGRAM as u32, plain(IPPROTO_UDP)),
             ];
-            [tcp.to_vec(), refuse(), of_type(&[libc::SOCK_STREAM])].concat()
+            by_argument(1, SOCKET_TYPE_BITS, kinds, refuse())
+        } else {
+            refuse()
+        };
+        let netlink = if_among(2, &NETLINK_PROTOCOLS, just(ALLOW), refuse());
+        let families = [
+            (AF_UNIX, unix),
+            (AF_INET, inet.clone()),
+            (AF_INET6, inet),
+            (AF_NETLINK, netlink),
+        ];
+        let families = families.map(|(family, steps)| (family as u32, steps));
+        by_argument(0, u32::MAX, families.into(), just(fail(EAFNOSUPPORT)))
+    }
+
+    /// One of a pair of datagram sockets can still send to any address.
+    fn unix_socket(self) -> Steps {
+        if self.is_watched() || self.landlock_guards_sockets {
+            return just(ALLOW);
         }
-        Confinement::Landlock | Confinement::Seatbelt => refuse(),
-    };
-    let netlink = [
-        vec![argument(2)],
-        among(
-            &[libc::NETLINK_ROUTE as u32, libc::NETLINK_SOCK_DIAG as u32],
-            ALLOW,
-            fail(libc::EPERM),
-        ),
-    ]
-    .concat();
-    let mut body = vec![argument(0)];
-    for (family, check) in [
-        (libc::AF_UNIX, unix),
-        (libc::AF_INET, inet.clone()),
-        (libc::AF_INET6, inet),
-        (libc::AF_NETLINK, netlink),
-    ] {
-        body.push(jump(BPF_JEQ, family as u32, 0, check.len() as u8));
-        body.extend(check);
+        let connected = [SOCK_STREAM, SOCK_SEQPACKET].map(|kind| (kind as u32, just(ALLOW)));
+        by_argument(1, SOCKET_TYPE_BITS, connected.into(), just(fail(EPERM)))
     }
-    body.push(finish(fail(libc::EAFNOSUPPORT)));
-    body
-}
 
-fn of_type(types: &[i32]) -> Vec<sock_filter> {
-    let without_flags = sock_filter {
-        code: (BPF_ALU | BPF_AND | BPF_K) as u16,
-        jt: 0,
-        jf: 0,
-        k: 0xf,
-    };
-    let types: Vec<u32> = types.iter().map(|kind| *kind as u32).collect();
-    [
-        vec![argument(1), without_flags],
-        among(&types, ALLOW, fail(libc::EPERM)),
-    ]
-    .concat()
-}
-
-fn among(values: &[u32], then: u32, otherwise: u32) -> Vec<sock_filter> {
-    let tests = values
-        .iter()
-        .enumerate()
-        .map(|(index, value)| jump(BPF_JEQ, *value, (values.len() - index) as u8, 0));
-    tests.chain([finish(otherwise), finish(then)]).collect()
-}
-
-fn if_any_bit(index: u32, bits: u32, then: u32) -> Vec<sock_filter> {
-    vec![
-        argument(index),
-        jump(BPF_JSET, bits, 0, 1),
-        finish(then),
-        finish(ALLOW),
-    ]
-}
-
-fn unless_null(index: u32, then: u32) -> Vec<sock_filter> {
-    let high_half = load(argument(index).k + 4);
-    vec![
-        argument(index),
-        jump(BPF_JEQ, 0, 0, 2),
-        high_half,
-        jump(BPF_JEQ, 0, 1, 0),
-        finish(then),
-        finish(ALLOW),
-    ]
-}
-
-/// The low half, which is all that the kernel reads of these arguments.
-fn argument(index: u32) -> sock_filter {
-    load(16 + 8 * index)
-}
-
-fn load(offset: u32) -> sock_filter {
-    sock_filter {
-        code: (BPF_LD | BPF_W | BPF_ABS) as u16,
-        jt: 0,
-        jf: 0,
-        k: offset,
+    /// No filter can see its arguments.
+    fn socketcall(self) -> Steps {
+        if !self.is_watched() {
+            return just(fail(ENOSYS));
+        }
+        let matters =
+            |call: i64| !self.has_namespaces() || ![SYS_bind, SYS_setsockopt].contains(&call);
+        let judged = abi::SOCKETCALLS
+            .iter()
+            .filter(|(_, call, _)| matters(*call));
+        let judged: Vec<i32> = judged.map(|(selector, ..)| *selector as i32).collect();
+        if_among(0, &judged, just(WATCH), just(ALLOW))
     }
-}
-
-fn jump(test: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
-    sock_filter {
-        code: (BPF_JMP | test | BPF_K) as u16,
-        jt,
-        jf,
-        k,
-    }
-}
-
-fn finish(action: u32) -> sock_filter {
-    sock_filter {
-        code: (BPF_RET | BPF_K) as u16,
-        jt: 0,
-        jf: 0,
-        k: action,
-    }
-}
-
-fn fail(errno: i32) -> u32 {
-    libc::SECCOMP_RET_ERRNO | errno as u32
 }

@@ -2,8 +2,9 @@
 
 use std::fs::File;
 use std::io;
-use std::net::{SocketAddr, TcpStream};
+use std::net::{SocketAddr, TcpStream, UdpSocket};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail};
@@ -15,19 +16,21 @@ use serde::{Deserialize, Serialize};
 use crate::os::channel::Channel;
 use crate::os::process;
 use crate::os::procfs::{Proc, TcpListening};
-use crate::sandbox::linux::{mounts, sys};
+use crate::sandbox::linux::{sys, template};
 use crate::sandbox::warden::link::NAMESPACES;
 use crate::sandbox::warden::locked;
 
 pub struct Init {
     pid: Pid,
     pub namespaces: Vec<OwnedFd>,
+    /// Where commands look names up.
+    pub resolver: Option<UdpSocket>,
     channel: Mutex<Channel>,
 }
 
 #[derive(Serialize, Deserialize)]
 enum Message {
-    /// Comes with the namespaces.
+    /// Comes with the namespaces, and then the resolver's socket.
     Ready {
         outer_pid: i32,
     },
@@ -40,7 +43,7 @@ enum Message {
 }
 
 impl Init {
-    pub fn start() -> Result<Self> {
+    pub fn start(devices: &[PathBuf]) -> Result<Self> {
         let (mut channel, mut far) = Channel::pair()?;
         // A process can't enter the pid namespace that it makes, so there is one in between.
         let between = process::fork(move || {
@@ -56,7 +59,7 @@ impl Init {
             };
             let started = make_namespaces().and_then(|()| {
                 process::fork(|| {
-                    let served = serve(&mut far);
+                    let served = serve(&mut far, devices);
                     report(&mut far, served)
                 })?;
                 Ok(())
@@ -78,6 +81,7 @@ impl Init {
         Ok(Self {
             pid,
             namespaces,
+            resolver: Some(channel.take_fd()?.into()),
             channel: Mutex::new(channel),
         })
     }
@@ -123,23 +127,29 @@ fn make_namespaces() -> Result<()> {
     Ok(())
 }
 
-fn serve(warden: &mut Channel) -> Result<()> {
+fn serve(warden: &mut Channel, devices: &[PathBuf]) -> Result<()> {
     process::set_name(c"perch-init");
     // The kernel then reaps the orphans that end up here.
     process::ignore_signals(&[Signal::CHILD]);
     let outer_pid = std::fs::read_link("/proc/self")?
         .to_string_lossy()
         .parse()?;
-    mounts::build_template()?;
+    template::build(devices)?;
     sys::bring_loopback_up().context("bringing loopback up")?;
-    let namespaces: Vec<File> = NAMESPACES
+    let mut handed: Vec<OwnedFd> = NAMESPACES
         .iter()
-        .map(|name| File::open(format!("/proc/self/ns/{name}")))
+        .map(|name| File::open(format!("/proc/self/ns/{name}")).map(OwnedFd::from))
         .collect::<io::Result<_>>()?;
+    handed.push(
+        UdpSocket::bind(template::RESOLVER)
+            .context("opening the resolver's port")?
+            .into(),
+    );
     warden.send_with(
         &Message::Ready { outer_pid },
-        &namespaces.iter().map(AsFd::as_fd).collect::<Vec<_>>(),
+        &handed.iter().map(AsFd::as_fd).collect::<Vec<_>>(),
     )?;
+    drop(handed);
     while let Some(Message::WantSocket { v6 }) = warden.recv() {
         let family = if v6 {
             AddressFamily::INET6

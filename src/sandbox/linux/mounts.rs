@@ -3,98 +3,29 @@
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
+use libc::MOUNT_ATTR_RDONLY;
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
-use rustix::mount::{MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
+use rustix::mount::{MountFlags, MoveMountFlags, OpenTreeFlags};
 
 use super::sys::{Depth, change_mount};
+use super::template::{FILE_MASK, FOLDER_MASK, RUNTIME_MASK};
 use crate::policy::zones::is_kernel_folder;
 use crate::protocol::sandbox::{Access, Profile};
-
-const DEVICES: [&str; 6] = [
-    "/dev/null",
-    "/dev/zero",
-    "/dev/full",
-    "/dev/random",
-    "/dev/urandom",
-    "/dev/tty",
-];
-/// Unreadable stand-ins for hidden paths.
-const FOLDER_MASK: &str = "/dev/.perch-folder";
-const FILE_MASK: &str = "/dev/.perch-file";
-
-/// Turns a fresh mount namespace into the one that every session copies: all of it read-only, with
-/// a `/dev` and a `/proc` of its own.
-pub fn build_template() -> Result<()> {
-    let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
-    rustix::mount::mount_change("/", private).context("making the mounts private")?;
-    let mut devices = Vec::new();
-    for device in DEVICES
-        .into_iter()
-        .filter(|device| Path::new(device).exists())
-    {
-        // A device can still be written on a read-only mount, but root can't change its mode.
-        devices.push((
-            device,
-            read_only_copy(open(device)?).with_context(|| format!("binding {device}"))?,
-        ));
-    }
-    let sealed = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID;
-    change_mount(open("/")?, sealed, 0, Depth::Recursive).context("making the root read-only")?;
-    build_dev(devices).context("making /dev")?;
-    mount_new("proc", "/proc", c"").context("mounting /proc")?;
-    if rustix::process::geteuid().is_root() {
-        // The kernel lets user 0 write these without any capability.
-        for control in [
-            "sys",
-            "sysrq-trigger",
-            "irq",
-            "bus",
-            "fs",
-            "acpi",
-            "scsi",
-            "asound",
-            "driver",
-        ] {
-            seal(&Path::new("/proc").join(control)).context("protecting the kernel's settings")?;
-        }
-    }
-    Ok(())
-}
-
-fn build_dev(devices: Vec<(&str, OwnedFd)>) -> io::Result<()> {
-    mount_new("tmpfs", "/dev", c"mode=755")?;
-    for (path, device) in devices {
-        std::fs::File::create(path)?;
-        attach(device, open(path)?)?;
-    }
-    std::fs::create_dir("/dev/pts")?;
-    mount_new("devpts", "/dev/pts", c"newinstance,ptmxmode=666,mode=600")?;
-    std::fs::create_dir("/dev/shm")?;
-    mount_new("tmpfs", "/dev/shm", c"mode=1777")?;
-    symlink("pts/ptmx", "/dev/ptmx")?;
-    for (name, target) in [
-        ("fd", ""),
-        ("stdin", "/0"),
-        ("stdout", "/1"),
-        ("stderr", "/2"),
-    ] {
-        symlink(format!("/proc/self/fd{target}"), format!("/dev/{name}"))?;
-    }
-    rustix::fs::mkdir(FOLDER_MASK, Mode::empty())?;
-    rustix::fs::mknodat(CWD, FILE_MASK, FileType::RegularFile, Mode::empty(), 0)?;
-    change_mount(open("/dev")?, MOUNT_ATTR_RDONLY, 0, Depth::Top)
-}
 
 /// Applies a profile to a copy of the template. `mount_points` are the writable ones outside.
 pub fn apply(profile: &Profile, mount_points: &[PathBuf]) -> Result<()> {
     for zone in profile.zones.iter().filter(|zone| zone.access.is_hidden()) {
-        mask(&zone.path).with_context(|| format!("hiding {}", zone.path.display()))?;
+        // A warden of an earlier release has no such mask.
+        let hidden = if zone.access == Access::Runtime && Path::new(RUNTIME_MASK).exists() {
+            cover(&zone.path, RUNTIME_MASK.as_ref())
+        } else {
+            mask(&zone.path)
+        };
+        hidden.with_context(|| format!("hiding {}", zone.path.display()))?;
     }
     open_up(profile, Path::new("/"), mount_points)
 }
@@ -147,7 +78,7 @@ pub fn writable_mount_points() -> Vec<PathBuf> {
 }
 
 /// Zones are resolved paths, so a link on the way was planted since, and is not followed.
-fn open(path: impl AsRef<Path>) -> Result<OwnedFd, Errno> {
+pub fn open(path: impl AsRef<Path>) -> Result<OwnedFd, Errno> {
     rustix::fs::openat2(
         CWD,
         path.as_ref(),
@@ -164,7 +95,7 @@ fn open_if_present(path: &Path) -> io::Result<Option<OwnedFd>> {
     }
 }
 
-fn seal(path: &Path) -> io::Result<()> {
+pub fn seal(path: &Path) -> io::Result<()> {
     open_if_present(path)?.map_or(Ok(()), |target| attach(read_only_copy(&target)?, target))
 }
 
@@ -189,6 +120,13 @@ fn unseal(path: &Path) -> io::Result<()> {
     })
 }
 
+/// Shows `stand_in`, read-only, at `path`.
+pub fn cover(path: &Path, stand_in: &Path) -> io::Result<()> {
+    open_if_present(path)?.map_or(Ok(()), |target| {
+        attach(read_only_copy(open(stand_in)?)?, target)
+    })
+}
+
 fn mask(path: &Path) -> io::Result<()> {
     let Some(target) = open_if_present(path)? else {
         return Ok(());
@@ -200,7 +138,7 @@ fn mask(path: &Path) -> io::Result<()> {
     )
 }
 
-fn copy(source: impl AsFd) -> io::Result<OwnedFd> {
+pub fn copy(source: impl AsFd) -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_EMPTY_PATH;
@@ -211,18 +149,18 @@ fn copy(source: impl AsFd) -> io::Result<OwnedFd> {
     )?)
 }
 
-fn read_only_copy(source: impl AsFd) -> io::Result<OwnedFd> {
+pub fn read_only_copy(source: impl AsFd) -> io::Result<OwnedFd> {
     let copy = copy(source)?;
     change_mount(&copy, MOUNT_ATTR_RDONLY, 0, Depth::Recursive)?;
     Ok(copy)
 }
 
-fn attach(mount: OwnedFd, target: OwnedFd) -> io::Result<()> {
+pub fn attach(mount: OwnedFd, target: OwnedFd) -> io::Result<()> {
     let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
     Ok(rustix::mount::move_mount(mount, "", target, "", flags)?)
 }
 
-fn mount_new(kind: &str, target: &str, options: &CStr) -> io::Result<()> {
+pub fn mount_new(kind: &str, target: &str, options: &CStr) -> io::Result<()> {
     let locked_down = if kind == "proc" {
         MountFlags::NODEV | MountFlags::NOEXEC
     } else {

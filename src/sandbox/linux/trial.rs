@@ -7,14 +7,14 @@ use super::init::Init;
 use crate::config::{ConfinementChoice, WitnessChoice};
 use crate::os::process;
 use crate::protocol::sandbox::{Abilities, Confinement};
-use crate::sandbox::linux::filter::{self, Plan, Watch};
+use crate::sandbox::linux::filter::{Plan, Watch};
 use crate::sandbox::linux::{ruleset, sys};
 use crate::sandbox::warden::link::Setup;
 
 pub fn choose(setup: &Setup) -> Result<(Abilities, Option<Init>)> {
     try_filter(Watch::Nothing).context("seccomp filters are refused")?;
     let mut lacks = Vec::new();
-    let init = choose_confinement(setup.confinement, &mut lacks)?;
+    let init = choose_confinement(setup, &mut lacks)?;
 
     let mut witness = false;
     if setup.witness == WitnessChoice::Auto {
@@ -41,14 +41,15 @@ pub fn choose(setup: &Setup) -> Result<(Abilities, Option<Init>)> {
 }
 
 /// Gives the namespaces' first process, or `None` when Landlock is to confine.
-fn choose_confinement(choice: ConfinementChoice, lacks: &mut Vec<String>) -> Result<Option<Init>> {
+fn choose_confinement(setup: &Setup, lacks: &mut Vec<String>) -> Result<Option<Init>> {
+    let choice = setup.confinement;
     if choice == ConfinementChoice::Landlock {
         let lack = ruleset::check_kernel().map_err(|error| anyhow!("Landlock: {error:#}"))?;
         lacks.extend(lack);
         return Ok(None);
     }
 
-    let error = match Init::start() {
+    let error = match Init::start(&setup.devices) {
         Ok(init) => return Ok(Some(init)),
         Err(error) if choice == ConfinementChoice::Namespaces => bail!("namespaces: {error:#}"),
         Err(error) => error,
@@ -65,11 +66,13 @@ fn choose_confinement(choice: ConfinementChoice, lacks: &mut Vec<String>) -> Res
 
 /// A filter can't be taken off, so a child tries it on.
 fn try_filter(witness: Watch) -> Result<()> {
-    let program = filter::build(Plan {
+    let program = Plan {
         confinement: Confinement::Landlock,
         witness,
         landlock_guards_sockets: false,
-    });
+        kernel_guards_truncation: true,
+    }
+    .build();
     let install = || -> std::io::Result<()> {
         rustix::thread::set_no_new_privs(true)?;
         if let Watch::Nothing = witness {

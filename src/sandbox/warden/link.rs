@@ -30,11 +30,12 @@ const WELCOME_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Setup {
-    /// Holds the warden's socket and lock, and one empty file for each socket that the conversation
-    /// listens on outside its namespaces.
+    /// Holds the warden's socket and lock, and one empty file for each socket and keeper that the
+    /// conversation has outside its namespaces.
     pub folder: PathBuf,
     pub confinement: ConfinementChoice,
     pub witness: WitnessChoice,
+    pub devices: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -44,6 +45,9 @@ pub struct Welcome {
     pub pid: i32,
     pub temp: PathBuf,
     pub mount_points: Vec<PathBuf>,
+    /// Where commands look names up. A warden without one can't [`Carry`](ToWarden::Carry) either.
+    #[serde(default)]
+    pub resolver: Option<SocketAddr>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -53,6 +57,14 @@ pub enum ToWarden {
     Proxy,
     /// Lead the listener that comes with this to the same port on the person's loopback.
     Forward,
+    /// Connect to `address`, or to the name that it stands for. Once that has worked, join it to the
+    /// second client of the listener that comes with this. The first only keeps its queue full.
+    Carry {
+        id: u64,
+        address: SocketAddr,
+        /// The address itself is allowed, so no name need be asked about.
+        is_allowed: bool,
+    },
     Listened {
         port: u16,
     },
@@ -76,6 +88,10 @@ pub enum FromWarden {
         name: Option<String>,
     },
     Port(Port),
+    Carried {
+        id: u64,
+        errno: Option<i32>,
+    },
 }
 
 /// Keeps a warden alive for as long as it is held.
@@ -162,10 +178,14 @@ pub fn forward(warden: &mut Channel, address: SocketAddr) -> io::Result<()> {
     warden.send_with(&ToWarden::Forward, &[TcpListener::bind(address)?.as_fd()])
 }
 
-/// Records that a listening socket is the conversation's own.
+/// Records that a socket is the conversation's own.
 pub fn claim(warden_folder: &File, socket: BorrowedFd) {
     if let Ok(stat) = rustix::fs::fstat(socket) {
-        let flags = OFlags::CREATE | OFlags::CLOEXEC;
-        let _ = rustix::fs::openat(warden_folder, stat.st_ino.to_string(), flags, Mode::RUSR);
+        claim_name(warden_folder, &stat.st_ino.to_string());
     }
+}
+
+pub fn claim_name(warden_folder: &File, name: &str) {
+    let flags = OFlags::CREATE | OFlags::CLOEXEC;
+    let _ = rustix::fs::openat(warden_folder, name, flags, Mode::RUSR);
 }

@@ -2,13 +2,14 @@
 //! proxy and the published ports. It exits when the host and the last keeper have left.
 
 pub mod link;
+mod names;
 mod ports;
 mod proxy;
 mod relay;
 mod upstream;
 
 use std::fs::File;
-use std::net::TcpListener;
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -21,8 +22,10 @@ use crate::os::channel::Channel;
 use crate::os::lock::{self, Holder};
 use crate::os::socket::{self, Stream};
 use crate::os::{self, process};
+use crate::policy::hosts::Destination;
 use crate::protocol::VERSION;
 use link::{FromWarden, Setup, ToWarden, Welcome};
+use names::Names;
 use ports::Ports;
 use proxy::Keeper;
 #[cfg(any(test, fuzzing))]
@@ -37,6 +40,7 @@ struct Warden {
     welcome: Welcome,
     init: Option<Arc<Init>>,
     ports: Arc<Ports>,
+    names: Arc<Names>,
     members: Mutex<usize>,
 }
 
@@ -48,7 +52,7 @@ pub fn main() -> Result<()> {
     // Each connection through the proxy or a published port takes two.
     process::raise_file_limit();
 
-    let (abilities, init) = match native::choose(&setup) {
+    let (abilities, mut init) = match native::choose(&setup) {
         Ok(chosen) => chosen,
         Err(error) => {
             return Ok(host.send(&FromWarden::Failed {
@@ -64,6 +68,18 @@ pub fn main() -> Result<()> {
     symlink(&temp, setup.folder.join(TEMP_LINK))?;
     let listener = socket::listen(&setup.folder.join(link::SOCKET))?;
 
+    // With no witness, nothing could lead a connection from a stand-in address to its host.
+    let names = Arc::<Names>::default();
+    let inside = init.as_mut().and_then(|init| init.resolver.take());
+    let mut resolver = None;
+    if abilities.witness {
+        let socket = inside.map_or_else(|| UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)), Ok)?;
+        resolver = Some(socket.local_addr()?);
+        names.serve(socket)?;
+    } else {
+        drop(inside);
+    }
+
     let init = init.map(Arc::new);
     let ports = Ports::start(init.clone(), File::open(&setup.folder)?, abilities.witness);
     let welcome = Welcome {
@@ -72,12 +88,14 @@ pub fn main() -> Result<()> {
         pid: rustix::process::getpid().as_raw_pid(),
         temp,
         mount_points: native::writable_mount_points(),
+        resolver,
     };
     let warden = Arc::new(Warden {
         folder: setup.folder,
         welcome,
         init,
         ports,
+        names,
         members: Mutex::new(0),
     });
 
@@ -148,6 +166,20 @@ impl Warden {
                             relay::to_loopback(client, port)
                         })?,
                     );
+                }
+                ToWarden::Carry {
+                    id,
+                    address,
+                    is_allowed,
+                } => {
+                    let listener = TcpListener::from(member.take_fd()?);
+                    let name = self.names.standing_for(address.ip());
+                    let name =
+                        name.or_else(|| names::in_hosts_file(address.ip()).filter(|_| !is_allowed));
+                    let destination = name.and_then(|name| Destination::new(&name, address.port()));
+                    let destination = destination
+                        .unwrap_or_else(|| Destination::at(address.ip(), address.port()));
+                    keeper.start_carrying(id, destination, listener);
                 }
                 ToWarden::Listened { port } => {
                     keeper.send(&FromWarden::Port(self.ports.publish(port)))

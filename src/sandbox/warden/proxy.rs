@@ -1,5 +1,6 @@
 //! The sandbox's one way out: HTTP, CONNECT and SOCKS5 on one port. The session's keeper decides.
 
+mod carry;
 mod http;
 mod socks;
 
@@ -84,19 +85,26 @@ impl Keeper {
 
     /// A name is looked up only once it is allowed, since a lookup carries data out too.
     fn route(&self, destination: &Destination, scheme: &str) -> io::Result<Route> {
-        let Destination { host, port } = destination;
-        if !(destination.is_localhost() && self.ports.is_published(*port)) {
+        if !(destination.is_localhost() && self.ports.is_published(destination.port)) {
             self.ask(destination.clone(), None)?;
         }
 
-        let addresses: Vec<SocketAddr> =
-            if destination.is_localhost() || host.ends_with(".localhost") {
-                relay::loopback(*port).into()
-            } else if let Some(upstream) = Upstream::for_destination(destination, scheme)? {
-                return Ok(Route::Through(upstream));
-            } else {
-                (host.as_str(), *port).to_socket_addrs()?.collect()
-            };
+        if !destination.is_named_loopback()
+            && let Some(upstream) = Upstream::for_destination(destination, scheme)?
+        {
+            return Ok(Route::Through(upstream));
+        }
+        self.direct_route(destination)
+    }
+
+    /// For a destination that is allowed.
+    fn direct_route(&self, destination: &Destination) -> io::Result<Route> {
+        let Destination { host, port } = destination;
+        let addresses: Vec<SocketAddr> = if destination.is_named_loopback() {
+            relay::loopback(*port).into()
+        } else {
+            (host.as_str(), *port).to_socket_addrs()?.collect()
+        };
 
         let (private, public): (Vec<SocketAddr>, Vec<SocketAddr>) = addresses
             .into_iter()
@@ -173,6 +181,7 @@ pub fn read_array<const N: usize>(reader: &mut impl Read) -> io::Result<[u8; N]>
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(bytes: &[u8]) -> io::Result<()> {
     static PORTS: std::sync::OnceLock<Arc<Ports>> = std::sync::OnceLock::new();
+    super::Names::default().reply_to(bytes);
     let folder = std::fs::File::open("/")?;
     // The fuzzer does not ignore SIGPIPE, so the far end stays open.
     let (near, _far) = Channel::pair()?;

@@ -13,6 +13,7 @@ const COMMANDS_HEAD: &str = "\
 | Command | Does |
 |---|---|
 | `!CMD` | Run a command on a terminal, in the sandbox |
+| `!!CMD` | The same, outside the sandbox |
 | `@FILE` | Name a file; an image is attached |
 ";
 

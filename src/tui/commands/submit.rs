@@ -16,6 +16,7 @@ enum Line<'a> {
     Empty,
     Message,
     Shell(&'a str),
+    UnsandboxedShell(&'a str),
     /// A slash, and a word that could be a command's name.
     Slash {
         name: &'a str,
@@ -27,6 +28,9 @@ fn parse(typed: &str) -> Line<'_> {
     let line = typed.trim();
     if line.is_empty() {
         return Line::Empty;
+    }
+    if let Some(command) = line.strip_prefix("!!") {
+        return Line::UnsandboxedShell(command.trim());
     }
     if let Some(command) = line.strip_prefix('!') {
         return Line::Shell(command.trim());
@@ -51,7 +55,18 @@ pub fn submit(cx: &mut Context) {
     match parse(&typed) {
         Line::Empty => cx.chat.draft.set(""),
         Line::Message => submit_message(cx),
-        Line::Shell(command) => run_in_shell(command.to_owned(), cx),
+        Line::UnsandboxedShell("") => cx.say(
+            Level::Error,
+            "Use it as !!COMMAND, to run that outside the sandbox",
+        ),
+        Line::Shell(command) => {
+            run_in_shell(command, |command, size| Op::Shell { command, size }, cx)
+        }
+        Line::UnsandboxedShell(command) => run_in_shell(
+            command,
+            |command, size| Op::UnsandboxedShell { command, size },
+            cx,
+        ),
         Line::Slash { name, arguments } => match find(name) {
             Some(command) => run(command, arguments, cx),
             None if typed.starts_with(' ') => submit_message(cx),
@@ -94,7 +109,7 @@ fn run(command: &Command, arguments: &str, cx: &mut Context) {
     cx.chat.draft.set("");
 }
 
-fn run_in_shell(command: String, cx: &mut Context) {
+fn run_in_shell(command: &str, op: fn(String, Size) -> Op, cx: &mut Context) {
     let window = cx.window.size;
     let size = Size {
         rows: window.rows.max(MIN_SHELL_SIZE.rows),
@@ -105,8 +120,8 @@ fn run_in_shell(command: String, cx: &mut Context) {
     };
     cx.chat.draft.set("");
     cx.chat.viewport.go_to_end();
-    cx.chat.expect_command(command.clone());
-    cx.send(Op::Shell { command, size });
+    cx.chat.expect_command(command.to_owned());
+    cx.send(op(command.to_owned(), size));
 }
 
 #[cfg(test)]
@@ -119,6 +134,7 @@ mod tests {
         let cases = [
             (" \n", Line::Empty),
             ("! ls -l", Line::Shell("ls -l")),
+            ("!!ls", Line::UnsandboxedShell("ls")),
             ("/kill  3 ", slash("kill", "3")),
             ("/add-dir x", slash("add-dir", "x")),
             ("/etc/hosts is wrong", Line::Message),

@@ -7,8 +7,6 @@ pub mod diff;
 pub mod markdown;
 mod table;
 
-use std::path::{Path, PathBuf};
-
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -16,6 +14,7 @@ use ratatui::text::Span;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
+pub use crate::protocol::text::short_path;
 use crate::protocol::text::visible;
 
 const TAB_WIDTH: usize = 4;
@@ -67,19 +66,6 @@ pub fn span(text: impl AsRef<str>, style: Style) -> Span<'static> {
 
 pub fn plain(text: impl AsRef<str>) -> Span<'static> {
     span(text, Style::new())
-}
-
-/// With `~` for the home folder.
-pub fn short_path(path: &Path, home: &Path) -> String {
-    match path.strip_prefix(home) {
-        Ok(rest) if home.parent().is_some() => Path::new("~")
-            .iter()
-            .chain(rest)
-            .collect::<PathBuf>()
-            .display()
-            .to_string(),
-        _ => path.display().to_string(),
-    }
 }
 
 pub fn cells(grapheme: &str) -> usize {

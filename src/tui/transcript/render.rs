@@ -3,7 +3,7 @@
 use ratatui::style::{Modifier, Style};
 
 use super::entries::Kind;
-use crate::protocol::approval::{Card, Decider, Kind as CardKind, Verdict};
+use crate::protocol::approval::{Card, Decider, Verdict};
 use crate::protocol::event::Level;
 use crate::protocol::model::{Message, PlanStep, StepStatus};
 use crate::protocol::receipt::Receipt;
@@ -12,6 +12,7 @@ use crate::tui::text::{Break, Row, Sheet, diff, markdown, plain, span};
 use crate::tui::theme::{BOLD, Theme};
 
 const FOLDED_DIFF_ROWS: usize = 24;
+const MIN_TITLE_CHARS: usize = 20;
 const FOLDED_MESSAGE_ROWS: usize = 16;
 
 /// Which end of a long stretch stays in view.
@@ -126,11 +127,8 @@ impl Painter<'_> {
     }
 
     fn answered(&mut self, card: &Card, verdict: &Verdict) {
-        // The call's own error, or the receipt, tells of these.
-        let is_plain_hold = card.question.kind == CardKind::Hold
-            && verdict.by != Decider::Reviewer
-            && verdict.message.is_none();
-        if !self.is_unfolded && (verdict.by == Decider::Withdrawn || is_plain_hold) {
+        // The call's own error, or the receipt, tells of it.
+        if !self.is_unfolded && verdict.by == Decider::Withdrawn {
             return;
         }
 
@@ -139,9 +137,19 @@ impl Painter<'_> {
         } else {
             ("✗ ", self.theme.warning)
         };
-        let title = span(format!("{} ", card.question.title), self.theme.faint);
         let answer = span(verdict.to_string(), style);
         self.sheet.indent(span(mark, style));
+        let mut title = card.question.title.clone();
+        if !self.is_unfolded && verdict.message.is_none() {
+            title = text::one_line(
+                &title,
+                self.sheet
+                    .room()
+                    .saturating_sub(answer.width() + 1)
+                    .max(MIN_TITLE_CHARS),
+            );
+        }
+        let title = span(format!("{title} "), self.theme.faint);
         self.sheet.write(vec![title, answer], Break::AtWords);
     }
 
@@ -171,6 +179,10 @@ impl Painter<'_> {
     }
 
     pub fn receipt(&mut self, receipt: &Receipt, session: Option<SessionId>) {
+        // The settled card tells of a yes.
+        if !receipt.is_denial() && !self.is_unfolded {
+            return;
+        }
         let theme = self.theme;
         let style = if receipt.is_denial() {
             theme.warning

@@ -5,11 +5,12 @@ use std::path::Path;
 use libc::{O_CREAT, O_EXCL, RENAME_NOREPLACE};
 use rustix::fs::FileType;
 
-use super::call::{Action, FileCall, WRITE_FLAGS};
+use super::call::{Action, FileCall};
 use super::place::Place;
 use crate::policy::grants::{self, Target};
 use crate::protocol::receipt::{Denial, Grant, Operation, Rule};
 use crate::protocol::sandbox::{Access, Profile};
+use crate::sandbox::linux::filter::WRITE_FLAGS;
 
 pub(super) fn is_root(profile: &Profile, path: &Path) -> bool {
     profile.paths(Access::Writable).any(|root| root == path)
@@ -40,7 +41,7 @@ impl FileCall {
         }
     }
 
-    fn other_place(&self) -> Option<&Place> {
+    pub(super) fn other_place(&self) -> Option<&Place> {
         match &self.action {
             Action::Rename { to: other, .. } | Action::Link { source: other } => Some(other),
             _ => None,
@@ -58,6 +59,13 @@ impl FileCall {
 
     pub(super) fn replaces_entry(&self) -> bool {
         matches!(self.action, Action::Remove { .. } | Action::Rename { .. })
+    }
+
+    /// Outside, root could.
+    pub(super) fn gives_file_away(&self) -> bool {
+        let is_other = |id: u32| id != 0 && id != u32::MAX;
+        matches!(self.action, Action::SetOwner { user, group } if is_other(user) || is_other(group))
+            && rustix::process::geteuid().is_root()
     }
 
     pub(super) fn stays_on_one_mount(&self) -> bool {
@@ -100,6 +108,17 @@ impl FileCall {
             Target::Entry
         };
         if let Err(rule) = profile.check_write(path) {
+            // A root may be granted before the folders above it exist.
+            let leads_to_root = || {
+                let mut roots = profile
+                    .paths(Access::Writable)
+                    .chain(profile.paths(Access::WritableFile));
+                roots.any(|root| root.starts_with(path))
+            };
+            if target == Target::NewFolder && rule == Rule::OutsideWritableRoots && leads_to_root()
+            {
+                return None;
+            }
             return Some((rule, grants::narrowest(profile, path, target)));
         }
         if matches!(self.action, Action::Rename { .. })
@@ -121,12 +140,6 @@ impl FileCall {
     }
 
     pub(super) fn denial(&self, place: &Place, rule: Rule, grant: Option<Grant>) -> Denial {
-        Denial {
-            operation: self.operation(),
-            target: place.path.to_string_lossy().into_owned(),
-            program: None,
-            rule,
-            grant,
-        }
+        Denial::new(self.operation(), place.path.display(), rule).with_grant(grant)
     }
 }

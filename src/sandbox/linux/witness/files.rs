@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use rustix::fs::FileType;
 use rustix::io::Errno;
 use rustix::mount::UnmountFlags;
 
@@ -10,10 +11,11 @@ use super::effects::is_root;
 use super::perform::Outside;
 use super::place::Place;
 use super::{JailState, Judgement, Paused, Witness};
-use crate::policy::grants;
+use crate::policy::caches::Tool;
 use crate::policy::zones::is_kernel_folder;
-use crate::protocol::receipt::{Denial, Operation};
-use crate::protocol::sandbox::{Access, Confinement, Profile};
+use crate::policy::{git, grants};
+use crate::protocol::receipt::{Denial, Grant, Operation, Rule};
+use crate::protocol::sandbox::{Access, Confinement, OnDenial, Profile};
 use crate::sandbox::linux::mounts;
 
 const MAX_LISTED_CHANGES: usize = 12;
@@ -27,25 +29,36 @@ impl Witness {
     ) -> Judgement {
         let places = call.written_places();
         if call.all_places().any(|place| is_kernel_folder(&place.path)) {
-            return Judgement::CONTINUE;
+            return self.judge_device(paused, call, jail);
         }
 
         if let Some((place, rule)) = call
             .all_places()
             .find_map(|place| Some((place, jail.profile.check_read(&place.path).err()?)))
         {
-            return match Outside(&self.outside).reaches(&place.path, call.may_create()) {
-                Ok(()) if self.shares_our_view(paused) => {
-                    Judgement::Deny(call.denial(place, rule, None), Errno::ACCESS)
-                }
-                _ => Judgement::CONTINUE,
-            };
+            return self.judge_hidden(paused, call, place, rule, jail);
         }
-        if call.operation() == Operation::Read
-            || call.all_places().any(|place| place.parent.is_none())
+        if call.operation() == Operation::Read {
+            return self.judge_read(paused, call);
+        }
+        // A read-only mount would be blamed before the name is looked up.
+        let is_missing = call.place.existing.is_none() && call.place.parent.is_some();
+        if is_missing
+            && call.replaces_entry()
+            && call.place.is_on_read_only_mount()
+            && self.shares_our_view(paused)
+        {
+            return Judgement::fail(Errno::NOENT);
+        }
+        let reopens = call.place.is_open_for_writing && matches!(call.action, Action::Open { .. });
+        if call.all_places().any(|place| place.parent.is_none())
             || call.changes_nothing()
+            || reopens && jail.profile.check_write(&call.place.path).is_err()
         {
             return Judgement::CONTINUE;
+        }
+        if let Some(judgement) = self.judge_git(paused, call, jail) {
+            return judgement;
         }
 
         let refusal = places
@@ -61,6 +74,10 @@ impl Witness {
             Action::Link { source } => jail.profile.check_write(&source.path).is_err(),
             _ => false,
         };
+        if refusal.is_none() && call.gives_file_away() {
+            jail.denials.suspected =
+                Some(self.by_caller(paused, call.denial(&call.place, Rule::Privilege, None)));
+        }
         if refusal.is_none() && !links_out && is_native() {
             for place in &places {
                 self.note_change(&place.path, jail);
@@ -82,27 +99,109 @@ impl Witness {
     }
 
     fn refuse(
-        &self,
+        &mut self,
         paused: &Paused,
         call: &FileCall,
-        denial: Denial,
+        mut denial: Denial,
+        place: &Place,
+        jail: &mut JailState,
+    ) -> Judgement {
+        let home = &jail.profile.home;
+        let program = || self.program(paused.trap.thread);
+        if let Err(errno) = Outside(&self.outside).would_allow(call) {
+            return Judgement::fail(errno);
+        }
+        if grants::is_harmless_write(home, &place.path, program) {
+            return Judgement::fail(Errno::ROFS);
+        }
+
+        if matches!(call.action, Action::MakeFolder { .. }) {
+            // A tool that makes the folders above its cache is after the cache.
+            let mut caches = self
+                .tool(paused)
+                .into_iter()
+                .flat_map(|tool| tool.folders(home));
+            if let Some(cache) = caches.find(|cache| cache.starts_with(&place.path)) {
+                denial.grant = Some(Grant::Folder(cache));
+            } else if grants::is_shared_folder(home, &place.path)
+                && jail.profile.on_denial == OnDenial::Ask
+            {
+                // An empty folder there changes nothing, and the next call shows what is wanted.
+                return self.carry_out(paused, call, jail);
+            }
+        }
+        Judgement::Deny(denial, Errno::ROFS)
+    }
+
+    /// The kernel would say no where only the witness can write, and an editor would not even try.
+    pub(super) fn judge_probe(
+        &self,
+        paused: &Paused,
         place: &Place,
         jail: &JailState,
     ) -> Judgement {
-        if let Err(errno) = Outside(&self.outside).would_allow(call) {
-            Judgement::fail(errno)
-        } else if grants::is_harmless_write(&jail.profile.home, &place.path, || {
-            self.program(paused.trap.thread)
-        }) {
-            Judgement::fail(Errno::ROFS)
-        } else {
-            Judgement::Deny(denial, Errno::ROFS)
+        let profile = jail.profile;
+        let is_committable = || {
+            profile
+                .git_folder(&place.path)
+                .is_some_and(|git| profile.committable.contains(&git.path))
+        };
+        if profile.check_write(&place.path).is_err() && !is_committable() {
+            return self.judge_probe_of_cache(paused, place, jail);
         }
+        let is_misjudged = place.existing.is_some() && place.is_on_read_only_mount();
+        if is_misjudged && Outside(&self.outside).can_write(&place.path).is_ok() {
+            return Judgement::SUCCEED;
+        }
+        Judgement::CONTINUE
+    }
+
+    /// pip asks whether it could write its cache, and on a no blames the person and goes without.
+    fn judge_probe_of_cache(&self, paused: &Paused, place: &Place, jail: &JailState) -> Judgement {
+        let Some(pip) = Tool::named("pip") else {
+            return Judgement::CONTINUE;
+        };
+        let is_near = |cache: &std::path::PathBuf| {
+            cache.starts_with(&place.path) || place.path.starts_with(cache)
+        };
+        let Some(cache) = pip.folders(&jail.profile.home).find(is_near) else {
+            return Judgement::CONTINUE;
+        };
+        let arguments = self.proc.arguments(paused.trap.thread);
+        let has = |word: &str| arguments.iter().any(|argument| argument == word);
+        let fetches = ["install", "download", "wheel"].into_iter().any(has) && !has("--no-index");
+        if !fetches
+            || self.tool(paused) != Some(pip)
+            || Outside(&self.outside).can_write(&place.path).is_err()
+        {
+            return Judgement::CONTINUE;
+        }
+        match jail.profile.check_write(&cache) {
+            Ok(()) => Judgement::SUCCEED,
+            Err(rule @ Rule::OutsideWritableRoots) => {
+                let denial = Denial::new(Operation::Write, cache.display(), rule);
+                Judgement::Deny(denial.with_grant(Grant::Folder(cache)), Errno::ROFS)
+            }
+            Err(_) => Judgement::CONTINUE,
+        }
+    }
+
+    /// By the process's name, or by the script or module that an interpreter runs.
+    fn tool(&self, paused: &Paused) -> Option<&'static Tool> {
+        let thread = paused.trap.thread;
+        let arguments = self.proc.arguments(thread);
+        let script = arguments.iter().skip(1).find(|word| !word.starts_with('-'));
+        Tool::named(&self.program(thread)?).or_else(|| Tool::named(script?.rsplit('/').next()?))
     }
 
     /// The profile allows the call, but the kernel would not: the grant came after the command
     /// opened the folder, or after Landlock's rules were fixed.
-    fn carry_out(&mut self, paused: &Paused, call: &FileCall, jail: &mut JailState) -> Judgement {
+    pub(super) fn carry_out(
+        &mut self,
+        paused: &Paused,
+        call: &FileCall,
+        jail: &mut JailState,
+    ) -> Judgement {
         let has_mounts = self.confinement == Confinement::Namespaces;
         for place in call.written_places() {
             self.note_change(&place.path, jail);
@@ -145,16 +244,28 @@ impl Witness {
                 !(place.is_on_read_only_mount()
                     || call.replaces_entry() && is_root(profile, &place.path))
             }
-            Confinement::Landlock | Confinement::Seatbelt => place
-                .path
-                .ancestors()
-                .skip(1)
-                .any(|folder| self.opened.contains(folder)),
+            Confinement::Landlock | Confinement::Seatbelt => {
+                // A root's own mode and times are no affair of Landlock's.
+                let mut folders = place
+                    .path
+                    .ancestors()
+                    .skip(usize::from(call.operation() != Operation::Change));
+                let is_unguarded = matches!(call.action, Action::Truncate { .. })
+                    && !self.kernel_guards_truncation;
+                let reads_too =
+                    matches!(call.action, Action::Open { flags, .. } if flags & libc::O_RDWR != 0);
+                let lacks_reading = reads_too
+                    && place.existing != Some(FileType::Fifo)
+                    && !self.kernel_reads(&place.path);
+                folders.any(|folder| self.opened.contains(folder))
+                    && !is_unguarded
+                    && !lacks_reading
+            }
         }
     }
 
     /// False inside a sandbox of the command's own making, where paths mean something else.
-    fn shares_our_view(&self, paused: &Paused) -> bool {
+    pub(super) fn shares_our_view(&self, paused: &Paused) -> bool {
         let identity = |path: String| self.proc.stat(&path).map(|stat| (stat.st_dev, stat.st_ino));
         let is_same = |name| {
             identity(format!("{}/{name}", paused.trap.thread)) == identity(format!("self/{name}"))
@@ -162,7 +273,7 @@ impl Witness {
         is_same("ns/mnt") && is_same("root") && self.is_waiting(paused)
     }
 
-    fn note_change(&mut self, path: &Path, jail: &JailState) {
+    pub(super) fn note_change(&mut self, path: &Path, jail: &JailState) {
         let add = |list: &mut Vec<String>| {
             let name = path.to_string_lossy();
             if list.len() < MAX_LISTED_CHANGES && !list.iter().any(|known| *known == name) {
@@ -171,11 +282,16 @@ impl Witness {
         };
         if !path.starts_with(&jail.welcome.temp) {
             add(&mut self.changes.paths);
-            if grants::controls_git(path)
-                && jail
-                    .profile
+            let profile = jail.profile;
+            let is_guarded_unless_granted = || {
+                profile
                     .paths(Access::Git)
-                    .any(|git| path.starts_with(git))
+                    .chain(profile.workspace.as_deref())
+                    .any(|top| path.starts_with(top))
+            };
+            if git::is_hook_or_setting(path)
+                && profile.git_folder(path).is_none()
+                && is_guarded_unless_granted()
             {
                 add(&mut self.changes.git_controls);
             }

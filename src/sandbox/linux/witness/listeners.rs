@@ -7,15 +7,17 @@ use std::path::Path;
 
 use rustix::fs::AtFlags;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
+use rustix::process::Pid;
 
 use super::place::mount_id;
 use crate::os::procfs::Proc;
 use crate::sandbox::warden::link;
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
-const STATE_LISTEN: u32 = 10;
-const UDIAG_SHOW_VFS: u32 = 2;
-const UNIX_DIAG_VFS: u16 = 1;
+const STATE_LISTEN: u8 = 10;
+/// The attributes of an answer. Bit N of a request asks for attribute N.
+const NAME: u16 = 0;
+const FILE: u16 = 1;
 const HEADER_BYTES: usize = 16;
 const UNIX_DIAG_MSG_BYTES: usize = 16;
 
@@ -46,17 +48,43 @@ impl Listeners {
         rustix::fs::statat(&self.warden_folder, inode.to_string(), AtFlags::empty()).is_ok()
     }
 
-    /// The inode of the socket that listens at `file`, in the network namespace of one side.
-    pub fn unix(&self, side: Side, proc: &Proc, file: BorrowedFd) -> Option<u64> {
-        let wanted = (
-            rustix::fs::fstat(file).ok()?.st_ino as u32,
-            device(proc, file)?,
-        );
-        match side {
-            Side::Inside => find(&diagnostics()?, wanted),
-            Side::Outside => find(self.outside.as_ref()?, wanted),
+    /// Tells the conversation's other keepers of this one.
+    pub fn claim_keeper(&self, proc: &Proc) {
+        if let Some(name) = keeper_name(proc, rustix::process::getpid()) {
+            link::claim_name(&self.warden_folder, &name);
         }
     }
+
+    pub fn is_keeper(&self, proc: &Proc, process: Pid) -> bool {
+        keeper_name(proc, process).is_some_and(|name| {
+            rustix::fs::statat(&self.warden_folder, name, AtFlags::empty()).is_ok()
+        })
+    }
+
+    /// The inodes of the sockets that receive at `file`, in the network namespace of one side.
+    pub fn at_file(&self, side: Side, proc: &Proc, file: BorrowedFd) -> Vec<u64> {
+        let wanted = rustix::fs::fstat(file).ok().zip(device(proc, file));
+        let found = wanted.and_then(|(stat, device)| {
+            let wanted = [stat.st_ino as u32, device].map(u32::to_ne_bytes).concat();
+            match side {
+                Side::Inside => find(&diagnostics()?, FILE, &wanted),
+                Side::Outside => find(self.outside.as_ref()?, FILE, &wanted),
+            }
+        });
+        found.unwrap_or_default()
+    }
+
+    /// The same for an abstract name, which starts with a zero. `None` if that can't be known.
+    pub fn at_name(&self, name: &[u8]) -> Option<Vec<u64>> {
+        find(self.outside.as_ref()?, NAME, name)
+    }
+}
+
+/// With the time of its start, since a process id is used again.
+fn keeper_name(proc: &Proc, process: Pid) -> Option<String> {
+    let stat = proc.read(&format!("{process}/stat"))?;
+    let started = stat.rsplit_once(") ")?.1.split(' ').nth(19)?;
+    Some(format!("keeper-{process}-{started}"))
 }
 
 /// It reports on the network namespace in which it was made.
@@ -83,22 +111,15 @@ fn device(proc: &Proc, file: BorrowedFd) -> Option<u32> {
     Some(major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?)
 }
 
-fn find(diagnostics: &OwnedFd, wanted: (u32, u32)) -> Option<u64> {
+fn find(diagnostics: &OwnedFd, attribute: u16, wanted: &[u8]) -> Option<Vec<u64>> {
     let kind_and_flags = [
         SOCK_DIAG_BY_FAMILY.to_ne_bytes(),
         ((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes(),
     ]
     .concat();
-    let body = [
-        libc::AF_UNIX as u32,
-        1 << STATE_LISTEN,
-        0,
-        UDIAG_SHOW_VFS,
-        0,
-        0,
-    ]
-    .map(u32::to_ne_bytes)
-    .concat();
+    let body = [libc::AF_UNIX as u32, u32::MAX, 0, 1 << attribute, 0, 0]
+        .map(u32::to_ne_bytes)
+        .concat();
     let request = [
         &((HEADER_BYTES + body.len()) as u32).to_ne_bytes()[..],
         &kind_and_flags,
@@ -107,7 +128,7 @@ fn find(diagnostics: &OwnedFd, wanted: (u32, u32)) -> Option<u64> {
     ]
     .concat();
     rustix::net::send(diagnostics, &request, SendFlags::empty()).ok()?;
-    let mut found = None;
+    let mut found = Vec::new();
     let mut buffer = vec![0; 32 << 10];
     loop {
         let (length, _) =
@@ -115,17 +136,20 @@ fn find(diagnostics: &OwnedFd, wanted: (u32, u32)) -> Option<u64> {
         let mut rest = &buffer[..length];
         while !rest.is_empty() {
             let message = rest.get(..(word(rest, 0)? as usize).max(HEADER_BYTES))?;
-            if word(message, 4)? as u16 != SOCK_DIAG_BY_FAMILY {
-                return found;
+            match word(message, 4)? as u16 {
+                SOCK_DIAG_BY_FAMILY => {}
+                kind => return (i32::from(kind) == libc::NLMSG_DONE).then_some(found),
             }
-            // The file is the first attribute, when the socket has one.
-            let attribute = HEADER_BYTES + UNIX_DIAG_MSG_BYTES;
-            let has_file = word(message, attribute)
-                .is_some_and(|header| (header >> 16) as u16 == UNIX_DIAG_VFS);
-            if has_file
-                && word(message, attribute + 4).zip(word(message, attribute + 8)) == Some(wanted)
+            // What was asked for is the first attribute, when the socket has it.
+            let start = HEADER_BYTES + UNIX_DIAG_MSG_BYTES;
+            let header = word(message, start).filter(|header| (header >> 16) as u16 == attribute);
+            let value = header
+                .and_then(|header| message.get(start + 4..start + usize::from(header as u16)));
+            let [_, kind, state, _] = word(message, HEADER_BYTES)?.to_ne_bytes();
+            if value == Some(wanted)
+                && (state == STATE_LISTEN || i32::from(kind) == libc::SOCK_DGRAM)
             {
-                found = word(message, HEADER_BYTES + 4).map(u64::from);
+                found.extend(word(message, HEADER_BYTES + 4).map(u64::from));
             }
             rest = rest
                 .get(message.len().next_multiple_of(4)..)

@@ -3,36 +3,53 @@
 //! A command can change a call's arguments after they are read. So the witness either fails the
 //! call, lets the kernel judge it, or carries it out itself on its own copy of the arguments.
 
-pub mod call;
+mod call;
+mod devices;
 mod effects;
 mod files;
+mod git;
+mod internet;
 mod listeners;
+mod memory;
 mod perform;
 mod place;
+mod reading;
+mod reads;
+mod sending;
+mod signals;
 mod sockets;
 
 use std::collections::HashSet;
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::io::Errno;
 use rustix::process::Pid;
 
-use super::sys::{Listener, Response, Trap};
+use super::ruleset;
+use super::stand_ins::StandIns;
+use super::sys::{Burst, Listener, Response, Trap};
 use crate::os::procfs::Proc;
+use crate::policy::reads::Reads;
 use crate::protocol::receipt::Denial;
 use crate::protocol::sandbox::{Access, Confinement, Profile};
 use crate::protocol::session::Changes;
 use crate::sandbox::jail::{JailState, Waiter};
 use crate::sandbox::warden::link::Welcome;
 use call::Call;
+use internet::Carry;
 use listeners::Listeners;
+use reads::Readable;
 
-/// How often a connection that the other side is not ready for is tried again.
-const CONNECT_RETRY: Duration = Duration::from_millis(5);
+/// A call that the other side is not ready for is tried again after a part of the time that it has
+/// waited, within these bounds.
+const SOONEST_RETRY: Duration = Duration::from_millis(1);
+const LATEST_RETRY: Duration = Duration::from_millis(50);
+/// After two calls that were this close, more are likely.
+const BURST_GAP: Duration = Duration::from_micros(500);
 
 pub struct Witness {
     listener: Option<Listener>,
@@ -43,10 +60,20 @@ pub struct Witness {
     listeners: Listeners,
     /// The folders that the kernel itself lets the command write in.
     opened: HashSet<PathBuf>,
+    kernel_guards_truncation: bool,
+    /// `None` when the kernel lets the command read all that its profile does, or reads are not seen.
+    readable: Option<Readable>,
+    stand_ins: StandIns,
+    looked_at_keys: HashSet<(Pid, PathBuf)>,
+    /// Some process may have its descriptors changed by another.
+    shares_descriptors: bool,
     changes: Changes,
     proxy_port: u16,
     last_proxy_user: Option<String>,
-    connecting: Vec<Paused>,
+    carries: Vec<Carry>,
+    waiting: Vec<Paused>,
+    next_retry: Instant,
+    last_call: Option<Instant>,
     /// `listen` calls that return once their port is published.
     publishing: Vec<(Trap, u16)>,
 }
@@ -56,6 +83,18 @@ pub struct Paused {
     call: Call,
     /// What the call fails with if it is refused.
     errno: Errno,
+    since: Instant,
+}
+
+impl Paused {
+    fn new(trap: Trap, call: Call) -> Self {
+        Self {
+            trap,
+            call,
+            errno: Errno::ACCESS,
+            since: Instant::now(),
+        }
+    }
 }
 
 enum Judgement {
@@ -67,6 +106,7 @@ enum Judgement {
 
 impl Judgement {
     const CONTINUE: Self = Self::Respond(Response::Continue);
+    const SUCCEED: Self = Self::Respond(Response::Return(Ok(())));
 
     fn fail(errno: Errno) -> Self {
         Self::Respond(Response::Return(Err(errno)))
@@ -75,26 +115,61 @@ impl Judgement {
 
 impl Witness {
     /// Call before entering the sandbox, from which these things can't be opened.
-    pub fn prepare(warden_folder: &Path, welcome: &Welcome, profile: &Profile) -> Result<Self> {
+    pub fn prepare(
+        warden_folder: &Path,
+        welcome: &Welcome,
+        profile: &Profile,
+        reads: Reads,
+    ) -> Result<Self> {
+        let confinement = welcome.abilities.confinement;
+        let is_landlock = confinement == Confinement::Landlock;
+        let proc = Proc::open()?;
+        let listeners = Listeners::new(warden_folder)?;
+        if is_landlock {
+            listeners.claim_keeper(&proc);
+        }
+        let roots = profile.paths(Access::Writable).filter(|root| root.exists());
         Ok(Self {
             listener: None,
-            confinement: welcome.abilities.confinement,
-            proc: Proc::open()?,
+            confinement,
+            proc,
             outside: File::open("/")?.into(),
-            listeners: Listeners::new(warden_folder)?,
-            opened: profile
-                .paths(Access::Writable)
-                .map(Path::to_owned)
-                .collect(),
+            listeners,
+            opened: roots.map(Path::to_owned).collect(),
+            kernel_guards_truncation: !is_landlock || ruleset::guards_truncation(),
+            readable: (is_landlock && reads == Reads::Watched).then(|| Readable::under(profile)),
+            stand_ins: StandIns::default(),
+            looked_at_keys: HashSet::new(),
+            shares_descriptors: false,
             changes: Changes {
                 witnessed: true,
                 ..Changes::default()
             },
             proxy_port: 0,
             last_proxy_user: None,
-            connecting: Vec::new(),
+            carries: Vec::new(),
+            waiting: Vec::new(),
+            next_retry: Instant::now(),
+            last_call: None,
             publishing: Vec::new(),
         })
+    }
+
+    pub(super) fn keep(&mut self, stand_ins: StandIns) {
+        self.stand_ins = stand_ins;
+    }
+
+    pub fn alarm(&self) -> Option<BorrowedFd<'_>> {
+        self.stand_ins.alarm()
+    }
+
+    pub fn on_alarm(&mut self) {
+        self.stand_ins.note_openings();
+        self.next_retry = Instant::now();
+    }
+
+    pub(in crate::sandbox) fn on_grant(&mut self, jail: &JailState) {
+        self.stand_ins.uncover_granted(jail.profile);
     }
 
     pub fn entered(&mut self, proxy_port: u16) {
@@ -106,6 +181,9 @@ impl Witness {
         // Makes `self/fd/N` a usable path, where the sandbox's own /proc does not show this process.
         rustix::process::fchdir(&self.proc)?;
         rustix::process::umask(rustix::fs::Mode::empty());
+        // Each call that waits takes one or two.
+        crate::os::process::raise_file_limit();
+        Burst::prepare();
         self.listener = Some(Listener::new(listener));
         Ok(())
     }
@@ -127,10 +205,14 @@ impl Witness {
     }
 
     pub fn time_to_tick(&self) -> Option<Duration> {
-        (!self.connecting.is_empty()).then_some(CONNECT_RETRY)
+        let has_work = !self.waiting.is_empty() || self.stand_ins.need_attention();
+        has_work.then(|| self.next_retry.saturating_duration_since(Instant::now()))
     }
 
     pub fn is_waiting(&self, paused: &Paused) -> bool {
+        if let Call::OpenStandIn { thread, .. } = &paused.call {
+            return thread.is_alive();
+        }
         self.listener
             .as_ref()
             .is_some_and(|listener| listener.is_waiting(&paused.trap))
@@ -141,11 +223,27 @@ impl Witness {
         let Some(trap) = self.listener.as_ref().and_then(Listener::next) else {
             return false;
         };
-        match call::read(&trap, &self.proc) {
-            Ok(Some(call)) => {
-                let errno = Errno::ACCESS;
-                return self.resume(Paused { trap, call, errno }, jail);
-            }
+        let is_burst = self
+            .last_call
+            .is_some_and(|last| last.elapsed() < BURST_GAP);
+        // Before the caller is woken, since it runs on this CPU.
+        let burst = is_burst.then(Burst::start);
+        let mut has_news = self.judge(trap, jail);
+        while !has_news
+            && let Some(trap) = burst
+                .as_ref()
+                .zip(self.listener.as_ref())
+                .and_then(|(burst, listener)| burst.next(listener))
+        {
+            has_news = self.judge(trap, jail);
+        }
+        has_news
+    }
+
+    fn judge(&mut self, trap: Trap, jail: &mut JailState) -> bool {
+        self.last_call = Some(Instant::now());
+        match reading::read(&trap, &self.proc) {
+            Ok(Some(call)) => return self.resume(Paused::new(trap, call), jail),
             Ok(None) => self.respond(&trap, Response::Continue),
             Err(errno) => self.respond(&trap, Response::Return(Err(errno))),
         }
@@ -157,41 +255,104 @@ impl Witness {
         let git_controls = self.changes.git_controls.len();
         let judgement = match &paused.call {
             Call::File(call) => self.judge_file(&paused, call, jail),
-            Call::Connect { socket, address } if self.is_waiting(&paused) => {
-                self.judge_connect(&paused.trap, socket.as_fd(), address, jail)
+            Call::Probe(place) => self.judge_probe(&paused, place, jail),
+            // It goes on when it is dropped, and finds the real file.
+            Call::OpenStandIn { .. } => return false,
+            // What was read may be another process's.
+            _ if !self.is_waiting(&paused) => return false,
+            Call::Bind { socket } => {
+                self.listeners.claim(socket.as_fd());
+                Judgement::CONTINUE
             }
-            Call::Listen { socket, backlog } if self.is_waiting(&paused) => {
-                self.judge_listen(socket.as_fd(), *backlog, jail)
+            Call::Connect { socket, address } => {
+                self.judge_connect(&paused, socket.as_fd(), address, jail)
             }
-            Call::Connect { .. } | Call::Listen { .. } => return false,
+            Call::Listen { socket, backlog } => self.judge_listen(socket.as_fd(), *backlog, jail),
+            Call::Send(sending) => self.judge_send(&paused, sending, jail),
+            Call::Kill { target, signal } => self.judge_kill(&paused, *target, *signal),
+            Call::Clone => {
+                self.shares_descriptors = true;
+                Judgement::CONTINUE
+            }
+            Call::Socket {
+                family,
+                kind,
+                protocol,
+            } => self.make_socket(*family, *kind, *protocol),
+            Call::SetOption {
+                socket,
+                level,
+                name,
+                value,
+            } => sockets::set_option(socket.as_fd(), *level, *name, *value),
         };
         match judgement {
             Judgement::Respond(response) => self.respond(&paused.trap, response),
-            Judgement::TryAgainSoon => self.connecting.push(paused),
+            Judgement::TryAgainSoon => self.keep_waiting(paused),
             Judgement::AwaitPublishing(port) => self.publishing.push((paused.trap, port)),
             Judgement::Deny(denial, errno) => {
-                let denial = Denial {
-                    program: self.program(paused.trap.thread),
-                    ..denial
-                };
-                let waiter = Waiter::Call(Paused { errno, ..paused });
-                if let Some(Waiter::Call(paused)) = jail.denials.deny(denial, waiter) {
-                    self.fail(paused);
-                }
+                self.deny(Paused { errno, ..paused }, denial, jail);
                 return true;
             }
         }
         self.changes.git_controls.len() != git_controls
     }
 
-    pub fn fail(&mut self, paused: Paused) {
-        self.respond(&paused.trap, Response::Return(Err(paused.errno)));
+    fn deny(&mut self, paused: Paused, denial: Denial, jail: &mut JailState) {
+        let denial = self.by_caller(&paused, denial);
+        if let Some(Waiter::Call(paused)) =
+            jail.denials.deny(denial, Waiter::Call(Box::new(paused)))
+        {
+            self.fail(*paused);
+        }
     }
 
-    pub(in crate::sandbox) fn retry_connections(&mut self, jail: &mut JailState) {
-        for paused in std::mem::take(&mut self.connecting) {
-            self.resume(paused, jail);
+    pub fn fail(&mut self, paused: Paused) {
+        let Call::OpenStandIn { credential, .. } = &paused.call else {
+            return self.respond(&paused.trap, Response::Return(Err(paused.errno)));
+        };
+        let opened = self
+            .stand_ins
+            .files
+            .iter_mut()
+            .find(|file| file.path == *credential);
+        opened.into_iter().for_each(|stand_in| stand_in.close());
+    }
+
+    fn keep_waiting(&mut self, paused: Paused) {
+        if let Some(errno) = self.interruption(paused.trap.thread) {
+            let progress = if let Call::Send(sending) = &paused.call {
+                sending.progress()
+            } else {
+                None
+            };
+            return self.respond(
+                &paused.trap,
+                progress.unwrap_or(Response::Return(Err(errno))),
+            );
         }
+        let wait = (paused.since.elapsed() / 8).clamp(SOONEST_RETRY, LATEST_RETRY);
+        self.next_retry = self.next_retry.min(Instant::now() + wait);
+        self.waiting.push(paused);
+    }
+
+    /// Tells whether there is anything new to report.
+    pub(in crate::sandbox) fn tick(&mut self, jail: &mut JailState) -> bool {
+        if self.time_to_tick() != Some(Duration::ZERO) {
+            return false;
+        }
+        let started = Instant::now();
+        let mut has_news = self.tend_stand_ins(jail);
+        let rest = if self.stand_ins.need_attention() {
+            SOONEST_RETRY + started.elapsed() * 4
+        } else {
+            LATEST_RETRY
+        };
+        self.next_retry = Instant::now() + rest;
+        for paused in std::mem::take(&mut self.waiting) {
+            has_news |= self.resume(paused, jail);
+        }
+        has_news
     }
 
     pub fn on_published(&mut self, number: u16) {
@@ -204,9 +365,24 @@ impl Witness {
         }
     }
 
-    fn respond(&self, trap: &Trap, response: Response) {
+    fn respond(&self, trap: &Trap, mut response: Response) {
+        // Whatever was read, the kernel would cut short the file that the path names by now.
+        if matches!(response, Response::Continue)
+            && !self.kernel_guards_truncation
+            && reading::is_truncation(trap)
+        {
+            let exists = matches!(reading::read(trap, &self.proc), Ok(Some(Call::File(call))) if call.place.existing.is_some());
+            response = Response::Return(Err(if exists { Errno::ACCESS } else { Errno::NOENT }));
+        }
         if let Some(listener) = &self.listener {
             listener.respond(trap, response);
+        }
+    }
+
+    fn by_caller(&self, paused: &Paused, denial: Denial) -> Denial {
+        Denial {
+            program: self.program(paused.trap.thread),
+            ..denial
         }
     }
 

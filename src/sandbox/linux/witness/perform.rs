@@ -26,6 +26,24 @@ impl Outside<'_> {
         }
     }
 
+    pub fn can_write(&self, path: &Path) -> Result<()> {
+        let (parent, name) = self.locate(path)?;
+        fs::accessat(parent, name, Access::WRITE_OK, AtFlags::EACCESS)
+    }
+
+    /// A handle through which nothing can be read or written.
+    pub fn entry(&self, path: &Path) -> Result<(OwnedFd, FileType)> {
+        let (parent, name) = self.locate(path)?;
+        let entry = fs::openat(
+            parent,
+            name,
+            OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?;
+        let kind = FileType::from_raw_mode(fs::fstat(&entry)?.st_mode);
+        Ok((entry, kind))
+    }
+
     /// The error that the call would have met with no sandbox at all.
     pub fn would_allow(&self, call: &FileCall) -> Result<()> {
         for place in call.written_places() {
@@ -129,26 +147,13 @@ impl Outside<'_> {
             Action::SetMode { mode } => through_proc(parent, name, |path| {
                 fs::chmod(path, Mode::from_raw_mode(*mode))
             }),
-            Action::SetOwner { user, group } => {
-                // A keeper that runs as root could give a file away, where the command could not.
-                let own = [
-                    (*user, rustix::process::geteuid().as_raw()),
-                    (*group, rustix::process::getegid().as_raw()),
-                ];
-                if own
-                    .iter()
-                    .any(|(asked, own)| *asked != u32::MAX && asked != own)
-                {
-                    return Err(Errno::PERM);
-                }
-                fs::chownat(
-                    parent,
-                    name,
-                    None::<Uid>,
-                    (*group != u32::MAX).then(|| Gid::from_raw(*group)),
-                    keep_link,
-                )
-            }
+            Action::SetOwner { user, group } => fs::chownat(
+                parent,
+                name,
+                (*user != u32::MAX).then(|| Uid::from_raw(*user)),
+                (*group != u32::MAX).then(|| Gid::from_raw(*group)),
+                keep_link,
+            ),
             Action::SetTimes(times) => fs::utimensat(parent, name, times, keep_link),
             Action::SetAttribute { name: key, .. }
                 if ![&b"user."[..], b"system.posix_acl"]
@@ -167,7 +172,7 @@ impl Outside<'_> {
     }
 
     /// Follows no link, so that what is acted on is the very path that was judged.
-    fn locate<'p>(&self, path: &'p Path) -> Result<(OwnedFd, &'p OsStr)> {
+    pub fn locate<'p>(&self, path: &'p Path) -> Result<(OwnedFd, &'p OsStr)> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::BUSY)?;
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         Ok((
@@ -184,7 +189,7 @@ impl Outside<'_> {
 }
 
 /// Never a folder, from which `..` would lead out, and never anything whose opening can block.
-fn open_regular(parent: &OwnedFd, name: &OsStr, flags: OFlags, mode: u32) -> Result<OwnedFd> {
+pub fn open_regular(parent: &OwnedFd, name: &OsStr, flags: OFlags, mode: u32) -> Result<OwnedFd> {
     let careful = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = fs::openat(parent, name, flags | careful, Mode::from_raw_mode(mode))?;
     if !matches!(

@@ -1,60 +1,210 @@
-//! Judging `connect` and `listen`. The witness makes every connection itself, since a command could
+//! Judging calls on sockets. The witness makes every connection itself, since a command could
 //! swap both the socket and the address under a call that was let through.
 
 use std::ffi::OsStr;
-use std::net::{IpAddr, SocketAddr};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::Errno;
-use rustix::net::SocketType;
-use rustix::process::{Pid, getpid};
+use rustix::net::{AddressFamily, Protocol, SocketFlags, SocketType, sockopt};
 
+use super::internet::parse_address;
 use super::listeners::Side;
+use super::perform::Outside;
 use super::place::{Links, Place};
-use super::{JailState, Judgement, Witness};
-use crate::policy::grants::is_harmless_socket;
-use crate::policy::hosts::{Destination, is_loopback};
-use crate::protocol::receipt::{Denial, Grant, Operation, Rule};
+use super::{JailState, Judgement, Paused, Witness};
+use crate::policy::sockets::{self, Service};
+use crate::protocol::receipt::{Denial, Operation, Rule};
 use crate::protocol::sandbox::Confinement;
-use crate::sandbox::linux::sys::{self, Response, Trap};
-use crate::sandbox::warden::link::{self, ToWarden};
+use crate::sandbox::linux::filter::{NETLINK_PROTOCOLS, ROUTING_OPTIONS, SOCKET_TYPE_BITS};
+use crate::sandbox::linux::sys::{self, Response};
+use crate::sandbox::warden::link::ToWarden;
 
-const DNS_PORT: u16 = 53;
+/// An address that has been judged, in the form in which the witness can use it.
+pub struct Allowed {
+    pub address: Vec<u8>,
+    /// The socket's file, which the address names by this descriptor.
+    _file: Option<OwnedFd>,
+}
+
+impl From<&[u8]> for Allowed {
+    fn from(address: &[u8]) -> Self {
+        Self {
+            address: address.to_vec(),
+            _file: None,
+        }
+    }
+}
 
 impl Witness {
     pub(super) fn judge_connect(
         &mut self,
-        trap: &Trap,
+        paused: &Paused,
         socket: BorrowedFd,
         address: &[u8],
         jail: &mut JailState,
     ) -> Judgement {
-        let Some((family, rest)) = address.split_first_chunk() else {
-            return Judgement::fail(Errno::INVAL);
+        let kind = match sockopt::socket_type(socket) {
+            Ok(kind) => kind,
+            Err(errno) => return Judgement::fail(errno),
         };
+        if kind == SocketType::STREAM
+            && is_internet(socket)
+            && let Some(target) = parse_address(address)
+        {
+            return self.connect_tcp(paused, socket, address, target, jail);
+        }
+        // This one undoes a connection.
+        if address.starts_with(&[0, 0]) {
+            return connect(socket, address);
+        }
+        match self.judge_address(paused, socket, address, jail) {
+            Ok(allowed) => connect(socket, &allowed.address),
+            Err(judgement) => judgement,
+        }
+    }
+
+    /// For all but a TCP connection.
+    pub(super) fn judge_address(
+        &self,
+        paused: &Paused,
+        socket: BorrowedFd,
+        address: &[u8],
+        jail: &mut JailState,
+    ) -> Result<Allowed, Judgement> {
+        let (family, rest) = address
+            .split_first_chunk()
+            .ok_or(Judgement::fail(Errno::INVAL))?;
+        if is_internet(socket) {
+            return self.judge_udp(paused, socket, address, jail);
+        }
+        if self.confinement == Confinement::Landlock
+            && sockopt::socket_type(socket) == Ok(SocketType::DGRAM)
+        {
+            // It may be given a name by this call, and be answered there.
+            self.listeners.claim(socket);
+        }
         match (i32::from(u16::from_ne_bytes(*family)), rest) {
             // Abstract names belong to the network namespace.
-            (libc::AF_UNIX, [0, ..]) if self.confinement == Confinement::Namespaces => {
-                connect(socket, address)
+            (libc::AF_UNIX, [0, name @ ..]) if self.confinement != Confinement::Namespaces => {
+                match self.listeners.at_name(rest) {
+                    Some(found) if found.is_empty() => Err(Judgement::fail(Errno::CONNREFUSED)),
+                    Some(found) if self.are_claimed(&found) => Ok(address.into()),
+                    _ => {
+                        let name =
+                            format!("@{}", String::from_utf8_lossy(name).trim_end_matches('\0'));
+                        Err(self.refuse_socket(
+                            paused,
+                            name.as_ref(),
+                            Denial::new(Operation::Connect, &name, Rule::OutsideSocket),
+                            jail,
+                        ))
+                    }
+                }
             }
-            (libc::AF_UNIX, [0, name @ ..]) => {
-                let name = format!("@{}", String::from_utf8_lossy(name).trim_end_matches('\0'));
-                Judgement::Deny(denial(name, Rule::OutsideSocket, None), Errno::ACCESS)
-            }
-            (libc::AF_UNIX, path) => {
+            (libc::AF_UNIX, path @ [1..=u8::MAX, ..]) => {
                 let path = path.split(|byte| *byte == 0).next().unwrap_or_default();
-                self.connect_unix(trap, socket, Path::new(OsStr::from_bytes(path)), jail)
+                let file = self.socket_file(paused, Path::new(OsStr::from_bytes(path)), jail)?;
+                let name = format!("self/fd/{}\0", file.as_raw_fd());
+                Ok(Allowed {
+                    address: [family, name.as_bytes()].concat(),
+                    _file: Some(file),
+                })
             }
-            (family @ (libc::AF_INET | libc::AF_INET6), _) => match parse_inet(family, rest) {
-                Some(target) => self.connect_inet(trap, socket, address, target, jail),
-                None => Judgement::fail(Errno::INVAL),
-            },
-            (libc::AF_UNSPEC | libc::AF_NETLINK, _) => connect(socket, address),
-            _ => Judgement::fail(Errno::AFNOSUPPORT),
+            _ => Ok(address.into()),
         }
+    }
+
+    pub(super) fn are_claimed(&self, inodes: &[u64]) -> bool {
+        inodes.iter().all(|inode| self.listeners.is_claimed(*inode))
+    }
+
+    fn socket_file(
+        &self,
+        paused: &Paused,
+        path: &Path,
+        jail: &mut JailState,
+    ) -> Result<OwnedFd, Judgement> {
+        let profile = jail.profile;
+        // A mask has none of the folders that it hides.
+        let masked = || {
+            Some(Place::at(path.to_owned(), None, None))
+                .filter(|_| profile.check_read(path).is_err())
+        };
+        let place = Place::find(
+            &self.proc,
+            paused.trap.thread,
+            libc::AT_FDCWD,
+            path,
+            Links::Follow,
+        )
+        .or_else(masked);
+        let place = place.ok_or(Judgement::fail(Errno::NOENT))?;
+        let hidden_by = profile.check_read(&place.path).err();
+
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let file = match (&place.parent, place.path.file_name(), place.existing) {
+            _ if hidden_by.is_some() => match Outside(&self.outside).entry(&place.path) {
+                Ok((file, FileType::Socket)) => Ok(file),
+                _ => Err(Errno::NOENT),
+            },
+            (Some(parent), Some(name), Some(FileType::Socket)) => {
+                rustix::fs::openat(parent, name, flags, Mode::empty())
+            }
+            (None, ..) => Err(Errno::ACCESS),
+            (.., None) => Err(Errno::NOENT),
+            _ => Err(Errno::CONNREFUSED),
+        };
+        let file = file.map_err(Judgement::fail)?;
+        if profile.allow_sockets.contains(&place.path) {
+            return Ok(file);
+        }
+
+        if hidden_by.is_none() {
+            let inside = self
+                .listeners
+                .at_file(Side::Inside, &self.proc, file.as_fd());
+            if !inside.is_empty()
+                && (self.confinement == Confinement::Namespaces || self.are_claimed(&inside))
+            {
+                return Ok(file);
+            }
+            let is_the_sandboxs =
+                profile.check_write(&place.path).is_ok() || place.path.starts_with("/dev/shm");
+            if is_the_sandboxs
+                && self
+                    .listeners
+                    .at_file(Side::Outside, &self.proc, file.as_fd())
+                    .is_empty()
+            {
+                // Left behind by a server that has ended.
+                return Err(Judgement::fail(Errno::CONNREFUSED));
+            }
+        }
+        let grant = profile.socket_grant(&place.path);
+        let rule = hidden_by
+            .filter(|_| grant.is_none())
+            .unwrap_or(Rule::OutsideSocket);
+        let denial = Denial::new(Operation::Connect, place.path.display(), rule).with_grant(grant);
+        Err(self.refuse_socket(paused, &place.path, denial, jail))
+    }
+
+    fn refuse_socket(
+        &self,
+        paused: &Paused,
+        path: &Path,
+        denial: Denial,
+        jail: &mut JailState,
+    ) -> Judgement {
+        if Service::at(path) == Service::Desktop {
+            jail.denials.suspected = Some(self.by_caller(paused, denial));
+        } else if !sockets::is_harmless(path) {
+            return Judgement::Deny(denial, Errno::ACCESS);
+        }
+        Judgement::fail(Errno::ACCESS)
     }
 
     pub(super) fn judge_listen(
@@ -82,143 +232,64 @@ impl Witness {
         Judgement::AwaitPublishing(port)
     }
 
-    fn connect_unix(
-        &self,
-        trap: &Trap,
-        socket: BorrowedFd,
-        path: &Path,
-        jail: &JailState,
-    ) -> Judgement {
-        let Some(place) = Place::find(&self.proc, trap.thread, libc::AT_FDCWD, path, Links::Follow)
-        else {
-            return Judgement::fail(Errno::NOENT);
-        };
-        let refuse = |rule| {
-            if is_harmless_socket(&place.path) {
-                return Judgement::fail(Errno::ACCESS);
+    /// As the filter would.
+    pub(super) fn make_socket(&self, family: i32, kind: i32, protocol: i32) -> Judgement {
+        let plain_kind = kind & SOCKET_TYPE_BITS as i32;
+        let is_guarded = match family {
+            libc::AF_UNIX => true,
+            libc::AF_INET | libc::AF_INET6 => {
+                self.confinement == Confinement::Namespaces
+                    || matches!(
+                        (plain_kind, protocol),
+                        (libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP)
+                            | (libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP)
+                    )
             }
-            Judgement::Deny(
-                denial(place.path.to_string_lossy().into_owned(), rule, None),
-                Errno::ACCESS,
-            )
+            libc::AF_NETLINK => NETLINK_PROTOCOLS.contains(&protocol),
+            _ => return Judgement::fail(Errno::AFNOSUPPORT),
         };
-        if let Err(rule) = jail.profile.check_read(&place.path) {
-            return refuse(rule);
+        if !is_guarded {
+            return Judgement::fail(Errno::PERM);
         }
-        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let file = match (&place.parent, place.path.file_name(), place.existing) {
-            (Some(parent), Some(name), Some(FileType::Socket)) => {
-                rustix::fs::openat(parent, name, flags, Mode::empty())
-            }
-            (None, ..) => Err(Errno::ACCESS),
-            (.., None) => Err(Errno::NOENT),
-            _ => Err(Errno::CONNREFUSED),
-        };
-        let file = match file {
-            Ok(file) => file,
-            Err(errno) => return Judgement::fail(errno),
-        };
-        let inside = self.listeners.unix(Side::Inside, &self.proc, file.as_fd());
-        if inside.is_some_and(|inode| {
-            self.confinement == Confinement::Namespaces || self.listeners.is_claimed(inode)
-        }) {
-            let address = [
-                &(libc::AF_UNIX as u16).to_ne_bytes()[..],
-                format!("self/fd/{}\0", file.as_raw_fd()).as_bytes(),
-            ]
-            .concat();
-            connect(socket, &address)
-        } else if jail.profile.check_write(&place.path).is_err()
-            || self
-                .listeners
-                .unix(Side::Outside, &self.proc, file.as_fd())
-                .is_some()
-        {
-            refuse(Rule::OutsideSocket)
-        } else {
-            // Left behind by a server that has ended.
-            Judgement::fail(Errno::CONNREFUSED)
+        let made = rustix::net::socket_with(
+            AddressFamily::from_raw(family as _),
+            SocketType::from_raw(plain_kind as _),
+            SocketFlags::from_bits_retain((kind - plain_kind) as _),
+            std::num::NonZero::new(protocol as _).map(Protocol::from_raw),
+        );
+        match made {
+            Ok(file) => Judgement::Respond(Response::Opened {
+                file,
+                close_on_exec: kind & libc::SOCK_CLOEXEC != 0,
+            }),
+            Err(errno) => Judgement::fail(errno),
         }
-    }
-
-    fn connect_inet(
-        &mut self,
-        trap: &Trap,
-        socket: BorrowedFd,
-        address: &[u8],
-        target: SocketAddr,
-        jail: &mut JailState,
-    ) -> Judgement {
-        let has_own_network = self.confinement == Confinement::Namespaces;
-        let bypass = denial(target.to_string(), Rule::BypassesProxy, None);
-        if rustix::net::sockopt::socket_type(socket) != Ok(SocketType::STREAM) {
-            if target.port() == DNS_PORT && jail.denials.suspected.is_none() {
-                let target = format!("{target} to look up a name");
-                jail.denials.suspected = Some(Denial {
-                    target,
-                    program: self.program(trap.thread),
-                    ..bypass
-                });
-            }
-            return if has_own_network {
-                connect(socket, address)
-            } else {
-                Judgement::fail(Errno::NETUNREACH)
-            };
-        }
-        if !is_loopback(target.ip()) {
-            return Judgement::Deny(bypass, Errno::NETUNREACH);
-        }
-        if target == SocketAddr::from(([127, 0, 0, 1], self.proxy_port)) {
-            self.last_proxy_user = self.program(trap.thread);
-            return connect(socket, address);
-        }
-        if has_own_network {
-            match connect(socket, address) {
-                Judgement::Respond(Response::Return(Err(Errno::CONNREFUSED))) => {}
-                judgement => return judgement,
-            }
-        }
-        let listening = |pid| {
-            self.proc
-                .tcp_listeners(pid)
-                .into_iter()
-                .filter(|listener| listener.port == target.port())
-                .collect::<Vec<_>>()
-        };
-        let outside = listening(Pid::from_raw(jail.welcome.pid).unwrap_or_else(getpid));
-        if outside
-            .iter()
-            .all(|listener| self.listeners.is_claimed(listener.inode))
-        {
-            return if has_own_network || outside.is_empty() {
-                Judgement::fail(Errno::CONNREFUSED)
-            } else {
-                connect(socket, address)
-            };
-        }
-        // The sandbox has its own server on this port, on the other kind of address.
-        if has_own_network && !listening(getpid()).is_empty() {
-            return Judgement::fail(Errno::CONNREFUSED);
-        }
-        let destination = Destination::at(target.ip(), target.port());
-        if !destination.is_allowed_by(&jail.profile.allow_hosts) {
-            let refused = denial(
-                destination.to_string(),
-                destination.rule(),
-                Some(destination.narrowest_grant()),
-            );
-            return Judgement::Deny(refused, Errno::CONNREFUSED);
-        }
-        if has_own_network && link::forward(jail.warden, target).is_err() {
-            return Judgement::fail(Errno::CONNREFUSED);
-        }
-        connect(socket, address)
     }
 }
 
+/// Only numbers, since any other value has another form in a 32-bit program.
+pub(super) fn set_option(
+    socket: BorrowedFd,
+    level: i32,
+    name: i32,
+    value: Option<i32>,
+) -> Judgement {
+    let value = value.filter(|_| level != libc::IPPROTO_IPV6 || !ROUTING_OPTIONS.contains(&name));
+    let set = value.map_or(Err(Errno::NOPROTOOPT), |value| {
+        sys::set_option(socket, level, name, value)
+    });
+    Judgement::Respond(Response::Return(set))
+}
+
+pub(super) fn is_internet(socket: BorrowedFd) -> bool {
+    matches!(
+        sockopt::socket_domain(socket),
+        Ok(AddressFamily::INET | AddressFamily::INET6)
+    )
+}
+
 /// Connects without ever blocking the keeper.
-fn connect(socket: BorrowedFd, address: &[u8]) -> Judgement {
+pub(super) fn connect(socket: BorrowedFd, address: &[u8]) -> Judgement {
     let Ok(flags) = rustix::fs::fcntl_getfl(socket) else {
         return Judgement::fail(Errno::BADF);
     };
@@ -238,27 +309,5 @@ fn connect(socket: BorrowedFd, address: &[u8]) -> Judgement {
         }
         Err(Errno::ALREADY) => Judgement::fail(Errno::INPROGRESS),
         result => Judgement::Respond(Response::Return(result)),
-    }
-}
-
-fn parse_inet(family: i32, after_family: &[u8]) -> Option<SocketAddr> {
-    let (port, rest) = after_family.split_first_chunk()?;
-    let ip = match family {
-        libc::AF_INET => IpAddr::from(*rest.first_chunk::<4>()?),
-        _ => IpAddr::from(*rest.get(4..)?.first_chunk::<16>()?),
-    };
-    Some(SocketAddr::new(
-        ip.to_canonical(),
-        u16::from_be_bytes(*port),
-    ))
-}
-
-fn denial(target: String, rule: Rule, grant: Option<Grant>) -> Denial {
-    Denial {
-        operation: Operation::Connect,
-        target,
-        program: None,
-        rule,
-        grant,
     }
 }

@@ -20,6 +20,8 @@ pub enum Arming {
     Pressed {
         key: char,
         counts_at: Instant,
+        /// It was Enter on that key's choice, which is no start of a word.
+        by_enter: bool,
     },
 }
 
@@ -34,12 +36,35 @@ impl Arming {
     }
 
     pub fn pressed(key: char, now: Instant) -> Self {
-        let lasts = key == Answer::Conversation.key() || key == Answer::Project.key();
+        let lasting = [Answer::Conversation, Answer::Project, Answer::AllProjects];
+        let lasts = lasting.map(Answer::key).contains(&key);
         let pause = if lasts { LONG_PAUSE } else { PAUSE_AFTER };
         Self::Pressed {
             key,
             counts_at: now + pause,
+            by_enter: false,
         }
+    }
+
+    pub fn entered(key: char, now: Instant) -> Self {
+        Self::Pressed {
+            key,
+            counts_at: now + PAUSE_AFTER,
+            by_enter: true,
+        }
+    }
+
+    /// The letter that was typed, and belongs in the draft if more follow.
+    pub fn typed_key(self) -> Option<char> {
+        self.pressed_key().filter(|_| {
+            matches!(
+                self,
+                Self::Pressed {
+                    by_enter: false,
+                    ..
+                }
+            )
+        })
     }
 
     pub fn pressed_key(self) -> Option<char> {
@@ -77,7 +102,7 @@ impl Arming {
     /// Gives the key that counts, as no other had followed it by then.
     pub fn on_silence(&mut self, until: Instant) -> Option<char> {
         match *self {
-            Self::Pressed { key, counts_at } if counts_at <= until => {
+            Self::Pressed { key, counts_at, .. } if counts_at <= until => {
                 *self = Self::Armed;
                 Some(key)
             }

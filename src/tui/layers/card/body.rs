@@ -5,23 +5,41 @@ use ratatui::style::Style;
 use crate::protocol::approval::{Kind, Question};
 use crate::tui::text::{Break, Row, Sheet, code, diff, plain, span};
 use crate::tui::theme::{BOLD, Theme};
-use crate::tui::window::Window;
+use crate::tui::view::Context;
 
-pub fn rows(question: &Question, width: usize, window: &Window) -> Vec<Row> {
-    let theme = &window.theme;
+pub fn rows(question: &Question, width: usize, cx: &Context) -> Vec<Row> {
+    let theme = &cx.window.theme;
     let mut sheet = Sheet::new(width);
     sheet.say(&question.title, BOLD);
     write_subject(&mut sheet, question, theme);
 
-    let mut place = format!("in {}", window.short_path(&question.cwd));
-    if let Some(id) = question.session {
-        place += &format!(" · session {id}");
+    if cx
+        .chat
+        .overview()
+        .is_none_or(|overview| question.cwd != overview.workspace.folder())
+    {
+        sheet.say(
+            format!("in {}", cx.window.short_path(&question.cwd)),
+            theme.faint,
+        );
     }
-    sheet.say(place, theme.faint);
-
+    for line in question.change.iter().flat_map(|change| change.lines()) {
+        let style = if line.starts_with('-') {
+            theme.bad
+        } else {
+            theme.good
+        };
+        sheet.write(vec![span(line, style)], Break::Anywhere);
+    }
     if let Some(reason) = &question.reason {
+        // The model's own words must not pass for perch's.
+        let label = if question.kind == Kind::Escalation {
+            "Its reason: "
+        } else {
+            ""
+        };
         sheet.write(
-            vec![span("Reason: ", theme.faint), plain(reason)],
+            vec![span(label, theme.faint), plain(reason)],
             Break::AtWords,
         );
     }

@@ -3,29 +3,38 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Position, Rect};
 use ratatui::style::Style;
+use ratatui::text::Span;
 use ratatui::widgets::{Block, BorderType, Padding, Widget};
 
-use super::{MESSAGE_KEY, OpenCard, body};
-use crate::tui::text::{self, Row, Sheet, span};
+use super::{OpenCard, body};
+use crate::protocol::approval::Kind;
+use crate::tui::text::{self, Break, Row, Sheet, plain, span};
 use crate::tui::theme::{BOLD, REVERSED, Theme};
-use crate::tui::window::Window;
+use crate::tui::view::Context;
 
 /// The frame, and the padding inside it.
 const FRAME_COLUMNS: u16 = 4;
-/// The frame, and the gap above the choices.
-const FRAME_ROWS: usize = 3;
+const FRAME_ROWS: usize = 2;
+/// The mark of the selection, the key, and the space after each.
+const KEY_COLUMNS: usize = 5;
 const MESSAGE_HINT: &str =
     "Tell the model why, or what to do instead. Enter refuses; Esc goes back.";
 
 impl OpenCard {
-    pub(super) fn height(&mut self, width: u16, window: &Window) -> usize {
+    pub(super) fn height(&mut self, width: u16, cx: &Context) -> usize {
         let width = width.saturating_sub(FRAME_COLUMNS).into();
-        let layout = Some((width, window.theme));
-        if self.laid_out_for != layout {
-            self.laid_out_for = layout;
-            self.rows = body::rows(&self.card.question, width, window).into();
+        let theme = cx.window.theme;
+        if self.laid_out_for != Some((width, theme)) {
+            self.laid_out_for = Some((width, theme));
+            self.rows = body::rows(&self.card.question, width, cx).into();
+            let fits = |(_, effect): &(char, &str)| KEY_COLUMNS + plain(effect).width() < width / 2;
+            self.columns = if self.choices().iter().all(fits) {
+                2
+            } else {
+                1
+            };
         }
-        self.rows.len() + self.choices(width, &window.theme).len() + FRAME_ROWS
+        self.rows.len() + self.choice_rows(width, &theme).len() + FRAME_ROWS
     }
 
     pub(super) fn is_cut(&self) -> bool {
@@ -41,10 +50,11 @@ impl OpenCard {
         theme: &Theme,
     ) -> Option<Position> {
         let inner = self.draw_frame(buffer, area, waiting, theme);
-        let choices = self.choices(inner.width.into(), theme);
+        let choices = self.choice_rows(inner.width.into(), theme);
+        let is_cut = self.rows.len() + choices.len() > inner.height.into();
         let [body, gap, bottom] = Layout::vertical([
-            Constraint::Min(2),
-            Constraint::Length(1),
+            Constraint::Min(2.min(self.rows.len() as u16)),
+            Constraint::Length(is_cut.into()),
             Constraint::Length(choices.len() as u16),
         ])
         .areas(inner);
@@ -67,10 +77,14 @@ impl OpenCard {
     }
 
     fn draw_frame(&self, buffer: &mut Buffer, area: Rect, waiting: usize, theme: &Theme) -> Rect {
-        let title = match waiting {
+        let mut title = match waiting {
             0 | 1 => " Approval ".to_owned(),
             _ => format!(" Approval (1 of {waiting}) "),
         };
+        let question = &self.card.question;
+        if let Some(id) = question.session.filter(|_| question.kind == Kind::Hold) {
+            title += &format!("· session {id} is paused ");
+        }
         let state = if self.arming.is_waiting() {
             " keys go to the draft until you pause "
         } else {
@@ -87,7 +101,7 @@ impl OpenCard {
         inner
     }
 
-    fn choices(&self, width: usize, theme: &Theme) -> Vec<Row> {
+    fn choice_rows(&self, width: usize, theme: &Theme) -> Vec<Row> {
         let mut sheet = Sheet::new(width);
         if self.message.is_some() {
             sheet.say(MESSAGE_HINT, theme.faint);
@@ -95,25 +109,46 @@ impl OpenCard {
             return sheet.rows;
         }
 
-        for choice in &self.card.question.choices {
-            self.write_choice(&mut sheet, choice.answer.key(), &choice.effect, theme);
-        }
-        if !self.is_persons_own() {
-            self.write_choice(&mut sheet, MESSAGE_KEY, "refuse, with a message", theme);
+        let choices = self.choices();
+        let rows = choices.len().div_ceil(self.columns);
+        for (index, &(key, effect)) in choices.iter().enumerate().take(rows) {
+            let (label, effect) = self.choice(index, key, effect, theme);
+            let mut spans = vec![effect];
+            if let Some(&(key, effect)) = choices.get(index + rows) {
+                let gap = (width / 2).saturating_sub(KEY_COLUMNS + text::width(&spans));
+                let (label, effect) = self.choice(index + rows, key, effect, theme);
+                spans.extend([plain(" ".repeat(gap)), label, effect]);
+            }
+            sheet.indent(label);
+            sheet.write(spans, Break::AtWords);
+            sheet.outdent();
         }
         sheet.rows
     }
 
-    fn write_choice(&self, sheet: &mut Sheet, key: char, effect: &str, theme: &Theme) {
+    /// Its key, and what that does.
+    fn choice(
+        &self,
+        index: usize,
+        key: char,
+        effect: &str,
+        theme: &Theme,
+    ) -> (Span<'static>, Span<'static>) {
+        let is_selected = index == self.selected;
         let (key_style, style) = if self.arming.is_waiting() {
             (theme.faint, theme.faint)
         } else if self.arming.pressed_key() == Some(key) {
             (REVERSED, BOLD)
         } else {
-            (theme.accent.patch(BOLD), Style::new())
+            (
+                theme.accent.patch(BOLD),
+                if is_selected { BOLD } else { Style::new() },
+            )
         };
-        sheet.indent(span(format!("{key}  "), key_style));
-        sheet.say(effect, style);
-        sheet.outdent();
+        let mark = if is_selected { '▸' } else { ' ' };
+        (
+            span(format!("{mark} {key}  "), key_style),
+            span(effect, style),
+        )
     }
 }

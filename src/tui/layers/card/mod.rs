@@ -38,6 +38,10 @@ pub struct Cards {
 struct OpenCard {
     card: Card,
     arming: Arming,
+    /// The choice that Enter takes, as an index of [`choices`](Self::choices).
+    selected: usize,
+    /// How many choices stand side by side.
+    columns: usize,
     /// What is to go with a refusal.
     message: Option<Editor>,
     viewport: Viewport,
@@ -67,7 +71,7 @@ impl Layer for Cards {
 
     fn place(&mut self, free: &mut Rect, cx: &mut Context) -> Rect {
         let rows = match &mut self.open {
-            Some(open) => open.height(free.width, cx.window),
+            Some(open) => open.height(free.width, cx),
             None => cx.chat.transcript.cards.len().min(1),
         };
         take_bottom(free, rows)
@@ -114,7 +118,17 @@ impl Layer for Cards {
 
 impl OpenCard {
     fn new(card: Card, cx: &Context) -> Self {
+        // Never an answer that lasts.
+        let position = |answer| {
+            card.question
+                .choices
+                .iter()
+                .position(|choice| choice.answer == answer)
+        };
+        let once = position(Answer::Once).filter(|_| card.question.kind != Kind::Trust);
         Self {
+            selected: once.or(position(Answer::No)).unwrap_or_default(),
+            columns: 1,
             card,
             arming: Arming::waiting(cx.window.now, !cx.chat.draft.editor().is_empty()),
             message: None,
@@ -139,12 +153,40 @@ impl OpenCard {
         offered.find(|answer| answer.key() == key)
     }
 
+    /// Each key, and what it does.
+    fn choices(&self) -> Vec<(char, &str)> {
+        let offered = self.card.question.choices.iter();
+        let with_message = (!self.is_persons_own()).then_some((MESSAGE_KEY, "no, with a message"));
+        offered
+            .map(|choice| (choice.answer.key(), choice.effect.as_str()))
+            .chain(with_message)
+            .collect()
+    }
+
+    /// The choices fill one column after the other.
+    fn move_selection(&mut self, action: Action) {
+        let count = self.choices().len();
+        let rows = count.div_ceil(self.columns);
+        let step = match action {
+            Action::Down => 1,
+            Action::Up => count - 1,
+            _ if self.columns == 1 => 0,
+            Action::Right if self.selected < rows => rows.min(count - 1 - self.selected),
+            Action::Left if self.selected >= rows => count - rows,
+            _ => 0,
+        };
+        self.selected = (self.selected + step) % count.max(1);
+    }
+
     fn takes(&self, key: char) -> bool {
         self.arming == Arming::Armed && (key == MESSAGE_KEY || self.answer_of(key).is_some())
     }
 
     fn on_stroke(&mut self, stroke: &Stroke, cx: &mut Context) -> Outcome {
-        let can_confirm = self.arming.pressed_key().is_some() && cx.chat.draft.editor().is_empty();
+        let has_no_draft = cx.chat.draft.editor().is_empty();
+        let can_confirm = self.arming.typed_key().is_some() && has_no_draft;
+        // With a draft, the arrows and Enter are the draft's.
+        let can_select = self.arming == Arming::Armed && has_no_draft;
         match *stroke {
             Stroke::Action(Action::PageUp | Action::PageDown) if !self.is_cut() => {
                 return Outcome::Passed;
@@ -157,6 +199,20 @@ impl OpenCard {
                 self.arming = Arming::pressed(key, cx.window.now)
             }
             Stroke::Action(Action::Submit) if can_confirm => self.arming.confirm(cx.window.now),
+            Stroke::Action(Action::Submit) if can_select => {
+                if let Some(&(key, _)) = self.choices().get(self.selected) {
+                    self.arming = Arming::entered(key, cx.window.now);
+                }
+            }
+            Stroke::Action(action @ (Action::Up | Action::Down | Action::Left | Action::Right))
+                if has_no_draft && self.arming.typed_key().is_none() =>
+            {
+                if can_select {
+                    self.move_selection(action)
+                } else {
+                    self.disarm(cx)
+                }
+            }
             Stroke::Action(Action::Interrupt) => return self.on_escape(cx),
             _ => {
                 self.disarm(cx);
@@ -228,7 +284,7 @@ impl OpenCard {
 
     /// A key that was pressed turns out to have been the start of a word, and goes to the draft.
     fn disarm(&mut self, cx: &mut Context) {
-        let pressed = self.arming.pressed_key();
+        let pressed = self.arming.typed_key();
         self.arming = Arming::waiting(cx.window.now, !cx.chat.draft.editor().is_empty());
         if let Some(key) = pressed {
             cx.chat.draft.insert(&key.to_string());

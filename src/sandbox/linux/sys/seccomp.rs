@@ -1,95 +1,17 @@
-//! The system calls of the sandbox that have no safe wrapper.
-#![allow(unsafe_code)]
+//! Installing a filter, and answering the calls that it pauses.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, SocketType};
 use rustix::process::Pid;
 
+use super::checked;
+use crate::sandbox::linux::abi::Abi;
+
 const SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP: libc::c_ulong = 1;
-
-fn checked(result: impl Into<i64>) -> io::Result<i64> {
-    Some(result.into())
-        .filter(|value| *value >= 0)
-        .ok_or_else(io::Error::last_os_error)
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Depth {
-    Top,
-    Recursive,
-}
-
-/// Sets and clears `MOUNT_ATTR_*` flags on the mount whose root is `mount`.
-pub fn change_mount(mount: impl AsFd, set: u64, clear: u64, depth: Depth) -> io::Result<()> {
-    let attributes = libc::mount_attr {
-        attr_set: set,
-        attr_clr: clear,
-        propagation: 0,
-        userns_fd: 0,
-    };
-    let flags = libc::AT_EMPTY_PATH
-        | if depth == Depth::Recursive {
-            libc::AT_RECURSIVE
-        } else {
-            0
-        };
-    let fd = mount.as_fd().as_raw_fd();
-    let size = size_of::<libc::mount_attr>();
-    // SAFETY: the path and `attributes` outlive the call, and `size` is that of `attributes`.
-    checked(unsafe {
-        libc::syscall(
-            libc::SYS_mount_setattr,
-            fd,
-            c"".as_ptr(),
-            flags,
-            &attributes,
-            size,
-        )
-    })
-    .map(drop)
-}
-
-pub fn bring_loopback_up() -> io::Result<()> {
-    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
-    // SAFETY: all zeros is a valid `ifreq`.
-    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
-    request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
-    request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_LOOPBACK | libc::IFF_RUNNING) as _;
-    // SAFETY: this request reads one `ifreq`.
-    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }).map(drop)
-}
-
-/// The kernel's Landlock version, or why it has none.
-pub fn landlock_abi() -> io::Result<i32> {
-    // SAFETY: with this flag, which asks for the version, the pointer must be null.
-    checked(unsafe {
-        libc::syscall(
-            libc::SYS_landlock_create_ruleset,
-            std::ptr::null::<u8>(),
-            0usize,
-            1u32,
-        )
-    })
-    .map(|abi| abi as i32)
-}
-
-/// Connects to an address given as the bytes of a `sockaddr`.
-pub fn connect(socket: BorrowedFd, address: &[u8]) -> Result<(), Errno> {
-    // SAFETY: the kernel copies exactly `address.len()` bytes, and needs no alignment.
-    let result = unsafe {
-        libc::connect(
-            socket.as_raw_fd(),
-            address.as_ptr().cast(),
-            address.len() as _,
-        )
-    };
-    checked(result)
-        .map(drop)
-        .map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::INVAL))
-}
+/// From Linux 7.4: a call that a signal interrupts before it is received starts again.
+const SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV: libc::c_ulong = 1 << 6;
 
 fn install(program: &[libc::sock_filter], flags: libc::c_ulong) -> io::Result<i64> {
     let program = libc::sock_fprog {
@@ -114,10 +36,12 @@ pub fn install_filter(program: &[libc::sock_filter]) -> io::Result<()> {
 /// Installs a filter and gives the descriptor on which its calls arrive.
 pub fn install_watched_filter(program: &[libc::sock_filter]) -> io::Result<OwnedFd> {
     // Without WAIT_KILLABLE_RECV any handled signal would cancel a hold.
-    let fd = install(
-        program,
-        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
-    )?;
+    let flags =
+        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    let fd = match install(program, flags | SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV) {
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => install(program, flags),
+        installed => installed,
+    }?;
     // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) })
 }
@@ -127,8 +51,22 @@ pub fn install_watched_filter(program: &[libc::sock_filter]) -> io::Result<Owned
 pub struct Trap {
     id: u64,
     pub thread: Pid,
+    pub abi: Abi,
     pub number: i64,
     pub args: [u64; 6],
+}
+
+impl Trap {
+    /// For reading the arguments of a call that no filter has paused.
+    pub fn seen_elsewhere(thread: Pid, abi: Abi, number: i64, args: [u64; 6]) -> Self {
+        Self {
+            id: 0,
+            thread,
+            abi,
+            number,
+            args,
+        }
+    }
 }
 
 pub enum Response {
@@ -136,6 +74,7 @@ pub enum Response {
     /// this never stands for permission.
     Continue,
     Return(Result<(), Errno>),
+    Count(usize),
     Opened {
         file: OwnedFd,
         close_on_exec: bool,
@@ -174,6 +113,7 @@ impl Listener {
         Some(Trap {
             id: call.id,
             thread,
+            abi: Abi::of(call.data.arch),
             number: call.data.nr.into(),
             args: call.data.args,
         })
@@ -192,7 +132,13 @@ impl Listener {
     }
 
     pub fn respond(&self, trap: &Trap, response: Response) {
+        let val = if let Response::Count(count) = response {
+            count as i64
+        } else {
+            0
+        };
         let (error, flags) = match response {
+            Response::Count(_) => (0, 0),
             Response::Continue => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
             Response::Return(result) => (result.err().map_or(0, Errno::raw_os_error), 0),
             Response::Opened {
@@ -205,7 +151,7 @@ impl Listener {
         };
         let reply = libc::seccomp_notif_resp {
             id: trap.id,
-            val: 0,
+            val,
             error: -error,
             flags,
         };
