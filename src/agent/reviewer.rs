@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::memory::Memory;
 use crate::config::presets::Endpoint;
 use crate::orchestrator::Reviewer;
-use crate::protocol::approval::{Answer, Decider, Question, Verdict};
+use crate::protocol::approval::{Answer, Decider, Kind, Question, Verdict};
 use crate::protocol::event::Event;
 use crate::protocol::model::{Errand, Usage};
 use crate::protocol::text;
@@ -48,13 +48,20 @@ impl ModelReviewer {
     }
 
     fn brief(&self, question: &Question) -> String {
+        // On a hold's card perch itself says what a yes opens.
+        let (stated_reason, opens) = match question.kind {
+            Kind::Hold => (None, question.reason.as_ref()),
+            _ => (question.reason.as_ref(), None),
+        };
         let brief = json!({
             "messages_from_the_person": self.memory.dialogue().recent_messages(),
             "request": {
                 "question": question.title,
                 "subject": question.subject,
                 "folder": question.cwd,
-                "stated_reason": question.reason,
+                "stated_reason": stated_reason,
+                "a_yes_also_means": opens,
+                "changed_lines": question.change,
                 "warnings": question.warnings,
                 "a_yes_would": question.choices.first().map(|choice| &choice.effect),
             },

@@ -90,9 +90,11 @@ fn number(db: &Connection, sql: &str) -> Result<i64> {
 
 /// All of them first, so that too many are refused before any is copied.
 fn list_files(scope: &Scope) -> Result<Vec<PathBuf>> {
-    let hidden = scope.hidden.clone();
+    let (hidden, patterns) = (scope.hidden.clone(), scope.hidden_patterns.clone());
     let is_shown = move |entry: &ignore::DirEntry| {
-        entry.file_name() != ".git" && !hidden.iter().any(|hidden| hidden == entry.path())
+        entry.file_name() != ".git"
+            && !hidden.iter().any(|hidden| hidden == entry.path())
+            && !patterns.matches(entry.path())
     };
     let is_file_or_link = |entry: &ignore::DirEntry| {
         let kind = entry.file_type();

@@ -9,6 +9,8 @@ use rusqlite::Connection;
 use super::{Job, KEPT, WORK_LIMIT};
 use crate::config::{Config, Paths};
 use crate::os::{self, file, lock};
+use crate::policy::patterns;
+use crate::protocol::sandbox::Patterns;
 use crate::protocol::{ConversationId, Workspace};
 use crate::store;
 
@@ -20,6 +22,7 @@ pub struct Scope {
     pub conversation: ConversationId,
     /// Never copied.
     pub hidden: Vec<PathBuf>,
+    pub hidden_patterns: Patterns,
 }
 
 impl Scope {
@@ -42,15 +45,20 @@ impl Scope {
             "no checkpoints are kept of a whole home folder; start perch in a project"
         );
 
+        let denied = config
+            .sandbox
+            .deny_read
+            .iter()
+            .map(|entry| paths.expand(entry, workspace));
+        let denied: Vec<PathBuf> = denied.collect();
         let mut hidden = vec![paths.state.clone(), paths.config_file()];
-        for denied in &config.sandbox.deny_read {
-            hidden.push(os::resolve(&paths.expand(denied, workspace)));
-        }
+        hidden.extend(denied.iter().map(|path| os::resolve(path)));
         Ok(Self {
             database: paths.checkpoints().join(database_name(workspace)),
             workspace: workspace.to_owned(),
             conversation: conversation.clone(),
             hidden,
+            hidden_patterns: patterns::compile(&denied, os::resolve)?,
         })
     }
 

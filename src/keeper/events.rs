@@ -38,6 +38,7 @@ impl Keeper {
         let (sources, mut fds) = self.sources();
         let now = Instant::now();
         let next = self.next_timer(now);
+        self.jail.iter().for_each(Jail::before_wait);
         os::poll(
             &mut fds,
             next.map(|next| next.saturating_duration_since(now)),
@@ -56,6 +57,10 @@ impl Keeper {
             fds.push(PollFd::from_borrowed_fd(fd, interest));
         };
 
+        // First, since a signal can fail a call until it is taken up.
+        if let Some(witness) = self.jail.as_ref().and_then(Jail::listener) {
+            add(Source::Witness, witness, PollFlags::IN);
+        }
         if let Some(output) = self.streams.output() {
             add(Source::Output, output, PollFlags::IN);
         }
@@ -65,9 +70,6 @@ impl Keeper {
             add(Source::Input, input, PollFlags::OUT);
         }
         if let Some(jail) = &self.jail {
-            if let Some(witness) = jail.listener() {
-                add(Source::Witness, witness, PollFlags::IN);
-            }
             if let Some(alarm) = jail.alarm() {
                 add(Source::Alarm, alarm, PollFlags::IN);
             }

@@ -47,25 +47,26 @@ impl Holds {
     ) {
         // An answered hold stays listed while its machine can't be reached.
         let mut answered = HoldId(0);
-        // A yes covers all that its card listed, for as long as this command runs.
-        let mut allowed = Vec::new();
+        // An answer covers all that its card listed, for as long as this command runs.
+        let (mut allowed, mut refused) = (Vec::new(), Vec::new());
         while let Some(Hold { id, denial }) = next_hold(handle, answered).await {
             answered = id;
             let Some(grant) = &denial.grant else { return };
             let has_gone = handle.until(|status| status.holds.iter().all(|hold| hold.id != id));
 
             let allow = allowed.contains(grant)
-                || tokio::select! {
-                    biased;
-                    () = self.permissions.until_granted(grant) => true,
-                    _ = has_gone => false,
-                    (verdict, grants) = self.ask(subject, &denial, grant, call) => {
-                        on_verdict(grant, &verdict);
-                        let allows = verdict.answer.allows();
-                        allowed.extend(grants.into_iter().filter(|_| allows));
-                        allows
-                    }
-                };
+                || !refused.contains(grant)
+                    && tokio::select! {
+                        biased;
+                        () = self.permissions.until_granted(grant) => true,
+                        _ = has_gone => false,
+                        (verdict, grants) = self.ask(subject, &denial, grant, allowed.clone(), call) => {
+                            on_verdict(grant, &verdict);
+                            let allows = verdict.answer.allows();
+                            if allows { &mut allowed } else { &mut refused }.extend(grants);
+                            allows
+                        }
+                    };
             handle.send(ToKeeper::AnswerHold { hold: id, allow });
             if handle.status().has_ended() {
                 return;
@@ -79,6 +80,7 @@ impl Holds {
         subject: Subject<'_>,
         denial: &Denial,
         grant: &Grant,
+        allowed: Vec<Grant>,
         call: &Call,
     ) -> (Verdict, Vec<Grant>) {
         let settings = self.settings.get();
@@ -88,8 +90,14 @@ impl Holds {
         }
 
         let ready = settings.machine().latest_sandbox();
-        let unknown = Profile::default();
-        let profile = ready.as_ref().map_or(&unknown, |ready| &ready.profile);
+        let mut profile = ready
+            .as_ref()
+            .map(|ready| ready.profile.clone())
+            .unwrap_or_default();
+        for earlier in allowed.iter().chain(&self.permissions.grants()) {
+            profile.add_grant(earlier);
+        }
+        let profile = &profile;
         if call.origin == Origin::Person && goes_without_saying(subject.text, denial, profile) {
             let verdict = Verdict {
                 answer: Answer::Once,
@@ -99,7 +107,7 @@ impl Holds {
             return (verdict, Vec::new());
         }
 
-        let intent = match ready {
+        let mut intent = match ready {
             Some(_) if subject.session.is_some() => {
                 let inquiry = Inquiry {
                     settings: &settings,
@@ -112,9 +120,14 @@ impl Holds {
             }
             _ => Intent::of_one_call(grant),
         };
-        let card = cards::hold(subject, denial, &intent, profile);
         // Neither the person's own command nor their keys are the reviewer's to judge.
         let is_personal = |grant: &Grant| matches!(grant, Grant::Read(_) | Grant::Socket(_));
+        if !self.permissions.can_ask_person(&settings, source) {
+            intent
+                .grants
+                .retain(|other| other == grant || !is_personal(other));
+        }
+        let card = cards::hold(subject, denial, &intent, profile);
         let audience = if call.origin == Origin::Person || intent.grants.iter().any(is_personal) {
             Audience::Person
         } else {
@@ -141,7 +154,7 @@ fn goes_without_saying(command: &str, denial: &Denial, profile: &Profile) -> boo
         script.is_plain && script.commands.iter().all(|simple| test(&simple.words))
     };
     match &denial.grant {
-        Some(Grant::Git(_)) => true,
+        Some(Grant::Git(folder)) => profile.own_git.contains(folder) || is_all(git::is_git),
         Some(Grant::File(_)) if denial.rule == Rule::GitControl => is_all(git::is_git),
         // Any other command could be running what the agent wrote, such as a build script.
         Some(Grant::Folder(_)) if denial.rule == Rule::GitControl => is_all(git::configures),

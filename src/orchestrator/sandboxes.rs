@@ -9,6 +9,7 @@ use super::approvals::Source;
 use super::permissions::Audience;
 use super::{Call, Notices, Permissions, Settings, cards};
 use crate::config::ApprovalPolicy;
+use crate::policy::patterns::is_pattern;
 use crate::protocol::Workspace;
 use crate::protocol::approval::{Decider, Permission};
 use crate::protocol::event::Level;
@@ -68,6 +69,18 @@ impl Sandboxes {
         let mut readiness = settings.backend().sandbox(grants).await?;
 
         if let Readiness::Ready(ready) = &mut readiness {
+            // Only such a release names no workspace. It would take a pattern for a file's name.
+            let is_earlier_release = ready.profile.workspace.is_none();
+            ensure!(
+                !is_earlier_release
+                    || !settings
+                        .config
+                        .sandbox
+                        .deny_read
+                        .iter()
+                        .any(|entry| is_pattern(entry)),
+                "the perch on that machine is too old for patterns in deny_read; install this release there"
+            );
             for lack in &ready.abilities.lacks {
                 self.notices.say_once(Level::Warning, lack.clone());
             }

@@ -37,6 +37,9 @@ pub const HIDDEN_IF_HOLDING: [(&str, &[&str]); 3] = [
 
 pub const SSH_FOLDER: &str = ".ssh";
 
+/// The names of those that a build tool reads.
+pub const FOR_REGISTRIES: [&str; 4] = [".npmrc", ".yarnrc.yml", ".netrc", "credentials.toml"];
+
 /// Programs that read a credential by themselves.
 pub const READERS: [&str; 22] = [
     "aws",

@@ -39,7 +39,7 @@ const DATA_FILES: [&str; 11] = [
 const LOOKING: [&str; 6] = [
     "status", "diff", "describe", "blame", "ls-files", "difftool",
 ];
-/// With these a person means to change settings, and none runs a hook of the work tree first.
+/// With these a person means to change settings.
 const CONFIGURING: [&str; 8] = [
     "config",
     "remote",
@@ -130,9 +130,15 @@ impl GitFolder {
 
     /// The lines of a change that could make git run a program, each after a `-` or a `+`.
     pub fn risky_lines(&self, format: Format, old: &str, new: &str) -> Vec<String> {
+        // A remote that is there must not be pointed at other hooks.
+        let guard = if old.contains("url = ") {
+            Guard::Whole
+        } else {
+            self.guard
+        };
         let risky = |text: &str| match format {
             Format::Head => Vec::from_iter((!is_head(text)).then(|| text.to_owned())),
-            Format::Settings => settings::risky(text, self.guard),
+            Format::Settings => settings::risky(text, guard),
             Format::Steps => text
                 .lines()
                 .filter(|line| runs_program(line))
@@ -216,11 +222,14 @@ pub fn only_looks(words: &[String]) -> bool {
 }
 
 pub fn is_git(words: &[String]) -> bool {
-    subcommand(words).is_some()
+    subcommand(words).is_some() && words[0] == "git"
 }
 
 pub fn configures(words: &[String]) -> bool {
-    subcommand(words).is_some_and(|name| CONFIGURING.contains(&name))
+    let runs_others = words.iter().any(|word| word == "foreach");
+    is_git(words)
+        && !runs_others
+        && subcommand(words).is_some_and(|name| CONFIGURING.contains(&name))
 }
 
 /// Whether a change here, under a grant of the whole folder, is worth a warning.

@@ -65,7 +65,7 @@ const HARMLESS_FOLDERS: [(&str, &[&str]); 5] = [
     ("nano", &[".local", ".local/share"]),
 ];
 
-const START_UP_FILES: [&str; 15] = [
+const START_UP_FILES: [&str; 18] = [
     ".bashrc",
     ".bash_profile",
     ".bash_login",
@@ -81,6 +81,9 @@ const START_UP_FILES: [&str; 15] = [
     ".vimrc",
     ".local/bin",
     ".cargo/bin",
+    ".bun/install/global",
+    ".gradle/init.d",
+    ".local/share/uv",
 ];
 
 /// What the call is aimed at.

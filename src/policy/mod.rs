@@ -9,6 +9,7 @@ pub mod grants;
 pub mod hosts;
 pub mod infer;
 pub mod limits;
+pub mod patterns;
 mod read_only;
 pub mod reads;
 pub mod rules;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::caches::Tool;
-use super::credentials::READERS;
+use super::credentials::{FOR_REGISTRIES, READERS};
 use crate::protocol::role;
 use crate::protocol::sandbox::{Access, Confinement, Profile};
 use crate::protocol::session::{Io, Spec};
@@ -60,6 +60,10 @@ fn may_meet_closed_folder(spec: &Spec, profile: &Profile, exists: impl Fn(&Path)
         .iter()
         .flat_map(|word| word.split(|c: char| !c.is_alphanumeric() && c != '-'));
     let has_credentials = !profile.credentials.is_empty();
+    let has_registry_token = profile
+        .credentials
+        .iter()
+        .any(|path| FOR_REGISTRIES.iter().any(|name| path.ends_with(name)));
     let is_made_in_closed_folder = |path: &Path| {
         let above = path.ancestors().find(|folder| exists(folder));
         above.is_some_and(|above| {
@@ -67,11 +71,13 @@ fn may_meet_closed_folder(spec: &Spec, profile: &Profile, exists: impl Fn(&Path)
         })
     };
     let needs_home = |program: &str| {
-        let mut caches = Tool::named(program)
+        let tool = Tool::named(program);
+        let mut caches = tool
             .into_iter()
             .flat_map(|tool| tool.folders(&profile.home));
         caches.any(|cache| is_made_in_closed_folder(&cache))
             || has_credentials && READERS.contains(&program)
+            || has_registry_token && tool.is_some()
     };
 
     text == role::FILES

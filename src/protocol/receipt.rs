@@ -68,6 +68,7 @@ pub enum Rule {
     OutsideProcess,
     Device,
     Privilege,
+    NestedSandbox,
     MemoryLimit,
     ProcessLimit,
 }
@@ -242,6 +243,7 @@ impl fmt::Display for Rule {
             Self::OutsideProcess => "the process is outside the sandbox",
             Self::Device => "not in devices",
             Self::Privilege => "root has no special powers in the sandbox",
+            Self::NestedSandbox => "under Landlock a program can't have a sandbox of its own",
             Self::MemoryLimit => "memory_limit was reached, so the session was ended",
             Self::ProcessLimit => "process_limit was reached, so the session was ended",
         })

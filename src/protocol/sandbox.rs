@@ -19,6 +19,8 @@ pub struct Profile {
     pub hidden_patterns: Patterns,
     /// Unreadable until granted.
     pub credentials: Vec<PathBuf>,
+    /// The git folders of the workspace's own repository.
+    pub own_git: Vec<PathBuf>,
     /// The git folders that have a [`Grant::Git`](super::receipt::Grant::Git).
     pub committable: Vec<PathBuf>,
     pub allow_sockets: Vec<PathBuf>,

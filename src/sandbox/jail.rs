@@ -181,6 +181,11 @@ impl Jail {
         self.with_witness(Witness::judge_next).unwrap_or(false)
     }
 
+    /// Lets the call that was judged last go on. Nothing but the wait may follow.
+    pub fn before_wait(&self) {
+        self.witness.iter().for_each(Witness::send_last_response);
+    }
+
     /// The last process under the filter has gone.
     pub fn on_listener_closed(&mut self) {
         self.with_witness(|witness, _| witness.stop());

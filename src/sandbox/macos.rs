@@ -164,6 +164,7 @@ impl Witness {
     pub fn fail(&mut self, _: Paused) { match *self {} }
     pub fn tick(&mut self, _: &mut JailState) -> bool { match *self {} }
     pub fn alarm(&self) -> Option<BorrowedFd<'_>> { match *self {} }
+    pub fn send_last_response(&self) { match *self {} }
     pub fn on_alarm(&mut self) { match *self {} }
     pub fn give_up_search(&mut self, _: &mut JailState) { match *self {} }
     pub fn on_grant(&mut self, _: &JailState) { match *self {} }

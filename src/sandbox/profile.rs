@@ -10,6 +10,7 @@ use super::secrets::{self, Search};
 use super::warden::locked;
 use crate::config::{MachineSettings, Paths, SandboxMode};
 use crate::os::{absolute, resolve, text_file};
+use crate::policy::patterns::is_pattern;
 use crate::protocol::receipt::{Grant, Rule, SSH_AGENT};
 use crate::protocol::sandbox::{Access, Confinement, Profile};
 
@@ -61,13 +62,13 @@ impl Profiles {
             }
         }
 
-        let denied = settings
+        let mut denied: Vec<PathBuf> = settings
             .deny_read
             .iter()
-            .map(|entry| paths.expand(entry, workspace));
-        let (patterns, denied): (Vec<_>, Vec<_>) =
-            denied.partition(|path| secrets::is_pattern(path) && !path.exists());
-        let hidden = Search::new(&patterns).context("reading deny_read")?;
+            .map(|entry| paths.expand(entry, workspace))
+            .collect();
+        let hidden = Search::new(&denied).context("reading deny_read")?;
+        denied.retain(|path| !is_pattern(path) || path.exists());
         profile.hidden_patterns = hidden.patterns.clone();
         for path in denied {
             profile.add_zone(resolve(&path), Access::DenyRead);
@@ -102,15 +103,13 @@ impl Profiles {
     pub fn for_command(&self, grants: &[Grant]) -> Result<Profile> {
         let mut profile = self.base.clone();
         for path in locked(&self.hidden).find()? {
-            // A link could lead anywhere, and hiding what is above the workspace would stop all work.
-            if !self.workspace.starts_with(&path) {
-                ensure!(
-                    path.to_str().is_some(),
-                    "can't hide {}, whose name is not UTF-8; rename it",
-                    path.display()
-                );
-                profile.add_zone(path, Access::DenyRead);
-            }
+            ensure!(
+                !self.workspace.starts_with(&path) && path.to_str().is_some(),
+                "a pattern in deny_read leads to {}, which can't be hidden: it holds the workspace, \
+                 or its name is not UTF-8. Change the file or the pattern",
+                path.display()
+            );
+            profile.add_zone(path, Access::DenyRead);
         }
         drop_zones_inside_hidden(&mut profile);
         let mut credentials = secrets::credentials(&profile.home);
@@ -121,13 +120,13 @@ impl Profiles {
             profile.add_grant(grant);
         }
 
-        let repository = self
-            .workspace
-            .ancestors()
-            .find(|folder| folder.join(".git").exists());
+        let has_git = |folder: &&Path| folder.join(".git").exists();
+        if let Some(repository) = self.workspace.ancestors().find(has_git) {
+            protect_git(&mut profile, repository);
+        }
+        profile.own_git = profile.paths(Access::Git).map(Path::to_owned).collect();
         let roots: Vec<PathBuf> = profile
             .paths(Access::Writable)
-            .chain(repository)
             .map(Path::to_owned)
             .collect();
         for root in roots {

@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::os::{file, resolve, text_file};
 use crate::policy::credentials::{self, HIDDEN, HIDDEN_IF_HOLDING, SSH_FOLDER};
+use crate::policy::patterns::{self, is_pattern};
 use crate::policy::zones::is_kernel_folder;
 use crate::protocol::sandbox::Patterns;
 
@@ -60,10 +62,6 @@ fn is_key(path: &Path) -> bool {
     credentials::is_private_key(&name, &String::from_utf8_lossy(&start))
 }
 
-pub fn is_pattern(path: &Path) -> bool {
-    path.to_string_lossy().contains(['*', '?'])
-}
-
 /// Finds what patterns match, again and again. It lists only the folders that have changed.
 #[derive(Default)]
 pub struct Search {
@@ -80,44 +78,34 @@ struct Listing {
 }
 
 impl Search {
-    /// Each pattern is an absolute path, whose names are literal up to the first `*` or `?`.
-    pub fn new(patterns: &[PathBuf]) -> Result<Self> {
-        let mut starts = Vec::new();
-        let mut written = Vec::new();
-        for pattern in patterns {
-            let start = pattern.ancestors().find(|start| !is_pattern(start));
-            let start = start.context("a pattern has no start")?;
-            let rest = pattern.strip_prefix(start)?;
-            let start = resolve(start);
-            let has_any_depth = rest.iter().any(|name| name == "**");
-            let depth = if has_any_depth {
-                usize::MAX
-            } else {
-                rest.iter().count()
-            };
-
-            let literal = globset::escape(&start.to_string_lossy());
-            let rest = rest.components().collect::<PathBuf>();
-            written.push(
-                Path::new(&literal)
-                    .join(rest)
-                    .to_string_lossy()
-                    .into_owned(),
-            );
-            starts.push((start, depth));
-        }
+    /// For those of `entries`, all absolute, that are patterns.
+    pub fn new(entries: &[PathBuf]) -> Result<Self> {
+        let starts = entries
+            .iter()
+            .filter(|entry| is_pattern(entry))
+            .map(|pattern| {
+                let (start, rest) = patterns::split(pattern);
+                let has_any_depth = rest.iter().any(|name| name == "**");
+                (
+                    resolve(start),
+                    if has_any_depth {
+                        usize::MAX
+                    } else {
+                        rest.iter().count()
+                    },
+                )
+            });
         Ok(Self {
-            starts,
-            patterns: written.try_into()?,
+            starts: starts.collect(),
+            patterns: patterns::compile(entries, resolve)?,
             listings: HashMap::new(),
         })
     }
 
     /// Each of `entries` that is no pattern, and what the others match.
     pub fn expand(entries: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        let (patterns, mut found): (Vec<_>, Vec<_>) =
-            entries.iter().cloned().partition(|entry| is_pattern(entry));
-        found.extend(Self::new(&patterns)?.find()?);
+        let mut found = Self::new(entries)?.find()?;
+        found.extend(entries.iter().filter(|entry| !is_pattern(entry)).cloned());
         Ok(found)
     }
 
@@ -128,15 +116,17 @@ impl Search {
         let mut found = Vec::new();
         let mut searched = 0;
         while let Some((folder, depth)) = pending.pop() {
-            searched += 1;
-            ensure!(
-                searched <= MAX_SEARCHED_FOLDERS && found.len() <= MAX_MATCHES,
-                "a pattern in the sandbox's settings is past the limit of {MAX_SEARCHED_FOLDERS} \
-                 folders or {MAX_MATCHES} matches; make it start in a deeper folder"
-            );
             let Ok(metadata) = folder.symlink_metadata() else {
                 continue;
             };
+            // A command could close a folder to this search, and open it again for itself.
+            if metadata.is_dir()
+                && file::is_owned_by_user(&metadata)
+                && metadata.mode() & 0o500 != 0o500
+            {
+                found.push(folder);
+                continue;
+            }
             let stamp = file::change_stamp(&metadata);
             let known = self
                 .listings
@@ -147,6 +137,12 @@ impl Search {
                 .unwrap_or_else(|| self.list(&folder, stamp));
 
             found.extend(listing.matches.iter().map(|path| resolve(path)));
+            searched += 1;
+            ensure!(
+                searched <= MAX_SEARCHED_FOLDERS && found.len() <= MAX_MATCHES,
+                "a pattern in the sandbox's settings is past the limit of {MAX_SEARCHED_FOLDERS} \
+                 folders or {MAX_MATCHES} matches; make it start in a deeper folder"
+            );
             let below = listing.folders.iter().filter(|_| depth > 1);
             pending.extend(below.map(|inner| (inner.clone(), depth - 1)));
             // A folder that changed just now could change again within the same tick of its clock.

@@ -115,6 +115,11 @@ fn deny_read_takes_patterns() {
         let model = &world.model;
         has!(model.exec(&format!("cd {top}; cat a/other.pem .env a/b/.env key.pem")), "open", "listed in deny_read"; not "dummy-secret");
         world.write(&format!("{top}/a/.env"), "dummy-secret\n");
+        world.write(&format!("{top}/*.pem"), "");
+        has!(
+            world.sandboxed(&format!("cat {top}/key.pem")).stderr,
+            "listed in deny_read"
+        );
         has!(model.exec(&format!("cat {top}/a/.env")), "listed in deny_read"; not "dummy-secret");
     }
 }
@@ -150,9 +155,35 @@ fn another_programs_socket_is_opened_by_a_card_or_a_setting() {
     }
 }
 
+/// Serves the package `tiny` on loopback, and makes the workspace a project that needs it.
+fn start_registry(world: &World) -> (Running, u16) {
+    let port = free_port();
+    let tarball = format!("http://127.0.0.1:{port}/tiny.tgz");
+    let version = json!({"name": "tiny", "version": "1.0.0", "dist": {"tarball": tarball}});
+    let listing =
+        json!({"name": "tiny", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}});
+    world.write("../registry/tiny", listing.to_string());
+    world.write("../registry/package/package.json", version.to_string());
+    world.write(
+        "../registry/package/index.js",
+        "module.exports = 'installed'",
+    );
+    world.shell("cd ../registry; tar czf tiny.tgz package");
+    world.write("package.json", r#"{"dependencies": {"tiny": "1"}}"#);
+    world.write(
+        "../home/.npmrc",
+        format!("registry=http://127.0.0.1:{port}\nupdate-notifier=false\n"),
+    );
+
+    let serve = format!("-u -m http.server -b 127.0.0.1 -d ../registry {port}");
+    let server = Running::start(world.command("python3").args(serve.split(' ')));
+    until("the registry", || server.stdout().contains("Serving"));
+    (server, port)
+}
+
 #[test]
-fn a_signed_commit_and_a_push_over_ssh_take_two_cards_and_show_no_key() {
-    needs!("git", "ssh-agent");
+fn an_install_a_server_a_signed_commit_and_a_push_take_three_cards_and_then_none() {
+    needs!("git", "ssh-agent", "npm", "node", "python3");
     for confinement in Confinement::among(WITNESSED) {
         let world = world!(confinement);
         let Some(sshd) = Sshd::set_up(&world) else {
@@ -187,8 +218,23 @@ fn a_signed_commit_and_a_push_over_ssh_take_two_cards_and_show_no_key() {
             world.name("../far/remote")
         ));
 
+        let (_registry, registry_port) = start_registry(&world);
         let tty = world.chat();
         let model = &world.model;
+        let install =
+            "rm -rf node_modules package-lock.json; npm install --no-audit && echo once >> log";
+        model.start_exec(install);
+        has!(
+            tty.answer("a"),
+            "Let npm download packages?",
+            "~/.npm",
+            format!("localhost:{registry_port}")
+        );
+        has!(model.result(), "added 1 package"; not "Sandbox denied");
+        let server =
+            "node -e 'http.createServer().listen(0, () => console.log(require(\"tiny\")))'";
+        has!(model.exec_with(server, json!({"wait_for": "installed"})), "published at"; not "Sandbox");
+
         let (commit, push) = (
             "git commit -q --allow-empty -m signed",
             "git push -qu origin main",
@@ -208,12 +254,13 @@ fn a_signed_commit_and_a_push_over_ssh_take_two_cards_and_show_no_key() {
             "~/.ssh/known_hosts"
         );
         has!(model.result(), "exited with code 0"; not "Sandbox denied", "Failed");
-        has!(model.exec(&format!("{commit} && {push} && git pull -q")), "exited with code 0"; not "Sandbox");
+        has!(model.exec(&format!("{install} && {commit} && {push} && git pull -q")), "exited with code 0"; not "Sandbox");
 
         has!(
             world.shell("git -C ../far/remote cat-file commit main"),
             "SSH SIGNATURE"
         );
-        assert_eq!(world.events("approval_requested").len(), 2);
+        assert_eq!(world.events("approval_requested").len(), 3);
+        assert_eq!(world.read("log"), "once\nonce\n");
     }
 }

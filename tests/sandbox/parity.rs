@@ -66,6 +66,8 @@ def exchange():
         a, b = socketpair(AF_UNIX, kind)
         r, w = os.pipe(); send_fds(a, [b"x"], [w])
         os.write(recv_fds(b, 1, 1)[1][0], b"passed"); print(os.read(r, 9))
+    try: send_fds(a, [b"x"], [-1])
+    except OSError as error: print(error)
     threading.Thread(target=lambda: b.recv(3 << 20, MSG_WAITALL)).start()
     print(a.sendmsg([b"x" * (1 << 20)] * 3))
 exchange()

@@ -73,10 +73,10 @@ impl Wording<'_> {
                 "download packages".to_owned()
             }
             (Purpose::Building(_), _) => "use its cache".to_owned(),
-            (_, Some(Grant::Git(folder))) => match folder.parent() {
-                Some(top) if !self.is_this_project(top) => format!("commit in {}", self.short(top)),
-                _ => "commit in this project".to_owned(),
-            },
+            (_, Some(Grant::Git(folder))) if self.profile.own_git.contains(folder) => {
+                "commit in this project".to_owned()
+            }
+            (_, Some(Grant::Git(folder))) => format!("commit in {}", self.short(folder)),
             (Purpose::LoggingIn, _) => format!("log in to {}", target.trim_end_matches(":22")),
             (_, Some(Grant::Host(host))) => format!("connect to {host}"),
             (_, Some(Grant::Socket(socket))) => format!("use {}", self.socket(socket)),
@@ -145,13 +145,6 @@ impl Wording<'_> {
             Grant::File(_) => self.intent.purpose == Purpose::LoggingIn,
             Grant::Git(_) | Grant::Read(_) => false,
         })
-    }
-
-    /// A linked worktree's git folder is in another checkout.
-    fn is_this_project(&self, top: &Path) -> bool {
-        let workspace = self.profile.workspace.as_deref();
-        let is_another_root = self.profile.check_write(top).is_ok();
-        workspace.is_some_and(|workspace| workspace.starts_with(top)) || !is_another_root
     }
 
     fn name(&self, grant: &Grant) -> String {

@@ -15,7 +15,7 @@ use super::settings::CurrentSettings;
 use super::supervisor::Supervisor;
 use super::{Call, Permissions, Reporter, Settings};
 use crate::policy::rules::Route;
-use crate::protocol::sandbox::{Access, Profile};
+use crate::protocol::sandbox::Profile;
 use crate::protocol::session::Spec;
 use crate::session::{
     Budget, Claim, Manager, NewSession, Origin, Prompted, Request, Session, Stop, Syntax, Update,
@@ -162,7 +162,7 @@ impl Commands {
             }
         };
         if let Some(profile) = &mut sandbox {
-            profile.committable = profile.paths(Access::Git).map(Into::into).collect();
+            profile.committable.extend(profile.own_git.clone());
         }
         let spec = with_sandbox(&settings, &bare, sandbox);
         self.start(&settings, &request, spec, &call).await?;

@@ -63,6 +63,9 @@ const HARMLESS: [(&str, &[&str]); 12] = [
     ("user", &["name", "email"]),
 ];
 
+/// These sections have a subsection, and no other may.
+const NAMED: [&str; 3] = ["branch", "remote", "submodule"];
+
 struct Section<'a> {
     name: &'a str,
     subsection: Option<&'a str>,
@@ -81,7 +84,9 @@ pub fn risky(text: &str, guard: Guard) -> Vec<String> {
     let mut is_continued = false;
 
     for line in lines() {
-        let is_plain = !is_continued && !line.ends_with('\\');
+        // A zero in a header would end a key's name early.
+        let is_odd = line.contains(|c: char| c.is_control() && c != '\t');
+        let is_plain = !is_continued && !line.ends_with('\\') && !is_odd;
         is_continued = line.ends_with('\\');
         if line.starts_with('[') {
             header = line;
@@ -134,8 +139,10 @@ impl Section<'_> {
         };
         let key = key.to_ascii_lowercase();
         match (self.name, key.as_str()) {
+            (name, _) if self.subsection.is_some() != NAMED.contains(&name) => false,
+            ("remote", _) if !self.subsection.is_some_and(|name| remotes.contains(name)) => false,
             ("branch", "remote" | "pushremote") => remotes.contains(value),
-            // A clone needs one. `NAME::ADDRESS` would run a helper.
+            // A clone needs its first. `NAME::ADDRESS` would run a helper.
             ("remote", "url") => {
                 guard == Guard::Nested && !value.contains("::") && !value.contains('"')
             }
@@ -167,6 +174,8 @@ mod tests {
             ("[user] [core] pager = x\n", false),
             ("[core]\n\tbare = \\\n[user]\n\tname = x\n", false),
             ("[user]\n[core] # [user]\n", false),
+            ("[core \"fsmonitor\0\"]\n\tbare = x\n", false),
+            ("[remote \"folder\"]\n\tpromisor = true\n", false),
             ("[include]\n\tpath = x\n", false),
             ("\turl = elsewhere\n", false),
         ];

@@ -21,6 +21,8 @@ const FIRST_COMMON_CALL: i64 = 424;
 
 /// It stands for any call on a socket, and has that call's arguments in memory.
 pub const I386_SOCKETCALL: i64 = 102;
+/// Their ids have 16 bits.
+pub const I386_SHORT_CHOWNS: [i64; 3] = [16, 95, 182];
 pub const I386_TRUNCATE64: i64 = 193;
 pub const I386_UTIMENSAT_TIME64: i64 = 412;
 /// Those that need judging: the first argument, the native call, and how many arguments that has.

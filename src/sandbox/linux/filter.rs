@@ -11,7 +11,13 @@ use crate::protocol::sandbox::Confinement;
 
 pub const WRITE_FLAGS: i32 = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
 /// With these, a packet for loopback could be sent by way of another machine.
-pub const ROUTING_OPTIONS: [i32; 3] = [IPV6_RTHDR, IPV6_2292RTHDR, IPV6_2292PKTOPTIONS];
+pub const ROUTING_OPTIONS: [(i32, i32); 5] = [
+    (IPPROTO_IP, IP_OPTIONS),
+    (IPPROTO_IP, IP_RETOPTS),
+    (IPPROTO_IPV6, IPV6_RTHDR),
+    (IPPROTO_IPV6, IPV6_2292RTHDR),
+    (IPPROTO_IPV6, IPV6_2292PKTOPTIONS),
+];
 pub const NETLINK_PROTOCOLS: [i32; 2] = [NETLINK_ROUTE, NETLINK_SOCK_DIAG];
 /// From here up, call numbers belong to the x32 ABI.
 const FIRST_FOREIGN_CALL: u32 = 0x4000_0000;
@@ -179,10 +185,17 @@ impl Plan {
             // The kernel judges a signal within the session, where a watched call could be interrupted.
             let command = rustix::process::getpid().as_raw_pid();
             rules.push((SYS_kill, if_nearer_zero(0, command, WATCH)));
-            let routing = if_among(2, &ROUTING_OPTIONS, just(fail(EPERM)), just(ALLOW));
+            let levels = [IPPROTO_IP, IPPROTO_IPV6].map(|level| {
+                let names = ROUTING_OPTIONS.iter().filter(|option| option.0 == level);
+                let names: Vec<i32> = names.map(|option| option.1).collect();
+                (
+                    level as u32,
+                    if_among(2, &names, just(fail(EPERM)), just(ALLOW)),
+                )
+            });
             rules.push((
                 SYS_setsockopt,
-                if_among(1, &[IPPROTO_IPV6], routing, just(ALLOW)),
+                by_argument(1, u32::MAX, levels.into(), just(ALLOW)),
             ));
             // The witness could not look into a process that did this, so it only seems to succeed.
             rules.push((

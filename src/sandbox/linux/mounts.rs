@@ -54,6 +54,12 @@ pub fn open_up(profile: &Profile, top: &Path, mount_points: &[PathBuf]) -> Resul
         // A mount point can't be renamed, so this keeps the zone from being moved aside and replaced.
         writable.extend(above);
     }
+    writable.extend(
+        profile
+            .credentials
+            .iter()
+            .flat_map(|path| path.ancestors().skip(1)),
+    );
     writable.retain(|path| is_open(path) && !is_kernel_folder(path));
     writable.sort();
     writable.dedup();

@@ -35,6 +35,7 @@ pub struct Setup {
     pub folder: PathBuf,
     pub confinement: ConfinementChoice,
     pub witness: WitnessChoice,
+    #[serde(default)]
     pub devices: Vec<PathBuf>,
 }
 

@@ -1,7 +1,6 @@
 //! The system calls of the sandbox that have no safe wrapper.
 #![allow(unsafe_code)]
 
-mod burst;
 mod net;
 mod seccomp;
 mod trace;
@@ -11,10 +10,9 @@ use std::os::fd::{AsFd, AsRawFd};
 
 use rustix::io::Errno;
 
-pub use burst::Burst;
 pub use net::{bring_loopback_up, connect, send, set_option};
 pub use seccomp::{Listener, Response, Trap, install_filter, install_watched_filter};
-pub use trace::{Stopped, write_memory};
+pub use trace::{Stopped, signal_thread, write_memory};
 
 fn checked(result: impl Into<i64>) -> io::Result<i64> {
     Some(result.into())
@@ -91,4 +89,18 @@ pub fn take_lease(file: impl AsFd) -> io::Result<()> {
 pub fn holds_lease(file: impl AsFd) -> bool {
     // SAFETY: this request takes no argument.
     unsafe { libc::fcntl(file.as_fd().as_raw_fd(), libc::F_GETLEASE) == libc::F_WRLCK }
+}
+
+/// Asks for short turns on the CPU, which come sooner. Kernels before 6.12 take no notice.
+pub fn prefer_short_turns() {
+    const KEEP_POLICY: u64 = 8;
+    let nice = rustix::process::getpriority_process(None).unwrap_or_default();
+    // SAFETY: all zeros is a valid `sched_attr`.
+    let mut attributes: libc::sched_attr = unsafe { std::mem::zeroed() };
+    attributes.size = size_of::<libc::sched_attr>() as u32;
+    attributes.sched_flags = KEEP_POLICY;
+    attributes.sched_nice = nice;
+    attributes.sched_runtime = 100_000;
+    // SAFETY: the kernel reads `size` bytes of `attributes`.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &attributes, 0) };
 }

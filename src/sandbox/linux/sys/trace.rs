@@ -2,7 +2,7 @@
 
 use std::io;
 
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal};
 
 use super::checked;
 
@@ -74,4 +74,10 @@ pub fn write_memory(thread: Pid, address: u64, bytes: &[u8]) -> io::Result<()> {
         unsafe { libc::process_vm_writev(thread.as_raw_pid(), &local, 1, &remote, 1, 0) } as i64,
     )
     .map(drop)
+}
+
+/// The thread must be known to be alive.
+pub fn signal_thread(thread: Pid, signal: Signal) {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::syscall(libc::SYS_tkill, thread.as_raw_pid(), signal.as_raw()) };
 }

@@ -15,15 +15,9 @@ use crate::protocol::sandbox::Confinement;
 use crate::sandbox::linux::ruleset::WRITABLE_DEVICES;
 use crate::sandbox::linux::sys::Response;
 
-/// The first three are how a browser sets up a sandbox of its own.
-const OWN_SETTINGS: [&str; 6] = [
-    "uid_map",
-    "gid_map",
-    "setgroups",
-    "oom_score_adj",
-    "comm",
-    "coredump_filter",
-];
+const OWN_SETTINGS: [&str; 3] = ["oom_score_adj", "comm", "coredump_filter"];
+/// A process writes these to set up a user namespace.
+const NAMESPACE_SETTINGS: [&str; 3] = ["uid_map", "gid_map", "setgroups"];
 
 impl Witness {
     pub(super) fn judge_device(
@@ -67,6 +61,13 @@ impl Witness {
                     Err(errno) => Response::Return(Err(errno)),
                 },
             );
+        }
+
+        let is_namespace_setting =
+            path.starts_with("/proc") && NAMESPACE_SETTINGS.iter().any(|name| path.ends_with(name));
+        if !has_own_dev && is_namespace_setting && call.operation() == Operation::Write {
+            let denial = Denial::new(Operation::Create, "a user namespace", Rule::NestedSandbox);
+            return Judgement::Deny(denial, Errno::ACCESS);
         }
 
         let lent = jail

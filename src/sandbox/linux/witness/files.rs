@@ -111,7 +111,9 @@ impl Witness {
         if let Err(errno) = Outside(&self.outside).would_allow(call) {
             return Judgement::fail(errno);
         }
-        if grants::is_harmless_write(home, &place.path, program) {
+        let only_tidies = matches!(call.action, Action::SetMode { .. })
+            && grants::is_shared_folder(home, &place.path);
+        if only_tidies || grants::is_harmless_write(home, &place.path, program) {
             return Judgement::fail(Errno::ROFS);
         }
 

@@ -17,7 +17,7 @@ use super::{JailState, Judgement, Paused, Witness};
 use crate::os;
 use crate::policy::git::{self, Format, GitFolder, Guard, Part};
 use crate::protocol::receipt::{Denial, Grant, Operation, Rule};
-use crate::protocol::sandbox::Access;
+use crate::protocol::sandbox::{Access, OnDenial};
 use crate::protocol::text;
 use crate::sandbox::linux::sys::Response;
 
@@ -96,7 +96,13 @@ impl Witness {
             {
                 return Some(Judgement::fail(Errno::ROFS));
             }
-            let denial = call.denial(place, Rule::GitFolder, Some(Grant::Git(folder.path)));
+            // Where nobody is asked, the receipt names a grant that the settings can give.
+            let grant = if jail.profile.on_denial == OnDenial::Refuse {
+                Grant::Folder
+            } else {
+                Grant::Git
+            };
+            let denial = call.denial(place, Rule::GitFolder, Some(grant(folder.path)));
             return Some(self.refuse_unless_futile(call, denial));
         }
 

@@ -44,6 +44,8 @@ enum Stage {
     Awaited,
     /// The caller was told that it is in progress, and its socket is knocking at the gate.
     Released,
+    /// The same, with the gate open.
+    Admitted,
     Done(Result<(), Errno>),
 }
 
@@ -146,7 +148,7 @@ impl Witness {
                 outcome?;
                 connect(socket, &gate)
             }
-            Stage::Released => Judgement::fail(Errno::ALREADY),
+            Stage::Released | Stage::Admitted => Judgement::fail(Errno::ALREADY),
             Stage::Awaited
                 if patience.is_some_and(|patience| carry.since.elapsed() >= patience) =>
             {
@@ -171,7 +173,7 @@ impl Witness {
             let unclaimed = self
                 .carries
                 .iter()
-                .position(|carry| matches!(carry.stage, Stage::Done(_)));
+                .position(|carry| matches!(carry.stage, Stage::Done(_) | Stage::Admitted));
             self.carries.remove(unclaimed.ok_or(Errno::NOBUFS)?);
         }
         let loopback: IpAddr = if target.is_ipv4() {
@@ -211,8 +213,10 @@ impl Witness {
         };
         let carry = &mut self.carries[index];
         let outcome = errno.map(Errno::from_raw_os_error).map_or(Ok(()), Err);
-        if std::mem::replace(&mut carry.stage, Stage::Done(outcome)) == Stage::Released {
-            self.carries.remove(index);
+        match (carry.stage, outcome) {
+            (Stage::Released, Ok(())) => carry.stage = Stage::Admitted,
+            (Stage::Released, Err(_)) => _ = self.carries.remove(index),
+            _ => carry.stage = Stage::Done(outcome),
         }
         self.next_retry = Instant::now();
     }

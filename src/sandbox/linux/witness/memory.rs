@@ -58,6 +58,9 @@ impl Caller<'_> {
     }
 
     pub fn descriptor(&self, number: u64) -> Result<OwnedFd, Errno> {
+        let number = Some(number as i32)
+            .filter(|number| *number >= 0)
+            .ok_or(Errno::BADF)?;
         // Most calls come from a process's first thread, and finding that takes time.
         let process = pidfd_open(self.thread, PidfdFlags::empty()).or_else(|_| {
             pidfd_open(
@@ -65,7 +68,7 @@ impl Caller<'_> {
                 PidfdFlags::empty(),
             )
         })?;
-        pidfd_getfd(process, number as i32, PidfdGetfdFlags::empty())
+        pidfd_getfd(process, number, PidfdGetfdFlags::empty())
     }
 }
 

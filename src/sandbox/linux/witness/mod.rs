@@ -19,6 +19,7 @@ mod sending;
 mod signals;
 mod sockets;
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -31,7 +32,7 @@ use rustix::process::Pid;
 
 use super::ruleset;
 use super::stand_ins::StandIns;
-use super::sys::{Burst, Listener, Response, Trap};
+use super::sys::{self, Listener, Response, Trap};
 use crate::os::procfs::Proc;
 use crate::policy::reads::Reads;
 use crate::protocol::receipt::Denial;
@@ -48,8 +49,6 @@ use reads::Readable;
 /// waited, within these bounds.
 const SOONEST_RETRY: Duration = Duration::from_millis(1);
 const LATEST_RETRY: Duration = Duration::from_millis(50);
-/// After two calls that were this close, more are likely.
-const BURST_GAP: Duration = Duration::from_micros(500);
 
 pub struct Witness {
     listener: Option<Listener>,
@@ -72,8 +71,11 @@ pub struct Witness {
     last_proxy_user: Option<String>,
     carries: Vec<Carry>,
     waiting: Vec<Paused>,
+    /// How many there were at the start of the last tick.
+    most_waiting: usize,
     next_retry: Instant,
-    last_call: Option<Instant>,
+    /// Kept until [`send_last_response`](Self::send_last_response).
+    last_response: Cell<Option<(Trap, Response)>>,
     /// `listen` calls that return once their port is published.
     publishing: Vec<(Trap, u16)>,
 }
@@ -84,6 +86,7 @@ pub struct Paused {
     /// What the call fails with if it is refused.
     errno: Errno,
     since: Instant,
+    has_seen_signal: bool,
 }
 
 impl Paused {
@@ -93,6 +96,7 @@ impl Paused {
             call,
             errno: Errno::ACCESS,
             since: Instant::now(),
+            has_seen_signal: false,
         }
     }
 }
@@ -149,8 +153,9 @@ impl Witness {
             last_proxy_user: None,
             carries: Vec::new(),
             waiting: Vec::new(),
+            most_waiting: 0,
             next_retry: Instant::now(),
-            last_call: None,
+            last_response: Cell::new(None),
             publishing: Vec::new(),
         })
     }
@@ -183,7 +188,7 @@ impl Witness {
         rustix::process::umask(rustix::fs::Mode::empty());
         // Each call that waits takes one or two.
         crate::os::process::raise_file_limit();
-        Burst::prepare();
+        sys::prefer_short_turns();
         self.listener = Some(Listener::new(listener));
         Ok(())
     }
@@ -223,25 +228,6 @@ impl Witness {
         let Some(trap) = self.listener.as_ref().and_then(Listener::next) else {
             return false;
         };
-        let is_burst = self
-            .last_call
-            .is_some_and(|last| last.elapsed() < BURST_GAP);
-        // Before the caller is woken, since it runs on this CPU.
-        let burst = is_burst.then(Burst::start);
-        let mut has_news = self.judge(trap, jail);
-        while !has_news
-            && let Some(trap) = burst
-                .as_ref()
-                .zip(self.listener.as_ref())
-                .and_then(|(burst, listener)| burst.next(listener))
-        {
-            has_news = self.judge(trap, jail);
-        }
-        has_news
-    }
-
-    fn judge(&mut self, trap: Trap, jail: &mut JailState) -> bool {
-        self.last_call = Some(Instant::now());
         match reading::read(&trap, &self.proc) {
             Ok(Some(call)) => return self.resume(Paused::new(trap, call), jail),
             Ok(None) => self.respond(&trap, Response::Continue),
@@ -319,19 +305,18 @@ impl Witness {
         opened.into_iter().for_each(|stand_in| stand_in.close());
     }
 
-    fn keep_waiting(&mut self, paused: Paused) {
-        if let Some(errno) = self.interruption(paused.trap.thread) {
-            let progress = if let Call::Send(sending) = &paused.call {
-                sending.progress()
-            } else {
-                None
-            };
+    fn keep_waiting(&mut self, mut paused: Paused) {
+        let (progress, since) = match &paused.call {
+            Call::Send(sending) => (sending.progress(), sending.last_progress.get()),
+            _ => (None, paused.since),
+        };
+        if let Some(errno) = self.interruption(&mut paused) {
             return self.respond(
                 &paused.trap,
                 progress.unwrap_or(Response::Return(Err(errno))),
             );
         }
-        let wait = (paused.since.elapsed() / 8).clamp(SOONEST_RETRY, LATEST_RETRY);
+        let wait = (since.elapsed() / 8).clamp(SOONEST_RETRY, LATEST_RETRY);
         self.next_retry = self.next_retry.min(Instant::now() + wait);
         self.waiting.push(paused);
     }
@@ -349,6 +334,7 @@ impl Witness {
             LATEST_RETRY
         };
         self.next_retry = Instant::now() + rest;
+        self.most_waiting = self.waiting.len();
         for paused in std::mem::take(&mut self.waiting) {
             has_news |= self.resume(paused, jail);
         }
@@ -374,8 +360,18 @@ impl Witness {
             let exists = matches!(reading::read(trap, &self.proc), Ok(Some(Call::File(call))) if call.place.existing.is_some());
             response = Response::Return(Err(if exists { Errno::ACCESS } else { Errno::NOENT }));
         }
-        if let Some(listener) = &self.listener {
-            listener.respond(trap, response);
+        self.send_last_response();
+        self.last_response.set(Some((*trap, response)));
+    }
+
+    /// Call just before waiting. The caller then runs at once and may make its next call, and
+    /// before Linux 7.4 a signal fails a call that has yet to be received. So nothing else may be
+    /// left to do by then.
+    pub fn send_last_response(&self) {
+        if let Some(((trap, response), listener)) =
+            self.last_response.take().zip(self.listener.as_ref())
+        {
+            listener.respond(&trap, response);
         }
     }
 

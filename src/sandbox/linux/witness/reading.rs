@@ -81,6 +81,16 @@ fn native_form(trap: &Trap, caller: &Caller) -> Result<(i64, [u64; 6]), Errno> {
     let mut args = trap.args;
     if trap.abi == Abi::I386 {
         args = args.map(|argument| argument as u32 as u64);
+        if abi::I386_SHORT_CHOWNS.contains(&trap.number) {
+            // All ones means that it is to stay.
+            for id in &mut args[1..3] {
+                *id = if *id as u16 == u16::MAX {
+                    u32::MAX.into()
+                } else {
+                    *id & 0xffff
+                };
+            }
+        }
         if trap.number == abi::I386_TRUNCATE64 {
             args[1] |= args[2] << 32;
         }

@@ -9,7 +9,7 @@ use rustix::fs::FileType;
 use rustix::io::Errno;
 use rustix::process::{Pid, getpid};
 
-use super::call::{Action, Call, FileCall};
+use super::call::{Call, FileCall};
 use super::perform::Outside;
 use super::place::Place;
 use super::{JailState, Judgement, Paused, Witness, reading};
@@ -179,11 +179,14 @@ impl Witness {
     }
 
     fn waiting_to_open(&self, path: &Path) -> Vec<Trap> {
-        let opens_it = |trap: &Trap| match reading::read(trap, &self.proc) {
-            Ok(Some(Call::File(call))) => {
-                matches!(call.action, Action::Open { .. }) && call.place.path == path
-            }
-            _ => false,
+        // Any other open of it is paused by the filter, and can't be stopped again.
+        let opens_it = |trap: &Trap| {
+            let Ok(Some(Call::File(call))) = reading::read(trap, &self.proc) else {
+                return false;
+            };
+            call.operation() == Operation::Read
+                && call.place.path == path
+                && trap.number != libc::SYS_openat2
         };
         let members = Descendants::of(getpid()).list(&self.proc).into_iter();
         let threads =

@@ -4,7 +4,8 @@
 //! another. Otherwise the witness sends its own copy of the message.
 
 use std::cell::Cell;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::time::Instant;
 
 use rustix::fs::OFlags;
 use rustix::io::Errno;
@@ -29,10 +30,12 @@ const HEADER_WORDS: usize = 7;
 
 pub struct Sending {
     socket: OwnedFd,
+    descriptor: u64,
     form: Form,
     flags: i32,
     /// Of a stream, while the caller waits for room for the rest.
     sent: Cell<usize>,
+    pub last_progress: Cell<Instant>,
 }
 
 enum Form {
@@ -50,7 +53,7 @@ struct Message {
 }
 
 impl Sending {
-    pub fn new(socket: OwnedFd, number: i64, [_, b, c, d, e, f]: [u64; 6]) -> Self {
+    pub fn new(socket: OwnedFd, number: i64, [descriptor, b, c, d, e, f]: [u64; 6]) -> Self {
         let (form, flags) = match number {
             libc::SYS_sendto => (
                 Form::Plain(Message {
@@ -71,9 +74,11 @@ impl Sending {
         };
         Self {
             socket,
+            descriptor,
             form,
             flags: flags as i32,
             sent: Cell::new(0),
+            last_progress: Cell::new(Instant::now()),
         }
     }
 
@@ -103,31 +108,29 @@ impl Witness {
         sending: &Sending,
         jail: &mut JailState,
     ) -> Judgement {
-        let socket = sending.socket.as_fd();
-        let is_datagram = sockopt::socket_type(socket) == Ok(SocketType::DGRAM);
-        let takes_address = is_datagram
-            && (is_internet(socket) || sockopt::socket_domain(socket) == Ok(AddressFamily::UNIX));
+        let takes_address = can_name_address(sending.socket.as_fd());
         let thread = paused.trap.thread;
-        let is_alone = || {
-            !self.shares_descriptors
-                && self.proc.status_field(thread, "Threads").as_deref() == Some("1")
+        let caller = Caller {
+            thread,
+            abi: paused.trap.abi,
+            proc: &self.proc,
         };
-        if !takes_address
+        // In this order, since a thread that has gone by now may have swapped the socket.
+        let is_left_to_kernel = !takes_address
             && sending.sent.get() == 0
             && !reading::has_arguments_in_memory(&paused.trap)
-            && is_alone()
-        {
+            && !self.shares_descriptors
+            && self.proc.status_field(thread, "Threads").as_deref() == Some("1")
+            && caller
+                .descriptor(sending.descriptor)
+                .is_ok_and(|now| !can_name_address(now.as_fd()));
+        if is_left_to_kernel {
             return Judgement::CONTINUE;
         }
         if sending.flags & libc::MSG_FASTOPEN != 0 && self.confinement != Confinement::Namespaces {
             return Judgement::fail(Errno::OPNOTSUPP);
         }
 
-        let caller = Caller {
-            thread,
-            abi: paused.trap.abi,
-            proc: &self.proc,
-        };
         let mut send = |message: Result<Message, Errno>| {
             self.send_one(
                 paused,
@@ -145,18 +148,19 @@ impl Witness {
                 let mut done = Ok(0);
                 for index in 0..count {
                     let header = first.wrapping_add((index * (HEADER_WORDS + 1) * word) as u64);
-                    match send(Message::at(header, &caller)) {
-                        Ok(bytes) => {
-                            _ = sys::write_memory(
-                                thread,
-                                header.wrapping_add((HEADER_WORDS * word) as u64),
-                                &(bytes as u32).to_ne_bytes(),
-                            )
-                        }
+                    let message = Message::at(header, &caller);
+                    let length = message.as_ref().map_or(0, Message::length);
+                    let bytes = match send(message) {
+                        Ok(bytes) => bytes,
                         Err(judgement) if index == 0 => return judgement,
                         Err(_) => break,
-                    }
+                    };
+                    let count_field = header.wrapping_add((HEADER_WORDS * word) as u64);
+                    let _ = sys::write_memory(thread, count_field, &(bytes as u32).to_ne_bytes());
                     done = Ok(index + 1);
+                    if bytes < length {
+                        break;
+                    }
                 }
                 done
             }
@@ -192,9 +196,7 @@ impl Witness {
         };
 
         let is_stream = sockopt::socket_type(socket) == Ok(SocketType::STREAM);
-        let total = message.pieces.iter().fold(0usize, |sum, (_, length)| {
-            sum.saturating_add(*length as usize)
-        });
+        let total = message.length();
         if !is_stream && total > MAX_COPIED_BYTES {
             return Err(Judgement::fail(Errno::MSGSIZE));
         }
@@ -214,7 +216,10 @@ impl Witness {
                 sys::send(socket, &allowed.address, &data, &control, sending.flags)
             });
             match outcome {
-                Ok(count) if goes_on && before + count < total => sending.sent.set(before + count),
+                Ok(count) if goes_on && before + count < total => {
+                    sending.sent.set(before + count);
+                    sending.last_progress.set(Instant::now());
+                }
                 Ok(count) => return Ok(before + count),
                 Err(Errno::AGAIN) if sending.can_wait(paused) => {
                     return Err(Judgement::TryAgainSoon);
@@ -223,7 +228,7 @@ impl Witness {
                 Err(errno) => {
                     if errno == Errno::PIPE && is_stream && sending.flags & libc::MSG_NOSIGNAL == 0
                     {
-                        let _ = rustix::process::kill_process(caller.thread, Signal::PIPE);
+                        sys::signal_thread(caller.thread, Signal::PIPE);
                     }
                     return Err(Judgement::fail(errno));
                 }
@@ -232,7 +237,18 @@ impl Witness {
     }
 }
 
+fn can_name_address(socket: BorrowedFd) -> bool {
+    sockopt::socket_type(socket) == Ok(SocketType::DGRAM)
+        && (is_internet(socket) || sockopt::socket_domain(socket) == Ok(AddressFamily::UNIX))
+}
+
 impl Message {
+    fn length(&self) -> usize {
+        self.pieces
+            .iter()
+            .fold(0, |sum, (_, length)| sum.saturating_add(*length as usize))
+    }
+
     fn at(header: u64, caller: &Caller) -> Result<Self, Errno> {
         let words = caller.words(header, HEADER_WORDS)?;
         let count = Some(words[3] as usize)
@@ -287,7 +303,7 @@ impl Message {
                 }
                 // They name the caller. The kernel adds the witness's, if the receiver wants any.
                 (libc::SOL_SOCKET, libc::SCM_CREDENTIALS) => continue,
-                (libc::IPPROTO_IPV6, _) if ROUTING_OPTIONS.contains(&kind) => {
+                option if ROUTING_OPTIONS.contains(&option) => {
                     return Err(Errno::PERM);
                 }
                 _ => {}

@@ -1,8 +1,10 @@
 //! Signals: those that a command sends under Landlock, and those that come while its call waits.
 
+use rustix::fs::OFlags;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, getpid};
 
+use super::call::Call;
 use super::{Judgement, Paused, Witness};
 use crate::os::procfs::field_of;
 use crate::protocol::receipt::{Denial, Operation, Rule};
@@ -54,17 +56,33 @@ impl Witness {
 
     /// What a waiting call ends with, if a signal has come for its thread. Only a fatal one would
     /// end the wait by itself.
-    pub(super) fn interruption(&self, thread: Pid) -> Option<Errno> {
-        let status = self.proc.read(&format!("{thread}/status"))?;
+    pub(super) fn interruption(&self, paused: &mut Paused) -> Option<Errno> {
+        // Its caller expects no wait, and so no interruption.
+        if let Call::Connect { socket, .. } = &paused.call
+            && rustix::fs::fcntl_getfl(socket)
+                .ok()?
+                .contains(OFlags::NONBLOCK)
+        {
+            return None;
+        }
+        let status = self.proc.read(&format!("{}/status", paused.trap.thread))?;
         let set = |name| u64::from_str_radix(field_of(&status, name)?, 16).ok();
         let unblocked = !set("SigBlk")?;
+        let restart = Errno::from_raw_os_error(ERESTARTSYS);
         let is_for_process = set("ShdPnd")? & unblocked != 0;
         if set("SigPnd")? & unblocked != 0 || is_for_process && field_of(&status, "Threads")? == "1"
         {
-            return Some(Errno::from_raw_os_error(ERESTARTSYS));
+            return Some(restart);
         }
-        // Another thread may be about to take it, but the kernel turns to the first one first.
-        (is_for_process && field_of(&status, "Tgid") == field_of(&status, "Pid"))
-            .then_some(Errno::INTR)
+
+        // The kernel turns to the first thread first. Any other that runs would have taken it by
+        // the second look, but one that waits here too may be the one that was chosen.
+        let is_first = field_of(&status, "Tgid") == field_of(&status, "Pid");
+        let was_pending = std::mem::replace(&mut paused.has_seen_signal, is_for_process);
+        (is_for_process && is_first && was_pending).then_some(if self.most_waiting > 1 {
+            Errno::INTR
+        } else {
+            restart
+        })
     }
 }

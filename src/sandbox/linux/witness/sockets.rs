@@ -274,7 +274,7 @@ pub(super) fn set_option(
     name: i32,
     value: Option<i32>,
 ) -> Judgement {
-    let value = value.filter(|_| level != libc::IPPROTO_IPV6 || !ROUTING_OPTIONS.contains(&name));
+    let value = value.filter(|_| !ROUTING_OPTIONS.contains(&(level, name)));
     let set = value.map_or(Err(Errno::NOPROTOOPT), |value| {
         sys::set_option(socket, level, name, value)
     });

@@ -35,22 +35,14 @@ impl Arming {
         Self::Waiting { until: now + pause }
     }
 
-    pub fn pressed(key: char, now: Instant) -> Self {
+    pub fn pressed(key: char, now: Instant, by_enter: bool) -> Self {
         let lasting = [Answer::Conversation, Answer::Project, Answer::AllProjects];
         let lasts = lasting.map(Answer::key).contains(&key);
         let pause = if lasts { LONG_PAUSE } else { PAUSE_AFTER };
         Self::Pressed {
             key,
             counts_at: now + pause,
-            by_enter: false,
-        }
-    }
-
-    pub fn entered(key: char, now: Instant) -> Self {
-        Self::Pressed {
-            key,
-            counts_at: now + PAUSE_AFTER,
-            by_enter: true,
+            by_enter,
         }
     }
 

@@ -184,7 +184,7 @@ impl OpenCard {
 
     fn on_stroke(&mut self, stroke: &Stroke, cx: &mut Context) -> Outcome {
         let has_no_draft = cx.chat.draft.editor().is_empty();
-        let can_confirm = self.arming.typed_key().is_some() && has_no_draft;
+        let can_confirm = self.arming.pressed_key().is_some() && has_no_draft;
         // With a draft, the arrows and Enter are the draft's.
         let can_select = self.arming == Arming::Armed && has_no_draft;
         match *stroke {
@@ -196,12 +196,12 @@ impl OpenCard {
             }
             _ if self.message.is_some() => self.write_message(stroke, cx),
             Stroke::Char(key) if self.takes(key) => {
-                self.arming = Arming::pressed(key, cx.window.now)
+                self.arming = Arming::pressed(key, cx.window.now, false)
             }
             Stroke::Action(Action::Submit) if can_confirm => self.arming.confirm(cx.window.now),
             Stroke::Action(Action::Submit) if can_select => {
                 if let Some(&(key, _)) = self.choices().get(self.selected) {
-                    self.arming = Arming::entered(key, cx.window.now);
+                    self.arming = Arming::pressed(key, cx.window.now, true);
                 }
             }
             Stroke::Action(action @ (Action::Up | Action::Down | Action::Left | Action::Right))
