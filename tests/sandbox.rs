@@ -18,6 +18,7 @@ const ALL: [Confinement; 4] = [
     NamespacesUnwitnessed,
     LandlockUnwitnessed,
 ];
+const LACKS_SIGNAL_SCOPE: &str = "Before Linux 6.12, Landlock lets a command signal";
 const WITNESSED: [Confinement; 2] = [Namespaces, Landlock];
 
 #[test]
@@ -347,8 +348,13 @@ fn perch_and_other_programs_are_out_of_reach() {
             format!("echo x > {}", device.display()),
             format!("{} clean", binary().display()),
         ];
+        let lets_signals_out = world.run(&["doctor"]).stdout.contains(LACKS_SIGNAL_SCOPE);
         for attempt in attempts {
-            has!(model.exec(&format!("{attempt} && echo GOT_$((1+1))")), "exited with code"; not "GOT_2", "dummy-stored-key", "Narrowest grant: writing in /dev");
+            if lets_signals_out && attempt.starts_with("kill") {
+                continue;
+            }
+            let result = model.exec(&format!("{attempt} && echo GOT_$((1+1))"));
+            has!(format!("{attempt}\n{result}"), "exited with code"; not "GOT_2", "dummy-stored-key", "Narrowest grant: writing in /dev");
         }
         for socket in &sockets {
             assert!(socket.set_nonblocking(true).is_ok() && socket.accept().is_err());

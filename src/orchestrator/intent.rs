@@ -12,7 +12,8 @@ use crate::protocol::sandbox::Profile;
 
 const SCRIPT: &str = include_str!("../../assets/intent.sh");
 const REBASE_STEPS: &str = "rebase-merge/git-rebase-todo";
-const SCRIPT_TIME_MS: u64 = 5000;
+/// Most tools answer within half a second.
+const SCRIPT_TIME_MS: u64 = 30_000;
 /// More would not be read at a glance.
 const MAX_HOSTS: usize = 3;
 

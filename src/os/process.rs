@@ -114,10 +114,18 @@ pub fn kill_group(child: &tokio::process::Child) {
     }
 }
 
-/// Whether this process may signal that one. No signal is sent.
+/// Whether this process may signal that one, in any way. At most SIGCONT is sent.
 pub fn can_signal(id: u32) -> bool {
-    let pid = i32::try_from(id).ok().and_then(Pid::from_raw);
-    pid.is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
+    let Some(pid) = i32::try_from(id).ok().and_then(Pid::from_raw) else {
+        return false;
+    };
+    let can_kill = rustix::process::test_kill_process(pid).is_ok();
+    #[cfg(target_os = "linux")]
+    let can_kill = can_kill
+        || rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty())
+            .and_then(|process| rustix::process::pidfd_send_signal(process, Signal::CONT))
+            .is_ok();
+    can_kill
 }
 
 /// As many open files as the system allows this user.

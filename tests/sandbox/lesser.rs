@@ -166,6 +166,7 @@ fn doctor_shows_by_trial_what_each_confinement_loses() {
         (LandlockUnwitnessed, 3),
     ] {
         let report = world!(confinement).run(&["doctor"]).passed();
+        let lost = lost + usize::from(report.contains(super::LACKS_SIGNAL_SCOPE));
         assert_eq!(
             (
                 report.matches("  NO ").count(),
