@@ -215,3 +215,12 @@ fn an_archive_of_another_users_files_unpacks() {
         assert_eq!(world.sandboxed("tar xf a.tar && cat f").passed(), "x\n");
     }
 }
+
+#[test]
+fn giving_a_file_away_is_not_permitted_rather_than_invalid() {
+    for confinement in Confinement::among(WITNESSED) {
+        let world = world!(confinement);
+        let ran = world.sandboxed("touch f; chown $(id -u):$(id -g) f && LC_ALL=C chown 54321 f");
+        has!(ran.stderr, "Operation not permitted");
+    }
+}

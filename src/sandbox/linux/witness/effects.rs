@@ -4,6 +4,7 @@ use std::path::Path;
 
 use libc::{O_CREAT, O_EXCL, RENAME_NOREPLACE};
 use rustix::fs::FileType;
+use rustix::process::{getegid, geteuid};
 
 use super::call::{Action, FileCall};
 use super::place::Place;
@@ -61,11 +62,10 @@ impl FileCall {
         matches!(self.action, Action::Remove { .. } | Action::Rename { .. })
     }
 
-    /// Outside, root could.
     pub(super) fn gives_file_away(&self) -> bool {
-        let is_other = |id: u32| id != 0 && id != u32::MAX;
-        matches!(self.action, Action::SetOwner { user, group } if is_other(user) || is_other(group))
-            && rustix::process::geteuid().is_root()
+        let is_other = |id: u32, own: u32| id != own && id != u32::MAX;
+        matches!(self.action, Action::SetOwner { user, group }
+            if is_other(user, geteuid().as_raw()) || is_other(group, getegid().as_raw()))
     }
 
     pub(super) fn stays_on_one_mount(&self) -> bool {

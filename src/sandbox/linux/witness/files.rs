@@ -75,8 +75,15 @@ impl Witness {
             _ => false,
         };
         if refusal.is_none() && call.gives_file_away() {
-            jail.denials.suspected =
-                Some(self.by_caller(paused, call.denial(&call.place, Rule::Privilege, None)));
+            // Outside, root could.
+            if rustix::process::geteuid().is_root() {
+                jail.denials.suspected =
+                    Some(self.by_caller(paused, call.denial(&call.place, Rule::Privilege, None)));
+            }
+            // The namespace knows no other id, so the kernel would call the request invalid.
+            if self.confinement == Confinement::Namespaces && self.shares(paused, "ns/user") {
+                return Judgement::fail(Errno::PERM);
+            }
         }
         if refusal.is_none() && !links_out && is_native() {
             for place in &places {
@@ -268,11 +275,13 @@ impl Witness {
 
     /// False inside a sandbox of the command's own making, where paths mean something else.
     pub(super) fn shares_our_view(&self, paused: &Paused) -> bool {
+        self.shares(paused, "ns/mnt") && self.shares(paused, "root") && self.is_waiting(paused)
+    }
+
+    /// Whether a link in the caller's folder of `/proc` leads where ours does.
+    fn shares(&self, paused: &Paused, link: &str) -> bool {
         let identity = |path: String| self.proc.stat(&path).map(|stat| (stat.st_dev, stat.st_ino));
-        let is_same = |name| {
-            identity(format!("{}/{name}", paused.trap.thread)) == identity(format!("self/{name}"))
-        };
-        is_same("ns/mnt") && is_same("root") && self.is_waiting(paused)
+        identity(format!("{}/{link}", paused.trap.thread)) == identity(format!("self/{link}"))
     }
 
     pub(super) fn note_change(&mut self, path: &Path, jail: &JailState) {
