@@ -198,7 +198,28 @@ fn in_own_network(world: &World, program: &str) -> String {
         "ip link set lo up && ip address add 10.1.2.3/32 dev lo && python3 outside.py {}",
         binary().display()
     );
-    world.shell(&format!("unshare -rn sh -c '{script}'"))
+    world.shell(&format!("unshare -rnm sh -c '{script}'"))
+}
+
+#[test]
+fn a_host_in_the_hosts_file_is_allowed_under_any_of_its_names() {
+    needs!("unshare", "ip", "mount", "python3");
+    for confinement in Confinement::among([Namespaces, Landlock]) {
+        let world = world!(confinement);
+        world.set("sandbox.allow_hosts = ['alias.test:8000']");
+        world.write("hosts", "203.0.113.7 first.test alias.test # a remark\n");
+        let printed = in_own_network(
+            &world,
+            r#"
+import socket, subprocess, sys
+subprocess.run("ip address add 203.0.113.7/32 dev lo && mount -n --bind hosts /etc/hosts", shell=True, check=True)
+servers = [socket.create_server(("203.0.113.7", port)) for port in (8000, 8001)]
+inside = "import socket; print([socket.socket().connect_ex(('alias.test', port)) for port in (8000, 8001)])"
+subprocess.run([sys.argv[1], "sandbox", "--", "python3", "-c", inside], stderr=subprocess.STDOUT)
+"#,
+        );
+        has!(printed, "[0, 13]", "Sandbox denied: connect first.test:8001"; not ":8000");
+    }
 }
 
 #[test]

@@ -63,8 +63,8 @@ pub enum ToWarden {
     Carry {
         id: u64,
         address: SocketAddr,
-        /// The address itself is allowed, so no name need be asked about.
-        is_allowed: bool,
+        /// For choosing among the names of an address. The keeper is still asked.
+        allow_hosts: Vec<String>,
     },
     Listened {
         port: u16,

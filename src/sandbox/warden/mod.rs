@@ -22,7 +22,6 @@ use crate::os::channel::Channel;
 use crate::os::lock::{self, Holder};
 use crate::os::socket::{self, Stream};
 use crate::os::{self, process};
-use crate::policy::hosts::Destination;
 use crate::protocol::VERSION;
 use link::{FromWarden, Setup, ToWarden, Welcome};
 use names::Names;
@@ -170,15 +169,10 @@ impl Warden {
                 ToWarden::Carry {
                     id,
                     address,
-                    is_allowed,
+                    allow_hosts,
                 } => {
                     let listener = TcpListener::from(member.take_fd()?);
-                    let name = self.names.standing_for(address.ip());
-                    let name =
-                        name.or_else(|| names::in_hosts_file(address.ip()).filter(|_| !is_allowed));
-                    let destination = name.and_then(|name| Destination::new(&name, address.port()));
-                    let destination = destination
-                        .unwrap_or_else(|| Destination::at(address.ip(), address.port()));
+                    let destination = self.names.meant_by(address, &allow_hosts);
                     keeper.start_carrying(id, destination, listener);
                 }
                 ToWarden::Listened { port } => {

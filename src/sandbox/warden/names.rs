@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -12,7 +12,7 @@ use simple_dns::{CLASS, Packet, PacketFlag, RCODE, ResourceRecord, TYPE};
 
 use super::locked;
 use crate::os::text_file;
-use crate::policy::hosts::{Destination, STAND_INS};
+use crate::policy::hosts::{Destination, STAND_INS, is_stand_in};
 
 const FIRST_STAND_IN: u32 = STAND_INS.start.to_bits();
 const MAX_NAMES: usize = (STAND_INS.end.to_bits() - FIRST_STAND_IN) as usize;
@@ -45,8 +45,26 @@ impl Names {
         Ok(())
     }
 
+    /// What a command is after when it connects to `address`. Of several names, one that is
+    /// allowed is taken, since they all lead to the same place.
+    pub fn meant_by(&self, address: SocketAddr, allow_hosts: &[String]) -> Destination {
+        let names = match self.standing_for(address.ip()) {
+            Some(name) => vec![name],
+            None => in_hosts_file(address.ip()),
+        };
+        let bare = Destination::at(address.ip(), address.port());
+        if bare.is_allowed_by(allow_hosts) && !is_stand_in(address.ip()) {
+            return bare;
+        }
+        names
+            .iter()
+            .filter_map(|name| Destination::new(name, address.port()))
+            .min_by_key(|named| !named.is_allowed_by(allow_hosts))
+            .unwrap_or(bare)
+    }
+
     /// The name that a command was given `address` for.
-    pub fn standing_for(&self, address: IpAddr) -> Option<String> {
+    fn standing_for(&self, address: IpAddr) -> Option<String> {
         let IpAddr::V4(address) = address else {
             return None;
         };
@@ -104,10 +122,12 @@ impl Names {
 }
 
 /// A command reads that file by itself, and so asks no resolver.
-pub fn in_hosts_file(address: IpAddr) -> Option<String> {
-    let hosts = text_file::read_lossy(Path::new("/etc/hosts"), MAX_HOSTS_FILE_BYTES).ok()?;
-    hosts.lines().find_map(|line| {
+fn in_hosts_file(address: IpAddr) -> Vec<String> {
+    let hosts = text_file::read_lossy(Path::new("/etc/hosts"), MAX_HOSTS_FILE_BYTES);
+    let hosts = hosts.unwrap_or_default();
+    let names = hosts.lines().filter_map(|line| {
         let mut words = line.split('#').next()?.split_whitespace();
-        (words.next()?.parse() == Ok(address)).then(|| words.next().map(String::from))?
-    })
+        (words.next()?.parse() == Ok(address)).then_some(words)
+    });
+    names.flatten().map(String::from).collect()
 }

@@ -186,14 +186,12 @@ impl Witness {
         rustix::net::listen(&gate, 0)?;
         TcpStream::connect_timeout(&gate.local_addr()?, BRIEF_WAIT)?;
 
-        let is_allowed =
-            Destination::at(target.ip(), target.port()).is_allowed_by(&jail.profile.allow_hosts);
         self.last_proxy_user = self.program(paused.trap.thread);
         jail.warden.send_with(
             &ToWarden::Carry {
                 id,
                 address: target,
-                is_allowed,
+                allow_hosts: jail.profile.allow_hosts.clone(),
             },
             &[gate.as_fd()],
         )?;
