@@ -279,7 +279,7 @@ fn a_background_session_is_held_between_turns_and_the_card_outlives_client_and_h
     let tty = world.chat();
     let model = &world.model;
     model.exec_with(
-        "echo up; read < go; touch $OUTSIDE/f; sleep 300",
+        "echo up; read < go; touch ~/.bashrc; sleep 300",
         json!({"wait_for": "up"}),
     );
     model.say("started");
@@ -292,7 +292,11 @@ fn a_background_session_is_held_between_turns_and_the_card_outlives_client_and_h
     world.tui(&["resume", "--last"]).wait_for("Let touch write");
     world.kill("perch-host");
     let tty = world.tui(&["resume", "--last"]);
-    tty.answer("n");
+    has!(
+        tty.answer("n"),
+        "Let touch write ~/.bashrc?",
+        "can run outside the sandbox later"
+    );
     tty.wait_for("Sandbox denied: write");
     tty.enter("and now?");
     has!(

@@ -7,7 +7,7 @@ use super::cards::{self, Subject};
 use super::intent::{Inquiry, Intent};
 use super::permissions::Audience;
 use super::settings::CurrentSettings;
-use super::{Call, Permissions};
+use super::{Call, Permissions, Sandboxes};
 use crate::config::Paths;
 use crate::policy::{caches, git, script};
 use crate::protocol::HoldId;
@@ -21,6 +21,7 @@ use crate::session::{Handle, Origin};
 pub struct Holds {
     settings: Rc<CurrentSettings>,
     permissions: Rc<Permissions>,
+    sandboxes: Rc<Sandboxes>,
     paths: Paths,
 }
 
@@ -28,11 +29,13 @@ impl Holds {
     pub fn new(
         settings: &Rc<CurrentSettings>,
         permissions: &Rc<Permissions>,
+        sandboxes: &Rc<Sandboxes>,
         paths: &Paths,
     ) -> Rc<Self> {
         Rc::new(Self {
             settings: Rc::clone(settings),
             permissions: Rc::clone(permissions),
+            sandboxes: Rc::clone(sandboxes),
             paths: paths.clone(),
         })
     }
@@ -89,11 +92,21 @@ impl Holds {
             return (Verdict::refused_by(Decider::Nobody), Vec::new());
         }
 
+        // A host that has taken the session over may have started no command of its own.
+        if settings.machine().latest_sandbox().is_none() {
+            let _ = self.sandboxes.prepare(&settings, None).await;
+        }
         let ready = settings.machine().latest_sandbox();
-        let mut profile = ready
-            .as_ref()
-            .map(|ready| ready.profile.clone())
-            .unwrap_or_default();
+        let mut profile = match &ready {
+            Some(ready) => ready.profile.clone(),
+            None => {
+                let home = settings.machine_info().await.map(|info| info.home.clone());
+                Profile {
+                    home: home.unwrap_or_default(),
+                    ..Profile::default()
+                }
+            }
+        };
         for earlier in allowed.iter().chain(&self.permissions.grants()) {
             profile.add_grant(earlier);
         }

@@ -79,7 +79,7 @@ impl Orchestrator {
         let permissions = Permissions::new(&journal, &settings, &approvals, workspace);
         let sandboxes = Sandboxes::new(&permissions, &notices, workspace);
         let reporter = Reporter::new(&settings, &sessions);
-        let holds = Holds::new(&settings, &permissions, paths);
+        let holds = Holds::new(&settings, &permissions, &sandboxes, paths);
         let supervisor = Supervisor::new(&journal, &holds, &reporter, &changed);
 
         let current = settings.get();
