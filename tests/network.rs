@@ -138,7 +138,8 @@ fn a_dev_server_is_reachable_from_the_next_session_and_from_outside() {
 #[test]
 fn a_port_that_is_taken_outside_is_reported() {
     needs!("python3");
-    let world = world!();
+    // Under Landlock the server's own `bind` fails, as it would outside.
+    let world = world!(Namespaces);
     let port = mock_host();
     let tty = world.chat();
     has!(
@@ -204,6 +205,9 @@ fn in_own_network(world: &World, program: &str) -> String {
 #[test]
 fn a_host_in_the_hosts_file_is_allowed_under_any_of_its_names() {
     needs!("unshare", "ip", "mount", "python3");
+    if !Namespaces.can_be_tested() {
+        return;
+    }
     for confinement in Confinement::among([Namespaces, Landlock]) {
         let world = world!(confinement);
         world.set("sandbox.allow_hosts = ['alias.test:8000']");
@@ -225,6 +229,9 @@ subprocess.run([sys.argv[1], "sandbox", "--", "python3", "-c", inside], stderr=s
 #[test]
 fn a_direct_connection_ends_as_it_would_outside_and_no_name_or_datagram_leaks() {
     needs!("unshare", "ip", "python3");
+    if !Namespaces.can_be_tested() {
+        return;
+    }
     for confinement in Confinement::among([Namespaces, Landlock]) {
         let world = world!(confinement);
         world.set("sandbox.allow_hosts = ['10.1.2.3:8000', '10.1.2.3:8001', '10.1.2.3:8002']");

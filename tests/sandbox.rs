@@ -208,7 +208,7 @@ if __name__ == "__main__":
         );
         has!(world.sandboxed("python3 work.py").passed(), "passed");
     }
-    let world = world!();
+    let world = world!(Namespaces);
     let name = format!("/dev/shm/{}", world.root.file_name().unwrap().display());
     world
         .sandboxed(&format!(
@@ -296,7 +296,7 @@ fn sessions_share_one_machine_whose_temp_folder_goes_with_it() {
 #[test]
 fn the_sandbox_leaves_nothing_in_a_repository() {
     needs!("git");
-    let world = world!();
+    let world = world!(Namespaces);
     world.make_repository();
     world.set("sandbox.deny_read = [\".env\", \"missing/secret\"]");
     let _turn = world.turn();

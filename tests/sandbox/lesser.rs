@@ -58,8 +58,12 @@ fn what_remains_is_used_and_what_is_missing_is_said_once() {
         (libc::SYS_landlock_create_ruleset, ""),
     ];
     for (call, lack) in table {
-        let world = world!();
-        let _ = world!(Landlock);
+        let what_remains = if lack.is_empty() {
+            Namespaces
+        } else {
+            Landlock
+        };
+        let world = world!(what_remains);
         world.set("sandbox.confinement = \"auto\"");
         let turn = Running::start(&mut refusing(
             world.perch(&["exec", "do the task"]),
