@@ -12,7 +12,7 @@ use simple_dns::{CLASS, Packet, PacketFlag, RCODE, ResourceRecord, TYPE};
 
 use super::locked;
 use crate::os::text_file;
-use crate::policy::hosts::{Destination, STAND_INS, is_stand_in};
+use crate::policy::hosts::{Destination, STAND_INS};
 
 const FIRST_STAND_IN: u32 = STAND_INS.start.to_bits();
 const MAX_NAMES: usize = (STAND_INS.end.to_bits() - FIRST_STAND_IN) as usize;
@@ -48,14 +48,12 @@ impl Names {
     /// What a command is after when it connects to `address`. Of several names, one that is
     /// allowed is taken, since they all lead to the same place.
     pub fn meant_by(&self, address: SocketAddr, allow_hosts: &[String]) -> Destination {
+        let bare = Destination::at(address.ip(), address.port());
         let names = match self.standing_for(address.ip()) {
             Some(name) => vec![name],
+            None if bare.is_allowed_by(allow_hosts) => return bare,
             None => in_hosts_file(address.ip()),
         };
-        let bare = Destination::at(address.ip(), address.port());
-        if bare.is_allowed_by(allow_hosts) && !is_stand_in(address.ip()) {
-            return bare;
-        }
         names
             .iter()
             .filter_map(|name| Destination::new(name, address.port()))
