@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
@@ -25,6 +26,26 @@ pub fn adopt_orphans() -> io::Result<()> {
 
 pub fn has_unadopted_orphans() -> bool {
     false
+}
+
+/// This process's id and those above it, up to the first that an older process has. There is such
+/// a one once the ids have wrapped round.
+pub fn ids_from_now_on() -> Range<i32> {
+    let own = rustix::process::getpid().as_raw_pid();
+    let first_older = || {
+        let proc = Proc::open().ok()?;
+        let ids = proc.numbered(".").into_iter();
+        let newest: i32 = proc
+            .read("loadavg")?
+            .split_whitespace()
+            .last()?
+            .parse()
+            .ok()?;
+        ids.map(|(id, _)| id.as_raw_pid())
+            .filter(|id| *id > own.max(newest))
+            .min()
+    };
+    own..first_older().unwrap_or(i32::MAX)
 }
 
 /// The value of a line `NAME: VALUE`.

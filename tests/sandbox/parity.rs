@@ -166,6 +166,29 @@ fn under_landlock_one_session_can_signal_another_and_nothing_else() {
 }
 
 #[test]
+fn under_landlock_a_refused_signal_has_a_receipt_after_process_ids_have_wrapped() {
+    needs!("unshare");
+    if !Namespaces.can_be_tested() {
+        return;
+    }
+    let world = world!(Landlock);
+    world.write(
+        "wrapped.sh",
+        r#"echo 20000 > /proc/sys/kernel/ns_last_pid
+        setsid sleep 300 &
+        echo 400 > /proc/sys/kernel/ns_last_pid
+        until kill -0 -20001 2>/dev/null; do :; done
+        for target in 20001 -20001; do "$1" sandbox -- sh -c "kill -CONT $target" 2>&1; done; true"#,
+    );
+    let printed = world.shell(&format!(
+        "unshare -rpf --mount-proc sh wrapped.sh {}",
+        world::binary().display()
+    ));
+    let receipts = printed.matches("Sandbox denied: signal process 20001");
+    assert_eq!(receipts.count(), 2, "{printed}");
+}
+
+#[test]
 #[cfg(target_arch = "x86_64")]
 fn a_32_bit_program_runs_within_the_same_walls() {
     needs!("cc");

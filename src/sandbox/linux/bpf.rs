@@ -1,5 +1,7 @@
 //! The pieces that a seccomp filter is made of.
 
+use std::ops::Range;
+
 use libc::{
     BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET,
     BPF_W, sock_filter,
@@ -57,12 +59,14 @@ pub fn if_any_bit(index: u32, bits: i32, then: u32, otherwise: Steps) -> Steps {
 }
 
 /// For a number of either sign, but not for zero itself.
-pub fn if_nearer_zero(index: u32, bound: i32, then: u32) -> Steps {
+pub fn unless_size_in(index: u32, sizes: Range<i32>, then: u32) -> Steps {
     vec![
         argument(index),
-        jump(BPF_JEQ, 0, 3, 0),
-        jump(BPF_JGE, bound as u32, 0, 1),
-        jump(BPF_JGE, (1 - bound) as u32, 0, 1),
+        jump(BPF_JEQ, 0, 5, 0),
+        jump(BPF_JGE, sizes.start as u32, 0, 3),
+        jump(BPF_JGE, sizes.end as u32, 0, 3),
+        jump(BPF_JGE, (1 - sizes.end) as u32, 0, 1),
+        jump(BPF_JGE, (1 - sizes.start) as u32, 0, 1),
         finish(then),
         finish(ALLOW),
     ]

@@ -4,9 +4,10 @@ use libc::*;
 
 use super::abi::{self, Abi, FCHMODAT2, RENAMEAT};
 use super::bpf::{
-    ALLOW, Steps, WATCH, by_argument, fail, finish, if_among, if_any_bit, if_nearer_zero, jump,
-    just, load, unless_null, when,
+    ALLOW, Steps, WATCH, by_argument, fail, finish, if_among, if_any_bit, jump, just, load,
+    unless_null, unless_size_in, when,
 };
+use crate::os::procfs;
 use crate::protocol::sandbox::Confinement;
 
 pub const WRITE_FLAGS: i32 = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
@@ -183,8 +184,10 @@ impl Plan {
         if !self.has_namespaces() {
             rules.extend(WATCHED_UNDER_LANDLOCK.map(|call| (call, just(WATCH))));
             // The kernel judges a signal within the session, where a watched call could be interrupted.
-            let command = rustix::process::getpid().as_raw_pid();
-            rules.push((SYS_kill, if_nearer_zero(0, command, WATCH)));
+            rules.push((
+                SYS_kill,
+                unless_size_in(0, procfs::ids_from_now_on(), WATCH),
+            ));
             let levels = [IPPROTO_IP, IPPROTO_IPV6].map(|level| {
                 let names = ROUTING_OPTIONS.iter().filter(|option| option.0 == level);
                 let names: Vec<i32> = names.map(|option| option.1).collect();
