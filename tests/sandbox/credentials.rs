@@ -231,9 +231,12 @@ fn an_install_a_server_a_signed_commit_and_a_push_take_three_cards_and_then_none
             format!("localhost:{registry_port}")
         );
         has!(model.result(), "added 1 package"; not "Sandbox denied");
-        let server =
-            "node -e 'http.createServer().listen(0, () => console.log(require(\"tiny\")))'";
-        has!(model.exec_with(server, json!({"wait_for": "installed"})), "published at"; not "Sandbox");
+        // A port of the sandbox's own choosing could be another test's outside.
+        let server = format!(
+            "node -e 'http.createServer().listen({}, () => console.log(require(\"tiny\")))'",
+            free_port()
+        );
+        has!(model.exec_with(&server, json!({"wait_for": "installed"})), "published at"; not "Sandbox");
 
         let (commit, push) = (
             "git commit -q --allow-empty -m signed",
