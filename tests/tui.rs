@@ -160,7 +160,8 @@ fn every_line_can_be_reached_in_order_after_an_attach_also_under_tmux() {
         tty.enter("!vim -u NONE");
         tty.wait_for("detaches");
         tty.send(DETACH);
-        tty.wait_for("mock-model ·");
+        // Vim's screen joins the transcript a moment later, and would push the last page up.
+        tty.wait_for("│ ~");
         // tmux passes a frame on in parts, from the top. The composer's echo shows that all have come.
         let mut typed = "›".to_owned();
         let mut shown_after = |key: &str| {
