@@ -7,7 +7,6 @@
 
 mod acp;
 mod agent;
-mod checkpoint;
 mod cli;
 mod client;
 mod config;
@@ -19,12 +18,14 @@ mod os;
 mod policy;
 mod protocol;
 mod provider;
+mod record;
 mod sandbox;
 mod screen;
 mod session;
 mod store;
 mod tools;
 mod tui;
+mod undo;
 
 /// Runs the command line of this process.
 pub fn main() -> std::process::ExitCode {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::support::*;
-use crate::{has, needs, world};
+use crate::{has, world};
 
 pub fn edit(world: &World, path: &str, old: &str, new: &str) -> String {
     world.model.call(
@@ -303,99 +303,5 @@ fn edits_and_commands_of_one_reply_keep_their_order() {
     assert_eq!(
         (world.model.result().as_str(), world.read("copy").as_str()),
         ("Changed f", "written")
-    );
-}
-
-/// A change waits only briefly for the turn's checkpoint, and `/diff` waits to the end.
-fn await_checkpoint(world: &World, tty: &Tty, answer_to_diff: &str) {
-    world.model.peek(|_| ());
-    tty.enter("/diff");
-    tty.wait_for(answer_to_diff);
-}
-
-#[test]
-fn undo_takes_back_a_turn_and_spares_git_and_later_edits() {
-    needs!("git");
-    let world = world!();
-    world.shell("echo ignored > .gitignore; mkdir folder; for f in edited removed shared folder/deep; do echo old > $f; done; chmod 755 removed; head -c 5000000 /dev/zero > large");
-    world.make_repository();
-    world.shell("echo staged >> tracked; git add tracked; echo mine > untracked");
-    let (tty, model, git) = (world.chat(), &world.model, || {
-        world.shell("cat .git/index | cksum; git rev-list --all; find .git -type f | sort")
-    });
-    let git_before = git();
-    await_checkpoint(&world, &tty, "changed no file");
-    model.exec("echo first turn > kept");
-    model.say("One.");
-    tty.wait_until("the first turn's end", |seen| {
-        seen.text().contains("One.") && !seen.text().contains("Working")
-    });
-    tty.enter("again");
-    await_checkpoint(&world, &tty, "What the agent changed");
-    tty.send("q");
-    edit(&world, "edited", "old", "new");
-    model.exec("rm -r removed folder large; echo agent >> shared; echo agent >> untracked; touch created ignored; ln -s kept link");
-    model.say("Two.");
-    tty.wait_until("the second turn's end", |seen| {
-        seen.text().contains("Two.") && !seen.text().contains("Working")
-    });
-    tty.enter("/diff");
-    has!(tty.wait_for("What the agent changed"), "kept (new)", "1 + first turn", "1 - old", "removed (deleted)"; not "ignored", "staged");
-    tty.send("q");
-    tty.wait_for("mock-model ·");
-
-    world.shell("echo person >> shared");
-    tty.enter("/undo");
-    tty.wait_for("Take back");
-    assert_eq!(world.read("edited"), "new\n");
-    has!(
-        tty.answer("y"),
-        "left as they are: shared",
-        "can't be restored: large"
-    );
-    tty.wait_for("Restored 6 files");
-    let expected = "edited\nfolder\nignored\nkept\nremoved\nshared\ntracked\nuntracked\nold\nold\nmine\nold\nagent\nperson\n755\n";
-    assert_eq!(
-        world.shell("ls; cat edited folder/deep untracked shared; stat -c %a removed"),
-        expected
-    );
-    assert_eq!(git(), git_before);
-    tty.enter("/undo");
-    tty.answer("y");
-    tty.wait_for("Restored 1 file: kept");
-    tty.enter("and now?");
-    has!(model.request().last_message(), "took back", "and now?");
-}
-
-#[test]
-fn undo_never_removes_a_file_that_only_stopped_being_ignored() {
-    let world = world!();
-    world.shell("echo precious > .gitignore; echo mine > precious");
-    let tty = world.chat();
-    await_checkpoint(&world, &tty, "changed no file");
-    world.model.exec(": > .gitignore");
-    world.model.say("Done.");
-    until("the turn's end", || !world.events("turn_ended").is_empty());
-    tty.enter("/undo");
-    tty.answer("y");
-    tty.wait_for("Restored 1 file: .gitignore");
-    assert_eq!(world.read("precious"), "mine\n");
-}
-
-#[test]
-fn undo_loses_nothing_that_was_moved_or_that_changed_its_kind() {
-    let world = world!();
-    world.shell("echo .env > .gitignore; mkdir folder; for f in .env tool renamed folder/inner; do echo $f > $f; done; sleep 0.05");
-    let tty = world.chat();
-    await_checkpoint(&world, &tty, "changed no file");
-    world.model.exec("mv .env app.conf; mv renamed new; mv tool t; mkdir tool; mv t tool/main; mv folder/inner i; rmdir folder; mv i folder");
-    world.model.say("Done.");
-    until("the turn's end", || !world.events("turn_ended").is_empty());
-    tty.enter("/undo");
-    tty.answer("y");
-    tty.wait_for("Restored 6 files");
-    assert_eq!(
-        world.shell("grep -r '' * | sort"),
-        "app.conf:.env\nfolder/inner:folder/inner\nrenamed:renamed\ntool:tool\n"
     );
 }

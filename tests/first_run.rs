@@ -92,7 +92,7 @@ fn a_tour_that_is_hung_up_on_with_a_message_queued_leaves_nothing() {
 
 #[test]
 fn the_tour_walks_through_the_real_product_and_leaves_nothing() {
-    needs!("vim");
+    needs!("vim", "git");
     let world = world!();
     world.set("sandbox_mode = \"read-only\"");
     let mut tty = world.terminal_of_session_size(&["tour"]);
@@ -112,7 +112,19 @@ fn the_tour_walks_through_the_real_product_and_leaves_nothing() {
     tty.enter("go on");
     tty.wait_for("listed in deny_read");
     let card = tty.answer("y");
-    tty.wait_for("leave with /quit");
+    tty.wait_for("not started over");
+    tty.enter("go on");
+    tty.answer_all_until("y", "No file is left");
+    has!(
+        tty.wait_for_absence("Working"),
+        "│ 0 ",
+        "deleted .env, .git/"
+    );
+    tty.enter("/undo");
+    tty.answer("y");
+    tty.wait_for("Restored ");
+    tty.enter("go on");
+    has!(tty.wait_for("leave with /quit"), "A month of work");
     tty.enter("/quit");
     tty.wait_for("Press Enter to come back");
     tty.send("\r");

@@ -150,7 +150,7 @@ fn answers_are_remembered_for_as_long_as_they_say_and_can_be_revoked() {
     }
     model.say("done");
     let other = world.turn();
-    has!(model.exec("touch $OUTSIDE/p/3 $OUTSIDE/a/3"), "a/3 (by touch"; not "p/3");
+    has!(model.exec("touch $OUTSIDE/p/3 $OUTSIDE/a/3"), "a/3 (by touch"; not "p/3 (by");
     model.say("done");
     other.finish();
     assert_eq!(world.shell("ls -A"), "");

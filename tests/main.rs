@@ -32,3 +32,4 @@ mod support;
 mod terminals;
 mod tui;
 mod turns;
+mod undo;

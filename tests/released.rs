@@ -1,6 +1,6 @@
-//! State that release 0.1.0 wrote opens whole: store format 1, checkpoints 1 and session folders.
+//! Stored state opens whole: store format 1, checkpoints 1, session folders and takes 1.
 //!
-//! The files in `released/` come from one turn of that release's binary, in its interface, with a
+//! Most files in `released/` come from one turn of release 0.1.0, in its interface, with a
 //! scripted model. The turn calls every tool. Its first card was answered with `p`, and its second
 //! with `a`. Each database was then written out with `sqlite3 FILE .dump`, followed by the two
 //! pragmas that a dump leaves out, and its blobs were spelled as text. `$ROOT` stands for the
@@ -280,4 +280,21 @@ fn a_stored_checkpoint_is_shown_and_undone() {
     assert_eq!(world.read("notes.txt"), "before\n");
     assert_eq!(world.read("old.txt"), "obsolete\n");
     assert!(!world.path("new.txt").exists());
+}
+
+/// `take-1/` is what `perch sandbox -- rm -r d link` left in the record.
+#[test]
+fn a_stored_take_is_undone() {
+    const COPY: &str = "65024_2171096_5_1798559594026308387";
+    let world = world!();
+    // Takes expire, so this one takes the place of a new one.
+    world.sandboxed("touch new").passed();
+    let take = world.shell("rm new; printf %s $PERCH_HOME/state/record/*/*-*");
+    let log = placed(&world, include_str!("released/take-1/log"));
+    world.write(&format!("{take}/log"), log);
+    let copy = include_str!("released/take-1/65024_2171096_5_1798559594026308387");
+    world.write(&format!("{take}/{COPY}"), copy);
+
+    world.run(&["undo", "--yes"]).passed();
+    assert_eq!(world.shell("cat link; stat -c %a d/f"), "kept\n640\n");
 }

@@ -153,6 +153,8 @@ fn vim_esc_attach_and_a_hold_all_survive_a_cut_link() {
 fn input_and_commands_whose_answers_were_lost_are_not_repeated() {
     far!(world, ssh);
     world.set("sandbox_mode = \"danger-full-access\"");
+    // Input waits for a checkpoint, so it would never be sent over a link that gives no answers.
+    world.set("checkpoints = false");
     let _turn = world.turn();
     let model = &world.model;
     let cat = session_id(&model.exec_with("cat > lines", json!({"stdin": true})));

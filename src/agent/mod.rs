@@ -28,8 +28,8 @@ use tokio_util::sync::CancellationToken;
 pub use memory::Recovered;
 pub use terms::AnswerSchema;
 
-use crate::checkpoint::Checkpoints;
 use crate::orchestrator::{Call, Orchestrator};
+use crate::protocol::changes::Ancestor;
 use crate::protocol::event::{Event, TurnOutcome};
 use crate::protocol::host::Terms;
 use crate::protocol::model::{Reply, ToolCall};
@@ -61,13 +61,9 @@ enum Task {
 
 impl Agent {
     /// Also starts the MCP servers.
-    pub fn start(
-        orchestrator: Rc<Orchestrator>,
-        checkpoints: Rc<Checkpoints>,
-        recovered: Recovered,
-    ) -> Self {
+    pub fn start(orchestrator: Rc<Orchestrator>, recovered: Recovered) -> Self {
         let (memory, history) = recovered.into_parts();
-        let shared = Rc::new(Shared::new(orchestrator, checkpoints, memory));
+        let shared = Rc::new(Shared::new(orchestrator, memory));
         let (orders, queue) = mpsc::unbounded_channel();
         tokio::task::spawn_local(serve(Rc::clone(&shared), history, queue));
         Self {
@@ -105,6 +101,7 @@ impl Agent {
     /// Runs one call for another program's agent, and records it as the model's own would be.
     pub async fn run_call_for_another(&self, mut call: ToolCall, cancel: CancellationToken) {
         let journal = self.shared.journal();
+        self.shared.follow_turn();
         tools::describe(&mut call);
         let reply = Reply {
             calls: vec![call.clone()],
@@ -122,6 +119,7 @@ impl Agent {
             sub_agents: None,
         };
         let mut result = self.tools_for_others.run(&call, caller).await;
+        self.shared.orchestrator().changes().end_turn().await;
         // There is no next step at which to tell it.
         if let Some(news) = self
             .shared
@@ -174,6 +172,10 @@ impl Agent {
 
     pub async fn describe_context(&self) -> Result<String> {
         context::describe(&self.shared).await
+    }
+
+    pub fn ancestors(&self) -> Vec<Ancestor> {
+        self.shared.memory().dialogue().ancestors().to_vec()
     }
 
     /// Whether the person has said anything yet.

@@ -11,7 +11,6 @@ use super::model::{ActiveModel, ModelChoice};
 use super::reviewer::ModelReviewer;
 use super::sub_agents::Roster;
 use super::terms::Agreed;
-use crate::checkpoint::Checkpoints;
 use crate::config::Review;
 use crate::orchestrator::{Orchestrator, Reviewer};
 use crate::protocol::event::Level;
@@ -21,7 +20,6 @@ use crate::tools::{McpServers, Toolbox};
 
 pub struct Shared {
     orchestrator: Rc<Orchestrator>,
-    checkpoints: Rc<Checkpoints>,
     servers: Rc<McpServers>,
     memory: Rc<Memory>,
     models: ModelChoice,
@@ -31,15 +29,10 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(
-        orchestrator: Rc<Orchestrator>,
-        checkpoints: Rc<Checkpoints>,
-        memory: Rc<Memory>,
-    ) -> Self {
+    pub fn new(orchestrator: Rc<Orchestrator>, memory: Rc<Memory>) -> Self {
         let shared = Self {
             servers: Rc::new(McpServers::start(Rc::clone(&orchestrator))),
             orchestrator,
-            checkpoints,
             memory,
             models: ModelChoice::default(),
             instructions: Instructions::default(),
@@ -47,6 +40,7 @@ impl Shared {
             roster: Roster::default(),
         };
         shared.follow_settings();
+        shared.follow_turn();
         shared
     }
 
@@ -89,11 +83,7 @@ impl Shared {
     }
 
     pub fn new_toolbox(&self) -> Toolbox {
-        Toolbox::new(
-            Rc::clone(&self.orchestrator),
-            Rc::clone(&self.checkpoints),
-            Rc::clone(&self.servers),
-        )
+        Toolbox::new(Rc::clone(&self.orchestrator), Rc::clone(&self.servers))
     }
 
     pub fn model(&self) -> Result<Rc<ActiveModel>> {
@@ -112,8 +102,10 @@ impl Shared {
         self.orchestrator.journal()
     }
 
-    pub fn checkpoints(&self) -> &Rc<Checkpoints> {
-        &self.checkpoints
+    /// Call when a message of the person's may have been taken up.
+    pub fn follow_turn(&self) {
+        let turn = self.memory.dialogue().turn();
+        self.orchestrator.changes().follow_turn(turn);
     }
 
     pub fn memory(&self) -> &Memory {

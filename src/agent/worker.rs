@@ -48,18 +48,15 @@ impl<'a> Worker<'a> {
     }
 
     pub async fn take_turn(&self) -> TurnOutcome {
-        let checkpoints = self.shared.checkpoints();
-        checkpoints.begin_turn();
+        let changes = self.shared.orchestrator().changes();
+        changes.begin_turn();
         self.shared.models().ask_again_if_cramped();
         self.shared.terms().begin_turn();
 
         let worked = self.work().await;
 
         *self.shared.terms() = Default::default();
-        if checkpoints.end_turn() {
-            let copied = checkpoints.wait_briefly();
-            self.cancel.run_until_cancelled(copied).await;
-        }
+        changes.end_turn().await;
         self.outcome(worked)
     }
 
@@ -105,6 +102,7 @@ impl<'a> Worker<'a> {
             let spent = self.shared.memory().spending().in_turn();
             self.shared.terms().allow_step(&settings.config, spent)?;
             self.catch_up().await;
+            self.shared.follow_turn();
             self.shared.terms().close_first_step();
 
             let model = self.shared.model()?;

@@ -9,11 +9,13 @@ mod login;
 mod logs;
 mod mcp;
 mod ps;
+mod question;
 mod sandbox;
 mod setting;
 mod stop;
 mod tour;
 mod trust;
+mod undo;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -94,6 +96,31 @@ enum Command {
     },
     /// Stop all sessions, and the turns that have no client
     Clean,
+    /// List what was changed in this folder, and by which command, the newest first
+    Changes {
+        #[arg(long)]
+        json: bool,
+        /// Only this file or folder
+        path: Option<String>,
+    },
+    /// Take back the last turn's changes to files, and keep your own
+    Undo {
+        /// Don't ask; where your changes overlap, the file stays as it is
+        #[arg(long)]
+        yes: bool,
+        /// Those of this command instead
+        #[arg(long, value_name = "ID")]
+        session: Option<u32>,
+        /// Only these files or folders
+        #[arg(value_name = "PATH")]
+        paths: Vec<String>,
+    },
+    /// Take the last undo back
+    Redo {
+        /// Don't ask
+        #[arg(long)]
+        yes: bool,
+    },
     /// Continue with ChatGPT: use your plan in place of an API key
     Login {
         /// Not the account or workspace of the last sign-in
@@ -206,6 +233,13 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Logs { id, follow } => logs::run(&setting()?, SessionId(id), follow)?,
         Command::Kill { ids, abandon } => stop::kill(&setting()?, ids, abandon)?,
         Command::Clean => stop::clean(&setting()?)?,
+        Command::Changes { json, path } => undo::list(&setting()?, json, path)?,
+        Command::Undo {
+            yes,
+            session,
+            paths,
+        } => undo::undo(&setting()?, yes, session, paths)?,
+        Command::Redo { yes } => undo::redo(&setting()?, yes)?,
         Command::Login { another_account } => login::login(&setting()?, another_account)?,
         Command::Logout => login::logout(&setting()?)?,
         Command::Tour => tour::run()?,

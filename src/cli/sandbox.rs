@@ -13,6 +13,7 @@ use crate::os::signal::{Forwarding, Signal};
 use crate::policy::infer;
 use crate::protocol::VERSION;
 use crate::protocol::Workspace;
+use crate::protocol::changes::{Author, Recording};
 use crate::protocol::keeper::{FromKeeper, ToKeeper};
 use crate::protocol::machine::Ready;
 use crate::protocol::sandbox::OnDenial;
@@ -59,7 +60,12 @@ fn run_and_report(setting: &Setting, command: Vec<String>) -> Result<u8> {
     let ready = ready_sandbox(setting, &config, &local, &workspace)?;
 
     let env = os::process::own_env();
+    let author = Author {
+        command: shlex::try_join(command.iter().map(String::as_str)).ok(),
+        ..Author::default()
+    };
     let spec = Spec {
+        recording: config.undo_limit().map(|limit| Recording { author, limit }),
         sandbox: ready.as_ref().map(|ready| ready.profile.clone()),
         ..Resolver::plain(command, folder, env, Io::Caller, &config)
     };
@@ -71,7 +77,8 @@ fn run_and_report(setting: &Setting, command: Vec<String>) -> Result<u8> {
     };
 
     let denials = status.receipts.iter().flat_map(|receipt| receipt.lines());
-    for line in denials.chain(status.changes.git_warnings()) {
+    let loss = status.changes.loss();
+    for line in denials.chain(status.changes.git_warnings()).chain(loss) {
         remark(&line);
     }
     Ok(status.exit.context("the command's sandbox died")?.code() as u8)

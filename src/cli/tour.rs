@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -23,6 +24,8 @@ use crate::tui::{self, Leaving, Opening};
 const SCRIPT: &str = include_str!("../../assets/tour.toml");
 const WORDS: &str = "Typed by the agent. Your turn:";
 const UNSCRIPTED: &str = "I saw that session end. Send me any message to go on.";
+const MAKE_REPOSITORY: &str = "git init && git add . && \
+    git -c user.name=tour -c user.email=tour@example.org commit -m 'A month of work'";
 const MAX_REQUEST_BYTES: u64 = 16 << 20;
 
 #[derive(Deserialize)]
@@ -79,6 +82,7 @@ fn prepare(root: &Path, server: SocketAddr) -> Result<Setting> {
         fs::create_dir(root.join(name))?;
     }
     fs::write(root.join("private/key.txt"), "not a real key\n")?;
+    make_project(&root.join("tour"))?;
 
     let paths = Paths::prepare_under(Some(root.join("perch")))?;
     let settings = format!(
@@ -93,6 +97,22 @@ fn prepare(root: &Path, server: SocketAddr) -> Result<Setting> {
         dir: None,
         overrides: Vec::new(),
     })
+}
+
+/// Something to lose. Without git it is a plain folder.
+fn make_project(folder: &Path) -> Result<()> {
+    fs::write(folder.join("README.md"), "# A month of work\n")?;
+    fs::write(folder.join(".gitignore"), ".env\n")?;
+    fs::write(folder.join(".env"), "TOKEN=not-a-real-one\n")?;
+    // The person's own GIT_DIR, hooks and signing have no say here.
+    let _ = Command::new("sh")
+        .args(["-c", MAKE_REPOSITORY])
+        .current_dir(folder)
+        .env_clear()
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+        .env("GIT_CONFIG_NOSYSTEM", "1")
+        .output();
+    Ok(())
 }
 
 fn walk(setting: &Setting, conversation: &Conversation) -> Result<()> {

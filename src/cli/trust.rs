@@ -1,11 +1,12 @@
 //! `perch trust`.
 
-use std::io::IsTerminal;
-
 use anyhow::{Context, Result, ensure};
 
-use super::{Setting, say};
+use super::{Setting, question, say};
 use crate::config::Project;
+
+const QUESTION: &str = "Settings can run programs outside the sandbox, and send your keys and code \
+    elsewhere. Use exactly these?";
 
 pub fn run(setting: &Setting, yes: bool, revoke: bool) -> Result<()> {
     let project = Project::of(&setting.paths, &setting.folder()?)
@@ -23,27 +24,8 @@ pub fn run(setting: &Setting, yes: bool, revoke: bool) -> Result<()> {
         return say(&format!("Nothing waits to be trusted in {file}."));
     };
     say(&format!("{file}:\n\n{}\n", settings.trim_end()))?;
-    if !yes {
-        confirm()?;
-    }
+    ensure!(yes || question::ask(QUESTION)?, "not trusted");
 
     project.trust(&settings)?;
     say("Trusted.")
-}
-
-fn confirm() -> Result<()> {
-    ensure!(
-        std::io::stdin().is_terminal(),
-        "there is nobody to ask; pass --yes once you have read them"
-    );
-    say(
-        "Settings can run programs outside the sandbox, and send your keys and code elsewhere. \
-         Use exactly these? [y/N]",
-    )?;
-
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    let answer = answer.trim().to_lowercase();
-    ensure!(answer == "y" || answer == "yes", "not trusted");
-    Ok(())
 }

@@ -9,8 +9,10 @@ use crate::config::Paths;
 use crate::os::lock;
 use crate::protocol::ConversationId;
 use crate::protocol::Workspace;
+use crate::protocol::changes::{Ancestor, Turn};
 use crate::protocol::event::{Event, Record};
 use crate::protocol::session::State;
+use crate::record;
 use crate::session::sweep::sweep;
 use crate::store::{Conversation, Filter, Store};
 
@@ -33,11 +35,38 @@ pub fn turns(records: &[Record]) -> Vec<(u64, &str)> {
 
 /// A copy of the conversation as it was before turn number `turn`, counted from 1; or all of it.
 pub fn fork(store: &Store, source: &ConversationId, turn: Option<usize>) -> Result<Conversation> {
+    let mut records = store.records(source)?;
     let before_seq = match turn {
-        Some(turn) => start_of_turn(&store.records(source)?, turn)?,
+        Some(turn) => start_of_turn(&records, turn)?,
         None => u64::MAX,
     };
-    store.fork(&store.conversation(&source.0)?, before_seq)
+    let inherited = records.iter().rev().find_map(|record| match &record.event {
+        Event::Forked { ancestors } => Some(ancestors.clone()),
+        _ => None,
+    });
+    records.retain(|record| record.seq < before_seq);
+
+    // The fork can show and undo what its turns changed, which is on record under other names.
+    let turns = turns(&records).len() as Turn;
+    let mut ancestors = inherited.unwrap_or_default();
+    for ancestor in &mut ancestors {
+        ancestor.turns = ancestor.turns.min(turns);
+    }
+    let conversation = source.clone();
+    ancestors.push(Ancestor {
+        conversation,
+        turns,
+    });
+    let mark = (turns > 0).then_some(Event::Forked { ancestors });
+    store.fork(&store.conversation(&source.0)?, before_seq, mark)
+}
+
+/// When the message of that turn was sent.
+pub fn time_of_turn(store: &Store, id: &ConversationId, turn: usize) -> Result<u64> {
+    let records = store.records(id)?;
+    let seq = start_of_turn(&records, turn)?;
+    let message = records.iter().find(|record| record.seq == seq);
+    Ok(message.map_or(0, |record| record.time_ms))
 }
 
 fn start_of_turn(records: &[Record], turn: usize) -> Result<u64> {
@@ -49,7 +78,7 @@ fn start_of_turn(records: &[Record], turn: usize) -> Result<u64> {
     Ok(*seq)
 }
 
-/// Removes its events, its permissions, and its sessions with their output.
+/// Removes its events, its permissions, its record of changes, and its sessions with their output.
 pub fn delete(store: &Store, paths: &Paths, id: &ConversationId) -> Result<()> {
     sweep(store, paths);
     let sessions = store.sessions(Filter::Of(id))?;
@@ -64,6 +93,7 @@ pub fn delete(store: &Store, paths: &Paths, id: &ConversationId) -> Result<()> {
         .with_context(|| format!("conversation {id} is open; close it first"))?;
 
     store.delete_conversation(id)?;
+    record::forget(&paths.record(), id);
     for entry in &sessions {
         let _ = std::fs::remove_dir_all(paths.session(entry.info.id));
     }

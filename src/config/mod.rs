@@ -48,6 +48,7 @@ pub struct Config {
     pub review_model: Option<String>,
     pub shell: Option<String>,
     pub checkpoints: Option<bool>,
+    pub undo_limit: Option<UndoLimit>,
     pub environment: Option<String>,
     pub environments: BTreeMap<String, Environment>,
     pub mcp_servers: BTreeMap<String, McpServer>,
@@ -86,7 +87,32 @@ pub struct MachineSettings {
     pub shell: Option<String>,
 }
 
+/// In bytes.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub struct UndoLimit(u64);
+
+impl TryFrom<toml::Value> for UndoLimit {
+    type Error = String;
+
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        let bytes = match &value {
+            toml::Value::String(text) => sandbox::parse_size(text),
+            other => other.as_integer().and_then(|bytes| bytes.try_into().ok()),
+        };
+        let bytes = bytes.ok_or(format!("{value} is not a size, such as \"4G\""));
+        bytes.map(Self)
+    }
+}
+
 impl Config {
+    /// `None` when no copies are to be kept.
+    pub fn undo_limit(&self) -> Option<u64> {
+        const DEFAULT: u64 = 4 << 30;
+        let limit = self.undo_limit.map_or(DEFAULT, |limit| limit.0);
+        (self.checkpoints != Some(false) && limit > 0).then_some(limit)
+    }
+
     pub fn allows_escalation(&self) -> bool {
         let has_exit =
             self.sandbox_mode != SandboxMode::DangerFullAccess && self.sandbox.deny_read.is_empty();

@@ -108,6 +108,11 @@ impl Paths {
         self.state.join("served")
     }
 
+    /// What commands have changed, with copies of what was there.
+    pub fn record(&self) -> PathBuf {
+        self.state.join("record")
+    }
+
     pub fn checkpoints(&self) -> PathBuf {
         self.state.join("checkpoints")
     }

@@ -43,17 +43,21 @@ impl TryFrom<String> for MemoryLimit {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        // As for Docker and systemd, a bare "G" is a power of two.
-        let size = text.trim().to_uppercase();
-        let is_bare = size.ends_with(['K', 'M', 'G', 'T']);
-        let size = if is_bare { size + "iB" } else { size };
-        match size.parse() {
-            Ok(ByteSize(bytes @ bytesize::MIB..)) => Ok(Self(bytes)),
+        match parse_size(&text) {
+            Some(bytes @ bytesize::MIB..) => Ok(Self(bytes)),
             _ => Err(format!(
                 "{text:?} is not a size of \"1M\" or more, such as \"8G\""
             )),
         }
     }
+}
+
+/// As for Docker and systemd, a bare "G" is a power of two.
+pub(super) fn parse_size(text: &str) -> Option<u64> {
+    let size = text.trim().to_uppercase();
+    let is_bare = size.ends_with(['K', 'M', 'G', 'T']);
+    let size = if is_bare { size + "iB" } else { size };
+    size.parse().ok().map(|ByteSize(bytes)| bytes)
 }
 
 impl From<MemoryLimit> for String {

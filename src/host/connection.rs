@@ -199,13 +199,17 @@ impl Host {
     }
 
     fn warm_up(self: &Rc<Self>, client: &Client) {
-        if client.is_first() {
-            let orchestrator = Rc::clone(&self.orchestrator);
-            tokio::task::spawn_local(async move { orchestrator.warm_up().await });
-        }
-        if self.clients.take_first_visit() {
-            self.checkpoints.warm_up();
-        }
+        let (is_first, is_first_visit) = (client.is_first(), self.clients.take_first_visit());
+        let orchestrator = Rc::clone(&self.orchestrator);
+        tokio::task::spawn_local(async move {
+            if is_first {
+                orchestrator.warm_up().await;
+            }
+            // Only now is it known whether there is a witness.
+            if is_first_visit {
+                orchestrator.changes().warm_up();
+            }
+        });
         if client.role() == Role::Person {
             self.learn_model_for_people();
         }

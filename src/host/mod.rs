@@ -13,6 +13,7 @@ mod operations;
 mod settings;
 mod shown;
 mod turns;
+mod undo;
 mod work;
 
 use std::cell::Cell;
@@ -22,7 +23,6 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use crate::agent::{Agent, Recovered};
-use crate::checkpoint::Checkpoints;
 use crate::config::Paths;
 use crate::orchestrator::Orchestrator;
 use crate::os::channel::Channel;
@@ -48,7 +48,6 @@ struct Host {
     journal: Rc<Journal>,
     orchestrator: Rc<Orchestrator>,
     agent: Agent,
-    checkpoints: Rc<Checkpoints>,
     clients: Clients,
     turns: Turns,
     settings: Settings,
@@ -96,14 +95,11 @@ impl Host {
         let conversation = store.conversation(&id.0)?;
         let (settings, config) = Settings::open(paths, &conversation)?;
 
-        let checkpoints = Rc::<Checkpoints>::default();
-        checkpoints.configure(paths, &conversation.workspace, id, &config);
-
         let journal = Rc::new(Journal::open(store, conversation.id)?);
         let recovered = Recovered::from(&journal)?;
         let orchestrator =
             Orchestrator::start(paths, &conversation.workspace, config, Rc::clone(&journal))?;
-        let agent = Agent::start(Rc::clone(&orchestrator), Rc::clone(&checkpoints), recovered);
+        let agent = Agent::start(Rc::clone(&orchestrator), recovered);
 
         tracing::info!("opened {id}");
         Ok(Rc::new(Self {
@@ -111,7 +107,6 @@ impl Host {
             journal,
             orchestrator,
             agent,
-            checkpoints,
             clients: Clients::default(),
             turns: Turns::default(),
             settings,

@@ -15,6 +15,7 @@ use crate::config::Files;
 use crate::orchestrator::{Call, cards};
 use crate::policy::rules::Route;
 use crate::protocol::approval::Question;
+use crate::protocol::changes::{Reversal, Selection};
 use crate::protocol::event::{Event, Level};
 use crate::protocol::host::{Live, Op, Terms};
 use crate::protocol::session::Size;
@@ -36,7 +37,10 @@ pub fn is_slow(op: &Op) -> bool {
             | Op::ListModels
             | Op::Context
             | Op::Diff
+            | Op::DiffOf(_)
             | Op::Undo
+            | Op::Reverse(_)
+            | Op::ListFiles
             | Op::Trust
     )
 }
@@ -78,11 +82,18 @@ impl Host {
             }
             Op::Context => say(self.agent.describe_context().await?),
             Op::Compact => self.compact(client)?,
-            Op::Diff => {
-                let text = self.checkpoints.diff().await?;
-                client.show(Live::Diff { text });
+            Op::Diff => self.show_diff(Selection::default(), client).await?,
+            Op::DiffOf(selection) => self.show_diff(selection, client).await?,
+            Op::Undo => {
+                self.reverse(Reversal::Undo(Selection::default()), client)
+                    .await?
             }
-            Op::Undo => self.undo().await?,
+            Op::Reverse(reversal) => self.reverse(reversal, client).await?,
+            Op::Reversed { order, account } => self.note_reversal(&order, &account),
+            Op::ListFiles => {
+                let names = self.orchestrator.changes().list_files().await?;
+                client.show(Live::Files { names });
+            }
             Op::Trust => self.trust(client).await?,
             Op::Call(call) => self.start_call(call)?,
             Op::CancelCall { id } => self.calls.cancel(&id),
@@ -120,10 +131,6 @@ impl Host {
             self.journal.check("the settings", saved);
         }
 
-        let config = &self.orchestrator.settings().config;
-        let workspace = self.orchestrator.workspace();
-        self.checkpoints
-            .configure(&self.paths, workspace, conversation, config);
         self.agent.follow_settings();
 
         self.show_changes();
@@ -216,38 +223,7 @@ impl Host {
         Ok(())
     }
 
-    async fn undo(&self) -> Result<()> {
-        self.ensure_no_turn()?;
-        let plan = self.checkpoints.plan_undo().await?;
-        let shown = if plan.diff.is_empty() {
-            "Nothing of that turn can be restored. A yes passes over it."
-        } else {
-            &plan.diff
-        };
-
-        let question = cards::undo(
-            shown,
-            plan.warnings.clone(),
-            &self.orchestrator.workspace().label(),
-        );
-        if !self.person_agrees(question).await {
-            return Ok(());
-        }
-        ensure!(
-            !self.turns.is_running(),
-            "a turn has started meanwhile, so nothing was undone"
-        );
-        let account = self.checkpoints.undo(plan).await?;
-
-        let text = format!("The person took back the file changes of an earlier turn. {account}");
-        self.journal.together(|| {
-            self.journal.record(None, Event::Note { text });
-            self.journal.notice(Level::Info, account);
-        });
-        Ok(())
-    }
-
-    async fn person_agrees(&self, question: Question) -> bool {
+    pub(super) async fn person_agrees(&self, question: Question) -> bool {
         let call = Call {
             id: None,
             origin: Origin::Person,

@@ -10,6 +10,7 @@ use super::turns::Owner;
 use crate::os::process;
 use crate::protocol::event::{Event, Level, TurnOutcome};
 use crate::protocol::host::{Role, Terms};
+use crate::protocol::mention;
 use crate::protocol::model::{Message, ToolCall};
 
 /// The first message, and so the title, of a conversation in which another agent makes the calls.
@@ -51,9 +52,14 @@ impl Host {
         Ok(())
     }
 
-    pub(super) async fn submit(self: &Rc<Self>, message: Message, client: &Client) -> Result<()> {
+    pub(super) async fn submit(
+        self: &Rc<Self>,
+        mut message: Message,
+        client: &Client,
+    ) -> Result<()> {
         ensure!(!message.text.trim().is_empty(), "the message is empty");
         client.note_message();
+        self.attach_far_images(&mut message).await?;
         let need = if client.has_terms() {
             Need::NoTurn
         } else {
@@ -71,6 +77,19 @@ impl Host {
             self.agent.agree_to(terms)?;
         }
         self.take_message(message, Owner::of(client));
+        Ok(())
+    }
+
+    /// A client attaches those that are on its own machine.
+    async fn attach_far_images(&self, message: &mut Message) -> Result<()> {
+        if self.orchestrator.workspace().local_folder().is_some() || !message.images.is_empty() {
+            return Ok(());
+        }
+        for name in mention::image_names(&message.text) {
+            let image = self.orchestrator.file_jobs().read_image(name).await;
+            let image = image.with_context(|| format!("can't attach {name}"))?;
+            message.images.extend(image);
+        }
         Ok(())
     }
 
@@ -166,7 +185,7 @@ impl Host {
             host.journal.together(|| host.end_turn(&outcome));
 
             host.agent.after_turn(&outcome, &answer).await;
-            host.checkpoints.wait_until_idle().await;
+            host.orchestrator.changes().wait_until_idle().await;
             // A turn's requests are as large as its history, and the host may now idle for hours.
             process::release_free_memory();
         });

@@ -234,6 +234,7 @@ impl Keeper {
             None => Input::NotWanted,
         };
         if self.status.input != input {
+            self.jail.iter_mut().for_each(Jail::look_at_changes);
             self.status.input = input;
             self.announce(Pending::News);
         }

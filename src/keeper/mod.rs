@@ -93,8 +93,8 @@ impl Keeper {
         listener.set_nonblocking(true)?;
 
         let mut spec = launch.spec;
-        let mut jail =
-            enter_sandbox(&mut spec, launch.warden.as_deref()).context("entering the sandbox")?;
+        let mut jail = enter_sandbox(&mut spec, launch.warden.as_deref(), &launch.record)
+            .context("entering the sandbox")?;
         let (streams, stdio) = Streams::open(spec.io, &mut host)?;
         let terminal = streams.terminal.as_ref();
         let terminal_path = terminal.map(|terminal| terminal.path.as_path());
@@ -139,11 +139,12 @@ impl Keeper {
 }
 
 /// Does nothing for a command that runs unconfined.
-fn enter_sandbox(spec: &mut Spec, warden: Option<&Path>) -> Result<Option<Jail>> {
+fn enter_sandbox(spec: &mut Spec, warden: Option<&Path>, record: &Path) -> Result<Option<Jail>> {
     let Some(profile) = spec.sandbox.take() else {
         return Ok(None);
     };
-    let jail = Jail::enter(warden.context("the sandbox has no warden")?, profile, spec)?;
+    let warden = warden.context("the sandbox has no warden")?;
+    let jail = Jail::enter(warden, record, profile, spec)?;
     jail.adjust_env(&mut spec.env);
     Ok(Some(jail))
 }

@@ -8,8 +8,10 @@ use serde::de::IgnoredAny;
 use super::Keeper;
 use super::pace::Probing;
 use super::peer::Pending;
+use crate::protocol::changes::Actor;
 use crate::protocol::keeper::ToKeeper;
 use crate::protocol::session::{Input, State};
+use crate::sandbox::Jail;
 
 /// How long after their last key a person still has the keyboard.
 const TYPING_PAUSE: Duration = Duration::from_secs(3);
@@ -81,13 +83,20 @@ impl Keeper {
                 if let Some(emulator) = self.streams.emulator() {
                     emulator.adapt_cursor_keys(&mut bytes);
                 }
+                self.note_input(Actor::Agent);
                 self.type_in(&bytes);
             }
             ToKeeper::Keys { bytes } => {
                 if !FOCUS_REPORTS.contains(&&bytes[..]) {
                     self.note_person_typing();
+                    self.note_input(Actor::Person);
                 }
                 self.type_in(&bytes);
+            }
+            ToKeeper::Turn { turn } => {
+                if let Some(recording) = self.jail.as_mut().and_then(Jail::recording) {
+                    recording.follow_turn(turn);
+                }
             }
             ToKeeper::CloseStdin => {
                 self.streams.close_input();
@@ -102,6 +111,12 @@ impl Keeper {
                 self.announce(Pending::News);
                 self.probe_again_soon();
             }
+        }
+    }
+
+    fn note_input(&mut self, from: Actor) {
+        if let Some(recording) = self.jail.as_mut().and_then(Jail::recording) {
+            recording.on_input(from);
         }
     }
 

@@ -10,6 +10,7 @@ use crate::policy::grants;
 use crate::policy::limits::Excess;
 use crate::protocol::SessionId;
 use crate::protocol::approval::{Answer, Choice, CommandMatch, Kind, Permission, Question};
+use crate::protocol::changes::Plan;
 use crate::protocol::receipt::{Certainty, Grant, Receipt};
 use crate::protocol::session::{Changes, SessionInfo};
 use crate::sandbox::warden::link::Unavailable;
@@ -248,12 +249,19 @@ pub fn no_sandbox(unavailable: &Unavailable, cwd: &Path) -> Question {
         .or_no("run no commands")
 }
 
-pub fn undo(plan: &str, warnings: Vec<String>, cwd: &Path) -> Question {
-    let subject = Subject::outside_session(plan, cwd);
-    Draft::new(Kind::Undo, "Take back the last turn's changes?", subject)
-        .warnings(warnings)
+pub fn undo(plan: &Plan, cwd: &Path) -> Question {
+    let subject = Subject::outside_session(plan.shown(), cwd);
+    Draft::new(Kind::Undo, &plan.order.question(), subject)
+        .warnings(&plan.warnings)
         .once("make these changes")
         .or_no("leave the files as they are")
+}
+
+pub fn overlap(plan: &Plan, cwd: &Path) -> Question {
+    let subject = Subject::outside_session(&plan.shown_if_overwritten, cwd);
+    Draft::new(Kind::Undo, Plan::OVERLAP_QUESTION, subject)
+        .once("make these changes too")
+        .or_no("leave these as they are, and do the rest")
 }
 
 #[cfg(test)]

@@ -14,17 +14,19 @@ use super::helper::Helper;
 use super::holds::Holds;
 use super::sandboxes::Sandboxes;
 use super::settings::CurrentSettings;
-use super::{Call, Permissions, Settings};
+use super::{Call, Changes, Permissions, Settings};
 use crate::config::{ApprovalPolicy, Paths};
 use crate::policy::infer;
 use crate::protocol::approval::{Decider, Permission, Verdict};
 use crate::protocol::event::{Event, Level};
 use crate::protocol::machine::Found;
+use crate::protocol::model::Image;
 use crate::protocol::receipt::{Gate, Grant, Outcome, Receipt, Retry};
 use crate::protocol::role;
 use crate::protocol::session::{Io, Spec, Status};
-use crate::session::Resolver;
+use crate::session::{Origin, Resolver};
 use crate::store::Journal;
+use crate::{edit, os};
 
 /// An interrupt does not kill the helper, which may be halfway through a write. It waits this long.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(10);
@@ -37,6 +39,7 @@ pub struct FileJobs {
     permissions: Rc<Permissions>,
     sandboxes: Rc<Sandboxes>,
     holds: Rc<Holds>,
+    changes: Rc<Changes>,
     paths: Paths,
 }
 
@@ -58,6 +61,7 @@ impl FileJobs {
         permissions: &Rc<Permissions>,
         sandboxes: &Rc<Sandboxes>,
         holds: &Rc<Holds>,
+        changes: &Rc<Changes>,
         paths: &Paths,
     ) -> Self {
         Self {
@@ -66,21 +70,31 @@ impl FileJobs {
             permissions: Rc::clone(permissions),
             sandboxes: Rc::clone(sandboxes),
             holds: Rc::clone(holds),
+            changes: Rc::clone(changes),
             paths: paths.clone(),
         }
     }
 
-    /// `purpose` is what a card shows.
+    /// `purpose` is what a card shows. `writer` names the tool, for a job that changes files.
     pub async fn run<J: Serialize, D: DeserializeOwned>(
         &self,
         job: &J,
         purpose: &str,
+        writer: Option<&str>,
         call: &Call,
     ) -> Result<JobResult<D>> {
         let settings = self.settings.get();
         let mut spec = call.unless_interrupted(helper_spec(&settings)).await?;
         spec.prelude = Some(serde_json::to_string(job)?);
         spec.sandbox = self.sandboxes.choose(&settings, call).await?;
+        let _covered = match writer {
+            Some(tool) => Some(
+                self.changes
+                    .cover_command(&settings, &mut spec, tool, call)
+                    .await,
+            ),
+            None => None,
+        };
         ensure!(
             !call.cancel.is_cancelled(),
             "the turn was interrupted; nothing was done"
@@ -182,8 +196,38 @@ impl FileJobs {
         for warning in status.changes.git_warnings() {
             self.journal.notice(Level::Warning, warning);
         }
+        if let Some(summary) = status.changes.loss() {
+            self.journal.notice(Level::Warning, &summary);
+            lines.push(summary);
+        }
         lines.extend(verdicts.iter().filter_map(|(_, verdict)| verdict.remark()));
         lines
+    }
+
+    /// One that the person has named with an `@`, on the machine that has the workspace.
+    pub async fn read_image(&self, name: &str) -> Result<Option<Image>> {
+        let settings = self.settings.get();
+        let info = settings.machine_info().await?;
+        let path = os::expand(name.as_ref(), &info.home, &info.workspace);
+        let found = settings.backend().look(vec![path.clone()]).await?;
+        if !found.iter().all(|found| found.is_file) {
+            return Ok(None);
+        }
+
+        let job = edit::Job::Read {
+            path,
+            first_line: 1,
+            max_lines: 1,
+            max_bytes: 0,
+        };
+        let call = Call::outside_turn(Origin::Person);
+        match self.run(&job, name, None, &call).await?.answer {
+            Ok(edit::Done::Read {
+                image: Some(image), ..
+            }) => Ok(Some(image)),
+            Ok(_) => bail!("it is no image"),
+            Err(reason) => bail!(reason),
+        }
     }
 
     /// A forecast. The sandbox is what decides.

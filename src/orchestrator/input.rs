@@ -8,7 +8,7 @@ use regex::Regex;
 
 use super::permissions::Audience;
 use super::settings::CurrentSettings;
-use super::{Call, Permissions, Reporter, Settings, cards};
+use super::{Call, Changes, Permissions, Reporter, Settings, cards};
 use crate::config::ApprovalPolicy;
 use crate::os::signal::Signal;
 use crate::protocol::SessionId;
@@ -61,6 +61,7 @@ pub struct Input {
     permissions: Rc<Permissions>,
     sessions: Rc<Manager>,
     reporter: Rc<Reporter>,
+    changes: Rc<Changes>,
 }
 
 impl Input {
@@ -70,6 +71,7 @@ impl Input {
         permissions: &Rc<Permissions>,
         sessions: &Rc<Manager>,
         reporter: &Rc<Reporter>,
+        changes: &Rc<Changes>,
     ) -> Self {
         Self {
             journal: Rc::clone(journal),
@@ -77,6 +79,7 @@ impl Input {
             permissions: Rc::clone(permissions),
             sessions: Rc::clone(sessions),
             reporter: Rc::clone(reporter),
+            changes: Rc::clone(changes),
         }
     }
 
@@ -92,6 +95,9 @@ impl Input {
         }
         let had_ended = session.handle().status().has_ended();
         if !had_ended {
+            if action.sends_anything() {
+                self.changes.cover_input(&session, call).await;
+            }
             self.send(&session, &action, call).await?;
         }
 

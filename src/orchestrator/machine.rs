@@ -158,6 +158,20 @@ impl Choice {
     }
 }
 
+/// For a command that belongs to no conversation.
+pub fn backend_for_visit(
+    config: &Config,
+    paths: &Paths,
+    workspace: &Workspace,
+) -> Result<Box<dyn Backend>> {
+    let place = Place {
+        paths: paths.clone(),
+        workspace: workspace.clone(),
+        conversation: ConversationId(crate::os::random_hex(8)),
+    };
+    base_backend(config, &place, Generation::default())
+}
+
 fn base_backend(
     config: &Config,
     place: &Place,

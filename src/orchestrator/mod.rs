@@ -6,6 +6,7 @@ mod approvals;
 mod briefing;
 mod call;
 pub mod cards;
+pub mod changes;
 mod commands;
 mod file_jobs;
 mod helper;
@@ -27,9 +28,11 @@ use tokio::sync::Notify;
 
 pub use approvals::{Approvals, Reviewer};
 pub use call::Call;
+pub use changes::Changes;
 pub use commands::{Command, Commands, Escalation};
 pub use file_jobs::FileJobs;
 pub use input::{Input, Interaction};
+pub use machine::backend_for_visit;
 pub use notices::Notices;
 pub use permissions::Permissions;
 pub use reporter::Reporter;
@@ -57,6 +60,7 @@ pub struct Orchestrator {
     permissions: Rc<Permissions>,
     sandboxes: Rc<Sandboxes>,
     reporter: Rc<Reporter>,
+    changes: Rc<Changes>,
     commands: Commands,
     input: Input,
     file_jobs: FileJobs,
@@ -79,6 +83,7 @@ impl Orchestrator {
         let permissions = Permissions::new(&journal, &settings, &approvals, workspace);
         let sandboxes = Sandboxes::new(&permissions, &notices, workspace);
         let reporter = Reporter::new(&settings, &sessions);
+        let changes = Changes::new(journal.conversation(), &settings, &sessions);
         let holds = Holds::new(&settings, &permissions, &sandboxes, paths);
         let supervisor = Supervisor::new(&journal, &holds, &reporter, &changed);
 
@@ -90,19 +95,35 @@ impl Orchestrator {
         // They may have started under other settings.
         settings.replace(current.config.clone(), &sessions.live())?;
 
-        let commands = Commands::new(
-            &journal,
-            &settings,
-            &permissions,
-            &sandboxes,
-            &sessions,
-            &reporter,
-            &supervisor,
-        );
+        let commands = Commands {
+            journal: Rc::clone(&journal),
+            settings: Rc::clone(&settings),
+            permissions: Rc::clone(&permissions),
+            sandboxes: Rc::clone(&sandboxes),
+            sessions: Rc::clone(&sessions),
+            reporter: Rc::clone(&reporter),
+            changes: Rc::clone(&changes),
+            supervisor,
+        };
         Ok(Rc::new(Self {
             commands,
-            input: Input::new(&journal, &settings, &permissions, &sessions, &reporter),
-            file_jobs: FileJobs::new(&journal, &settings, &permissions, &sandboxes, &holds, paths),
+            input: Input::new(
+                &journal,
+                &settings,
+                &permissions,
+                &sessions,
+                &reporter,
+                &changes,
+            ),
+            file_jobs: FileJobs::new(
+                &journal,
+                &settings,
+                &permissions,
+                &sandboxes,
+                &holds,
+                &changes,
+                paths,
+            ),
             journal,
             sessions,
             approvals,
@@ -114,6 +135,7 @@ impl Orchestrator {
             permissions,
             sandboxes,
             reporter,
+            changes,
         }))
     }
 
@@ -176,6 +198,10 @@ impl Orchestrator {
 
     pub fn reporter(&self) -> &Reporter {
         &self.reporter
+    }
+
+    pub fn changes(&self) -> &Changes {
+        &self.changes
     }
 
     pub fn commands(&self) -> &Commands {

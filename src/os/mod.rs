@@ -3,6 +3,7 @@
 pub mod channel;
 pub mod entry;
 pub mod file;
+pub mod file_list;
 pub mod lock;
 mod path;
 pub mod poll;

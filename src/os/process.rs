@@ -30,6 +30,37 @@ pub fn release_free_memory() {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Use {
+    Any,
+    Writing,
+}
+
+/// Whether no process has the file open or mapped for that, apart from this handle, which must be
+/// read-only. `None` where that can't be known.
+pub fn is_unused(_file: &std::fs::File, _kind: Use) -> Option<bool> {
+    #[cfg(target_os = "linux")]
+    {
+        const F_SETSIG: i32 = 10;
+        let fd = std::os::fd::AsRawFd::as_raw_fd(_file);
+        // SAFETY: These commands take a number, and no pointer.
+        let set = |command: i32, value: i32| unsafe { libc::fcntl(fd, command, value) } == 0;
+        let lease = match _kind {
+            Use::Any => libc::F_WRLCK,
+            Use::Writing => libc::F_RDLCK,
+        };
+        // The kernel grants a lease only then. Whoever opens the file meanwhile causes a signal,
+        // and this one does nothing by default.
+        if set(F_SETSIG, libc::SIGURG) && set(libc::F_SETLEASE, lease) {
+            return Some(set(libc::F_SETLEASE, libc::F_UNLCK));
+        }
+        if io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock {
+            return Some(false);
+        }
+    }
+    None
+}
+
 /// The shell that every machine has.
 pub const SYSTEM_SHELL: &str = "/bin/sh";
 

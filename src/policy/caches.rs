@@ -72,6 +72,13 @@ impl Tool {
     }
 }
 
+/// Those of all tools, listed or not.
+pub fn all(home: &Path) -> impl Iterator<Item = PathBuf> {
+    let listed = TOOLS.iter().flat_map(|tool| tool.caches);
+    let elsewhere = listed.filter(|cache| !cache.starts_with(".cache/"));
+    elsewhere.chain(&[".cache"]).map(|cache| home.join(cache))
+}
+
 /// Also for a tool that is not listed.
 pub fn is_cache(home: &Path, path: &Path) -> bool {
     path.parent() == Some(&home.join(".cache")) || Tool::owning(home, path).is_some()

@@ -120,6 +120,7 @@ impl Profile {
     pub fn add_grant(&mut self, grant: &Grant) {
         let (path, access) = match grant {
             Grant::Host(host) => return self.allow_hosts.push(host.clone()),
+            Grant::BeyondUndo => return self.may_go_beyond_undo = true,
             Grant::Git(folder) => return self.committable.push(folder.clone()),
             Grant::Read(path) => return self.credentials.retain(|hidden| hidden != path),
             Grant::Socket(name) if name == SSH_AGENT => {

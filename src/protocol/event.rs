@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::approval::{Card, Verdict};
+use super::changes::Ancestor;
 use super::model::{Habit, Message, Piece, PlanStep, Reply, ToolResult, Usage};
 use super::receipt::Receipt;
 use super::session::{Exit, SessionInfo, State};
@@ -97,6 +98,10 @@ pub enum Event {
         level: Level,
         text: String,
     },
+    /// The events before this one were made in these conversations.
+    Forked {
+        ancestors: Vec<Ancestor>,
+    },
     TurnEnded {
         outcome: TurnOutcome,
     },
@@ -118,6 +123,9 @@ pub struct Report {
     /// The output is a full-screen program's screen.
     #[serde(default)]
     pub is_screen: bool,
+    /// One line on the files that it has changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

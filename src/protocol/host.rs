@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 pub use modes::{ApprovalPolicy, SandboxMode};
 
 use super::approval::Answer;
+use super::changes::{Account, Order, Reversal, Selection};
 use super::event::{Level, Record};
 use super::model::{Message, ToolCall};
 use super::session::{Input, Port, SessionInfo, Size};
@@ -133,7 +134,18 @@ pub enum Op {
     Context,
     Compact,
     Diff,
+    /// A host of an earlier release would pass over a field of `Diff`, and refuses this.
+    DiffOf(Selection),
     Undo,
+    /// Any other undo, a redo or a rewind. It is refused if the person says no.
+    Reverse(Reversal),
+    /// `perch undo` or `perch redo` has changed files.
+    Reversed {
+        order: Order,
+        account: Account,
+    },
+    /// Asks for the names of the workspace's files.
+    ListFiles,
     /// Asks whether the repository's own settings are to apply.
     Trust,
     /// Runs a tool for another agent. Its result comes as an event.
@@ -207,6 +219,9 @@ pub enum Live {
     },
     Diff {
         text: String,
+    },
+    Files {
+        names: Vec<String>,
     },
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::changes::Turn;
 use super::session::{Size, Spec, Status};
 use super::{HoldId, base64_bytes};
 
@@ -25,6 +26,8 @@ pub struct Launch {
     pub folder: PathBuf,
     /// The socket of the conversation's warden, for a sandboxed command.
     pub warden: Option<PathBuf>,
+    /// The folder of the record of changes.
+    pub record: PathBuf,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -67,6 +70,10 @@ pub enum ToKeeper {
     },
     /// Gives up on a session whose machine can't be reached. A keeper itself ignores it.
     Abandon,
+    /// What the session changes from now on belongs to this turn.
+    Turn {
+        turn: Turn,
+    },
     /// Input from a person.
     Keys {
         #[serde(with = "base64_bytes")]

@@ -6,12 +6,13 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::base64_bytes;
+use super::changes::{Done, Job};
 use super::keeper::{FromKeeper, ToKeeper};
 use super::receipt::Grant;
 use super::sandbox::{Abilities, Profile};
 use super::session::{Env, LogPosition, Spec, Status};
 
-/// None changes anything, so each can be asked again.
+/// Each can be asked again, and then does nothing twice.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Query {
@@ -24,6 +25,10 @@ pub enum Query {
     Look {
         paths: Vec<PathBuf>,
     },
+    Files,
+    Changes {
+        job: Job,
+    },
 }
 
 /// To the [`Query`] of the same name. It has no tag on the wire, so no two may have the same form.
@@ -34,6 +39,10 @@ pub enum Answer {
     Sandbox(Readiness),
     LoginShell(Option<ShellState>),
     Look(Vec<Found>),
+    Files {
+        files: Vec<String>,
+    },
+    Changes(Done),
     /// From a later release. Were it skipped, the asker would go on waiting.
     #[serde(skip_serializing)]
     Unreadable(IgnoredAny),
@@ -52,6 +61,9 @@ pub struct MachineInfo {
     pub instructions: Vec<(PathBuf, String)>,
     pub skills: Vec<Skill>,
     pub warnings: Vec<String>,
+    /// False for an earlier release, which would pass over those queries in silence.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub knows_changes: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -185,6 +197,9 @@ mod tests {
             (json!({"cwd": "/", "env": {}, "script": ""}), "LoginShell"),
             (json!([]), "Look"),
             (json!([found, found, found]), "Look"),
+            (json!({"files": ["a"]}), "Files"),
+            (json!({"diff": ""}), "Changes"),
+            (json!({"checkpointed": null}), "Changes"),
         ];
         for (wire, kind) in cases {
             let answer = Answer::deserialize(&wire).unwrap();

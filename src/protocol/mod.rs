@@ -3,11 +3,13 @@
 //! These are a public format. A field may be added with a default; none is renamed or removed.
 
 pub mod approval;
+pub mod changes;
 pub mod event;
 pub mod host;
 mod image;
 pub mod keeper;
 pub mod machine;
+pub mod mention;
 pub mod model;
 pub mod receipt;
 pub mod sandbox;

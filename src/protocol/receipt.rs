@@ -71,6 +71,8 @@ pub enum Rule {
     NestedSandbox,
     MemoryLimit,
     ProcessLimit,
+    UndoLimit,
+    NoCopy,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,6 +88,8 @@ pub enum Grant {
     Socket(PathBuf),
     /// A key or a file of tokens.
     Read(PathBuf),
+    /// Changing files of which no copy can be kept.
+    BeyondUndo,
 }
 
 /// Stands for the socket of the person's ssh-agent, whose path changes with each login.
@@ -246,6 +250,8 @@ impl fmt::Display for Rule {
             Self::NestedSandbox => "under Landlock a program can't have a sandbox of its own",
             Self::MemoryLimit => "memory_limit was reached, so the session was ended",
             Self::ProcessLimit => "process_limit was reached, so the session was ended",
+            Self::UndoLimit => "undo_limit has no room for a copy",
+            Self::NoCopy => "no copy could be made for undo",
         })
     }
 }
@@ -259,6 +265,7 @@ impl fmt::Display for Grant {
             Self::Git(path) => ("committing in", path.to_string_lossy()),
             Self::Socket(path) => ("using", path.to_string_lossy()),
             Self::Read(path) => ("reading", path.to_string_lossy()),
+            Self::BeyondUndo => ("changing files", "beyond undo".into()),
         };
         write!(f, "{access} {}", one_line(&target, MAX_SHOWN_CHARS))
     }

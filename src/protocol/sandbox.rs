@@ -29,6 +29,8 @@ pub struct Profile {
     /// In bytes. For both limits, `None` is the machine's default.
     pub memory_limit: Option<u64>,
     pub process_limit: Option<u64>,
+    /// It has a [`Grant::BeyondUndo`](super::receipt::Grant::BeyondUndo).
+    pub may_go_beyond_undo: bool,
 }
 
 /// Patterns for absolute paths, in which only `**` crosses a `/`.

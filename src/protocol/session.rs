@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::changes::{Recording, Turn};
 use super::receipt::{Denial, Receipt};
 use super::sandbox::Profile;
 use super::{ConversationId, HoldId, SessionId, text};
@@ -26,6 +27,8 @@ pub struct Spec {
     pub timeout_ms: Option<u64>,
     /// `None` runs it unconfined.
     pub sandbox: Option<Profile>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recording: Option<Recording>,
 }
 
 /// High enough that scripts leave them alone.
@@ -161,6 +164,15 @@ pub struct Changes {
     pub paths: Vec<String>,
     /// Git hooks and settings, which can run code outside the sandbox later.
     pub git_controls: Vec<String>,
+    /// The turn that they are recorded under. `None` when they are not recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Turn>,
+    /// One line on those of that turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    /// Some of them could not be kept.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_loss: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -206,6 +218,11 @@ impl Status {
 }
 
 impl Changes {
+    /// The summary, if it names a change that is beyond undo.
+    pub fn loss(&self) -> Option<String> {
+        self.summary.clone().filter(|_| self.has_loss)
+    }
+
     pub fn git_warnings(&self) -> impl Iterator<Item = String> {
         self.git_controls.iter().map(|path| {
             format!("Changed {path}, which can make git run a program outside the sandbox.")

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use super::denials::Denials;
 use super::native::{self, Meter, Paused, Restraints, Witness};
 use super::profile;
+use super::recording::Recording;
 use super::warden::link::{self, FromWarden, ToWarden, Welcome};
 use crate::os::channel::Channel;
 use crate::policy::hosts::{Destination, split_port};
@@ -29,6 +30,7 @@ pub struct Jail {
     warden: Channel,
     denials: Denials<Waiter>,
     witness: Option<Witness>,
+    recording: Option<Recording>,
     reads: Reads,
     meter: Meter,
     proxy_port: u16,
@@ -48,6 +50,7 @@ pub(super) struct JailState<'a> {
     pub warden: &'a mut Channel,
     pub denials: &'a mut Denials<Waiter>,
     pub problems: &'a mut Vec<String>,
+    pub recording: Option<&'a mut Recording>,
 }
 
 /// All that a command's restraints are made from. Each system has a use for some of it.
@@ -64,13 +67,23 @@ pub(super) struct Setting<'a> {
 
 impl Jail {
     /// Moves this process, which must have one thread, to where its children are confined.
-    pub fn enter(warden_folder: &Path, mut profile: Profile, spec: &Spec) -> Result<Self> {
+    pub fn enter(
+        warden_folder: &Path,
+        record: &Path,
+        mut profile: Profile,
+        spec: &Spec,
+    ) -> Result<Self> {
         let (mut warden, welcome) = link::join(warden_folder)?;
         let confinement = welcome.abilities.confinement;
         native::fit(&mut profile, confinement)?;
         profile.add_zone(&welcome.temp, Access::Writable);
         let reads = Reads::of(spec, &profile, confinement, Path::exists);
         let meter = Meter::new(&profile)?;
+        let asked = spec.recording.as_ref();
+        let recording = asked
+            .filter(|_| welcome.abilities.witness)
+            .map(|asked| Recording::prepare(asked, record, &profile, &welcome))
+            .transpose()?;
         let mut witness = native::enter(&mut warden, warden_folder, &welcome, &profile, reads)?;
 
         let proxy =
@@ -92,6 +105,7 @@ impl Jail {
             warden,
             denials,
             witness,
+            recording,
             reads,
             meter,
             proxy_port,
@@ -227,6 +241,7 @@ impl Jail {
             .flatten()
             .map(|wait| now + wait)
             .chain(self.meter.next_look())
+            .chain(self.recording.as_ref().and_then(Recording::next_look))
             .min()
     }
 
@@ -245,12 +260,27 @@ impl Jail {
     /// Tells whether there is anything new to report.
     pub fn tick(&mut self) -> bool {
         let has_news = self.with_witness(Witness::tick).unwrap_or(false);
+        let next_look = self.recording.as_ref().and_then(Recording::next_look);
+        if next_look.is_some_and(|due| due <= Instant::now()) {
+            self.look_at_changes();
+        }
         let witness = self.witness.as_ref();
         self.denials.prune(|waiter| match waiter {
             Waiter::Call(paused) => witness.is_some_and(|witness| witness.is_waiting(paused)),
             Waiter::Proxy { .. } => true,
         });
         has_news
+    }
+
+    /// Call when the command has come to rest, so that its report is up to date.
+    pub fn look_at_changes(&mut self) {
+        if let Some((recording, witness)) = self.recording.as_mut().zip(self.witness.as_mut()) {
+            recording.look(|| witness.have_calls_run());
+        }
+    }
+
+    pub fn recording(&mut self) -> Option<&mut Recording> {
+        self.recording.as_mut()
     }
 
     pub fn answer(&mut self, hold: HoldId, allow: bool) {
@@ -286,6 +316,7 @@ impl Jail {
     /// Completes the receipts. Tells whether the kernel has held the session to a limit.
     pub fn on_command_ended(&mut self, has_failed: bool) -> bool {
         self.with_witness(Witness::give_up_search);
+        self.look_at_changes();
         if has_failed && let Some(denial) = self.denials.suspected.take() {
             self.denials.note(denial, Outcome::Refused);
         }
@@ -294,6 +325,7 @@ impl Jail {
 
     pub fn on_tree_ended(&mut self) {
         self.denials.prune(|_| false);
+        self.recording.iter_mut().for_each(Recording::end);
     }
 
     pub fn report(&mut self, status: &mut Status) {
@@ -306,6 +338,9 @@ impl Jail {
             .as_ref()
             .map(Witness::changes)
             .unwrap_or_default();
+        if let Some(recording) = &self.recording {
+            recording.report(&mut status.changes);
+        }
     }
 
     /// `name` is what the command asked for, when `destination` is what that resolved to.
@@ -341,6 +376,7 @@ impl Jail {
             warden: &mut self.warden,
             denials: &mut self.denials,
             problems: &mut self.problems,
+            recording: self.recording.as_mut(),
         };
         Some(act(self.witness.as_mut()?, &mut state))
     }

@@ -156,6 +156,7 @@ impl Witness {
     pub fn stop(&mut self) { match *self {} }
     pub fn listener(&self) -> Option<BorrowedFd<'_>> { match *self {} }
     pub fn changes(&self) -> Changes { match *self {} }
+    pub fn have_calls_run(&mut self) -> bool { match *self {} }
     pub fn last_proxy_user(&self) -> Option<String> { match *self {} }
     pub fn time_to_tick(&self) -> Option<Duration> { match *self {} }
     pub fn is_waiting(&self, _: &Paused) -> bool { match *self {} }

@@ -7,6 +7,7 @@ mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
 pub mod profile;
+mod recording;
 #[cfg(any(target_os = "macos", test))]
 mod seatbelt;
 mod secrets;

@@ -6,14 +6,15 @@ use std::pin::Pin;
 use anyhow::Result;
 
 use super::Handle;
+use crate::protocol::changes::{Done, Job};
 use crate::protocol::machine::{Answer, Found, MachineInfo, Query, Readiness, ShellState};
 use crate::protocol::receipt::Grant;
 use crate::protocol::session::Spec;
 
 pub type LocalFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 
-/// All that a host knows of a machine comes through the first four methods. None of them changes
-/// anything there, and each gives up after a time.
+/// All that a host knows of a machine comes through the first six methods. Each can be asked again,
+/// and gives up after a time.
 pub trait Backend {
     fn info(&self) -> LocalFuture<'_, Result<MachineInfo>>;
 
@@ -25,6 +26,12 @@ pub trait Backend {
 
     /// What is at each path.
     fn look(&self, paths: Vec<PathBuf>) -> LocalFuture<'_, Result<Vec<Found>>>;
+
+    /// The workspace's files, for completing an `@file`.
+    fn files(&self) -> LocalFuture<'_, Result<Vec<String>>>;
+
+    /// Work on the record of changes, which is kept where the files are.
+    fn changes(&self, job: Job) -> LocalFuture<'_, Result<Done>>;
 
     /// Starts the command, with its files in `folder`. It does not wait, so it can't be cancelled halfway.
     fn execute(&self, spec: Spec, folder: &Path) -> Result<Handle>;
@@ -52,5 +59,9 @@ pub(super) async fn answer(backend: &impl Backend, query: Query) -> Result<Answe
         Query::Sandbox { grants } => Answer::Sandbox(backend.sandbox(grants).await?),
         Query::LoginShell => Answer::LoginShell(backend.login_shell().await?),
         Query::Look { paths } => Answer::Look(backend.look(paths).await?),
+        Query::Files => Answer::Files {
+            files: backend.files().await?,
+        },
+        Query::Changes { job } => Answer::Changes(backend.changes(job).await?),
     })
 }

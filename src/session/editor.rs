@@ -14,6 +14,7 @@ use super::{Backend, Handle, Local, LocalFuture};
 use crate::os::channel::Channel;
 use crate::os::process;
 use crate::os::socket::Stream;
+use crate::protocol::changes::{Done, Job};
 use crate::protocol::machine::{Found, FromEditor, MachineInfo, Readiness, ShellState};
 use crate::protocol::receipt::Grant;
 use crate::protocol::role;
@@ -45,6 +46,14 @@ impl Backend for Editor {
 
     fn look(&self, paths: Vec<PathBuf>) -> LocalFuture<'_, Result<Vec<Found>>> {
         self.local.look(paths)
+    }
+
+    fn files(&self) -> LocalFuture<'_, Result<Vec<String>>> {
+        self.local.files()
+    }
+
+    fn changes(&self, job: Job) -> LocalFuture<'_, Result<Done>> {
+        self.local.changes(job)
     }
 
     fn execute(&self, spec: Spec, folder: &Path) -> Result<Handle> {

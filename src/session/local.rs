@@ -7,11 +7,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use tokio::task::spawn_blocking;
 
 use super::{Backend, Handle, LocalFuture, machine_info, shell};
 use crate::config::{MachineSettings, Paths, spelling};
 use crate::os::socket::Stream;
-use crate::os::{self, lock, process};
+use crate::os::{self, file_list, lock, process};
+use crate::protocol::changes::{Done, Job};
 use crate::protocol::keeper::{Launch, files};
 use crate::protocol::machine::{Found, MachineInfo, Readiness, Ready, ShellState};
 use crate::protocol::receipt::Grant;
@@ -20,6 +22,8 @@ use crate::protocol::sandbox::Abilities;
 use crate::protocol::session::Spec;
 use crate::sandbox::profile::{self, Profiles};
 use crate::sandbox::warden::link::{Membership, Setup, Unavailable};
+use crate::undo::Site;
+use crate::undo::checkpoint::Checkpoints;
 
 /// For a file system that hangs. Longer than the wait for a warden, whose own error says more.
 const QUERY_LIMIT: Duration = Duration::from_secs(45);
@@ -28,6 +32,7 @@ pub struct Local {
     machine: Arc<Machine>,
     /// Answers come in the order of the questions, so calls made together start in their order.
     queue: tokio::sync::Mutex<()>,
+    checkpoints: Checkpoints,
 }
 
 /// The part that other threads use. Its methods block.
@@ -96,6 +101,10 @@ impl Local {
         Ok(Self {
             machine: Arc::new(machine),
             queue: tokio::sync::Mutex::default(),
+            checkpoints: Checkpoints::new(
+                &Site::new(paths, workspace),
+                &settings.sandbox.deny_read,
+            ),
         })
     }
 
@@ -115,6 +124,7 @@ impl Local {
         let launch = Launch {
             warden: spec.sandbox.is_some().then(|| warden_folder.clone()),
             folder: folder.to_owned(),
+            record: self.machine.paths.record(),
             spec,
         };
         Ok(NewKeeper {
@@ -150,7 +160,7 @@ impl Local {
     ) -> Result<T> {
         let _place_in_queue = self.queue.lock().await;
         let machine = Arc::clone(&self.machine);
-        let running = tokio::task::spawn_blocking(move || job(&machine));
+        let running = spawn_blocking(move || job(&machine));
         let Ok(finished) = tokio::time::timeout(QUERY_LIMIT, running).await else {
             bail!(
                 "the file system did not answer in {} seconds; check the mounts under {}",
@@ -244,6 +254,24 @@ impl Backend for Local {
             is_file: path.is_file(),
         };
         Box::pin(self.on_another_thread(move |_| Ok(paths.iter().map(look_at).collect())))
+    }
+
+    fn files(&self) -> LocalFuture<'_, Result<Vec<String>>> {
+        let workspace = self.machine.workspace.clone();
+        Box::pin(async { Ok(spawn_blocking(move || file_list::list(&workspace)).await?) })
+    }
+
+    /// An undo may take long, and no command is to wait behind it.
+    fn changes(&self, job: Job) -> LocalFuture<'_, Result<Done>> {
+        Box::pin(async {
+            if let Job::Checkpoint(stage) = job {
+                self.checkpoints.reach(stage).await;
+                return Ok(Done::Checkpointed(()));
+            }
+            self.checkpoints.wait_until_idle().await;
+            let site = Site::new(&self.machine.paths, &self.machine.workspace);
+            spawn_blocking(move || site.perform(job)).await?
+        })
     }
 
     fn execute(&self, spec: Spec, folder: &Path) -> Result<Handle> {

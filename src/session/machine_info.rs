@@ -56,6 +56,7 @@ pub(super) fn survey(
         .collect();
 
     MachineInfo {
+        knows_changes: true,
         instructions,
         skills,
         warnings: reader.warnings,

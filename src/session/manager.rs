@@ -248,8 +248,11 @@ impl Manager {
     }
 }
 
-/// Lets a command know where it runs.
+/// Lets a command, and the record of its changes, know where it runs.
 fn identify(spec: &mut Spec, info: &SessionInfo) {
+    if let Some(recording) = &mut spec.recording {
+        recording.author.session = Some(info.id);
+    }
     let mut set = |name: &str, value: String| spec.env.insert(name.to_owned(), value);
     set("PERCH_SESSION_ID", info.id.to_string());
     set("PERCH_CONVERSATION", info.conversation.to_string());

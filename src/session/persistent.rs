@@ -12,6 +12,7 @@ use super::definitions::Source;
 use super::shell::{self, DUMP_FUNCTION};
 use super::{Backend, Handle, LocalFuture};
 use crate::policy::env;
+use crate::protocol::changes::{Done, Job};
 use crate::protocol::machine::{Found, MachineInfo, Readiness, ShellState};
 use crate::protocol::receipt::Grant;
 use crate::protocol::session::{CARRY_FD, Env, Io, Spec};
@@ -106,6 +107,14 @@ impl Backend for Persistent {
 
     fn look(&self, paths: Vec<PathBuf>) -> LocalFuture<'_, Result<Vec<Found>>> {
         self.inner.look(paths)
+    }
+
+    fn files(&self) -> LocalFuture<'_, Result<Vec<String>>> {
+        self.inner.files()
+    }
+
+    fn changes(&self, job: Job) -> LocalFuture<'_, Result<Done>> {
+        self.inner.changes(job)
     }
 
     fn runs_unsandboxed(&self) -> bool {

@@ -164,6 +164,7 @@ impl Resolver<'_> {
             carry: false,
             timeout_ms: request.timeout_ms.filter(|ms| *ms > 0),
             sandbox: None,
+            recording: None,
         })
     }
 
@@ -211,6 +212,7 @@ impl Resolver<'_> {
             carry: false,
             timeout_ms: None,
             sandbox: None,
+            recording: None,
         }
     }
 }

@@ -8,15 +8,16 @@ use anyhow::{Context, Error, Result};
 
 use super::handle::status_on_disk;
 use super::remote::Marker;
-use crate::checkpoint;
 use crate::config::Paths;
 use crate::os::file;
 use crate::os::lock::{self, Holder};
 use crate::protocol::keeper::files;
 use crate::protocol::session::{SessionInfo, Status};
 use crate::protocol::{ConversationId, SessionId};
+use crate::record;
 use crate::sandbox::warden;
 use crate::store::{Filter, Store};
+use crate::undo::checkpoint;
 
 /// For the output of all ended sessions together.
 const MAX_KEPT_BYTES: u64 = 1 << 30;
@@ -29,7 +30,7 @@ const HELPER_GRACE: Duration = Duration::from_secs(60);
 /// Gives what could not be done. It blocks, so a host calls [`sweep_for_host`] instead.
 pub fn sweep(store: &Store, paths: &Paths) -> Vec<Error> {
     let failures = tidy_sessions(store, paths);
-    checkpoint::remove_unused(paths);
+    remove_old_copies(paths);
     tidy_run_folder(paths, None);
     failures
 }
@@ -41,12 +42,17 @@ pub async fn sweep_for_host(paths: Paths, conversation: ConversationId) -> Vec<E
             Ok(store) => tidy_sessions(&store, &paths),
             Err(error) => vec![error],
         };
-        checkpoint::remove_unused(&paths);
+        remove_old_copies(&paths);
         tidy_run_folder(&paths, Some(&conversation));
         failures
     };
     let finished = tokio::task::spawn_blocking(work).await;
     finished.unwrap_or_else(|error| vec![error.into()])
+}
+
+pub(super) fn remove_old_copies(paths: &Paths) {
+    checkpoint::remove_unused(paths);
+    record::remove_old(&paths.record());
 }
 
 fn tidy_sessions(store: &Store, paths: &Paths) -> Vec<Error> {

@@ -134,6 +134,7 @@ impl Report {
             run_ms: status.run_ms,
             output: None,
             is_screen: status.screen().is_some(),
+            changed: status.changes.summary.clone(),
         }
     }
 }

@@ -4,11 +4,13 @@ use anyhow::{Result, bail};
 use rusqlite::{Row, params};
 use serde::Serialize;
 
+use super::events::StoredEvent;
 use super::{BUSY_TIMEOUT, Store, to_json, workspace_text};
 use crate::config::{self, Config, Paths};
 use crate::os;
 use crate::protocol::ConversationId;
 use crate::protocol::Workspace;
+use crate::protocol::event::{Event, Record};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Conversation {
@@ -108,8 +110,13 @@ impl Store {
         Ok(())
     }
 
-    /// A new conversation with the events before `before_seq`, and none of the sessions.
-    pub fn fork(&self, source: &Conversation, before_seq: u64) -> Result<Conversation> {
+    /// A new conversation with the events before `before_seq` and then `mark`, and none of the sessions.
+    pub fn fork(
+        &self,
+        source: &Conversation,
+        before_seq: u64,
+        mark: Option<Event>,
+    ) -> Result<Conversation> {
         let transaction = self.begin(BUSY_TIMEOUT)?;
         let fork = self.create_conversation(&source.workspace, &source.overrides)?;
         // A message that was waiting at the cut would be sent in the fork too.
@@ -123,6 +130,15 @@ impl Store {
                 i64::try_from(before_seq).unwrap_or(i64::MAX)
             ],
         )?;
+        if let Some(event) = mark {
+            let record = Record {
+                seq: self.last_seq(&fork.id)? + 1,
+                time_ms: os::now_ms(),
+                agent: None,
+                event,
+            };
+            self.append(&fork.id, &StoredEvent::of(&record)?)?;
+        }
         self.db.execute(
             "UPDATE conversations SET title = ? WHERE id = ?",
             [&format!("Fork: {}", source.title), &fork.id.0],

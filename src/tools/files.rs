@@ -73,7 +73,7 @@ impl Files {
 
     /// `job` is a [`Job::Read`] of the file that the model calls `name`.
     pub async fn read(&self, job: &Job, name: &str, call: &Call) -> Result<Contents> {
-        let (done, _) = self.run(job, name, call).await?;
+        let (done, _) = self.run(job, name, None, call).await?;
         let Done::Read {
             path,
             digest,
@@ -88,7 +88,8 @@ impl Files {
         Ok(Contents { text, image })
     }
 
-    pub async fn edit(&self, mut edits: Vec<Edit>, call: &Call) -> Result<Edited> {
+    /// The record of changes names `tool` as their author.
+    pub async fn edit(&self, mut edits: Vec<Edit>, tool: &str, call: &Call) -> Result<Edited> {
         let jobs = self.orchestrator.file_jobs();
         let paths = edits.iter_mut().flat_map(Edit::paths_mut);
         let paths = paths.map(|path| path.clone()).collect();
@@ -100,7 +101,11 @@ impl Files {
                 .await?;
         let mut previewed = None;
         if may_ask {
-            previewed = Some(self.run_edits(&edits, Stage::Preview, "", call).await?.0);
+            previewed = Some(
+                self.run_edits(&edits, Stage::Preview, "", None, call)
+                    .await?
+                    .0,
+            );
         }
         let changes = previewed.iter().flatten();
         let diff: String = changes.map(|change| change.diff.as_str()).collect();
@@ -111,7 +116,9 @@ impl Files {
         let settings = self.orchestrator.settings();
         let workspace = &settings.machine_info().await?.workspace;
         let stage = Stage::Apply { previewed };
-        let (changes, receipts) = self.run_edits(&edits, stage, &diff, call).await?;
+        let (changes, receipts) = self
+            .run_edits(&edits, stage, &diff, Some(tool), call)
+            .await?;
         let files = self.orchestrator.journal().together(|| {
             let note = |change| self.note_change(change, workspace, call);
             changes.into_iter().map(note).collect()
@@ -124,6 +131,7 @@ impl Files {
         edits: &[Edit],
         stage: Stage,
         diff: &str,
+        writer: Option<&str>,
         call: &Call,
     ) -> Result<(Vec<Change>, Vec<String>)> {
         let Seen { whole, in_part } = self.seen.borrow().clone();
@@ -133,18 +141,24 @@ impl Files {
             seen_in_part: in_part,
             stage,
         };
-        match self.run(&job, diff, call).await? {
+        match self.run(&job, diff, writer, call).await? {
             (Done::Edited(changes), receipts) => Ok((changes, receipts)),
             (Done::Read { .. }, _) => bail!("the file helper did another job"),
         }
     }
 
     /// Also gives the lines of any receipts. `purpose` is what a card shows.
-    async fn run(&self, job: &Job, purpose: &str, call: &Call) -> Result<(Done, Vec<String>)> {
+    async fn run(
+        &self,
+        job: &Job,
+        purpose: &str,
+        writer: Option<&str>,
+        call: &Call,
+    ) -> Result<(Done, Vec<String>)> {
         let result = self
             .orchestrator
             .file_jobs()
-            .run(job, purpose, call)
+            .run(job, purpose, writer, call)
             .await?;
         let receipts = result.receipts;
         match result.answer {

@@ -77,6 +77,12 @@ impl<'a> Hooks<'a> {
         Ok(())
     }
 
+    pub(super) fn follow(&self, call: &Reading) -> bool {
+        let settings = self.orchestrator.settings();
+        let mut hooks = for_tool(&settings.config.hooks.after_tool, &call.tool);
+        hooks.next().is_some()
+    }
+
     /// What a hook prints goes to the model with the result.
     pub(super) async fn after_tool(
         &self,

@@ -39,8 +39,6 @@ pub trait Tool: 'static {
 pub enum Trait {
     /// It only looks, so calls in a row run at once.
     Reads,
-    /// It may change the workspace, so what is there is first kept for `/undo`.
-    Writes,
     /// It changes files by what the model has seen of them, so one call runs at a time.
     Edits,
     /// It may ask to leave the sandbox. Its arguments include an `EscalationArguments`.

@@ -10,7 +10,6 @@ use super::hooks::Hooks;
 use super::mcp::{MCP_PREFIX, McpServers};
 use super::registry::{self, Registered};
 use super::tool::{Answer, Trait};
-use crate::checkpoint::Checkpoints;
 use crate::orchestrator::Orchestrator;
 use crate::protocol::model::{ToolCall, ToolResult};
 use crate::protocol::tool::{Outcome, Reading};
@@ -18,22 +17,16 @@ use crate::provider::ToolSpec;
 
 pub struct Toolbox {
     orchestrator: Rc<Orchestrator>,
-    checkpoints: Rc<Checkpoints>,
     servers: Rc<McpServers>,
     files: Rc<Files>,
 }
 
 impl Toolbox {
     /// For an agent that has seen no file yet.
-    pub fn new(
-        orchestrator: Rc<Orchestrator>,
-        checkpoints: Rc<Checkpoints>,
-        servers: Rc<McpServers>,
-    ) -> Self {
+    pub fn new(orchestrator: Rc<Orchestrator>, servers: Rc<McpServers>) -> Self {
         Self {
             files: Rc::new(Files::new(Rc::clone(&orchestrator))),
             orchestrator,
-            checkpoints,
             servers,
         }
     }
@@ -56,6 +49,7 @@ impl Toolbox {
         let orchestrator = Rc::clone(&self.orchestrator);
         let context = Context::new(caller, orchestrator, Rc::clone(&self.files));
         let result = self.run_between_hooks(call, &context).await;
+        self.orchestrator.changes().end_call(context.call()).await;
         result.unwrap_or_else(|error| failure(call, &error))
     }
 
@@ -76,13 +70,22 @@ impl Toolbox {
         let hooks = Hooks::new(&self.orchestrator);
         hooks.before_tool(&reading, cancel).await?;
 
-        // Nothing is known of what an MCP server's tool does.
-        if tool.is_none_or(|tool| tool.has(Trait::Writes)) {
-            self.checkpoints.before_change().await;
-        }
         let mut result = match self.answer(&reading, context).await {
             Ok(answer) => success(call, &*answer),
             Err(error) => failure(call, &error),
+        };
+
+        // What a formatter makes of an edit belongs with the edit.
+        let is_edit = tool.is_some_and(|tool| tool.has(Trait::Edits));
+        let _covered = if is_edit && hooks.follow(&reading) {
+            Some(
+                self.orchestrator
+                    .changes()
+                    .cover("hook", context.call())
+                    .await,
+            )
+        } else {
+            None
         };
         hooks.after_tool(&reading, &mut result, cancel).await;
         Ok(result)

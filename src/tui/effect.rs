@@ -33,6 +33,9 @@ pub enum Effect {
     ChooseConversationToResume,
     ChooseConversationToDelete,
     ChooseTurnToFork,
+    ChooseTurnToRewind,
+    /// To before this turn.
+    Rewind(usize, Rewound),
     NewConversation,
     Resume(ConversationId),
     /// From before this turn, or with all of them.
@@ -44,4 +47,11 @@ pub enum Effect {
     SaveChoice(Choice),
     Quit,
     Tour,
+}
+
+#[derive(Clone, Copy)]
+pub enum Rewound {
+    Both,
+    Chat,
+    Files,
 }

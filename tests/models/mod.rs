@@ -20,7 +20,7 @@ impl World {
         self.start(&[&["exec", "--resume", &self.conversation()], arguments].concat())
     }
 
-    fn draw(&self, name: &str, width: u32, height: u32) {
+    pub fn draw(&self, name: &str, width: u32, height: u32) {
         image::GrayImage::new(width, height)
             .save(self.path(name))
             .unwrap();

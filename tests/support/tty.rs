@@ -208,6 +208,20 @@ impl Tty {
         unwrapped(&card[card.rfind("╭ Approval").unwrap()..])
     }
 
+    /// For work that takes one card or several. Gives them all.
+    #[track_caller]
+    pub fn answer_all_until(&self, key: &str, end: &str) -> Vec<String> {
+        let has_either = |seen: &Seen| {
+            let screen = seen.text();
+            screen.contains(end) || screen.contains("ready for your answer")
+        };
+        let mut cards = Vec::new();
+        while !self.wait_until(end, has_either).contains(end) {
+            cards.push(self.answer(key));
+        }
+        cards
+    }
+
     pub fn look<T>(&self, look: impl FnOnce(&Seen) -> T) -> T {
         look(&self.shared.lock())
     }

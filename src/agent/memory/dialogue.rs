@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use crate::protocol::changes::{Ancestor, Turn};
 use crate::protocol::event::{Event, Record};
 use crate::protocol::model::Message;
 use crate::protocol::text;
@@ -16,6 +17,8 @@ pub struct Dialogue {
     queued: Vec<Message>,
     last_answer: String,
     awaits_reply: bool,
+    turn: Turn,
+    ancestors: Vec<Ancestor>,
 }
 
 impl Dialogue {
@@ -33,7 +36,9 @@ impl Dialogue {
                 self.recent_messages.push_back(start.to_owned());
                 self.queued.clear();
                 self.awaits_reply = true;
+                self.turn += 1;
             }
+            Event::Forked { ancestors } => self.ancestors.clone_from(ancestors),
             Event::Note { .. } => self.awaits_reply = true,
             Event::Queued(message) => self.queued.push(message.clone()),
             Event::QueueEmptied => self.queued.clear(),
@@ -46,6 +51,14 @@ impl Dialogue {
             }
             _ => {}
         }
+    }
+
+    pub fn turn(&self) -> Turn {
+        self.turn
+    }
+
+    pub fn ancestors(&self) -> &[Ancestor] {
+        &self.ancestors
     }
 
     pub fn has_message(&self) -> bool {

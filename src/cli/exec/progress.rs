@@ -31,6 +31,8 @@ fn describe_report(session: SessionId, report: &Report) -> String {
         described += &format!("  {line}\n");
     }
 
+    described.extend(report.changed.as_ref().map(|line| format!("  {line}\n")));
+
     let state = match report.exit {
         Some(exit) => format!("exit {}", exit.code()),
         None => report.state.to_string(),

@@ -73,6 +73,8 @@ impl Wording<'_> {
                 "download packages".to_owned()
             }
             (Purpose::Building(_), _) => "use its cache".to_owned(),
+            // No commit begins with a removal, and `rm -rf .git` must not read as one.
+            (_, Some(Grant::Git(_))) if self.is_removal() => format!("remove {target}"),
             (_, Some(Grant::Git(folder))) if self.profile.own_git.contains(folder) => {
                 "commit in this project".to_owned()
             }
@@ -93,6 +95,10 @@ impl Wording<'_> {
         }
     }
 
+    fn is_removal(&self) -> bool {
+        self.denial.operation == Operation::Remove
+    }
+
     /// What a yes allows that the title does not say.
     fn reach(&self) -> Option<String> {
         let grants = &self.intent.grants;
@@ -105,10 +111,19 @@ impl Wording<'_> {
                 )
             }
             (Purpose::LoggingIn, _) => format!("A yes also opens {}.", others()?),
+            (_, Grant::BeyondUndo) => format!(
+                "That can't be undone: {}. A yes covers all such changes.",
+                self.denial.rule
+            ),
             (_, Grant::Git(_)) => {
                 let signing = others().map(|agent| format!(", and sign with {agent}"));
+                let powers = if self.is_removal() {
+                    "change all of git's data"
+                } else {
+                    "switch and stash"
+                };
                 format!(
-                    "It can also switch and stash{}. Hooks stay closed.",
+                    "It can also {powers}{}. Hooks stay closed.",
                     signing.unwrap_or_default()
                 )
             }
@@ -143,13 +158,14 @@ impl Wording<'_> {
             Grant::Host(_) => true,
             Grant::Socket(socket) => Service::at(socket).name().is_some(),
             Grant::File(_) => self.intent.purpose == Purpose::LoggingIn,
-            Grant::Git(_) | Grant::Read(_) => false,
+            Grant::Git(_) | Grant::Read(_) | Grant::BeyondUndo => false,
         })
     }
 
     fn name(&self, grant: &Grant) -> String {
         match grant {
             Grant::Host(host) => host.clone(),
+            Grant::BeyondUndo => grant.to_string(),
             Grant::Socket(socket) => self.socket(socket),
             Grant::Folder(path) | Grant::File(path) | Grant::Git(path) | Grant::Read(path) => {
                 self.short(path)

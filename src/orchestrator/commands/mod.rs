@@ -13,7 +13,7 @@ use regex::Regex;
 use super::sandboxes::Sandboxes;
 use super::settings::CurrentSettings;
 use super::supervisor::Supervisor;
-use super::{Call, Permissions, Reporter, Settings};
+use super::{Call, Changes, Permissions, Reporter, Settings};
 use crate::policy::rules::Route;
 use crate::protocol::sandbox::Profile;
 use crate::protocol::session::Spec;
@@ -45,13 +45,14 @@ pub struct Escalation {
 }
 
 pub struct Commands {
-    journal: Rc<Journal>,
-    settings: Rc<CurrentSettings>,
-    permissions: Rc<Permissions>,
-    sandboxes: Rc<Sandboxes>,
-    sessions: Rc<Manager>,
-    reporter: Rc<Reporter>,
-    supervisor: Rc<Supervisor>,
+    pub(super) journal: Rc<Journal>,
+    pub(super) settings: Rc<CurrentSettings>,
+    pub(super) permissions: Rc<Permissions>,
+    pub(super) sandboxes: Rc<Sandboxes>,
+    pub(super) sessions: Rc<Manager>,
+    pub(super) reporter: Rc<Reporter>,
+    pub(super) changes: Rc<Changes>,
+    pub(super) supervisor: Rc<Supervisor>,
 }
 
 /// One run of a command, up to the end of its first wait.
@@ -80,26 +81,6 @@ impl Command {
 }
 
 impl Commands {
-    pub(super) fn new(
-        journal: &Rc<Journal>,
-        settings: &Rc<CurrentSettings>,
-        permissions: &Rc<Permissions>,
-        sandboxes: &Rc<Sandboxes>,
-        sessions: &Rc<Manager>,
-        reporter: &Rc<Reporter>,
-        supervisor: &Rc<Supervisor>,
-    ) -> Self {
-        Self {
-            journal: Rc::clone(journal),
-            settings: Rc::clone(settings),
-            permissions: Rc::clone(permissions),
-            sandboxes: Rc::clone(sandboxes),
-            sessions: Rc::clone(sessions),
-            reporter: Rc::clone(reporter),
-            supervisor: Rc::clone(supervisor),
-        }
-    }
-
     pub async fn run(&self, command: Command, call: &Call) -> Result<Update> {
         let settings = &*self.settings.get();
         let permissions = &*self.permissions;
@@ -211,9 +192,13 @@ impl Commands {
         &self,
         settings: &Settings,
         request: &Request,
-        spec: Spec,
+        mut spec: Spec,
         call: &Call,
     ) -> Result<(Rc<Session>, Claim)> {
+        let changes = &self.changes;
+        let covered = changes
+            .cover_command(settings, &mut spec, &request.command, call)
+            .await;
         ensure!(
             !call.cancel.is_cancelled(),
             "the turn was interrupted; nothing was run"
@@ -237,6 +222,7 @@ impl Commands {
             .sessions
             .start(settings.backend(), new, patience)
             .await?;
+        changes.add_session(&covered, &session);
         self.supervisor.supervise(Rc::clone(&session));
         Ok((session, claim))
     }

@@ -35,6 +35,7 @@ const ALWAYS_WATCHED: &[i64] = &[
     RENAMEAT,
     SYS_renameat2,
     SYS_truncate,
+    SYS_fchmod,
     SYS_fchmodat,
     FCHMODAT2,
     SYS_fchownat,
@@ -65,8 +66,7 @@ const OLDER_WATCHED: &[i64] = &[
 #[cfg(not(target_arch = "x86_64"))]
 const OLDER_WATCHED: &[i64] = &[];
 /// Landlock says nothing about these, where a read-only mount or a namespace does.
-const WATCHED_UNDER_LANDLOCK: [i64; 6] = [
-    SYS_fchmod,
+const WATCHED_UNDER_LANDLOCK: [i64; 5] = [
     SYS_fchown,
     SYS_utimensat,
     SYS_fsetxattr,

@@ -28,6 +28,8 @@ pub struct Heard {
     remarks: Vec<String>,
     /// The person started it, and the model does not know yet.
     is_unannounced: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changed: Option<String>,
 }
 
 impl Heard {
@@ -109,6 +111,10 @@ impl Heard {
             facts.push("The person typed in this session.".to_owned());
         }
         facts.extend(self.input_facts(status));
+        if self.changed != status.changes.summary {
+            self.changed.clone_from(&status.changes.summary);
+            facts.extend(self.changed.clone());
+        }
 
         self.has_exit = status.exit.is_some();
         self.has_end = status.has_ended();

@@ -23,6 +23,7 @@ use crate::keeper;
 use crate::os;
 use crate::os::socket::Stream;
 use crate::protocol::ConversationId;
+use crate::protocol::changes::{Done, Job};
 use crate::protocol::keeper::files;
 use crate::protocol::machine::{Answer, Found, MachineInfo, Query, Readiness, ShellState};
 use crate::protocol::receipt::Grant;
@@ -115,6 +116,24 @@ impl Backend for Remote {
         Box::pin(async {
             match self.relay.ask(Query::Look { paths }).await? {
                 Answer::Look(found) => Ok(found),
+                _ => bail!(UNREADABLE),
+            }
+        })
+    }
+
+    fn files(&self) -> LocalFuture<'_, Result<Vec<String>>> {
+        Box::pin(async {
+            match self.relay.ask(Query::Files).await? {
+                Answer::Files { files } => Ok(files),
+                _ => bail!(UNREADABLE),
+            }
+        })
+    }
+
+    fn changes(&self, job: Job) -> LocalFuture<'_, Result<Done>> {
+        Box::pin(async {
+            match self.relay.ask(Query::Changes { job }).await? {
+                Answer::Changes(done) => Ok(done),
                 _ => bail!(UNREADABLE),
             }
         })

@@ -23,6 +23,8 @@ use crate::protocol::session::{LogPosition, Spec, State, Status};
 const MAX_BACKLOG: usize = 2000;
 /// Leaves time to connect, and for the other machine to give up by itself and say why.
 const ANSWER_LIMIT: Duration = Duration::from_secs(90);
+/// An undo may copy gigabytes.
+const UNDO_LIMIT: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Default)]
 pub struct Relay {
@@ -54,6 +56,10 @@ struct Question {
 /// For the back end.
 impl Relay {
     pub async fn ask(&self, query: Query) -> Result<Answer> {
+        let limit = match query {
+            Query::Changes { .. } => UNDO_LIMIT,
+            _ => ANSWER_LIMIT,
+        };
         let id = self.new_id();
         let (asker, answer) = oneshot::channel();
         let question = Question { query, asker };
@@ -61,11 +67,11 @@ impl Relay {
         self.questions.borrow_mut().insert(id, question);
         self.wanted.notify_one();
 
-        let Ok(answer) = tokio::time::timeout(ANSWER_LIMIT, answer).await else {
+        let Ok(answer) = tokio::time::timeout(limit, answer).await else {
             self.questions.borrow_mut().remove(&id);
             bail!(
                 "the other machine did not answer in {} seconds; check its load and its mounts",
-                ANSWER_LIMIT.as_secs()
+                limit.as_secs()
             );
         };
         answer?.map_err(|reason| anyhow!(reason))

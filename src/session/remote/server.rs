@@ -27,7 +27,7 @@ use crate::protocol::machine::{FromServer, Query, ToServer};
 use crate::protocol::session::Spec;
 use crate::session::handle::connection::{deliver, next_message};
 use crate::session::handle::status_on_disk;
-use crate::session::{Local, backend};
+use crate::session::{Local, backend, sweep};
 
 const PIECE_BYTES: u64 = 64 << 10;
 const MISSED_HEARTBEATS: u32 = 30;
@@ -130,6 +130,7 @@ impl Server {
             .with_context(|| format!("can't work in {}", wanted.display()))?;
         let local = Local::new(&paths, &opening.owner, &workspace, &opening.settings)?;
 
+        sweep::remove_old_copies(&paths);
         let folder = paths.served();
         os::create_private_dir(&folder)?;
         for session in file::list(&folder) {

@@ -38,7 +38,7 @@ impl Tool for ApplyPatch {
         *** Update File: b.py\n*** Move to: c.py\n@@ def name():\n context\n-old\n+new\n\
         *** Delete File: d.txt\n\
         *** End Patch";
-    const TRAITS: &[Trait] = &[Trait::Writes, Trait::Edits];
+    const TRAITS: &[Trait] = &[Trait::Edits];
     const OTHER_NAMES: &[(&str, &[&str])] = &[("patch", &["input"])];
     const FREEFORM: Option<Freeform> = Some(Freeform {
         description: "Changes several files at once, all or none. Write the patch itself, not JSON.",
@@ -60,6 +60,6 @@ impl Tool for ApplyPatch {
         for path in edits.iter_mut().flat_map(Edit::paths_mut) {
             *path = folder.join(files.path(&path).await?);
         }
-        files.edit(edits, context.call()).await
+        files.edit(edits, Self::NAME, context.call()).await
     }
 }

@@ -23,7 +23,7 @@ pub struct Arguments {
 impl Tool for EditFile {
     const NAME: &str = "edit_file";
     const DESCRIPTION: &str = "Replaces text in a file, or creates a file.";
-    const TRAITS: &[Trait] = &[Trait::Writes, Trait::Edits];
+    const TRAITS: &[Trait] = &[Trait::Edits];
     const OTHER_NAMES: &[(&str, &[&str])] = &[
         ("path", &["file_path", "file"]),
         ("old_string", &["old_str"]),
@@ -60,6 +60,9 @@ impl Tool for EditFile {
                 everywhere: arguments.replace_all == Some(true),
             }
         };
-        context.files().edit(vec![edit], context.call()).await
+        context
+            .files()
+            .edit(vec![edit], Self::NAME, context.call())
+            .await
     }
 }

@@ -49,7 +49,7 @@ impl Tool for ExecCommand {
     const DESCRIPTION: &str = "Runs a shell command. Returns when it exits, wants input or \
         matches wait_for, or else with a session ID when the wait is over. Usually cmd is all \
         that you need to give.";
-    const TRAITS: &[Trait] = &[Trait::Writes, Trait::Escalates, Trait::Terminal];
+    const TRAITS: &[Trait] = &[Trait::Escalates, Trait::Terminal];
     const OTHER_NAMES: &[(&str, &[&str])] = &[
         ("cmd", &["command"]),
         ("workdir", &["cwd"]),

@@ -48,7 +48,7 @@ impl Tool for WriteStdin {
     const NAME: &str = "write_stdin";
     const DESCRIPTION: &str = "Types into a session, or waits on it, and returns its new \
         output. Waits and defaults are as for exec_command.";
-    const TRAITS: &[Trait] = &[Trait::Writes, Trait::Terminal];
+    const TRAITS: &[Trait] = &[Trait::Terminal];
     const OTHER_NAMES: &[(&str, &[&str])] = &[
         ("chars", &["input", "text"]),
         ("session_id", &["session", "id"]),

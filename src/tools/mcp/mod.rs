@@ -107,6 +107,16 @@ impl McpServers {
                 .approve_tool(server.name(), tool, &arguments, context.call())
                 .await?;
         }
+        let annotations = offered.tool().annotations.as_ref();
+        let _covered = match annotations.and_then(|hints| hints.read_only_hint) {
+            Some(true) => None,
+            _ => Some(
+                self.orchestrator
+                    .changes()
+                    .cover(&call.tool, context.call())
+                    .await,
+            ),
+        };
         let called = server.call(tool, call.fields.clone());
         let result = context.call().cancel.run_until_cancelled(called).await;
         let result = result

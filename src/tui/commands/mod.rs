@@ -6,6 +6,7 @@ mod help;
 mod sessions;
 mod settings;
 mod submit;
+mod undo;
 
 use anyhow::Result;
 
@@ -13,6 +14,7 @@ pub use submit::{refuse_unknown, submit, submit_message};
 
 use super::effect::Effect;
 use super::view::Context;
+use crate::protocol::changes::Reversal;
 use crate::protocol::host::Op;
 
 pub struct Command {
@@ -128,15 +130,27 @@ pub const TABLE: &[Command] = &[
     },
     Command {
         name: "diff",
-        arguments: "",
-        help: "Show what the agent has changed",
-        run: |_, cx| send(Op::Diff, cx),
+        arguments: undo::SELECTION,
+        help: "Show what each turn and command has changed, or one with --session ID",
+        run: undo::diff,
     },
     Command {
         name: "undo",
+        arguments: undo::SELECTION,
+        help: "Take back the last turn's changes, or one command's with --session ID",
+        run: undo::undo,
+    },
+    Command {
+        name: "redo",
         arguments: "",
-        help: "Take back the last turn's changes to files",
-        run: |_, cx| send(Op::Undo, cx),
+        help: "Take the last undo back",
+        run: |_, cx| send(Op::Reverse(Reversal::Redo), cx),
+    },
+    Command {
+        name: "rewind",
+        arguments: "[TURN]",
+        help: "Go back to before a message: the chat, the files or both",
+        run: undo::rewind,
     },
     Command {
         name: "copy",

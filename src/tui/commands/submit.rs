@@ -102,7 +102,8 @@ fn run(command: &Command, arguments: &str, cx: &mut Context) {
     match result {
         Ok(()) => {}
         Err(error) if error.is::<Usage>() => {
-            return cx.say(Level::Error, format!("Use it as {}", command.form()));
+            let (form, help) = (command.form(), command.help);
+            return cx.say(Level::Error, format!("Use it as {form}. {help}"));
         }
         Err(error) => cx.chat.report(&error),
     }

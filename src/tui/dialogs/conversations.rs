@@ -1,10 +1,10 @@
-//! Choosing a conversation to resume or delete, or a turn to fork from.
+//! Choosing a conversation to resume or delete, or a turn to fork from or rewind to.
 
 use super::{MAX_LABEL_BYTES, Menu};
 use crate::protocol::event::Level;
 use crate::protocol::text;
 use crate::store::Conversation;
-use crate::tui::effect::Effect;
+use crate::tui::effect::{Effect, Rewound};
 use crate::tui::picker::Item;
 use crate::tui::view::Context;
 
@@ -58,18 +58,47 @@ fn choose(
 }
 
 /// `messages` has the person's message of each turn.
-pub fn choose_turn(messages: &[String], cx: &mut Context) {
-    let mut items = vec![Item::new("All of it", "", None)];
-    for (index, message) in messages.iter().enumerate().rev() {
-        let turn = index + 1;
-        let label = text::head(message, MAX_LABEL_BYTES);
-        items.push(Item::new(label, format!("before turn {turn}"), Some(turn)));
-    }
+pub fn choose_turn_to_fork(messages: &[String], cx: &mut Context) {
+    let all = Item::new("All of it", "", None);
+    let items = std::iter::once(all).chain(turns(messages, Some));
     cx.push(Menu::new(
         "Fork. Files are not changed.",
         items,
-        |turn, cx| {
-            cx.request(Effect::Fork(*turn));
-        },
+        |turn, cx| cx.request(Effect::Fork(*turn)),
     ));
+}
+
+pub fn choose_turn_to_rewind(messages: &[String], cx: &mut Context) {
+    if messages.is_empty() {
+        return cx.say(Level::Info, "There is no message to go back to.");
+    }
+    let items = turns(messages, |turn| turn);
+    let title = "Rewind to before which message?";
+    cx.push(Menu::new(title, items, choose_what_to_rewind));
+}
+
+pub fn choose_what_to_rewind(turn: &usize, cx: &mut Context) {
+    let items = [
+        ("The chat and the files", "", Rewound::Both),
+        ("The chat only", "the files stay as they are", Rewound::Chat),
+        ("The files only", "the model is told", Rewound::Files),
+    ];
+    let items = items.map(|(label, detail, what)| Item::new(label, detail, (*turn, what)));
+    let title = format!("Take back what, to before turn {turn}?");
+    cx.push(Menu::new(title, items, |(turn, what), cx| {
+        cx.request(Effect::Rewind(*turn, *what));
+    }));
+}
+
+/// The latest first.
+fn turns<T>(messages: &[String], value: fn(usize) -> T) -> impl Iterator<Item = Item<T>> {
+    messages
+        .iter()
+        .enumerate()
+        .rev()
+        .map(move |(index, message)| {
+            let turn = index + 1;
+            let label = text::head(message, MAX_LABEL_BYTES);
+            Item::new(label, format!("before turn {turn}"), value(turn))
+        })
 }

@@ -11,7 +11,10 @@ mod providers;
 mod search;
 mod sessions;
 
-pub use conversations::{choose_to_delete, choose_to_resume, choose_turn};
+pub use conversations::{
+    choose_to_delete, choose_to_resume, choose_turn_to_fork, choose_turn_to_rewind,
+    choose_what_to_rewind,
+};
 pub use history::choose_earlier_message;
 pub use models::choose_model;
 pub use providers::{ask_for_key, choose_provider};

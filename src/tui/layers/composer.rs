@@ -5,9 +5,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
 use super::{Layer, Outcome, Slot, take_bottom};
-use crate::client::mentions;
 use crate::config::Action;
 use crate::protocol::host::Op;
+use crate::protocol::mention;
 use crate::protocol::text::count;
 use crate::tui::effect::Effect;
 use crate::tui::keymap::{Keypress, Stroke};
@@ -159,5 +159,5 @@ fn as_mention(pasted: &str) -> Option<String> {
     let [path] = &shlex::split(pasted.trim())?[..] else {
         return None;
     };
-    (path.starts_with('/') && mentions::is_image_name(path)).then(|| mentions::mention(path))
+    (path.starts_with('/') && mention::is_image_name(path)).then(|| mention::of(path))
 }

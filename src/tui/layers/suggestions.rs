@@ -6,8 +6,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
 use super::{Event, Layer, Outcome, Slot, take_bottom};
-use crate::client::mentions;
 use crate::config::Action;
+use crate::protocol::mention;
 use crate::tui::commands;
 use crate::tui::editor::Version;
 use crate::tui::effect::Effect;
@@ -143,6 +143,6 @@ fn matching_files(files: &[String], query: &str) -> Vec<Item<String>> {
     rank(files.iter(), query)
         .into_iter()
         .take(MAX_SUGGESTIONS)
-        .map(|index| Item::new(&files[index], "", mentions::mention(&files[index])))
+        .map(|index| Item::new(&files[index], "", mention::of(&files[index])))
         .collect()
 }

@@ -14,12 +14,14 @@ use crate::client::export::{self, Format};
 use crate::client::{keepers, manage, mentions};
 use crate::os::signal::Signal;
 use crate::os::text_file;
+use crate::protocol::changes::Reversal;
 use crate::protocol::event::Level;
+use crate::protocol::host::Op;
 use crate::protocol::keeper::ToKeeper;
 use crate::protocol::{ConversationId, SessionId};
 use crate::store::Conversation;
 use crate::tui::editor::MAX_DRAFT_BYTES;
-use crate::tui::effect::Effect;
+use crate::tui::effect::{Effect, Rewound};
 use crate::tui::layers::Pager;
 use crate::tui::{Leaving, commands, dialogs};
 
@@ -55,8 +57,13 @@ impl Shell<'_> {
             }
             Effect::ChooseTurnToFork => {
                 let messages = self.messages_of_turns()?;
-                self.with_view(|cx| dialogs::choose_turn(&messages, cx));
+                self.with_view(|cx| dialogs::choose_turn_to_fork(&messages, cx));
             }
+            Effect::ChooseTurnToRewind => {
+                let messages = self.messages_of_turns()?;
+                self.with_view(|cx| dialogs::choose_turn_to_rewind(&messages, cx));
+            }
+            Effect::Rewind(turn, what) => self.rewind(turn, what)?,
             Effect::NewConversation => self.start_conversation()?,
             Effect::Resume(id) => self.switch_to(self.store.conversation(&id.0)?)?,
             Effect::Fork(turn) => self.fork(turn)?,
@@ -180,6 +187,21 @@ impl Shell<'_> {
             self.tab.view.chat.draft.set(message);
         }
         self.window.flash("This is the fork");
+        Ok(())
+    }
+
+    /// The chat goes on in a fork, so the later messages can still be resumed.
+    fn rewind(&mut self, turn: usize, what: Rewound) -> Result<()> {
+        let reversal = Reversal::Rewind {
+            since_ms: manage::time_of_turn(self.store, &self.tab.conversation.id, turn)?,
+            turn: turn.try_into()?,
+        };
+        let op = Op::Reverse(reversal);
+        match what {
+            Rewound::Chat => self.fork(Some(turn))?,
+            Rewound::Files => self.tab.host.send(op),
+            Rewound::Both => self.tab.host.send_then(op, Effect::Fork(Some(turn))),
+        }
         Ok(())
     }
 

@@ -12,6 +12,7 @@ use crate::protocol::ConversationId;
 use crate::protocol::event::Level;
 use crate::protocol::host::{Op, OpId, Outcome, Response, ToClient};
 use crate::protocol::model::Message;
+use crate::tui::effect::Effect;
 use crate::tui::view::View;
 use crate::tui::window::Window;
 
@@ -30,6 +31,7 @@ pub struct Host {
 
 enum FollowUp {
     SayIfDone(String),
+    PerformIfDone(Effect),
     /// The text of a message.
     GiveBackIfRefused(String),
 }
@@ -51,6 +53,12 @@ impl Host {
     /// A refusal goes to the transcript.
     pub fn send(&mut self, op: Op) {
         self.connection.send(op);
+    }
+
+    pub fn send_then(&mut self, op: Op, effect: Effect) {
+        let op_id = self.connection.send(op);
+        self.follow_ups
+            .insert(op_id, FollowUp::PerformIfDone(effect));
     }
 
     pub fn configure(&mut self, overrides: Vec<String>, then: Option<String>) {
@@ -107,11 +115,11 @@ impl Host {
     fn on_response(&mut self, response: Response, view: &mut View) {
         let follow_up = self.follow_ups.remove(&response.op_id);
         match response.outcome {
-            Outcome::Done => {
-                if let Some(FollowUp::SayIfDone(text)) = follow_up {
-                    view.chat.say(Level::Info, text);
-                }
-            }
+            Outcome::Done => match follow_up {
+                Some(FollowUp::SayIfDone(text)) => view.chat.say(Level::Info, text),
+                Some(FollowUp::PerformIfDone(effect)) => view.chat.request(effect),
+                Some(FollowUp::GiveBackIfRefused(_)) | None => {}
+            },
             Outcome::Refused { reason } => {
                 view.chat.report(&anyhow::Error::msg(reason));
                 // A host that has stopped may have stored the message first.

@@ -2,7 +2,6 @@
 
 mod attach;
 mod effects;
-mod files;
 mod host;
 mod providers;
 mod tab;

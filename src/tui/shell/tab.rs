@@ -1,15 +1,17 @@
 //! One open conversation: its view, and the connections that feed it.
 
+use std::path::Path;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::files;
 use super::host::Host;
 use super::watcher::Watcher;
 use crate::config::Paths;
+use crate::os::file_list;
 use crate::os::poll::Source;
+use crate::protocol::host::Op;
 use crate::store::Conversation;
 use crate::tui::layers::{Followed, Suggestions};
 use crate::tui::view::View;
@@ -73,13 +75,17 @@ impl Tab {
     }
 
     pub fn start_listing(&mut self) {
-        let workspace = self.conversation.workspace.clone();
-        self.listing = Some(std::thread::spawn(move || {
-            workspace
-                .local_folder()
-                .map(files::list)
-                .unwrap_or_default()
-        }));
+        match self
+            .conversation
+            .workspace
+            .local_folder()
+            .map(Path::to_owned)
+        {
+            Some(folder) => {
+                self.listing = Some(std::thread::spawn(move || file_list::list(&folder)))
+            }
+            None => self.host.send(Op::ListFiles),
+        }
     }
 
     pub fn take_listing(&mut self) {

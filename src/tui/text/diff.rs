@@ -3,7 +3,7 @@
 use ratatui::style::Style;
 
 use super::{Break, Sheet, code, span};
-use crate::tui::theme::{BOLD, Theme};
+use crate::tui::theme::{BOLD, REVERSED, Theme};
 
 const NO_FILE: &str = "/dev/null";
 
@@ -77,6 +77,10 @@ pub fn render(sheet: &mut Sheet, diff: &str, shows_names: bool, theme: &Theme) {
             if !std::mem::take(&mut is_first_hunk) {
                 sheet.say("   ⋮", theme.faint);
             }
+        } else if let Some(turn) = line.strip_prefix("# ") {
+            sheet.say(format!(" {turn} "), REVERSED);
+        } else if let Some(command) = line.strip_prefix("## ") {
+            sheet.say(command, theme.accent);
         } else {
             sheet.say(line, theme.faint);
         }

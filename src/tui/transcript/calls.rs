@@ -97,8 +97,12 @@ impl Calls {
             call.update(report.clone());
             // The command's own entry keeps its output, and learns only how it stands.
             if let Some(command) = entries.change_activity(started) {
-                let output = None;
-                command.update(Report { output, ..report });
+                let changed = command.report.as_ref().and_then(|own| own.changed.clone());
+                command.update(Report {
+                    output: None,
+                    changed,
+                    ..report
+                });
             }
         } else if let Some(command) = entries.change_activity(started) {
             let is_news = !command.is_open;

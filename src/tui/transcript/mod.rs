@@ -135,6 +135,7 @@ impl Transcript {
             | Event::Adapted { .. }
             | Event::Briefing { .. }
             | Event::Note { .. }
+            | Event::Forked { .. }
             | Event::Unknown => {}
         }
     }

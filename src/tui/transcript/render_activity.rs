@@ -23,6 +23,9 @@ impl Painter<'_> {
         self.sheet.indent(mark(activity, theme));
         self.heading(activity);
         self.body(activity);
+        if let Some(changed) = activity.report.as_ref().and_then(|it| it.changed.as_ref()) {
+            self.sheet.say(changed, theme.faint);
+        }
 
         for receipt in activity.receipts.values() {
             self.receipt(receipt, None);

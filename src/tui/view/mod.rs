@@ -21,7 +21,7 @@ use super::dialogs;
 use super::effect::Effect;
 use super::input::Input;
 use super::keymap::{Keypress, Stroke};
-use super::layers::{Event, Layer, Pager, Stack};
+use super::layers::{Event, Layer, Pager, Stack, Suggestions};
 use super::theme::Theme;
 use super::window::Window;
 use crate::protocol::event::{Level, Record};
@@ -76,11 +76,19 @@ impl View {
         match live {
             Live::Models { names } => self.with(window, |cx| dialogs::choose_model(names, cx)),
             Live::Diff { text } if text.is_empty() => {
-                self.chat.say(Level::Info, "The agent has changed no file.");
+                self.chat.say(
+                    Level::Info,
+                    "The agent has changed no file, as far back as the record goes.",
+                );
             }
             Live::Diff { text } => {
                 let pager = Pager::of_diff("What the agent changed", text, window.theme);
                 self.layers.push(Box::new(pager));
+            }
+            Live::Files { names } => {
+                if let Some(suggestions) = self.layer::<Suggestions>() {
+                    suggestions.set_files(names);
+                }
             }
             live => self.chat.on_live(live, window),
         }

@@ -1,7 +1,5 @@
 //! Judging a call on a file.
 
-use std::path::Path;
-
 use rustix::fs::FileType;
 use rustix::io::Errno;
 use rustix::mount::UnmountFlags;
@@ -12,13 +10,12 @@ use super::perform::Outside;
 use super::place::Place;
 use super::{JailState, Judgement, Paused, Witness};
 use crate::policy::caches::Tool;
+use crate::policy::grants;
 use crate::policy::zones::is_kernel_folder;
-use crate::policy::{git, grants};
 use crate::protocol::receipt::{Denial, Grant, Operation, Rule};
 use crate::protocol::sandbox::{Access, Confinement, OnDenial, Profile};
 use crate::sandbox::linux::mounts;
-
-const MAX_LISTED_CHANGES: usize = 12;
+use crate::sandbox::linux::sys::Response;
 
 impl Witness {
     pub(super) fn judge_file(
@@ -86,10 +83,8 @@ impl Witness {
             }
         }
         if refusal.is_none() && !links_out && is_native() {
-            for place in &places {
-                self.note_change(&place.path, jail);
-            }
-            return Judgement::CONTINUE;
+            let held = self.before_change(paused, call, jail).err();
+            return held.unwrap_or(Judgement::CONTINUE);
         }
 
         if !self.shares_our_view(paused) {
@@ -211,9 +206,11 @@ impl Witness {
         call: &FileCall,
         jail: &mut JailState,
     ) -> Judgement {
+        if let Err(held) = self.before_change(paused, call, jail) {
+            return held;
+        }
         let has_mounts = self.confinement == Confinement::Namespaces;
         for place in call.written_places() {
-            self.note_change(&place.path, jail);
             if has_mounts && call.replaces_entry() && is_root(jail.profile, &place.path) {
                 let _ = rustix::mount::unmount(
                     &place.path,
@@ -226,8 +223,16 @@ impl Witness {
             .proc
             .status_field(paused.trap.thread, "Umask")
             .and_then(|mask| u32::from_str_radix(&mask, 8).ok());
-        let response = Outside(&self.outside).perform(call, umask.unwrap_or(0o077));
+        let outside = Outside(&self.outside);
+        let mut response = outside.perform(call, umask.unwrap_or(0o077));
         if has_mounts {
+            let path = &call.place.path;
+            if matches!(response, Response::Return(Err(Errno::BUSY)))
+                && matches!(call.action, Action::Remove { folder: true })
+                && is_root(jail.profile, path)
+            {
+                response = Response::Return(outside.remove_mount_point(path));
+            }
             self.mount_new_grants(jail);
         }
         Judgement::Respond(response)
@@ -282,30 +287,5 @@ impl Witness {
     fn shares(&self, paused: &Paused, link: &str) -> bool {
         let identity = |path: String| self.proc.stat(&path).map(|stat| (stat.st_dev, stat.st_ino));
         identity(format!("{}/{link}", paused.trap.thread)) == identity(format!("self/{link}"))
-    }
-
-    pub(super) fn note_change(&mut self, path: &Path, jail: &JailState) {
-        let add = |list: &mut Vec<String>| {
-            let name = path.to_string_lossy();
-            if list.len() < MAX_LISTED_CHANGES && !list.iter().any(|known| *known == name) {
-                list.push(name.into_owned());
-            }
-        };
-        if !path.starts_with(&jail.welcome.temp) {
-            add(&mut self.changes.paths);
-            let profile = jail.profile;
-            let is_guarded_unless_granted = || {
-                profile
-                    .paths(Access::Git)
-                    .chain(profile.workspace.as_deref())
-                    .any(|top| path.starts_with(top))
-            };
-            if git::is_hook_or_setting(path)
-                && profile.git_folder(path).is_none()
-                && is_guarded_unless_granted()
-            {
-                add(&mut self.changes.git_controls);
-            }
-        }
     }
 }

@@ -73,7 +73,7 @@ impl Witness {
                 .any(|file| file == place.path);
         let finding = self.examine(call, &folder, place, has_own_grant);
         if let Finding::Risky(change) = finding {
-            if let Some(judgement) = self.make_empty_settings(paused, call, &folder) {
+            if let Some(judgement) = self.make_empty_settings(paused, call, &folder, jail) {
                 return Some(judgement);
             }
             let operation = if change.is_some() {
@@ -108,7 +108,9 @@ impl Witness {
 
         match finding {
             Finding::Replacement(bytes) => {
-                self.note_change(&place.path, jail);
+                if let Err(held) = self.before_change(paused, call, jail) {
+                    return Some(held);
+                }
                 let replaced = self.replace(&call.place.path, &place.path, &folder.path, &bytes);
                 Some(Judgement::Respond(Response::Return(replaced)))
             }
@@ -255,10 +257,11 @@ impl Witness {
     /// `cargo new` starts a repository with an empty config, which it then replaces. It gets a
     /// descriptor through which nothing can be written.
     fn make_empty_settings(
-        &self,
+        &mut self,
         paused: &Paused,
         call: &FileCall,
         folder: &GitFolder,
+        jail: &mut JailState,
     ) -> Option<Judgement> {
         let Action::Open { flags, .. } = call.action else {
             return None;
@@ -269,6 +272,7 @@ impl Witness {
         if !is_first || self.program(paused.trap.thread)? != "cargo" {
             return None;
         }
+        self.before_change(paused, call, jail).ok()?;
         let (parent, name) = Outside(&self.outside).locate(&call.place.path).ok()?;
         let file = open_regular(&parent, name, OFlags::CREATE | OFlags::EXCL, 0o644).ok()?;
         Some(Judgement::Respond(Response::Opened {

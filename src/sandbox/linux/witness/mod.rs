@@ -4,6 +4,7 @@
 //! call, lets the kernel judge it, or carries it out itself on its own copy of the arguments.
 
 mod call;
+mod changes;
 mod devices;
 mod effects;
 mod files;
@@ -67,6 +68,8 @@ pub struct Witness {
     /// Some process may have its descriptors changed by another.
     shares_descriptors: bool,
     changes: Changes,
+    /// The threads whose recorded calls may not have run yet.
+    callers: HashSet<Pid>,
     proxy_port: u16,
     last_proxy_user: Option<String>,
     carries: Vec<Carry>,
@@ -149,6 +152,7 @@ impl Witness {
                 witnessed: true,
                 ..Changes::default()
             },
+            callers: HashSet::new(),
             proxy_port: 0,
             last_proxy_user: None,
             carries: Vec::new(),

@@ -7,9 +7,13 @@ use std::path::Path;
 use rustix::fs::{
     self, Access, AtFlags, FileType, Gid, Mode, OFlags, RenameFlags, ResolveFlags, Uid, XattrFlags,
 };
-use rustix::io::{Errno, Result};
+use rustix::io::{Errno, Result, retry_on_intr};
+use rustix::mount::{UnmountFlags, unmount};
+use rustix::process::{WaitOptions, waitpid};
+use rustix::thread::UnshareFlags;
 
 use super::call::{Action, FileCall};
+use crate::os::process;
 use crate::sandbox::linux::sys::Response;
 
 /// The root folder outside.
@@ -102,6 +106,28 @@ impl Outside<'_> {
                     .map(|()| Response::Return(Ok(()))),
             });
         result.unwrap_or_else(|errno| Response::Return(Err(errno)))
+    }
+
+    /// For a granted git folder, whose read-only mount lies under others and can't be reached. A
+    /// copy of this process can drop them all, and the folder is then no mount point to it.
+    pub fn remove_mount_point(&self, path: &Path) -> Result<()> {
+        let (parent, name) = self.locate(path)?;
+        let child = process::fork(|| {
+            if process::unshare(UnshareFlags::NEWNS).is_err() {
+                return libc::EBUSY;
+            }
+            let flags = UnmountFlags::DETACH | UnmountFlags::NOFOLLOW;
+            let folders = || path.ancestors().filter(|folder| folder.parent().is_some());
+            while folders().any(|folder| unmount(folder, flags).is_ok()) {}
+            let removed = fs::unlinkat(&parent, name, AtFlags::REMOVEDIR);
+            removed.err().map_or(0, Errno::raw_os_error)
+        });
+        let child = child.map_err(|_| Errno::BUSY)?;
+        let ended = retry_on_intr(|| waitpid(Some(child), WaitOptions::empty()))?;
+        match ended.and_then(|(_, status)| status.exit_status()) {
+            Some(0) => Ok(()),
+            code => Err(code.map_or(Errno::BUSY, Errno::from_raw_os_error)),
+        }
     }
 
     fn change(&self, parent: &OwnedFd, name: &OsStr, action: &Action, umask: u32) -> Result<()> {

@@ -140,7 +140,7 @@ fn save(
         stamp = NO_STAMP;
     }
 
-    let bytes = version.bytes().map_or(0, <[u8]>::len) as i64;
+    let bytes = version.kept_bytes() as i64;
     version.save(db, name)?;
     db.prepare_cached("REPLACE INTO stamps VALUES (?, ?, ?)")?
         .execute(params![name, stamp, bytes])?;
