@@ -130,6 +130,11 @@ fn main() {
             Box::new(own::unpacking),
         ),
         (
+            "Removing 10,000 files; unsandboxed",
+            "ms",
+            Box::new(own::removing),
+        ),
+        (
             "A cargo build; unsandboxed",
             "ms",
             Box::new(own::cargo_build),

@@ -138,6 +138,12 @@ pub fn unpacking() -> [f64; 2] {
     sandboxed_and_not(world, 9, "rm -rf files", "tar xf files.tgz --no-same-owner")
 }
 
+pub fn removing() -> [f64; 2] {
+    let world = &Bench::new(Agent::Perch).world;
+    make_files(world, "original", 10_000);
+    sandboxed_and_not(world, 9, "cp -r original files; sync", "rm -r files")
+}
+
 pub fn cargo_build() -> [f64; 2] {
     let world = &Bench::new(Agent::Perch).world;
     for name in ["PATH", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "CARGO_HOME"] {
@@ -196,16 +202,11 @@ pub fn turn_among_files(count: usize) -> f64 {
     let bench = Bench::new(Agent::Perch);
     make_files(&bench.world, "files", count);
     let tty = bench.world.tui(&[]);
-    median((0..5).map(|turn| {
-        // `/diff` answers once the checkpoints have caught up.
-        tty.enter("/diff");
-        tty.wait_until("the answer", |seen| {
-            seen.text().matches("has changed no file").count() > turn.min(3)
-        });
-        std::thread::sleep(Duration::from_secs(2));
+    median((0..9).map(|turn| {
+        std::thread::sleep(Duration::from_millis(500));
         milliseconds(|| {
             tty.send("go\r");
-            bench.call("exec_command", json!({"cmd": "true"}));
+            bench.call("exec_command", json!({"cmd": "echo line >> changed"}));
             bench.world.model.say(&format!("end {turn}"));
             tty.wait_until("the end", |seen| {
                 seen.text().contains(&format!("end {turn}")) && !seen.text().contains("Working")
