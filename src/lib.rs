@@ -26,6 +26,7 @@ mod store;
 mod tools;
 mod tui;
 mod undo;
+mod web;
 
 /// Runs the command line of this process.
 pub fn main() -> std::process::ExitCode {

@@ -302,3 +302,110 @@ fn a_refusal_reaches_the_editor_as_one() {
     );
     editor.hear("agent_message_chunk", "The model refused");
 }
+
+#[test]
+fn an_editor_gets_options_commands_usage_and_questions() {
+    let world = world!();
+    world.write(".claude/commands/ship.md", "Ship to $1.");
+    let (editor, model) = (Editor::start(&world), &world.model);
+    let session = editor.new_session(&world);
+    has!(
+        editor
+            .hear("available_commands_update", "ship")
+            .json
+            .to_string(),
+        "\"review\"",
+        "\"compact\""
+    );
+
+    let choose = |option: &str, value: &str| {
+        let request = json!({"sessionId": session, "configId": option, "value": value});
+        let answer = editor.ask::<SetSessionConfigOptionRequest>(request);
+        answer.recv_timeout(PATIENCE).unwrap().to_string()
+    };
+    has!(
+        choose("model", "listed-second"),
+        r#""currentValue":"listed-second""#
+    );
+    has!(choose("effort", "high"), r#""currentValue":"high""#);
+    has!(choose("mode", "reckless"), "the modes are");
+    has!(choose("mode", "plan"), r#""currentValue":"plan""#);
+
+    let turn = editor.prompt(&session, "/ship mars");
+    model.peek(|request| {
+        let sent = json!([
+            request.last_message(),
+            request.body["model"],
+            request.body["reasoning_effort"]
+        ]);
+        assert_eq!(sent, json!(["Ship to mars.", "listed-second", "high"]));
+    });
+    model.start_calls(&[(
+        "ask_user",
+        json!({"question": "When?", "choices": ["Now", "Later"]}),
+    )]);
+    editor.hear("usage_update", "\"size\"");
+    editor.choose("When?", "2");
+    has!(model.result(), "Later");
+    model.start_calls(&[("propose_plan", json!({"plan": "Build a rocket."}))]);
+    editor.choose("Build a rocket.", "y");
+    editor.hear("current_mode_update", "default");
+    model.say("done");
+    assert_eq!(
+        turn.recv_timeout(PATIENCE).unwrap()["stopReason"],
+        "end_turn"
+    );
+
+    let status = editor
+        .prompt(&session, "/status")
+        .recv_timeout(PATIENCE)
+        .unwrap();
+    assert_eq!(status["stopReason"], "end_turn");
+    editor.hear("agent_message_chunk", "effort high");
+}
+
+#[test]
+fn an_editor_signs_in_lists_closes_and_resumes() {
+    let world = World::unconfined();
+    let settings = world.read("../perch/config.toml");
+    world.write("../perch/config.toml", "");
+    let (editor, model) = (Editor::start(&world), &world.model);
+    let answer = |asked: Receiver<Value>| asked.recv_timeout(PATIENCE).unwrap();
+    let sign_in = || answer(editor.ask::<AuthenticateRequest>(json!({"methodId": "settings"})));
+    has!(sign_in().to_string(), "no model is set up");
+    assert!(editor.new_session(&world).is_null());
+    world.write("../perch/config.toml", settings);
+    assert!(sign_in()["error"].is_null());
+
+    let session = editor.new_session(&world);
+    let turn = editor.prompt(&session, "the first words");
+    let _unanswered = model.request();
+    answer(editor.ask::<CloseSessionRequest>(json!({"sessionId": session})));
+    assert_eq!(answer(turn)["stopReason"], "cancelled");
+    has!(
+        answer(editor.prompt(&session, "more")).to_string(),
+        "is not open"
+    );
+    until("the host's exit", || {
+        world.processes("perch-host").is_empty()
+    });
+
+    let list = |folder: &str| {
+        answer(editor.ask::<ListSessionsRequest>(json!({"cwd": world.path(folder)})))
+    };
+    assert_eq!(list("")["sessions"][0]["title"], "the first words");
+    assert_eq!(list("../outside")["sessions"], json!([]));
+
+    let resumed = answer(
+        editor.ask::<ResumeSessionRequest>(json!({"sessionId": session, "cwd": world.path("")})),
+    );
+    assert_eq!(resumed["modes"]["currentModeId"], "default");
+    assert!(
+        editor
+            .heard
+            .try_iter()
+            .all(|heard| heard.kind != "user_message_chunk")
+    );
+    let _turn = editor.prompt(&session, "more");
+    has!(model.request().text(), "the first words");
+}

@@ -1,5 +1,8 @@
 //! MCP in both directions, against the official SDK.
 
+mod lifecycle;
+mod sign_in;
+
 use std::sync::Arc;
 
 use rmcp::model::{
@@ -53,7 +56,7 @@ impl ServerHandler for Fixture {
 /// Serves the fixture to a command that passes its streams on through two named pipes.
 fn serve_on_stdio(world: &World) {
     world.shell("mkfifo ../requests ../answers");
-    world.set("[mcp_servers.local]\ncommand = \"sh\"\nargs = [\"-c\", \"env > ../env; cat ../answers & echo $$ $! > ../pids; exec cat > ../requests\"]\nenv = { GIVEN = \"yes\" }");
+    world.set("[mcp_servers.local]\ncommand = \"sh\"\nargs = [\"-c\", \"env > ../env; cat ../answers & exec cat > ../requests\"]\nenv = { GIVEN = \"yes\" }");
     let (requests, answers) = (world.path("../requests"), world.path("../answers"));
     std::thread::spawn(move || {
         let streams = (
@@ -75,7 +78,7 @@ fn serve_on_stdio(world: &World) {
 }
 
 #[test]
-fn calls_to_a_stdio_server_are_approved_and_its_death_costs_one_result() {
+fn calls_to_a_stdio_server_are_approved() {
     let world = world!();
     serve_on_stdio(&world);
     let (tty, model) = (world.chat(), &world.model);
@@ -94,12 +97,6 @@ fn calls_to_a_stdio_server_are_approved_and_its_death_costs_one_result() {
     }
     has!(model.call("mcp__local__echo_back", json!({})), "echoed");
     has!(world.read("../env"), "GIVEN=yes"; not "MOCK_KEY");
-    world.shell("kill $(cat ../pids)");
-    has!(
-        model.call("mcp__local__echo_back", json!({})),
-        "the MCP server local failed"
-    );
-    has!(model.exec("echo still working"), "still working");
 }
 
 #[test]

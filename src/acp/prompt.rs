@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::protocol::event::{Cause, TurnOutcome};
 use crate::protocol::model::{Image, Message};
+use crate::protocol::text::fenced;
 
 pub fn message(blocks: Vec<ContentBlock>) -> Result<Message> {
     let mut parts = Vec::new();
@@ -30,13 +31,16 @@ pub fn message(blocks: Vec<ContentBlock>) -> Result<Message> {
         ensure!(!images.is_empty(), "the prompt is empty");
         text = "(an image)".to_owned();
     }
-    Ok(Message { text, images })
+    Ok(Message {
+        images,
+        ..text.into()
+    })
 }
 
 fn embedded(resource: EmbeddedResourceResource) -> Option<String> {
     match resource {
         EmbeddedResourceResource::TextResourceContents(file) => {
-            Some(format!("{}:\n{}", file.uri, file.text))
+            Some(format!("{}:\n{}", file.uri, fenced("", &file.text)))
         }
         EmbeddedResourceResource::BlobResourceContents(file) => {
             Some(format!("{}:\n(not text)", file.uri))

@@ -4,16 +4,19 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use agent_client_protocol::v1::schema::{
-    self, ContentChunk, Diff, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionUpdate,
-    Terminal, TerminalId, ToolCallContent, ToolCallId, ToolCallStatus, ToolCallUpdate,
-    ToolCallUpdateFields, ToolKind,
+    self, AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, ContentChunk, Cost,
+    Diff, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionUpdate, Terminal, TerminalId,
+    ToolCallContent, ToolCallId, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, ToolKind,
+    UnstructuredCommandInput, UsageUpdate,
 };
 use serde_json::Value;
 
-use crate::client::export::fenced;
+use crate::client::commands;
 use crate::protocol::event::{Event, Record};
+use crate::protocol::guidance::Command;
 use crate::protocol::host::Live;
 use crate::protocol::model::{PlanStep, Reply, StepStatus, ToolCall, ToolResult};
+use crate::protocol::text::fenced;
 use crate::protocol::tool::{Action, Heading, Outcome, Reading};
 use crate::protocol::{AgentId, CallId, SessionId, text};
 
@@ -29,6 +32,10 @@ pub struct Updates {
     sessions: HashMap<SessionId, ToolCallId>,
     /// Terminals whose session has not been heard of yet.
     terminals: HashMap<SessionId, TerminalId>,
+    window_tokens: u64,
+    used_tokens: u64,
+    /// Of the requests whose cost is known.
+    cost_usd: Option<f64>,
 }
 
 impl Updates {
@@ -45,6 +52,11 @@ impl Updates {
             Live::TextDelta { text } => chunk(text).map(SessionUpdate::AgentMessageChunk),
             Live::ReasoningDelta { text } => chunk(text).map(SessionUpdate::AgentThoughtChunk),
             Live::Reply { text, .. } => remark(&text),
+            Live::Diff { text } if text.is_empty() => remark("The agent has changed no file."),
+            Live::Diff { text } => {
+                chunk(fenced("diff", &text)).map(SessionUpdate::AgentMessageChunk)
+            }
+            Live::Commands { commands } => Some(available(commands)),
             Live::Progress { session, output } => {
                 let id = self.sessions.get(&session)?;
                 let shows_nothing_else = self.calls.get(id)?.is_empty();
@@ -52,6 +64,18 @@ impl Updates {
             }
             _ => None,
         }
+    }
+
+    pub fn of_window(&mut self, tokens: u64) -> Option<SessionUpdate> {
+        let earlier = std::mem::replace(&mut self.window_tokens, tokens);
+        self.usage().filter(|_| earlier != tokens)
+    }
+
+    fn usage(&self) -> Option<SessionUpdate> {
+        let cost = self.cost_usd.map(|amount| Cost::new(amount, "USD"));
+        let usage = UsageUpdate::new(self.used_tokens, self.window_tokens).cost(cost);
+        (self.used_tokens > 0 && self.window_tokens > 0)
+            .then_some(SessionUpdate::UsageUpdate(usage))
     }
 
     pub fn of_record(&mut self, record: Record) -> Vec<SessionUpdate> {
@@ -87,6 +111,15 @@ impl Updates {
             }
             Event::Receipt { receipt, .. } if receipt.count == 1 => {
                 remark(&receipt.lines().join(" "))
+            }
+            Event::Usage(usage) => {
+                if let Some(cost) = usage.cost_usd {
+                    *self.cost_usd.get_or_insert(0.0) += cost;
+                }
+                if agent.is_none() && usage.errand.is_none() {
+                    self.used_tokens = usage.input_tokens.saturating_add(usage.output_tokens);
+                }
+                self.usage()
             }
             Event::Notice { text, .. } => remark(&text),
             Event::TurnEnded { .. } => {
@@ -184,6 +217,32 @@ fn update(
 ) -> SessionUpdate {
     let fields = ToolCallUpdateFields::new().status(status).content(content);
     SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id.clone(), fields))
+}
+
+/// `prompts` are those that the host makes a message of.
+fn available(prompts: Vec<Command>) -> SessionUpdate {
+    let plan = Command::new(
+        "plan",
+        "[TASK]",
+        "Turn plan mode on or off, or have a task planned",
+    );
+    let mut all: Vec<Command> = commands::all().chain([plan]).collect();
+    for mut prompt in prompts {
+        if all.iter().any(|own| own.name == prompt.name) {
+            prompt.name.insert_str(0, "prompts:");
+        }
+        all.push(prompt);
+    }
+
+    let describe = |command: Command| {
+        let hint = Some(command.arguments).filter(|hint| !hint.is_empty());
+        let input = hint
+            .map(|hint| AvailableCommandInput::Unstructured(UnstructuredCommandInput::new(hint)));
+        AvailableCommand::new(command.name, command.help).input(input)
+    };
+    SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(
+        all.into_iter().map(describe).collect(),
+    ))
 }
 
 fn plan_entry(step: PlanStep) -> PlanEntry {

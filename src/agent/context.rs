@@ -6,15 +6,15 @@ use std::rc::Rc;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
+use super::commands;
 use super::history::{self, History};
-use super::memory::Total;
-use super::preamble::tool_bytes;
+use super::instructions::heading;
 use super::repair::Repairs;
 use super::shared::Shared;
 use super::step::{Request, TIGHT_SHARE};
 use super::worker::Worker;
 use crate::config::Reasoning;
-use crate::protocol::text::{count, dollars};
+use crate::protocol::text::count;
 use crate::provider::{Item, Model, ToolSpec};
 use crate::store::{Follower, Journal};
 use crate::tools::MCP_PREFIX;
@@ -43,8 +43,68 @@ pub async fn describe(shared: &Rc<Shared>) -> Result<String> {
             text += &format!("{:>8}  {name}\n", window.tokens_in(bytes));
         }
     }
-    let spending = describe_spending(shared.memory().spending().total());
-    Ok(text + &describe_model(request.model) + &spending)
+    let spending = shared.memory().spending().describe();
+    let spending = spending.map_or(String::new(), |spending| format!("\n{spending}"));
+    let guidance = describe_guidance(shared, &history).await?;
+    Ok(text + &describe_model(request.model) + &spending + &guidance)
+}
+
+/// What the sections of the request don't show.
+async fn describe_guidance(shared: &Shared, history: &History) -> Result<String> {
+    let loaded = shared.instructions().loaded(shared).await?;
+    let commands = commands::list(shared).await?;
+    let settings = shared.orchestrator().settings();
+    let machine = settings.machine_info().await?;
+
+    let mut documents = loaded.scoped.clone();
+    documents.extend(loaded.by_folder.borrow().values().flatten().cloned());
+    let documents = BTreeMap::from_iter(documents.iter().map(|one| (&one.file, &one.scope)));
+    let (mut arrived, mut waiting) = (Vec::new(), Vec::new());
+    for (file, scope) in documents {
+        match scope {
+            _ if history.has_noted(&heading(file)) => arrived.push(file.display().to_string()),
+            Some(scope) => waiting.push(format!(
+                "{}, for {}",
+                file.display(),
+                scope.patterns.join(" ")
+            )),
+            None => {}
+        }
+    }
+
+    let in_a_row =
+        |names: Vec<String>| Vec::from_iter((!names.is_empty()).then(|| names.join(" ")));
+    let passed_over = shared.instructions().passed_over();
+    let lists = [
+        ("Given since a folder or a file was touched", arrived),
+        ("Given once such a file is touched", waiting),
+        (
+            "Skills for the model",
+            in_a_row(machine.skills.iter().map(|one| one.name.clone()).collect()),
+        ),
+        (
+            "Agents",
+            in_a_row(loaded.agents.iter().map(|one| one.name.clone()).collect()),
+        ),
+        (
+            "Commands",
+            in_a_row(
+                commands
+                    .iter()
+                    .map(|one| format!("/{}", one.name))
+                    .collect(),
+            ),
+        ),
+        (
+            "Passed over",
+            passed_over.iter().map(ToString::to_string).collect(),
+        ),
+    ];
+    let mut text = String::new();
+    for (title, lines) in lists.into_iter().filter(|(_, lines)| !lines.is_empty()) {
+        text += &format!("\n{title}:\n  {}", lines.join("\n  "));
+    }
+    Ok(text)
 }
 
 /// The agent's task owns its history, and may be in the middle of a turn.
@@ -76,7 +136,7 @@ fn tool_parts(tools: &[ToolSpec]) -> Vec<Part> {
     for tool in tools {
         let name = tool.name.strip_prefix(MCP_PREFIX);
         let server = name.and_then(|name| name.split("__").next());
-        by_server.entry(server).or_default().push(tool_bytes(tool));
+        by_server.entry(server).or_default().push(tool.bytes());
     }
 
     let mut parts = Vec::new();
@@ -139,17 +199,4 @@ fn describe_model(Model { name, facts, .. }: &Model) -> String {
 /// A price for one token, times a million, has a long tail.
 fn rounded(price: f64) -> f64 {
     (price * 1e4).round() / 1e4
-}
-
-fn describe_spending(total: Total) -> String {
-    let cached = total.cached_tokens.saturating_mul(100);
-    let Some(share) = cached.checked_div(total.input_tokens) else {
-        return String::new();
-    };
-    let requests = count(total.requests, "request");
-    let cost = match total.cost_usd {
-        Some(cost) => format!(", for {}", dollars(cost)),
-        None => String::new(),
-    };
-    format!("\nSo far {requests}{cost}; {share}% of their input was cached.")
 }

@@ -1,15 +1,19 @@
 //! A conversation's agent: a task that owns the model's history, and takes one turn at a time.
 
+mod attachments;
+mod commands;
 mod compaction;
 mod context;
 mod history;
 mod instructions;
 mod memory;
 mod model;
+mod nearby;
 mod preamble;
 mod repair;
 mod repetition;
 mod reviewer;
+mod role;
 mod shared;
 mod step;
 mod streaming;
@@ -19,6 +23,7 @@ mod trimming;
 mod window;
 mod worker;
 
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -31,10 +36,12 @@ pub use terms::AnswerSchema;
 use crate::orchestrator::{Call, Orchestrator};
 use crate::protocol::changes::Ancestor;
 use crate::protocol::event::{Event, TurnOutcome};
+use crate::protocol::guidance::{self, Author, Command};
 use crate::protocol::host::Terms;
-use crate::protocol::model::{Reply, ToolCall};
+use crate::protocol::model::{Message, Reply, ToolCall};
 use crate::session::Origin;
-use crate::tools::{self, Caller, Hooks, Toolbox};
+use crate::tools::{self, Caller, Hooks, McpServers, Toolbox};
+use attachments::Attachments;
 use history::History;
 use shared::Shared;
 use terms::Agreed;
@@ -172,6 +179,44 @@ impl Agent {
 
     pub async fn describe_context(&self) -> Result<String> {
         context::describe(&self.shared).await
+    }
+
+    pub fn describe_spending(&self) -> Option<String> {
+        self.shared.memory().spending().describe()
+    }
+
+    pub fn servers(&self) -> &McpServers {
+        self.shared.servers()
+    }
+
+    pub async fn commands(&self) -> Result<Vec<Command>> {
+        commands::list(&self.shared).await
+    }
+
+    /// Gives the message the prompt of its command and what it names. Tells whether it is a command.
+    pub async fn expand(&self, message: &mut Message) -> Result<bool> {
+        let typed = message.for_model();
+        let command = match guidance::invocation(typed) {
+            Some((name, arguments)) => commands::expand(&self.shared, name, arguments).await?,
+            None => None,
+        };
+        let mut attachments = Attachments::new(&self.shared);
+        attachments.add_named_in(typed, Author::Person).await?;
+        if let Some(commands::Expansion { text, by: Some(by) }) = &command {
+            attachments.add_named_in(text, *by).await?;
+        }
+
+        if command.is_some() || !attachments.text.is_empty() {
+            let text = command.as_ref().map_or(typed, |command| &command.text);
+            message.expanded = Some(format!("{text}{}", attachments.text));
+        }
+        Ok(command.is_some())
+    }
+
+    /// The files outside the repository that it names, and that wait to be trusted.
+    pub async fn named_outside(&self) -> Result<Vec<PathBuf>> {
+        self.shared.instructions().loaded(&self.shared).await?;
+        Ok(self.shared.instructions().outside())
     }
 
     pub fn ancestors(&self) -> Vec<Ancestor> {

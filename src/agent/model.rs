@@ -54,7 +54,7 @@ impl ModelChoice {
 }
 
 impl ActiveModel {
-    fn new(endpoint: Endpoint) -> Rc<Self> {
+    pub fn new(endpoint: Endpoint) -> Rc<Self> {
         Rc::new(Self {
             provider: Provider::new(endpoint),
             measurements: Measurements::default(),

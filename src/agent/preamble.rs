@@ -3,6 +3,8 @@
 use anyhow::Result;
 
 use super::instructions::Section;
+use super::model::ActiveModel;
+use super::role::Role;
 use super::worker::Worker;
 use crate::protocol::event::Event;
 use crate::provider::ToolSpec;
@@ -20,23 +22,35 @@ impl Preamble {
 
     pub fn bytes(&self) -> usize {
         let sections = self.sections.iter().map(|section| section.text.len());
-        sections.chain(self.tools.iter().map(tool_bytes)).sum()
+        sections.chain(self.tools.iter().map(ToolSpec::bytes)).sum()
     }
 }
 
-pub fn tool_bytes(tool: &ToolSpec) -> usize {
-    serde_json::to_string(tool).map_or(0, |json| json.len())
-}
-
 impl Worker<'_> {
-    pub(super) async fn preamble(&self) -> Result<Preamble> {
-        let instructions = self.shared.instructions();
-        let mut sections = instructions.sections(self.shared.orchestrator()).await?;
-        let (briefing, tools) = tokio::join!(self.briefing(), self.tools.specs(self.is_main()));
+    pub(super) async fn preamble(&self, model: &ActiveModel) -> Result<Preamble> {
+        let loaded = self.shared.instructions().loaded(self.shared).await?;
+        let offer = self.tools.offer(self.is_main(), &loaded.agents);
+        let (briefing, offered) = tokio::join!(self.briefing(), offer);
+
+        let mut sections = loaded.sections.clone();
+        for (server, instructions) in offered.instructions {
+            sections.push(Section {
+                name: format!("The instructions of the MCP server {server}"),
+                text: format!(
+                    "\nWhat the MCP server {server} says of its own use:\n{instructions}\n"
+                ),
+            });
+        }
+        sections.extend(self.role.map(Role::section));
         sections.push(Section {
             name: "The look at the workspace".to_owned(),
             text: format!("\n{briefing}"),
         });
+
+        let mut tools = offered.specs;
+        let wanted = self.shared.orchestrator().settings().config.web_search;
+        let search = model.provider().web_search(wanted);
+        tools.extend(search.filter(|search| self.tools.allows(&search.name)));
         Ok(Preamble { sections, tools })
     }
 

@@ -1,6 +1,6 @@
 //! What the main agent and its sub-agents have in common.
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -14,9 +14,11 @@ use super::terms::Agreed;
 use crate::config::Review;
 use crate::orchestrator::{Orchestrator, Reviewer};
 use crate::protocol::event::Level;
+use crate::protocol::guidance::Guidance;
 use crate::provider::Model;
+use crate::session::guidance::Personal;
 use crate::store::Journal;
-use crate::tools::{McpServers, Toolbox};
+use crate::tools::{Allowance, McpServers, Surroundings, Toolbox};
 
 pub struct Shared {
     orchestrator: Rc<Orchestrator>,
@@ -26,12 +28,21 @@ pub struct Shared {
     instructions: Instructions,
     terms: RefCell<Agreed>,
     roster: Roster,
+    /// At the main agent's last step under this host.
+    was_planning: Cell<Option<bool>>,
 }
 
 impl Shared {
     pub fn new(orchestrator: Rc<Orchestrator>, memory: Rc<Memory>) -> Self {
+        let hearer = Rc::clone(&orchestrator);
+        let servers = McpServers::new(Surroundings {
+            paths: orchestrator.paths().clone(),
+            workspace: orchestrator.workspace().folder_here().into(),
+            warn: Box::new(move |text| hearer.notices().say_once(Level::Warning, text)),
+        });
         let shared = Self {
-            servers: Rc::new(McpServers::start(Rc::clone(&orchestrator))),
+            servers: Rc::new(servers),
+            was_planning: Cell::new(None),
             orchestrator,
             memory,
             models: ModelChoice::default(),
@@ -45,10 +56,10 @@ impl Shared {
     }
 
     pub fn follow_settings(&self) {
-        self.servers.follow_settings();
+        let config = &self.orchestrator.settings().config;
+        self.servers.follow_settings(config);
         self.instructions.forget();
 
-        let config = &self.orchestrator.settings().config;
         let endpoint = config.endpoint(self.orchestrator.paths());
         let reviewer = match &endpoint {
             Ok(endpoint) if config.review != Review::Off => {
@@ -83,7 +94,36 @@ impl Shared {
     }
 
     pub fn new_toolbox(&self) -> Toolbox {
-        Toolbox::new(Rc::clone(&self.orchestrator), Rc::clone(&self.servers))
+        self.toolbox_with(Allowance::default())
+    }
+
+    pub fn toolbox_with(&self, allowance: Allowance) -> Toolbox {
+        Toolbox::new(
+            Rc::clone(&self.orchestrator),
+            Rc::clone(&self.servers),
+            allowance,
+        )
+    }
+
+    pub fn servers(&self) -> &McpServers {
+        &self.servers
+    }
+
+    /// Reads some of the person's own files.
+    pub async fn personal(&self, read: fn(Personal) -> Guidance) -> Result<Guidance> {
+        let paths = self.orchestrator.paths().clone();
+        let settings = self.orchestrator.settings().config.machine();
+        let workspace = self.orchestrator.workspace().local_folder();
+        let workspace = workspace.unwrap_or(&paths.home).to_owned();
+        let work = move || Personal::new(&paths, &settings, &workspace).map(read);
+        tokio::task::spawn_blocking(work).await?
+    }
+
+    /// Whether plan mode is on, if that has changed since the last time.
+    pub fn take_change_of_mode(&self) -> Option<bool> {
+        let is_planning = self.orchestrator.settings().config.plan;
+        let earlier = self.was_planning.replace(Some(is_planning))?;
+        (earlier != is_planning).then_some(is_planning)
     }
 
     pub fn model(&self) -> Result<Rc<ActiveModel>> {

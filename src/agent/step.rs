@@ -22,7 +22,7 @@ pub const TIGHT_SHARE: f64 = 0.85;
 
 /// What the work goes on from.
 pub enum Step {
-    Replied(Reply),
+    Replied(Box<Reply>),
     /// It was cut off before it came to anything, and the model has been told so.
     CutOff,
 }
@@ -76,7 +76,7 @@ impl Worker<'_> {
         active: &'m ActiveModel,
         repairs: &Repairs,
     ) -> Result<Request<'m>> {
-        let both = async { tokio::try_join!(self.shared.learn(active), self.preamble()) };
+        let both = async { tokio::try_join!(self.shared.learn(active), self.preamble(active)) };
         let (model, mut preamble) = self.unless_interrupted(both).await??;
 
         let lessons = self.shared.memory().lessons();
@@ -180,6 +180,10 @@ impl Worker<'_> {
         }
 
         self.shared.journal().together(|| {
+            for query in &reply.searches {
+                let news = format!("Searched the web: {}", text::one_line(query, 200));
+                self.shared.journal().notice(Level::Info, news);
+            }
             self.record(Event::Assistant(reply.clone()));
             if let Some(usage) = completion.usage.filter(|usage| usage.input_tokens > 0) {
                 self.record(Event::Usage(usage));
@@ -205,6 +209,10 @@ impl Worker<'_> {
                     return Ok(Step::CutOff);
                 }
             }
+            Ending::Paused => {
+                self.note("The server paused your searches there. Go on.");
+                return Ok(Step::CutOff);
+            }
             Ending::Complete if had_calls => {}
             Ending::Complete if looks_like_a_call(&reply.text, offered) => self.warn(
                 "The model wrote a tool call as text, so nothing was run. \
@@ -213,7 +221,7 @@ impl Worker<'_> {
             Ending::Complete if is_empty => self.warn("The model's reply was empty."),
             Ending::Complete => {}
         }
-        Ok(Step::Replied(reply))
+        Ok(Step::Replied(Box::new(reply)))
     }
 }
 

@@ -9,13 +9,14 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::history::History;
+use super::role::Role;
 use super::shared::Shared;
 use super::worker::Worker;
 use crate::orchestrator::Call;
 use crate::protocol::AgentId;
 use crate::protocol::event::Event;
 use crate::session::{LocalFuture, Origin};
-use crate::tools::SubAgents;
+use crate::tools::{Allowance, SubAgents};
 
 const MAX_AT_ONCE: usize = 4;
 
@@ -51,13 +52,29 @@ impl Spawner {
 }
 
 impl SubAgents for Spawner {
-    fn spawn<'a>(&'a self, task: String, call: &'a Call) -> LocalFuture<'a, Result<String>> {
-        let work = work_on(task, Rc::clone(&self.0), call.cancel.clone());
-        Box::pin(async { tokio::task::spawn_local(work).await? })
+    fn spawn<'a>(
+        &'a self,
+        task: String,
+        agent: Option<String>,
+        call: &'a Call,
+    ) -> LocalFuture<'a, Result<String>> {
+        Box::pin(async move {
+            let role = match &agent {
+                Some(name) => Some(call.unless_interrupted(Role::named(name, &self.0)).await?),
+                None => None,
+            };
+            let work = work_on(task, role, Rc::clone(&self.0), call.cancel.clone());
+            tokio::task::spawn_local(work).await?
+        })
     }
 }
 
-async fn work_on(task: String, shared: Rc<Shared>, cancel: CancellationToken) -> Result<String> {
+async fn work_on(
+    task: String,
+    role: Option<Role>,
+    shared: Rc<Shared>,
+    cancel: CancellationToken,
+) -> Result<String> {
     let roster = shared.roster();
     let _place = roster.places.acquire().await?;
 
@@ -67,9 +84,11 @@ async fn work_on(task: String, shared: Rc<Shared>, cancel: CancellationToken) ->
     journal.follow(&history);
     journal.record(Some(id), Event::UserMessage(task.into()));
 
-    let tools = shared.new_toolbox();
+    let allowance = role.as_ref().map(|role| Allowance::of(&role.agent));
+    let tools = shared.toolbox_with(allowance.unwrap_or_default());
     roster.working.borrow_mut().insert(id);
-    let answer = Worker::new(&shared, &history, &tools, &cancel).work().await;
+    let worker = Worker::new(&shared, &history, &tools, &cancel);
+    let answer = worker.in_role(role.as_ref()).work().await;
     roster.working.borrow_mut().remove(&id);
 
     let mut left = String::new();

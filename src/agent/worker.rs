@@ -8,8 +8,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::compaction::Keep;
 use super::history::History;
+use super::instructions::PLANNING;
 use super::model::ActiveModel;
 use super::repetition::Repetitions;
+use super::role::Role;
 use super::shared::Shared;
 use super::step::Step;
 use super::sub_agents::Spawner;
@@ -29,6 +31,7 @@ pub struct Worker<'a> {
     pub(super) shared: &'a Rc<Shared>,
     pub(super) history: &'a History,
     pub(super) tools: &'a Toolbox,
+    pub(super) role: Option<&'a Role>,
     cancel: &'a CancellationToken,
 }
 
@@ -43,8 +46,13 @@ impl<'a> Worker<'a> {
             shared,
             history,
             tools,
+            role: None,
             cancel,
         }
+    }
+
+    pub fn in_role(self, role: Option<&'a Role>) -> Self {
+        Self { role, ..self }
     }
 
     pub async fn take_turn(&self) -> TurnOutcome {
@@ -79,6 +87,12 @@ impl<'a> Worker<'a> {
             ensure!(!self.cancel.is_cancelled(), INTERRUPTED);
 
             if !reply.calls.is_empty() {
+                let brought = self.bring_instructions_for(&reply.calls);
+                if let Err(error) = self.unless_interrupted(brought).await? {
+                    self.warn(format!(
+                        "A folder's instructions could not be looked for: {error:#}."
+                    ));
+                }
                 let sessions = self.shared.orchestrator().sessions().live();
                 let live: Vec<_> = sessions.iter().map(|session| session.info().id).collect();
                 if let Some(note) = repetitions.take(reply.calls.iter().zip(&results), &live)? {
@@ -105,9 +119,10 @@ impl<'a> Worker<'a> {
             self.shared.follow_turn();
             self.shared.terms().close_first_step();
 
-            let model = self.shared.model()?;
+            let own = self.role.and_then(|role| role.model.clone());
+            let model = own.map_or_else(|| self.shared.model(), Ok)?;
             if let Step::Replied(reply) = self.ask_model(&model).await? {
-                return Ok((model, reply));
+                return Ok((model, *reply));
             }
         }
         let why = format!(
@@ -133,6 +148,11 @@ impl<'a> Worker<'a> {
             return;
         }
 
+        match self.shared.take_change_of_mode() {
+            Some(true) => self.note(PLANNING),
+            Some(false) => self.note("Plan mode is off: you can change files again."),
+            None => {}
+        }
         let announcement = self.shared.terms().take_announcement();
         if let Some(text) = announcement {
             self.note(text);

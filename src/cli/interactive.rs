@@ -8,12 +8,24 @@ use crate::store::{Conversation, Filter};
 use crate::tui::{self, Departure, Leaving, Opening};
 
 pub fn start(setting: &Setting, prompt: String) -> Result<()> {
-    let opening = if prompt.trim().is_empty() {
+    start_with(setting, opening(prompt))
+}
+
+pub fn go_on(setting: &Setting, conversation: Conversation, prompt: String) -> Result<()> {
+    open(
+        setting,
+        conversation,
+        setting.overrides.clone(),
+        opening(prompt),
+    )
+}
+
+fn opening(prompt: String) -> Opening {
+    if prompt.trim().is_empty() {
         Opening::Plain
     } else {
         Opening::Message(prompt)
-    };
-    start_with(setting, opening)
+    }
 }
 
 pub fn resume(setting: &Setting, id: Option<String>, last: bool) -> Result<()> {
@@ -22,12 +34,13 @@ pub fn resume(setting: &Setting, id: Option<String>, last: bool) -> Result<()> {
         None if last => latest(setting)?,
         None => return start_with(setting, Opening::ResumePicker),
     };
-    open(
-        setting,
-        conversation,
-        setting.overrides.clone(),
-        Opening::Plain,
-    )
+    go_on(setting, conversation, String::new())
+}
+
+pub fn latest_here(setting: &Setting) -> Result<Conversation> {
+    let workspace = setting.workspace()?;
+    let latest = Some(latest(setting)?).filter(|latest| latest.workspace == workspace);
+    latest.context("there is no conversation in this folder; `perch resume` lists the others")
 }
 
 fn latest(setting: &Setting) -> Result<Conversation> {

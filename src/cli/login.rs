@@ -1,23 +1,15 @@
 //! `perch login` and `perch logout`, for a ChatGPT plan.
 
-use std::collections::HashMap;
 use std::io::IsTerminal;
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use futures_util::stream::{FuturesUnordered, StreamExt};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{TcpListener, TcpStream};
+use anyhow::Result;
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{Setting, block_on, say};
 use crate::config::presets::CHATGPT;
 use crate::config::{self, Choice};
+use crate::provider::browser::Callback;
 use crate::provider::chatgpt::{Account, Attempt, USAGE_PAGE, Who};
-
-const PATIENCE: Duration = Duration::from_secs(15 * 60);
-const MAX_REQUEST_BYTES: u64 = 64 << 10;
-
-type Answer = HashMap<String, String>;
 
 fn account(setting: &Setting) -> Result<Account> {
     let mut config = setting.config()?;
@@ -51,28 +43,16 @@ pub fn login(setting: &Setting, another_account: bool) -> Result<()> {
 }
 
 async fn sign_in(account: Account, who: Who) -> Result<()> {
-    let listener = TcpListener::bind("127.0.0.1:0")
-        .await
-        .context("can't listen for the browser's answer")?;
-    let attempt = Attempt::begin(account, who, listener.local_addr()?.port()).await?;
-
-    say(&format!(
-        "Continue with ChatGPT in your browser:\n\n{}\n\n\
-         If the browser is on another machine, paste here the address of the page that it \
-         then can't load.",
-        attempt.address
-    ))?;
-    if std::io::stdout().is_terminal() {
-        let _ = open::that_detached(attempt.address.as_str());
-    }
-
-    let answer = tokio::select! {
-        answer = from_browser(&listener, &attempt) => answer?,
-        Some(answer) = pasted(&attempt) => answer,
-        () = tokio::time::sleep(PATIENCE) => {
-            bail!("no answer came in 15 minutes; run `perch login` again")
-        }
-    };
+    let callback = Callback::listen(None).await?;
+    let attempt = Attempt::begin(account, who, callback.port).await?;
+    let read = |address: &str| attempt.answer_in(address);
+    let answer = in_browser(
+        "Continue with ChatGPT",
+        attempt.address.as_str(),
+        &callback,
+        read,
+    )
+    .await?;
     let name = attempt.finish(answer).await?;
     say(&format!(
         "Signed in as {name}. perch's requests there use your ChatGPT plan; \
@@ -85,52 +65,32 @@ pub fn logout(setting: &Setting) -> Result<()> {
     say("Signed out of ChatGPT.")
 }
 
-/// Connections are served together, since a browser opens some that it never uses.
-async fn from_browser(listener: &TcpListener, attempt: &Attempt) -> Result<Answer> {
-    let mut visits = FuturesUnordered::new();
-    loop {
-        tokio::select! {
-            accepted = listener.accept() => visits.push(serve(accepted?.0, attempt)),
-            Some(visit) = visits.next() => {
-                if let Some(answer) = visit {
-                    return Ok(answer);
-                }
-            }
-        }
+/// Sends the person to `address`, and gives what `read` finds in the address that they come back to.
+pub async fn in_browser<T>(
+    what: &str,
+    address: &str,
+    callback: &Callback,
+    read: impl Fn(&str) -> Option<T>,
+) -> Result<T> {
+    say(&format!(
+        "{what} in your browser:\n\n{address}\n\n\
+         If the browser is on another machine, paste here the address of the page that it \
+         then can't load."
+    ))?;
+    if std::io::stdout().is_terminal() {
+        let _ = open::that_detached(address);
+    }
+    tokio::select! {
+        answer = callback.answer(&read) => answer,
+        Some(answer) = pasted(&read) => Ok(answer),
     }
 }
 
-async fn serve(mut stream: TcpStream, attempt: &Attempt) -> Option<Answer> {
-    let mut lines = BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).lines();
-    let request_line = lines.next_line().await.ok()??;
-    let answer = attempt.answer_in(request_line.split(' ').nth(1)?);
-    while let Some(header) = lines.next_line().await.ok()? {
-        if header.is_empty() {
-            break;
-        }
-    }
-
-    let (status, text) = match answer {
-        Some(_) => ("200 OK", "You can close this page, and go back to perch."),
-        None => (
-            "404 Not Found",
-            "This is not the sign-in that perch is waiting for.",
-        ),
-    };
-    let page = format!(
-        "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}\r\n\
-         connection: close\r\n\r\n{text}",
-        text.len()
-    );
-    let _ = stream.write_all(page.as_bytes()).await;
-    answer
-}
-
-async fn pasted(attempt: &Attempt) -> Option<Answer> {
+async fn pasted<T>(read: &impl Fn(&str) -> Option<T>) -> Option<T> {
     let mut lines = BufReader::new(tokio::io::stdin()).lines();
     loop {
         let line = lines.next_line().await.ok()??;
-        if let Some(answer) = attempt.answer_in(&line) {
+        if let Some(answer) = read(&line) {
             return Some(answer);
         }
         say("That is not the address of this sign-in, which starts with http://127.0.0.1.").ok()?;

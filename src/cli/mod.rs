@@ -4,6 +4,7 @@ mod attach;
 mod conversations;
 mod doctor;
 mod exec;
+mod import;
 mod interactive;
 mod login;
 mod logs;
@@ -21,7 +22,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::client::export::Format;
@@ -38,6 +39,15 @@ struct Cli {
     options: Options,
     #[command(subcommand)]
     command: Option<Command>,
+    /// Print the answer and exit, as `exec` does; what is piped in goes with the prompt
+    #[arg(short, long)]
+    print: bool,
+    /// Go on with the latest conversation in this folder
+    #[arg(long = "continue")]
+    continues: bool,
+    /// Go on with this conversation; with no ID, choose from a list
+    #[arg(short, long, value_name = "ID", conflicts_with = "continues")]
+    resume: Option<Option<String>>,
     /// The first message
     prompt: Vec<String>,
 }
@@ -53,6 +63,9 @@ struct Options {
     /// Use this model
     #[arg(short, long, global = true)]
     model: Option<String>,
+    /// Start in plan mode, in which nothing can change the workspace
+    #[arg(long, global = true)]
+    plan: bool,
     /// Override a setting
     #[arg(short = 'c', long = "config", value_name = "KEY=VALUE", global = true)]
     settings: Vec<String>,
@@ -161,9 +174,22 @@ enum Command {
         revoke: bool,
     },
     /// Serve the Agent Client Protocol to an editor, on stdio
-    Acp,
-    /// Lend exec_command and write_stdin to another agent, as an MCP server on stdio
-    Mcp,
+    Acp {
+        /// In place of that, do what an editor's way to sign in stands for
+        #[arg(long, value_enum, hide = true)]
+        sign_in: Option<acp::SignIn>,
+    },
+    /// Manage MCP servers; alone, lend exec_command and write_stdin to another agent, on stdio
+    Mcp {
+        #[command(subcommand)]
+        command: Option<mcp::Command>,
+    },
+    /// Show which servers, rules and hooks of Claude Code and Codex can be carried over, and ask
+    Import {
+        /// Don't ask
+        #[arg(long)]
+        yes: bool,
+    },
     /// Run commands for a perch on another machine, on stdio
     ExecServer,
     /// Print a shell's completion script
@@ -196,6 +222,7 @@ fn run_internal_role() -> Option<Result<ExitCode>> {
         role::KEEPER => keeper::main(),
         role::WARDEN => crate::sandbox::warden::main(),
         role::FILES => edit::main(),
+        role::FETCH => crate::web::main(),
         role::TRIAL => doctor::trial_main(),
         role::HOST => run_host(),
         _ => return None,
@@ -219,8 +246,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
     // as in a package's build.
     let setting = || Setting::open(&cli.options);
     let Some(command) = cli.command else {
-        interactive::start(&setting()?, cli.prompt.join(" "))?;
-        return Ok(ExitCode::SUCCESS);
+        return converse(&setting()?, cli);
     };
 
     match command {
@@ -247,14 +273,38 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Export { id, format } => conversations::export(&setting()?, &id, format)?,
         Command::Delete { id } => conversations::delete(&setting()?, &id)?,
         Command::Trust { yes, revoke } => trust::run(&setting()?, yes, revoke)?,
-        Command::Acp => {
-            let setting = setting()?;
-            block_on(acp::serve(setting.paths, setting.overrides))?;
-        }
-        Command::Mcp => mcp::run(&setting()?)?,
+        Command::Acp { sign_in } => match (sign_in, setting()?) {
+            (Some(acp::SignIn::Chatgpt), setting) => login::login(&setting, false)?,
+            (Some(acp::SignIn::Provider), setting) => interactive::start(&setting, String::new())?,
+            (None, setting) => block_on(acp::serve(setting.paths, setting.overrides))?,
+        },
+        Command::Mcp { command } => mcp::run(setting()?, command)?,
+        Command::Import { yes } => import::run(&setting()?, yes)?,
         Command::ExecServer => block_on(session::remote::server::serve())?,
         Command::Completions { shell } => print_completions(shell)?,
         Command::Man => print_manual()?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// With no subcommand.
+fn converse(setting: &Setting, cli: Cli) -> Result<ExitCode> {
+    let earlier = match &cli.resume {
+        _ if cli.continues => Some(interactive::latest_here(setting)?),
+        Some(Some(id)) => Some(setting.conversation_to_resume(id)?),
+        Some(None) => {
+            ensure!(!cli.print, "with -p, --resume needs an ID");
+            return resume(setting, None, false).map(|()| ExitCode::SUCCESS);
+        }
+        None => None,
+    };
+    if cli.print {
+        let resume = earlier.map(|conversation| conversation.id.0);
+        return exec::run(setting, exec::Arguments::for_print(cli.prompt, resume));
+    }
+    match earlier {
+        Some(conversation) => interactive::go_on(setting, conversation, cli.prompt.join(" "))?,
+        None => interactive::start(setting, cli.prompt.join(" "))?,
     }
     Ok(ExitCode::SUCCESS)
 }

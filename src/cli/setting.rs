@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Options, remark};
 use crate::client::manage;
-use crate::config::{self, Config, Paths, string_override};
+use crate::config::{self, Config, Paths, plan_override, string_override};
 use crate::protocol::Workspace;
 use crate::protocol::session::SessionInfo;
 use crate::session::sweep::sweep;
@@ -17,7 +17,7 @@ pub struct Setting {
     pub store: Store,
     /// From `-C`.
     pub dir: Option<PathBuf>,
-    /// From `-c`, `-m` and `--env`.
+    /// From `-c`, `-m`, `--env` and `--plan`.
     pub overrides: Vec<String>,
 }
 
@@ -30,6 +30,8 @@ impl Setting {
         if let Some(environment) = &options.env {
             overrides.push(string_override("environment", environment));
         }
+
+        overrides.extend(options.plan.then(|| plan_override(true)));
 
         let paths = Paths::prepare()?;
         Ok(Self {

@@ -3,6 +3,7 @@
 use crate::protocol::AgentId;
 use crate::protocol::event::{Event, Record, TurnOutcome};
 use crate::protocol::model::{PlanStep, Reply, StepStatus};
+use crate::protocol::text::fenced;
 use crate::protocol::text::{json, visible};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -77,11 +78,4 @@ fn checklist(steps: &[PlanStep]) -> String {
 fn quoted(text: &str) -> String {
     let lines = text.lines().map(|line| format!("> {line}  \n"));
     lines.collect::<String>() + "\n"
-}
-
-/// The fence is longer than any run of backticks inside it.
-pub fn fenced(language: &str, text: &str) -> String {
-    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest_run.max(2) + 1);
-    format!("{fence}{language}\n{}\n{fence}\n\n", text.trim_end())
 }

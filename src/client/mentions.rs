@@ -18,7 +18,10 @@ pub fn message(text: String, paths: &Paths, workspace: &Workspace) -> Result<Mes
             images.push(image.with_context(|| format!("can't attach {}", file.display()))?);
         }
     }
-    Ok(Message { text, images })
+    Ok(Message {
+        images,
+        ..text.into()
+    })
 }
 
 fn read_image(file: &Path) -> Result<Image> {

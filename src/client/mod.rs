@@ -1,5 +1,6 @@
 //! A client's ends of the sockets: to a conversation's host, and straight to a session's keeper.
 
+pub mod commands;
 mod connection;
 mod exchange;
 pub mod export;

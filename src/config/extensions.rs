@@ -1,9 +1,9 @@
-//! Settings that bring in other programs: environments, MCP servers and hooks.
+//! Settings that bring in other programs: environments and hooks.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
 
 /// A program and its arguments, as a list or as a shell would split them.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -33,24 +33,6 @@ pub struct Environment {
     pub binary: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct McpServer {
-    pub command: Option<String>,
-    pub args: Vec<String>,
-    pub env: BTreeMap<String, String>,
-    pub cwd: Option<PathBuf>,
-    pub url: Option<String>,
-    #[serde(alias = "http_headers")]
-    pub headers: BTreeMap<String, String>,
-    pub bearer_token_env_var: Option<String>,
-    pub enabled: Option<bool>,
-    pub startup_timeout_sec: Option<u32>,
-    pub tool_timeout_sec: Option<u32>,
-    /// Tools that are called without a question; `"*"` is all.
-    pub allow: Vec<String>,
-}
-
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Hooks {
@@ -66,5 +48,42 @@ pub struct Hook {
     pub command: String,
     /// Left out, it is for all of them.
     pub tools: Option<Vec<String>>,
+    /// The same, by the names that `format` has for the tools.
+    pub matcher: Option<Matcher>,
+    #[serde(default)]
+    pub format: HookFormat,
     pub timeout_ms: Option<u64>,
+}
+
+/// Whose input a hook reads, and by whose rules its answer is read.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HookFormat {
+    #[default]
+    Perch,
+    Claude,
+    Codex,
+}
+
+/// Names with `|` or `,` between them, or else a regex.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Matcher(pub Regex);
+
+impl TryFrom<String> for Matcher {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let is_list = text
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-|, ".contains(c));
+        let pattern = match text.trim() {
+            "" | "*" => String::new(),
+            names if is_list => format!("^({})$", names.replace(',', "|").replace(' ', "")),
+            pattern => pattern.to_owned(),
+        };
+        let regex = Regex::new(&pattern)
+            .map_err(|_| format!("{text:?} is not a regex that perch can read"));
+        regex.map(Self)
+    }
 }

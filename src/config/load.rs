@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use toml::{Table, Value};
 
 use super::overrides::key_of;
-use super::{Config, Overrides, Paths, Project, presets, project};
+use super::{Config, Overrides, Part, Paths, Project, presets, project, servers};
 
 pub(super) const MAX_CONFIG_BYTES: u64 = 1 << 20;
 
@@ -17,6 +17,11 @@ pub struct Files {
     own: String,
     /// What the person has trusted of the workspace's.
     trusted: String,
+    trusted_servers: Option<String>,
+    /// It holds no setting, but a change of it is a reason to read the instructions again.
+    trusted_imports: Option<String>,
+    /// What `perch import` carried over for the workspace.
+    imported: String,
 }
 
 /// The person's file, then what they have trusted of the workspace's, then the overrides.
@@ -27,22 +32,37 @@ pub fn load(paths: &Paths, workspace: Option<&Path>, overrides: &[String]) -> Re
 impl Files {
     /// A file that is missing reads as empty.
     pub fn read(paths: &Paths, workspace: Option<&Path>) -> Result<Self> {
-        let trusted = match workspace.and_then(|workspace| Project::of(paths, workspace)) {
-            Some(project) => project.trusted()?,
-            None => None,
-        };
         let file = paths.config_file();
-        Ok(Self {
+        let mut files = Self {
             own_name: file.to_string_lossy().into_owned(),
             own: project::read(&file)?.unwrap_or_default(),
-            trusted: trusted.unwrap_or_default(),
-        })
+            ..Self::default()
+        };
+        if let Some(project) = workspace.and_then(|workspace| Project::of(paths, workspace)) {
+            files.trusted = project.trusted(Part::Settings)?.unwrap_or_default();
+            files.trusted_servers = project.trusted(Part::Servers)?;
+            files.trusted_imports = project.trusted(Part::Imports)?;
+            files.imported = project::read(&project.imported_file())?.unwrap_or_default();
+        }
+        Ok(files)
     }
 
     pub fn parse(&self, overrides: &[String]) -> Result<Config> {
         let mut table = check(&self.own, &self.own_name)?;
         let trusted = check(&self.trusted, "the trusted copy of .perch/config.toml")?;
+        let imported = check(&self.imported, "what was imported for this project")?;
+        let imported_servers = imported.get("mcp_servers").cloned();
+        merge(&mut table, imported);
         merge(&mut table, trusted);
+        if let Some(text) = &self.trusted_servers {
+            add_servers(&mut table, servers::in_mcp_json(text)?);
+        }
+        // Rules may have been imported for a server that is not trusted yet.
+        if let (Some(Value::Table(all)), Some(imported)) =
+            (table.get_mut("mcp_servers"), imported_servers)
+        {
+            all.retain(|name, entry| names_server(entry) || imported.get(name).is_none());
+        }
 
         let saved: Config = table.clone().try_into()?;
         let mut config = saved.clone();
@@ -116,7 +136,7 @@ pub(super) fn check(text: &str, file: &str) -> Result<Table> {
 }
 
 /// A project adds to the person's lists, so it can't drop their rules or hooks. A command is no such list.
-fn merge(into: &mut Table, from: Table) {
+pub(super) fn merge(into: &mut Table, from: Table) {
     for (key, value) in from {
         match (into.get_mut(&key), value) {
             (Some(Value::Table(inner)), Value::Table(value)) => merge(inner, value),
@@ -128,6 +148,20 @@ fn merge(into: &mut Table, from: Table) {
             (_, value) => _ = into.insert(key, value),
         }
     }
+}
+
+/// A server of the settings takes the place of one with its name. An entry that names no server
+/// adds to that one, as with an `allow`.
+fn add_servers(settings: &mut Table, mut servers: Table) {
+    if let Some(Value::Table(own)) = settings.remove("mcp_servers") {
+        servers.retain(|name, _| !own.get(name).is_some_and(names_server));
+        merge(&mut servers, own);
+    }
+    settings.insert("mcp_servers".to_owned(), servers.into());
+}
+
+pub(super) fn names_server(entry: &Value) -> bool {
+    entry.get("command").or(entry.get("url")).is_some()
 }
 
 /// A file's `context_window` describes the model that the file names, and no other.
@@ -188,7 +222,7 @@ mod tests {
         let files = Files {
             own_name: "config.toml".into(),
             own: text.into(),
-            trusted: String::new(),
+            ..Files::default()
         };
         files.parse(overrides)
     }

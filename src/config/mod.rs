@@ -1,6 +1,9 @@
 //! Settings, and where perch keeps its files.
 
+pub mod completion;
 mod extensions;
+pub mod foreign;
+pub mod import;
 mod keys;
 mod load;
 mod models;
@@ -10,23 +13,28 @@ pub mod presets;
 mod project;
 mod sandbox;
 mod save;
+pub mod servers;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 
 use serde::{Deserialize, Serialize};
 
-pub use extensions::{Environment, Hook, Hooks, McpServer};
+pub use extensions::{Environment, Hook, HookFormat, Hooks};
 pub use keys::{Action, Key, Keys};
 pub use load::{Files, load};
 pub use models::{Dollars, ModelFacts, PatchForm, Price, Reasoning};
-pub use overrides::{Overrides, string_override};
+pub use overrides::{Overrides, plan_override, string_override};
 pub use paths::Paths;
-pub use project::Project;
+pub use project::{Offer, Part, Project, read as read_if_there};
 pub use sandbox::{ConfinementChoice, Sandbox, WitnessChoice};
-pub use save::{Choice, save_choice};
+pub use save::{Choice, add_to_file, nested, remove_server, save_choice};
+pub use servers::McpServer;
 
 pub use crate::protocol::host::{ApprovalPolicy, SandboxMode};
+
+/// The values of `reasoning_effort` that most servers take.
+pub const EFFORTS: [&str; 3] = ["low", "medium", "high"];
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -43,6 +51,11 @@ pub struct Config {
     pub max_cost: Option<Dollars>,
     pub approval_policy: ApprovalPolicy,
     pub sandbox_mode: SandboxMode,
+    pub plan: bool,
+    /// In plan mode, the `sandbox_mode` that holds again after it.
+    #[serde(skip)]
+    pub mode_after_plan: Option<SandboxMode>,
+    pub web_search: Option<bool>,
     pub backend: BackendKind,
     pub review: Review,
     pub review_model: Option<String>,
@@ -116,7 +129,7 @@ impl Config {
     pub fn allows_escalation(&self) -> bool {
         let has_exit =
             self.sandbox_mode != SandboxMode::DangerFullAccess && self.sandbox.deny_read.is_empty();
-        has_exit && self.approval_policy != ApprovalPolicy::Never
+        has_exit && !self.plan && self.approval_policy != ApprovalPolicy::Never
     }
 
     pub fn machine(&self) -> MachineSettings {

@@ -11,8 +11,12 @@ impl Overrides {
 
     /// They take the place of those with the same keys.
     pub fn add(&mut self, added: Self) {
-        self.0.retain(|earlier| !added.sets(key_of(earlier)));
+        self.give_way_to(&added);
         self.0.extend(added.0);
+    }
+
+    pub fn give_way_to(&mut self, others: &Self) {
+        self.0.retain(|own| !others.sets(key_of(own)));
     }
 
     pub fn remove(&mut self, key: &str) {
@@ -26,6 +30,11 @@ impl Overrides {
     pub fn as_slice(&self) -> &[String] {
         &self.0
     }
+}
+
+/// The override that turns plan mode on or off.
+pub fn plan_override(is_on: bool) -> String {
+    format!("plan={is_on}")
 }
 
 impl From<Vec<String>> for Overrides {

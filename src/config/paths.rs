@@ -20,8 +20,7 @@ pub struct Paths {
 impl Paths {
     /// Finds the folders and makes the ones for state.
     pub fn prepare() -> Result<Self> {
-        let folder = std::env::var_os("PERCH_HOME").filter(|folder| !folder.is_empty());
-        Self::prepare_under(folder.map(PathBuf::from))
+        Self::prepare_under(folder_in("PERCH_HOME"))
     }
 
     /// With no folder, uses the standard ones.
@@ -57,6 +56,16 @@ impl Paths {
 
     pub fn config_file(&self) -> PathBuf {
         self.config_dir.join("config.toml")
+    }
+
+    /// Where Claude Code keeps the person's files.
+    pub fn claude(&self) -> PathBuf {
+        folder_in("CLAUDE_CONFIG_DIR").unwrap_or_else(|| self.home.join(".claude"))
+    }
+
+    /// Where Codex keeps them.
+    pub fn codex(&self) -> PathBuf {
+        folder_in("CODEX_HOME").unwrap_or_else(|| self.home.join(".codex"))
     }
 
     pub fn database(&self) -> PathBuf {
@@ -121,6 +130,11 @@ impl Paths {
     pub fn expand(&self, path: &Path, base: &Path) -> PathBuf {
         os::expand(path, &self.home, base)
     }
+}
+
+fn folder_in(variable: &str) -> Option<PathBuf> {
+    let folder = std::env::var_os(variable).filter(|folder| !folder.is_empty());
+    folder.map(PathBuf::from)
 }
 
 fn make_state(state: &Path) -> Result<PathBuf> {

@@ -112,6 +112,14 @@ impl Client {
         &self.patience
     }
 
+    /// `None` if it goes first.
+    pub async fn while_there<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            done = work => Some(done),
+            () = self.outbox.closed() => None,
+        }
+    }
+
     pub fn show(&self, live: Live) {
         self.send(&ToClient::Live(live));
     }

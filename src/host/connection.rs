@@ -187,15 +187,17 @@ impl Host {
             Role::Person => "/trust",
             Role::Script => "`perch trust`",
         };
-        let text = match self.settings.untrusted().await {
-            Ok(None) => return,
-            Ok(Some(_)) => format!(
-                "This repository's .perch/config.toml is new or has changed, and is not used. \
-                 {command} shows it."
-            ),
-            Err(error) => capitalized(&format!("{error:#}.")),
+        let offers = match self.settings.untrusted(Vec::new()).await {
+            Ok(offers) => offers,
+            Err(error) => return client.say(Level::Warning, capitalized(&format!("{error:#}."))),
         };
-        client.say(Level::Warning, text);
+        for offer in offers {
+            let text = format!(
+                "This repository's {} is new or has changed, and is not used. {command} shows it.",
+                offer.part.name()
+            );
+            client.say(Level::Warning, text);
+        }
     }
 
     fn warm_up(self: &Rc<Self>, client: &Client) {

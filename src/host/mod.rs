@@ -10,8 +10,10 @@ mod clients;
 mod connection;
 mod logging;
 mod operations;
+mod servers;
 mod settings;
 mod shown;
+mod status;
 mod turns;
 mod undo;
 mod work;
@@ -212,6 +214,11 @@ impl Host {
             approval_policy: config.approval_policy,
             sandbox_mode: config.sandbox_mode,
             context_window: context_window.unwrap_or(0),
+            is_planning: config.plan,
+            effort: config
+                .reasoning_effort
+                .clone()
+                .filter(|effort| !effort.is_empty()),
         }
     }
 

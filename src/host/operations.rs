@@ -8,10 +8,10 @@ use tokio::time::{Instant, timeout_at};
 
 use super::clients::Client;
 use super::settings::Change;
-use super::work::Need;
+use super::work::{Need, Sent};
 use super::{Host, blocking};
 use crate::agent::AnswerSchema;
-use crate::config::Files;
+use crate::config::{Files, Offer, plan_override};
 use crate::orchestrator::{Call, cards};
 use crate::policy::rules::Route;
 use crate::protocol::approval::Question;
@@ -35,6 +35,9 @@ pub fn is_slow(op: &Op) -> bool {
             | Op::Kill { .. }
             | Op::CleanBackgroundTerminals
             | Op::ListModels
+            | Op::ListCommands
+            | Op::ListServers
+            | Op::Server { .. }
             | Op::Context
             | Op::Diff
             | Op::DiffOf(_)
@@ -59,7 +62,9 @@ impl Host {
                 self.configure_for(client, change).await?;
             }
             Op::Terms(terms) => self.take_terms(terms, client).await?,
-            Op::Submit(message) => self.submit(message, client).await?,
+            Op::Submit(message) => self.submit(message, Sent::AsMessage, client).await?,
+            Op::Invoke(message) => self.submit(message, Sent::AsCommand, client).await?,
+            Op::ListCommands => self.show_commands(client).await?,
             Op::Unqueue => self.journal.record(None, Event::QueueEmptied),
             Op::Shell { command, size } => self.run_shell(command, size, Route::Sandboxed).await?,
             Op::UnsandboxedShell { command, size } => {
@@ -73,7 +78,14 @@ impl Host {
                 card,
                 answer,
                 message,
-            } => self.orchestrator.approvals().answer(card, answer, message),
+            } => {
+                let approvals = self.orchestrator.approvals();
+                if approvals.accepts_plan(card, answer) {
+                    let change = Change::Add(vec![plan_override(false)].into());
+                    self.configure(self.settings.files(), change)?;
+                }
+                approvals.answer(card, answer, message);
+            }
             Op::ListPermissions => say(self.orchestrator.permissions().describe()),
             Op::Revoke { number } => say(self.orchestrator.permissions().revoke(number)?),
             Op::ListModels => {
@@ -81,6 +93,11 @@ impl Host {
                 client.show(Live::Models { names });
             }
             Op::Context => say(self.agent.describe_context().await?),
+            Op::Status => say(self.describe_status()?),
+            Op::Cost => say(self.describe_cost()),
+            Op::ListServers => say(self.agent.servers().describe().await),
+            Op::Server { name, action } => self.act_on_server(&name, action, client).await?,
+            Op::Rename { title } => say(self.rename(&title)?),
             Op::Compact => self.compact(client)?,
             Op::Diff => self.show_diff(Selection::default(), client).await?,
             Op::DiffOf(selection) => self.show_diff(selection, client).await?,
@@ -101,7 +118,11 @@ impl Host {
         Ok(())
     }
 
-    async fn configure_for(self: &Rc<Self>, client: &Client, change: Change) -> Result<()> {
+    pub(super) async fn configure_for(
+        self: &Rc<Self>,
+        client: &Client,
+        change: Change,
+    ) -> Result<()> {
         self.wait_in_line(client, Need::NoTurn).await?;
         let files = self.settings.read_files().await?;
         // The person may have begun a turn while they were read.
@@ -206,14 +227,24 @@ impl Host {
         let project = self.settings.project();
         let project =
             project.context("only a workspace on this machine has settings of its own")?;
-        let text = self.settings.untrusted().await?;
-        let text = text.context("this repository has no settings that wait to be trusted")?;
+        let outside = self.agent.named_outside().await?;
+        let offers = self.settings.untrusted(outside).await?;
+        ensure!(
+            !offers.is_empty(),
+            "this repository has no settings that wait to be trusted"
+        );
 
-        let question = cards::trust(&text, &self.orchestrator.workspace().label());
+        let question = cards::trust(
+            &Offer::show(&offers),
+            &self.orchestrator.workspace().label(),
+        );
         if !self.person_agrees(question).await {
             return Ok(());
         }
-        blocking::run("saving the trusted settings", move || project.trust(&text)).await?;
+        blocking::run("saving the trusted settings", move || {
+            project.trust(&offers)
+        })
+        .await?;
         self.follow_settings_files().await?;
 
         client.say(

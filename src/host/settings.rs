@@ -1,11 +1,12 @@
 //! What a conversation's settings are made from: the files, and the overrides on top of them.
 
 use std::cell::RefCell;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::blocking;
-use crate::config::{Config, Files, Overrides, Paths, Project};
+use crate::config::{Config, Files, Offer, Overrides, Paths, Project};
 use crate::protocol::Workspace;
 use crate::store::Conversation;
 
@@ -55,6 +56,11 @@ impl Settings {
         blocking::run("reading the settings", read).await
     }
 
+    /// As they were when they were last applied.
+    pub fn files(&self) -> Files {
+        self.applied.borrow().files.clone()
+    }
+
     pub fn are_made_from(&self, files: &Files) -> bool {
         self.applied.borrow().files == *files
     }
@@ -73,6 +79,7 @@ impl Settings {
             Change::FilesOnly => {}
             Change::Add(added) => {
                 keeps_window = added.sets(Overrides::CONTEXT_WINDOW);
+                sources.temporary.give_way_to(&added);
                 sources.stored.add(added);
             }
             Change::ReplaceTemporary(temporary) => sources.temporary = temporary,
@@ -96,15 +103,13 @@ impl Settings {
         (earlier.stored != stored).then_some(stored)
     }
 
-    /// The repository's own settings, unless they are what was trusted.
-    pub async fn untrusted(&self) -> Result<Option<String>> {
+    /// What the repository has that is not what was trusted. It has named the files `outside`.
+    pub async fn untrusted(&self, outside: Vec<PathBuf>) -> Result<Vec<Offer>> {
         let Some(project) = self.project() else {
-            return Ok(None);
+            return Ok(Vec::new());
         };
-        blocking::run("reading the repository's settings", move || {
-            project.untrusted()
-        })
-        .await
+        let read = move || project.untrusted(&outside);
+        blocking::run("reading the repository's settings", read).await
     }
 
     /// `None` for a workspace on another machine.
@@ -122,8 +127,6 @@ impl Sources {
 
 #[cfg(test)]
 mod tests {
-    use std::path::PathBuf;
-
     use super::*;
 
     fn overrides(assignments: &[&str]) -> Overrides {

@@ -39,6 +39,8 @@ mod tests {
             approval_policy: Default::default(),
             sandbox_mode: Default::default(),
             context_window: 0,
+            is_planning: false,
+            effort: None,
         }
     }
 

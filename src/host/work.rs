@@ -1,20 +1,34 @@
 //! Starting and ending the agent's work: turns, and calls for other agents.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use tokio::time::timeout;
 
 use super::Host;
 use super::clients::Client;
+use super::settings::Change;
 use super::turns::Owner;
+use crate::config::plan_override;
 use crate::os::process;
 use crate::protocol::event::{Event, Level, TurnOutcome};
+use crate::protocol::guidance::invocation;
 use crate::protocol::host::{Role, Terms};
 use crate::protocol::mention;
 use crate::protocol::model::{Message, ToolCall};
 
 /// The first message, and so the title, of a conversation in which another agent makes the calls.
 const CALLS_TITLE: &str = "Terminals lent to another agent";
+
+const EXPANSION_LIMIT: Duration = Duration::from_secs(25);
+
+#[derive(Clone, Copy)]
+pub enum Sent {
+    /// It may still be a command.
+    AsMessage,
+    AsCommand,
+}
 
 #[derive(Clone, Copy)]
 enum Work {
@@ -55,11 +69,13 @@ impl Host {
     pub(super) async fn submit(
         self: &Rc<Self>,
         mut message: Message,
+        sent: Sent,
         client: &Client,
     ) -> Result<()> {
         ensure!(!message.text.trim().is_empty(), "the message is empty");
         client.note_message();
         self.attach_far_images(&mut message).await?;
+        self.expand(&mut message, sent, client).await?;
         let need = if client.has_terms() {
             Need::NoTurn
         } else {
@@ -77,6 +93,35 @@ impl Host {
             self.agent.agree_to(terms)?;
         }
         self.take_message(message, Owner::of(client));
+        Ok(())
+    }
+
+    async fn expand(
+        self: &Rc<Self>,
+        message: &mut Message,
+        mut sent: Sent,
+        client: &Client,
+    ) -> Result<()> {
+        if let Some(("plan", task)) = invocation(&message.text) {
+            ensure!(!task.is_empty(), "say what to plan: /plan TASK");
+            let change = Change::Add(vec![plan_override(true)].into());
+            self.configure_for(client, change).await?;
+            message.expanded = Some(task.to_owned());
+            sent = Sent::AsMessage;
+        }
+
+        // The client's later operations wait behind this one.
+        let is_command = timeout(EXPANSION_LIMIT, self.agent.expand(message)).await;
+        let is_command =
+            is_command.context("what the message names could not be read in time")??;
+        if let (Sent::AsCommand, false, Some((name, _))) =
+            (sent, is_command, invocation(&message.text))
+        {
+            bail!(
+                "there is no command /{name}; /help lists them. \
+                 To send this as a message, put a space before it"
+            );
+        }
         Ok(())
     }
 

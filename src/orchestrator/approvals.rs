@@ -19,6 +19,9 @@ use crate::store::Journal;
 pub use attendance::Source;
 use attendance::{Answerer, Attendance};
 
+const PLAN_MODE: &str =
+    "Plan mode gave that no, not the person. Nothing can be changed until a plan is accepted.";
+
 /// A second model that answers in the person's place.
 pub trait Reviewer {
     fn review<'a>(&'a self, question: &'a Question) -> LocalFuture<'a, Result<Verdict>>;
@@ -32,6 +35,7 @@ pub struct Approvals {
 }
 
 struct Pending {
+    kind: Kind,
     offered: Vec<Answer>,
     source: Source,
     agent: Option<AgentId>,
@@ -137,6 +141,12 @@ impl Approvals {
         }
     }
 
+    /// Whether this answer would accept a plan.
+    pub fn accepts_plan(&self, card: CardId, answer: Answer) -> bool {
+        let is_plan = |pending: &Pending| pending.kind == Kind::Plan;
+        answer == Answer::Once && self.pending.borrow().get(&card).is_some_and(is_plan)
+    }
+
     pub fn reaches_person(&self, source: Source) -> bool {
         match self.attendance.borrow().answerer(source) {
             Answerer::PersonNow | Answerer::PersonOnReturn => true,
@@ -166,6 +176,7 @@ impl Approvals {
         let source = Source::of(call.origin, held_session);
         let offered = question.choices.iter().map(|choice| choice.answer);
         let pending = Pending {
+            kind: question.kind,
             offered: offered.collect(),
             source,
             agent,
@@ -195,6 +206,9 @@ impl Approvals {
 impl Verdict {
     /// What came with a no, for the model.
     pub(super) fn remark(&self) -> Option<String> {
+        if self.by == Decider::PlanMode {
+            return Some(PLAN_MODE.to_owned());
+        }
         let who = if self.by == Decider::Reviewer {
             "The reviewer"
         } else {
@@ -207,12 +221,13 @@ impl Verdict {
     }
 
     /// Turns a no into the words that the model reads.
-    pub(super) fn require(&self) -> Result<()> {
+    pub fn require(&self) -> Result<()> {
         let who = match self.by {
             _ if self.answer.allows() => return Ok(()),
             Decider::Person => "the person refused",
             Decider::Reviewer => "the reviewer refused",
             Decider::Nobody => "this needs an approval, and nobody is there to give one",
+            Decider::PlanMode => "plan mode is on",
             Decider::Withdrawn => "the turn was interrupted before this was approved",
         };
         let message = self

@@ -68,6 +68,7 @@ impl Draft {
             change: None,
             warnings: Vec::new(),
             choices: Vec::new(),
+            options: Vec::new(),
         })
     }
 
@@ -226,6 +227,41 @@ pub fn tool(tool: &Permission, arguments: &str, cwd: &Path) -> Question {
         .once("call it once")
         .lasting(Some("this tool with any arguments"))
         .or_no("don't call it")
+}
+
+pub fn for_hook(tool: &str, arguments: &str, why: String, cwd: &Path) -> Question {
+    let title = format!("Your hook asks: call {tool}?");
+    Draft::new(Kind::Tool, &title, Subject::outside_session(arguments, cwd))
+        .reason(Some(why).filter(|why| !why.is_empty()))
+        .once("call it once")
+        .or_no("don't call it")
+}
+
+pub fn fetch(url: &str, cwd: &Path) -> Question {
+    Draft::new(
+        Kind::Tool,
+        "Fetch this page?",
+        Subject::outside_session(url, cwd),
+    )
+    .once("fetch it, and any page that it redirects to")
+    .or_no("don't fetch it")
+}
+
+pub fn question(text: &str, options: Vec<String>, cwd: &Path) -> Question {
+    let subject = Subject::outside_session(text, cwd);
+    let mut draft = Draft::new(Kind::Question, "The model asks", subject);
+    draft.0.options = options;
+    draft.once("answer in your own words").or_no("don't answer")
+}
+
+pub fn plan(plan: &str, cwd: &Path) -> Question {
+    Draft::new(
+        Kind::Plan,
+        "Go ahead with this plan?",
+        Subject::outside_session(plan, cwd),
+    )
+    .once("yes, and leave plan mode")
+    .or_no("no, stay in plan mode")
 }
 
 pub fn trust(settings: &str, cwd: &Path) -> Question {

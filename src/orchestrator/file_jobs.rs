@@ -1,4 +1,4 @@
-//! File tools: perch's own binary, run as a command, so that the same sandbox judges it.
+//! File tools and `fetch_url`: perch's own binary, run as a command, so that the same sandbox judges it.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -19,6 +19,7 @@ use crate::config::{ApprovalPolicy, Paths};
 use crate::policy::infer;
 use crate::protocol::approval::{Decider, Permission, Verdict};
 use crate::protocol::event::{Event, Level};
+use crate::protocol::keeper::ToKeeper;
 use crate::protocol::machine::Found;
 use crate::protocol::model::Image;
 use crate::protocol::receipt::{Gate, Grant, Outcome, Receipt, Retry};
@@ -26,7 +27,7 @@ use crate::protocol::role;
 use crate::protocol::session::{Io, Spec, Status};
 use crate::session::{Origin, Resolver};
 use crate::store::Journal;
-use crate::{edit, os};
+use crate::{edit, os, web};
 
 /// An interrupt does not kill the helper, which may be halfway through a write. It waits this long.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(10);
@@ -84,7 +85,9 @@ impl FileJobs {
         call: &Call,
     ) -> Result<JobResult<D>> {
         let settings = self.settings.get();
-        let mut spec = call.unless_interrupted(helper_spec(&settings)).await?;
+        let mut spec = call
+            .unless_interrupted(helper_spec(&settings, role::FILES))
+            .await?;
         spec.prelude = Some(serde_json::to_string(job)?);
         spec.sandbox = self.sandboxes.choose(&settings, call).await?;
         let _covered = match writer {
@@ -99,19 +102,55 @@ impl FileJobs {
             !call.cancel.is_cancelled(),
             "the turn was interrupted; nothing was done"
         );
+        self.carry_out(&settings, spec, purpose, call).await
+    }
 
+    pub async fn fetch(&self, url: &str, call: &Call) -> Result<JobResult<web::Fetched>> {
+        let settings = self.settings.get();
+        let mut spec = call
+            .unless_interrupted(helper_spec(&settings, role::FETCH))
+            .await?;
+        ensure!(
+            settings.machine_info().await?.guidance.is_some(),
+            "the perch on that machine is too old to fetch a page; use a command"
+        );
+        spec.prelude = Some(serde_json::to_string(url)?);
+        spec.timeout_ms = Some(web::TIME_LIMIT.as_millis() as u64);
+        spec.sandbox = self.sandboxes.choose(&settings, call).await?;
+        if spec.sandbox.is_none() && settings.policy() == ApprovalPolicy::Untrusted {
+            self.permissions.approve_fetch(url, call).await?;
+        }
+        self.carry_out(&settings, spec, url, call).await
+    }
+
+    async fn carry_out<D: DeserializeOwned>(
+        &self,
+        settings: &Settings,
+        spec: Spec,
+        purpose: &str,
+        call: &Call,
+    ) -> Result<JobResult<D>> {
         let cwd = spec.cwd.clone();
         let is_sandboxed = spec.sandbox.is_some();
+        // Only a job that can be cut short at any point has a time limit.
+        let can_be_killed = spec.timeout_ms.is_some();
         let helper = Helper::start(settings.backend(), &self.paths, spec)?;
         let subject = Subject::outside_session(purpose, &cwd);
-        let verdicts = self.see_through(&helper, subject, call).await?;
+        let verdicts = tokio::select! {
+            () = call.cancel.cancelled(), if can_be_killed => {
+                helper.handle().send(ToKeeper::Kill);
+                bail!("the turn was interrupted");
+            }
+            verdicts = self.see_through(&helper, subject, call) => verdicts?,
+        };
 
         let status = helper.handle().status();
+        ensure!(!status.timed_out, "no answer came within the time limit");
         let carried = status
             .carried
             .as_deref()
             .filter(|answer| !answer.is_empty());
-        let carried = carried.context("the file helper ended without an answer")?;
+        let carried = carried.context("the helper ended without an answer")?;
         let answer = serde_json::from_str::<Result<D, String>>(carried);
 
         let mut receipts = status.receipts.clone();
@@ -119,7 +158,7 @@ impl FileJobs {
             && is_sandboxed
             && !status.changes.witnessed
         {
-            receipts.extend(infer_denial(error, &cwd, &settings));
+            receipts.extend(infer_denial(error, &cwd, settings));
         }
         let receipts = self.record(receipts, &verdicts, &status, call);
         let answer = answer.context("the file helper's answer is too large")?;
@@ -201,6 +240,7 @@ impl FileJobs {
             lines.push(summary);
         }
         lines.extend(verdicts.iter().filter_map(|(_, verdict)| verdict.remark()));
+        lines.dedup();
         lines
     }
 
@@ -254,10 +294,10 @@ impl FileJobs {
     }
 }
 
-async fn helper_spec(settings: &Settings) -> Result<Spec> {
+async fn helper_spec(settings: &Settings, role: &str) -> Result<Spec> {
     let cwd = settings.current_dir().await?;
     let machine_info = settings.machine_info().await?;
-    let argv = vec![machine_info.binary.clone(), role::FILES.to_owned()];
+    let argv = vec![machine_info.binary.clone(), role.to_owned()];
     let env = machine_info.env.clone();
     Ok(Resolver::plain(
         argv,

@@ -57,6 +57,15 @@ impl Holds {
             let Some(grant) = &denial.grant else { return };
             let has_gone = handle.until(|status| status.holds.iter().all(|hold| hold.id != id));
 
+            if !self.settings.get().can_grant(grant) {
+                on_verdict(grant, &Verdict::refused_by(Decider::PlanMode));
+                handle.send(ToKeeper::AnswerHold {
+                    hold: id,
+                    allow: false,
+                });
+                continue;
+            }
+
             let allow = allowed.contains(grant)
                 || !refused.contains(grant)
                     && tokio::select! {
@@ -143,6 +152,7 @@ impl Holds {
         // Neither the person's own command nor their keys are the reviewer's to judge.
         let is_personal =
             |grant: &Grant| matches!(grant, Grant::Read(_) | Grant::Socket(_) | Grant::BeyondUndo);
+        intent.grants.retain(|other| settings.can_grant(other));
         if lacks_person() {
             intent
                 .grants

@@ -135,6 +135,9 @@ impl Input {
         let handle = session.handle();
         let needs_approval = !action.chars.is_empty() && action.chars != INTERRUPT;
 
+        if action.sends_anything() {
+            self.ensure_plan_allows(session)?;
+        }
         if !action.chars.is_empty() {
             ensure_open_stdin(session, call).await?;
         }
@@ -148,6 +151,7 @@ impl Input {
                 !(needs_approval && self.settings.is_tighter_than(&settings)),
                 "the person tightened the sandbox while this waited; nothing was sent"
             );
+            self.ensure_plan_allows(session)?;
             let bytes = keystrokes(&action.chars, session.info().tty).into_bytes();
             handle.send(ToKeeper::Write { bytes });
         }
@@ -157,6 +161,20 @@ impl Input {
         if let Some(signal) = action.signal {
             send_signal(handle, signal);
         }
+        Ok(())
+    }
+
+    /// A signal or the end of its input can set a program writing too.
+    fn ensure_plan_allows(&self, session: &Session) -> Result<()> {
+        let settings = self.settings.get();
+        let is_bound =
+            session.info().sandboxed && session.bounds().excess_over(&settings.limits()).is_none();
+        ensure!(
+            is_bound || !settings.config.plan,
+            "nothing was sent: plan mode is on, and session {} was started outside it. \
+             You can still read its output, or start another",
+            session.info().id
+        );
         Ok(())
     }
 
@@ -246,11 +264,17 @@ impl Input {
         }
 
         let labels: Vec<String> = older.iter().map(|session| session.info().label()).collect();
-        let text = format!(
-            "Started before the sandbox was tightened, and not bound by the change: {}. \
-             The model's input to them needs your yes. /kill ID stops one.",
-            labels.join(", ")
-        );
+        let labels = labels.join(", ");
+        let text = match self.settings.get().config.plan {
+            true => format!(
+                "Started before plan mode, and free to go on with their own work: {labels}. \
+                 The model can only read their output. /kill ID stops one."
+            ),
+            false => format!(
+                "Started before the sandbox was tightened, and not bound by the change: {labels}. \
+                 The model's input to them needs your yes. /kill ID stops one."
+            ),
+        };
         self.journal.notice(Level::Warning, text);
     }
 }

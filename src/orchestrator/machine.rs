@@ -39,6 +39,8 @@ struct Choice {
     settings: MachineSettings,
     environments: BTreeMap<String, Environment>,
     generation: Generation,
+    /// Plan mode gives a sandbox, for a while, even to a person who has chosen none.
+    keeps_sandbox: bool,
 }
 
 /// Sessions of one generation share a warden, and so a loopback and a `$TMPDIR`. It is the latest
@@ -101,10 +103,6 @@ impl Machine {
         }
     }
 
-    pub fn generation(&self) -> Generation {
-        self.choice.generation
-    }
-
     pub fn backend(&self) -> &dyn Backend {
         &*self.backend
     }
@@ -141,6 +139,8 @@ impl Choice {
             settings: config.machine(),
             environments: config.environments.clone(),
             generation,
+            keeps_sandbox: config.mode_after_plan.unwrap_or(config.sandbox_mode)
+                != SandboxMode::DangerFullAccess,
         }
     }
 
@@ -150,7 +150,7 @@ impl Choice {
 
     /// What a sandboxed command left must not steer one that has no sandbox.
     fn takes_shell_state_from(&self, earlier: &Self) -> bool {
-        let leaves_sandbox = earlier.has_sandbox() && !self.has_sandbox();
+        let leaves_sandbox = earlier.keeps_sandbox && !self.keeps_sandbox;
         let is_same_shell = self.kind == earlier.kind
             && self.settings.shell == earlier.settings.shell
             && self.environments == earlier.environments;

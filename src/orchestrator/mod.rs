@@ -41,8 +41,10 @@ pub use settings::Settings;
 use crate::config::{Config, Paths};
 use crate::policy::limits::Limits;
 use crate::protocol::Workspace;
+use crate::protocol::receipt::Grant;
 use crate::session::Manager;
 use crate::store::Journal;
+use approvals::Source;
 use holds::Holds;
 use sandboxes::Sandboxes;
 use settings::CurrentSettings;
@@ -74,7 +76,8 @@ impl Orchestrator {
         config: Config,
         journal: Rc<Journal>,
     ) -> Result<Rc<Self>> {
-        let settings = CurrentSettings::new(config, paths, workspace, journal.conversation())?;
+        let settings =
+            CurrentSettings::new(config.clone(), paths, workspace, journal.conversation())?;
         let sessions = Rc::new(Manager::new(paths, Rc::clone(&journal)));
         let approvals = Rc::new(Approvals::new(Rc::clone(&journal)));
         let changed = Rc::new(Notify::new());
@@ -93,7 +96,7 @@ impl Orchestrator {
             supervisor.supervise(session);
         }
         // They may have started under other settings.
-        settings.replace(current.config.clone(), &sessions.live())?;
+        settings.replace(config, &sessions.live())?;
 
         let commands = Commands {
             journal: Rc::clone(&journal),
@@ -157,6 +160,21 @@ impl Orchestrator {
 
     pub async fn briefing(&self) -> String {
         briefing::take(&self.settings(), &self.sandboxes, &self.paths).await
+    }
+
+    /// Whether a card of the running work would reach a person, now or when they are back.
+    pub fn has_person(&self) -> bool {
+        self.approvals.reaches_person(Source::Work)
+    }
+
+    /// Whether a command of the running work could come to reach any host.
+    pub fn can_reach_hosts(&self) -> bool {
+        let settings = self.settings();
+        let is_host = |grant: &Grant| matches!(grant, Grant::Host(_));
+        !settings.wants_sandbox()
+            || !settings.config.sandbox.allow_hosts.is_empty()
+            || self.permissions.can_ask(&settings, Source::Work)
+            || self.permissions.grants().iter().any(is_host)
     }
 
     pub fn settings(&self) -> Rc<Settings> {

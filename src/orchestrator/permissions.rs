@@ -65,9 +65,11 @@ impl Permissions {
     }
 
     pub(super) fn grants(&self) -> Vec<Grant> {
+        let settings = self.settings.get();
         self.all()
             .into_iter()
             .filter_map(Permission::into_grant)
+            .filter(|grant| settings.can_grant(grant))
             .collect()
     }
 
@@ -125,6 +127,13 @@ impl Permissions {
         self.ask(Audience::ReviewerOrPerson, card, &[Permission::Edits], call)
             .await
             .require()
+    }
+
+    /// With no sandbox to ask about the host, the policy `untrusted` asks as it would of a command.
+    pub(super) async fn approve_fetch(&self, url: &str, call: &Call) -> Result<()> {
+        let card = cards::fetch(url, &self.workspace.label());
+        let verdict = self.ask(Audience::ReviewerOrPerson, card, &[], call).await;
+        verdict.require()
     }
 
     /// For a tool of an MCP server.

@@ -129,6 +129,10 @@ impl Sandboxes {
             settings.config.sandbox.deny_read.is_empty(),
             "{unavailable}, and deny_read needs one; nothing was run"
         );
+        ensure!(
+            !settings.config.plan,
+            "{unavailable}, and plan mode needs one; nothing was run"
+        );
         let lock = async { Ok(self.has_refused_unconfined.lock().await) };
         let mut has_refused = call.unless_interrupted(lock).await?;
         if self.permissions.has(&Permission::NoSandbox) {

@@ -1,6 +1,6 @@
 //! The settings as they apply to one conversation.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -10,10 +10,13 @@ use tokio::sync::OnceCell;
 use super::machine::{Generation, Machine, Place};
 use crate::config::{ApprovalPolicy, BackendKind, Config, Paths, SandboxMode};
 use crate::policy::limits::Limits;
+use crate::policy::planning;
 use crate::protocol::ConversationId;
 use crate::protocol::Workspace;
 use crate::protocol::event::Level;
-use crate::protocol::machine::MachineInfo;
+use crate::protocol::guidance::{Guidance, Wanted};
+use crate::protocol::machine::{Found, MachineInfo};
+use crate::protocol::receipt::Grant;
 use crate::session::{Backend, Resolver, Session};
 use crate::store::Journal;
 
@@ -21,6 +24,8 @@ use crate::store::Journal;
 pub struct CurrentSettings {
     place: Place,
     current: RefCell<Rc<Settings>>,
+    /// Plan mode keeps its commands apart only while it lasts, so this is the one outside it.
+    generation: Cell<Generation>,
 }
 
 /// The settings at one moment. A piece of work takes them once, and keeps them to its end.
@@ -42,8 +47,17 @@ impl CurrentSettings {
             workspace: workspace.clone(),
             conversation: conversation.clone(),
         };
-        let current = RefCell::new(Settings::new(config, &place, Generation::default(), None)?);
-        Ok(Rc::new(Self { place, current }))
+        let first = Settings::new(
+            planning::enforced(config),
+            &place,
+            Generation::default(),
+            None,
+        )?;
+        Ok(Rc::new(Self {
+            place,
+            current: RefCell::new(first),
+            generation: Cell::default(),
+        }))
     }
 
     pub fn get(&self) -> Rc<Settings> {
@@ -53,10 +67,17 @@ impl CurrentSettings {
     /// A server that one of the `live` sessions runs, such as tmux or a build daemon, would do for a
     /// new command what the new sandbox forbids it. So new commands are kept out of its reach.
     pub fn replace(&self, config: Config, live: &[Rc<Session>]) -> Result<()> {
-        let earlier = self.get();
-        let generation = generation_after(live, &config).max(earlier.machine.generation());
-        let settings = Settings::new(config, &self.place, generation, Some(&earlier))?;
+        let unplanned = Config {
+            plan: false,
+            ..config.clone()
+        };
+        let lasting = generation_after(live, &unplanned).max(self.generation.get());
+        let config = planning::enforced(config);
+        let generation = generation_after(live, &config).max(lasting);
+
+        let settings = Settings::new(config, &self.place, generation, Some(&self.get()))?;
         self.current.replace(settings);
+        self.generation.set(lasting);
         Ok(())
     }
 
@@ -105,6 +126,19 @@ impl Settings {
             .await
     }
 
+    /// Finds nothing on a machine with an earlier release.
+    pub async fn guidance(&self, wanted: Wanted) -> Result<Guidance> {
+        match self.machine_info().await?.guidance {
+            Some(_) => self.backend().guidance(wanted).await,
+            None => Ok(Guidance::default()),
+        }
+    }
+
+    /// What is at each path.
+    pub async fn look(&self, paths: Vec<PathBuf>) -> Result<Vec<Found>> {
+        self.backend().look(paths).await
+    }
+
     /// Where a relative path starts.
     pub async fn current_dir(&self) -> Result<PathBuf> {
         let workspace = &self.machine_info().await?.workspace;
@@ -139,6 +173,11 @@ impl Settings {
         self.config.sandbox_mode != SandboxMode::DangerFullAccess
     }
 
+    /// Whether an answer can give this now.
+    pub(super) fn can_grant(&self, grant: &Grant) -> bool {
+        !self.config.plan || planning::allows(grant)
+    }
+
     /// Whether a command can ever be let out of a sandbox.
     pub fn can_escalate(&self) -> bool {
         self.config.allows_escalation() && self.backend().runs_unsandboxed()
@@ -156,8 +195,8 @@ fn fit_to_backend(mut config: Config) -> Result<Config> {
         || !config.sandbox.deny_read.is_empty();
     ensure!(
         !needs_sandbox,
-        "the editor back end has no sandbox, which the policy never, read-only and deny_read need; \
-         use another back end"
+        "the editor back end has no sandbox, which the policy never, read-only, plan mode and \
+         deny_read need; use another back end"
     );
     config.sandbox_mode = SandboxMode::DangerFullAccess;
     config.approval_policy = ApprovalPolicy::Untrusted;

@@ -25,7 +25,7 @@ use std::time::SystemTime;
 
 use rustix::process::Pid;
 
-pub use path::{absolute, expand, missing_parents, resolve};
+pub use path::{absolute, expand, missing_parents, repository_root, resolve};
 pub use poll::{has_lost_its_reader, is_readable, poll};
 
 /// One entry of the process table.
@@ -50,7 +50,11 @@ pub fn random_hex(bytes: usize) -> String {
     let mut random = vec![0u8; bytes];
     // Small requests cannot fail once the system has booted.
     let _ = getrandom::fill(&mut random);
-    random.iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&random)
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Makes a folder, and any missing parents, that only the user can enter.

@@ -33,6 +33,11 @@ pub fn expand(path: &Path, home: &Path, base: &Path) -> PathBuf {
         .map_or_else(|_| base.join(path), |rest| home.join(rest))
 }
 
+/// The nearest folder at or above `folder` that has a `.git`.
+pub fn repository_root(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|above| above.join(".git").exists())
+}
+
 /// The folders that must be made before `path` can be, the outermost first.
 pub fn missing_parents(path: &Path) -> Vec<&Path> {
     let parents = path.ancestors().skip(1);

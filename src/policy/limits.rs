@@ -23,6 +23,9 @@ pub struct Limits {
     devices: Vec<PathBuf>,
     #[serde(default)]
     always_hides_credentials: bool,
+    /// No grant has let it write, as one may have under `read-only`.
+    #[serde(default)]
+    is_for_planning: bool,
 }
 
 /// Something that one sandbox allows and another does not.
@@ -47,6 +50,7 @@ impl Limits {
             allow_sockets: config.sandbox.allow_sockets.clone(),
             devices: config.sandbox.devices.clone(),
             always_hides_credentials: config.sandbox.hide_credentials == Some(true),
+            is_for_planning: config.plan,
         }
     }
 
@@ -55,6 +59,7 @@ impl Limits {
     pub fn assumed(config: &Config) -> Self {
         let mut limits = Self::of(config);
         limits.deny_read.clear();
+        limits.is_for_planning = false;
         limits.always_hides_credentials = false;
         if limits.mode == SandboxMode::ReadOnly {
             limits.mode = SandboxMode::WorkspaceWrite;
@@ -73,7 +78,9 @@ impl Limits {
             (WorkspaceWrite, WorkspaceWrite) => {
                 first_missing(&self.writable_roots, &other.writable_roots).map(Excess::Writing)
             }
-            (ReadOnly, _) => None,
+            (ReadOnly, _) => {
+                (other.is_for_planning && !self.is_for_planning).then_some(Excess::WritingWorkspace)
+            }
         };
         by_mode
             .or_else(|| first_missing(&other.deny_read, &self.deny_read).map(Excess::Reading))

@@ -30,6 +30,9 @@ pub struct Question {
     pub warnings: Vec<String>,
     /// The answers on offer, each with exactly what it allows.
     pub choices: Vec<Choice>,
+    /// What the model suggests as answers to its question.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +48,10 @@ pub enum Kind {
     Undo,
     Tool,
     Trust,
+    /// The model's own. A yes comes with the answer as its message.
+    Question,
+    /// A yes ends plan mode. Its message is the plan, if the person has edited that.
+    Plan,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -96,6 +103,8 @@ pub enum Decider {
     Nobody,
     /// The turn was interrupted, or the question went away.
     Withdrawn,
+    /// No answer could have allowed it, so no card was put up.
+    PlanMode,
 }
 
 impl Verdict {
@@ -112,6 +121,7 @@ impl std::fmt::Display for Verdict {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match (self.by, self.answer) {
             (Decider::Withdrawn, _) => "Withdrawn",
+            (Decider::PlanMode, _) => "Refused by plan mode",
             (Decider::Nobody, _) => "Refused, with nobody to ask",
             (Decider::Reviewer, Answer::No) => "Refused by the reviewer",
             (Decider::Reviewer, _) => "Allowed by the reviewer",

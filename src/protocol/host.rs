@@ -9,6 +9,7 @@ pub use modes::{ApprovalPolicy, SandboxMode};
 use super::approval::Answer;
 use super::changes::{Account, Order, Reversal, Selection};
 use super::event::{Level, Record};
+use super::guidance::Command;
 use super::model::{Message, ToolCall};
 use super::session::{Input, Port, SessionInfo, Size};
 use super::{CallId, CardId, ConversationId, SessionId};
@@ -100,6 +101,9 @@ pub enum Op {
     /// Scripts go one at a time: this, their terms and their settings wait while another script's
     /// message is being worked on. With terms or settings they wait for a person's turn too.
     Submit(Message),
+    /// The same for `/name arguments`, which is refused if there is no such command.
+    Invoke(Message),
+    ListCommands,
     /// Takes back the messages that wait for that step.
     Unqueue,
     /// The person's `!` command.
@@ -132,6 +136,17 @@ pub enum Op {
     ListModels,
     /// Asks what fills the model's window.
     Context,
+    Status,
+    Cost,
+    /// Asks how the MCP servers are doing.
+    ListServers,
+    Server {
+        name: String,
+        action: ServerAction,
+    },
+    Rename {
+        title: String,
+    },
     Compact,
     Diff,
     /// A host of an earlier release would pass over a field of `Diff`, and refuses this.
@@ -153,6 +168,14 @@ pub enum Op {
     CancelCall {
         id: CallId,
     },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ServerAction {
+    Restart,
+    Login,
+    Logout,
 }
 
 /// What a script asks of one turn. The limits go before those in the settings.
@@ -217,6 +240,14 @@ pub enum Live {
     Models {
         names: Vec<String>,
     },
+    /// Those that become a message. A second list follows once slow servers have started.
+    Commands {
+        commands: Vec<Command>,
+    },
+    /// For the person's browser.
+    SignIn {
+        address: String,
+    },
     Diff {
         text: String,
     },
@@ -233,6 +264,10 @@ pub struct Overview {
     pub approval_policy: ApprovalPolicy,
     pub sandbox_mode: SandboxMode,
     pub context_window: u64,
+    #[serde(default)]
+    pub is_planning: bool,
+    #[serde(default)]
+    pub effort: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::base64_bytes;
 use super::changes::{Done, Job};
+use super::guidance::{Guidance, Wanted};
 use super::keeper::{FromKeeper, ToKeeper};
 use super::receipt::Grant;
 use super::sandbox::{Abilities, Profile};
@@ -29,6 +30,9 @@ pub enum Query {
     Changes {
         job: Job,
     },
+    Guidance {
+        wanted: Wanted,
+    },
 }
 
 /// To the [`Query`] of the same name. It has no tag on the wire, so no two may have the same form.
@@ -43,6 +47,9 @@ pub enum Answer {
         files: Vec<String>,
     },
     Changes(Done),
+    Guidance {
+        guidance: Guidance,
+    },
     /// From a later release. Were it skipped, the asker would go on waiting.
     #[serde(skip_serializing)]
     Unreadable(IgnoredAny),
@@ -59,11 +66,15 @@ pub struct MachineInfo {
     pub env: Env,
     /// The project's instruction files, from the repository's root down.
     pub instructions: Vec<(PathBuf, String)>,
+    /// Those that the model may use by itself.
     pub skills: Vec<Skill>,
     pub warnings: Vec<String>,
     /// False for an earlier release, which would pass over those queries in silence.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub knows_changes: bool,
+    /// The rest of what was found. `None` from an earlier release, which takes no query for more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guidance: Option<Guidance>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -198,6 +209,7 @@ mod tests {
             (json!([]), "Look"),
             (json!([found, found, found]), "Look"),
             (json!({"files": ["a"]}), "Files"),
+            (json!({"guidance": Guidance::default()}), "Guidance"),
             (json!({"diff": ""}), "Changes"),
             (json!({"checkpointed": null}), "Changes"),
         ];

@@ -5,6 +5,7 @@
 pub mod approval;
 pub mod changes;
 pub mod event;
+pub mod guidance;
 pub mod host;
 mod image;
 pub mod keeper;
@@ -33,6 +34,7 @@ pub mod role {
     pub const KEEPER: &str = "__keeper";
     pub const WARDEN: &str = "__warden";
     pub const FILES: &str = "__files";
+    pub const FETCH: &str = "__fetch";
     pub const EDITOR: &str = "__editor";
     pub const TRIAL: &str = "__trial";
 }

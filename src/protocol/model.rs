@@ -11,11 +11,14 @@ pub use super::image::Image;
 use super::tool::{Action, Heading, Outcome};
 
 /// From the person.
-#[derive(Debug, Clone, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// What the model gets in place of `text`: a command's prompt, and the files that are named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expanded: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +30,9 @@ pub struct Reply {
     pub calls: Vec<ToolCall>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replay: Option<Replay>,
+    /// What the server searched the web for on the way.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub searches: Vec<String>,
     /// The model, or the server's filter, declined to go on.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub refused: bool,
@@ -67,6 +73,17 @@ pub struct ToolResult {
     /// For clients. Events of earlier releases have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
+}
+
+impl Message {
+    pub fn for_model(&self) -> &str {
+        self.expanded.as_ref().unwrap_or(&self.text)
+    }
+
+    /// Whether a host has made this of the message that a client sent.
+    pub fn came_as(&self, sent: &Self) -> bool {
+        self.text == sent.text && self.images.starts_with(&sent.images)
+    }
 }
 
 impl Reply {
@@ -125,6 +142,12 @@ impl ToolResult {
 }
 
 // Digests of requests are stored with replies, so these take in only what a server is sent.
+impl Hash for Message {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.for_model(), &self.images).hash(state);
+    }
+}
+
 impl Hash for ToolCall {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (&self.id, &self.name, &self.arguments).hash(state);
@@ -141,7 +164,7 @@ impl From<String> for Message {
     fn from(text: String) -> Self {
         Self {
             text,
-            images: Vec::new(),
+            ..Self::default()
         }
     }
 }

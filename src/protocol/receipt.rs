@@ -137,6 +137,7 @@ pub enum Gate {
     DenyRead,
     NotApproved,
     BackendCannot,
+    PlanMode,
 }
 
 impl Receipt {
@@ -291,6 +292,7 @@ impl fmt::Display for Retry {
             Gate::DenyRead => "deny_read is set, so nothing leaves the sandbox.",
             Gate::NotApproved => "no approval covers a second run.",
             Gate::BackendCannot => "this back end can't run commands outside the sandbox.",
+            Gate::PlanMode => "plan mode is on.",
         };
         write!(f, "Not retried: {reason}")
     }

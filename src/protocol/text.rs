@@ -89,6 +89,13 @@ pub fn clipped(whole: &str, max_bytes: usize) -> String {
     )
 }
 
+/// The fence is longer than any run of backticks inside it.
+pub fn fenced(language: &str, text: &str) -> String {
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}\n\n", text.trim_end())
+}
+
 /// With `~` for the home folder.
 pub fn short_path(path: &Path, home: &Path) -> String {
     match path.strip_prefix(home) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reqwest::Client;
+use reqwest::{Client, ClientBuilder};
 
 use super::Failure;
 use crate::policy::hosts::Destination;
@@ -10,6 +10,13 @@ use crate::policy::hosts::Destination;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub fn http_client(url: &url::Url) -> Result<Client, Failure> {
+    client_builder(url)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .build()
+        .map_err(|error| Failure::Fatal(format!("can't set up HTTPS: {}", root_cause(&error))))
+}
+
+pub fn client_builder(url: &url::Url) -> ClientBuilder {
     #[expect(
         deprecated,
         reason = "it lacks only post-quantum key exchange; see Cargo.toml"
@@ -19,7 +26,6 @@ pub fn http_client(url: &url::Url) -> Result<Client, Failure> {
     // A redirect could carry the key to another host.
     let mut builder = Client::builder()
         .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT)
         .user_agent(concat!("perch/", env!("CARGO_PKG_VERSION")));
     if is_loopback(url) {
         builder = builder.no_proxy();
@@ -28,10 +34,7 @@ pub fn http_client(url: &url::Url) -> Result<Client, Failure> {
             builder = builder.tls_certs_only([]);
         }
     }
-
     builder
-        .build()
-        .map_err(|error| Failure::Fatal(format!("can't set up HTTPS: {}", root_cause(&error))))
 }
 
 pub(super) fn is_loopback(url: &url::Url) -> bool {
@@ -40,7 +43,7 @@ pub(super) fn is_loopback(url: &url::Url) -> bool {
 }
 
 /// The outer errors only repeat the URL, which may hold a secret.
-pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source())
         .last()
         .map(ToString::to_string)

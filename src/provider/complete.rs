@@ -56,7 +56,7 @@ impl Provider {
 
         // What did not end well has blocks that are unsigned, or calls that will get no result.
         if let Some(data) = data
-            && completion.ending == Ending::Complete
+            && matches!(completion.ending, Ending::Complete | Ending::Paused)
         {
             completion.reply.replay = Some(Replay {
                 prefix: replay::is_bound_to_prefix(&model.name, &data).then_some(prefix),

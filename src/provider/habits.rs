@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Rejection, captured, list};
+use super::{Rejection, captured, list, text, web_search};
 use crate::protocol::model::Habit;
 
 /// Each with the words by which servers show it.
@@ -43,6 +43,10 @@ pub fn shown_by(rejection: &Rejection, body: &Value, known: &[Habit]) -> Option<
         guesses.push(Habit::OutputLimit(limit));
     }
 
+    if list(&body["tools"]).iter().any(is_web_search) && rejection.says("web.?search") {
+        guesses.push(Habit::Without(web_search::NAME.to_owned()));
+    }
+
     for (habit, sign) in SIGNS {
         let could_help = habit != Habit::OnlyFunctions || has_other_tools_than_functions(body);
         if could_help && rejection.says(sign) {
@@ -68,7 +72,12 @@ fn stated_output_limit(rejection: &Rejection) -> Option<u64> {
 fn has_other_tools_than_functions(body: &Value) -> bool {
     let is_for_responses_api = body.get("input").is_some();
     let tools = list(&body["tools"]);
-    is_for_responses_api && tools.iter().any(|tool| tool["type"] != "function")
+    let is_other = |tool: &Value| tool["type"] != "function" && !is_web_search(tool);
+    is_for_responses_api && tools.iter().any(is_other)
+}
+
+fn is_web_search(tool: &Value) -> bool {
+    text(&tool["type"]).starts_with(web_search::NAME)
 }
 
 /// Takes out of `body` the fields that the server has refused.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::replay::IdRule;
 use super::{
     Api, Assembler, Completion, Ending, Failure, Habit, Item, Progress, Prompt, Target, ToolSpec,
-    append, list, number, text,
+    append, list, number, text, web_search,
 };
 use crate::config::Reasoning;
 use crate::protocol::CallId;
@@ -16,6 +16,8 @@ use crate::protocol::model::{Image, Reply, ToolCall, Usage};
 /// The API requires a limit, so a model whose own is not known gets this.
 const DEFAULT_OUTPUT_TOKENS: u64 = 32_000;
 const MIN_THINKING_TOKENS: u64 = 1024;
+/// In one reply. Each is paid for.
+const MAX_SEARCHES: u32 = 8;
 
 pub struct Messages;
 
@@ -39,8 +41,13 @@ impl Api for Messages {
         if let Some(schema) = prompt.answer_schema {
             body["output_config"]["format"] = json!({"type": "json_schema", "schema": schema});
         }
-        if !prompt.tools.is_empty() {
-            body["tools"] = prompt.tools.iter().map(tool).collect();
+        let (own, has_search) = web_search::split(prompt.tools, target);
+        let mut tools: Vec<Value> = own.into_iter().map(tool).collect();
+        if has_search {
+            tools.push(json!({"type": "web_search_20250305", "name": web_search::NAME, "max_uses": MAX_SEARCHES}));
+        }
+        if !tools.is_empty() {
+            body["tools"] = tools.into();
         }
 
         let cache = json!({"type": "ephemeral"});
@@ -236,12 +243,23 @@ impl Assembler for Stream {
         let reply = &mut self.completion.reply;
         let mut kept = Vec::new();
         let mut has_thinking = false;
-        for block in self.blocks.into_values() {
+        let results = self.blocks.values().map(|block| &block.json["tool_use_id"]);
+        let searched: Vec<Value> = results.filter(|id| !id.is_null()).cloned().collect();
+        for mut block in self.blocks.into_values() {
             let words = text(&block.json["text"]);
             match text(&block.json["type"]) {
                 "text" if words.trim().is_empty() => continue,
                 "text" => reply.text += words,
                 "tool_use" => reply.calls.push(block.call()),
+                // Sent back with no result, it would be refused unless nothing else had been said since.
+                "server_tool_use" if !searched.contains(&block.json["id"]) => continue,
+                "server_tool_use" => {
+                    block.json["input"] =
+                        serde_json::from_str(&block.call().arguments).unwrap_or_else(|_| json!({}));
+                    reply
+                        .searches
+                        .push(text(&block.json["input"]["query"]).to_owned());
+                }
                 _ => has_thinking = true,
             }
             kept.push(block.json);
@@ -265,6 +283,7 @@ impl Stream {
             reason @ ("max_tokens" | "model_context_window_exceeded") => {
                 self.completion.ending = Ending::CutOff(reason.to_owned());
             }
+            "pause_turn" => self.completion.ending = Ending::Paused,
             "refusal" => {
                 let details = delta.get("stop_details").unwrap_or(&event["stop_details"]);
                 let why = details["explanation"]
@@ -297,6 +316,10 @@ impl Block {
                 progress(Progress::Reasoning(words));
             }
             "signature_delta" => append(&mut self.json["signature"], text(&delta["signature"])),
+            "citations_delta" => match self.json["citations"].as_array_mut() {
+                Some(citations) => citations.push(delta["citation"].clone()),
+                None => self.json["citations"] = json!([delta["citation"]]),
+            },
             _ => self.input += text(&delta["partial_json"]),
         }
     }

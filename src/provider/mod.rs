@@ -1,5 +1,6 @@
 //! Model servers: three APIs behind one trait, and the HTTP around them.
 
+pub mod browser;
 mod chat;
 pub mod chatgpt;
 mod client;
@@ -15,6 +16,7 @@ mod responses;
 pub mod schema;
 mod server;
 mod sse;
+mod web_search;
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -23,7 +25,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-pub use client::http_client;
+pub use client::{client_builder, http_client, root_cause};
 pub use failure::{Failure, Rejection};
 pub use model::Model;
 
@@ -116,6 +118,11 @@ impl ToolSpec {
             freeform: None,
         }
     }
+
+    /// Roughly what it adds to a request.
+    pub fn bytes(&self) -> usize {
+        serde_json::to_string(self).map_or(0, |json| json.len())
+    }
 }
 
 #[derive(Default)]
@@ -131,6 +138,8 @@ pub enum Ending {
     #[default]
     Complete,
     CutOff(String),
+    /// The server stopped in the middle of its own searches.
+    Paused,
     Refused(String),
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::replay::IdRule;
 use super::{
     Api, Assembler, Completion, Ending, Failure, Freeform, Habit, Item, Progress, Prompt, Target,
-    ToolSpec, arguments, list, number, text,
+    ToolSpec, arguments, list, number, text, web_search,
 };
 use crate::config::presets::Vendor;
 use crate::config::{PatchForm, Reasoning};
@@ -55,15 +55,18 @@ impl Api for Responses {
                 json!({"type": "json_schema", "name": "answer", "schema": schema, "strict": false});
         }
 
-        let tools: Vec<Value> = prompt.tools.iter().map(|spec| tool(spec, target)).collect();
+        let (own, has_search) = web_search::split(prompt.tools, target);
+        let mut tools: Vec<Value> = own.into_iter().map(|spec| tool(spec, target)).collect();
         if !tools.is_empty() && target.vendor == Vendor::ChatGpt {
-            body["tools"] = json!([{
+            tools = vec![json!({
                 "type": "namespace",
                 "name": NAMESPACE,
                 "description": "Your tools.",
                 "tools": tools,
-            }]);
-        } else if !tools.is_empty() {
+            })];
+        }
+        tools.extend(has_search.then(|| json!({"type": web_search::NAME})));
+        if !tools.is_empty() {
             body["tools"] = tools.into();
         }
 
@@ -149,6 +152,19 @@ fn output(result: &ToolResult, call_kind: &str) -> Value {
     };
     let id = IdRule::Plain.apply(&result.call_id);
     json!({"type": format!("{call_kind}_output"), "call_id": id, "output": output})
+}
+
+/// A search can also open a page.
+fn searched_for(item: &Value) -> String {
+    let action = &item["action"];
+    let named = [&action["query"], &action["queries"][0], &action["url"]];
+    text(
+        named
+            .into_iter()
+            .find(|one| one.is_string())
+            .unwrap_or(action),
+    )
+    .to_owned()
 }
 
 fn is_call(item: &Value) -> bool {
@@ -242,6 +258,11 @@ impl Assembler for Stream {
     fn finish(mut self: Box<Self>) -> (Completion, Option<Value>) {
         let call_items = self.items.iter().filter(|item| is_call(item));
         self.completion.reply.calls = call_items.map(|item| self.call(item)).collect();
+        let searches = self
+            .items
+            .iter()
+            .filter(|item| item["type"] == "web_search_call");
+        self.completion.reply.searches = searches.map(searched_for).collect();
         if self.completion.reply.text.is_empty() {
             self.completion.reply.text = self
                 .message_parts()

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::secrets::{self, Search};
 use super::warden::locked;
 use crate::config::{MachineSettings, Paths, SandboxMode};
-use crate::os::{absolute, resolve, text_file};
+use crate::os::{absolute, repository_root, resolve, text_file};
 use crate::policy::patterns::is_pattern;
 use crate::protocol::receipt::{Grant, Rule, SSH_AGENT};
 use crate::protocol::sandbox::{Access, Confinement, Profile};
@@ -112,16 +112,12 @@ impl Profiles {
             profile.add_zone(path, Access::DenyRead);
         }
         drop_zones_inside_hidden(&mut profile);
-        let mut credentials = secrets::credentials(&profile.home);
-        credentials
-            .retain(|path| profile.check_read(path).is_ok() && !self.workspace.starts_with(path));
-        profile.credentials = credentials;
+        hide_credentials(&mut profile, &self.workspace);
         for grant in grants {
             profile.add_grant(grant);
         }
 
-        let has_git = |folder: &&Path| folder.join(".git").exists();
-        if let Some(repository) = self.workspace.ancestors().find(has_git) {
+        if let Some(repository) = repository_root(&self.workspace) {
             protect_git(&mut profile, repository);
         }
         profile.own_git = profile.paths(Access::Git).map(Path::to_owned).collect();
@@ -134,6 +130,24 @@ impl Profiles {
         }
         Ok(profile)
     }
+}
+
+/// What a sandbox hides under these settings, or would if there were one.
+pub fn for_reading(settings: &MachineSettings, paths: &Paths, workspace: &Path) -> Result<Profile> {
+    let confined = MachineSettings {
+        sandbox_mode: SandboxMode::ReadOnly,
+        ..settings.clone()
+    };
+    let profiles = Profiles::new(&confined, paths, workspace)?;
+    let mut profile = profiles.context("the settings give no sandbox")?.base;
+    hide_credentials(&mut profile, workspace);
+    Ok(profile)
+}
+
+fn hide_credentials(profile: &mut Profile, workspace: &Path) {
+    let mut credentials = secrets::credentials(&profile.home);
+    credentials.retain(|path| profile.check_read(path).is_ok() && !workspace.starts_with(path));
+    profile.credentials = credentials;
 }
 
 /// An entry may start with `~` or a variable. One whose variable is not set allows nothing.

@@ -7,16 +7,20 @@ use anyhow::Result;
 
 use super::Handle;
 use crate::protocol::changes::{Done, Job};
+use crate::protocol::guidance::{Guidance, Wanted};
 use crate::protocol::machine::{Answer, Found, MachineInfo, Query, Readiness, ShellState};
 use crate::protocol::receipt::Grant;
 use crate::protocol::session::Spec;
 
 pub type LocalFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 
-/// All that a host knows of a machine comes through the first six methods. Each can be asked again,
+/// All that a host knows of a machine comes through the first seven methods. Each can be asked again,
 /// and gives up after a time.
 pub trait Backend {
     fn info(&self) -> LocalFuture<'_, Result<MachineInfo>>;
+
+    /// Commands, and the instructions that the first request did not need.
+    fn guidance(&self, wanted: Wanted) -> LocalFuture<'_, Result<Guidance>>;
 
     /// Makes the sandbox ready for a command that has these grants.
     fn sandbox(&self, grants: Vec<Grant>) -> LocalFuture<'_, Result<Readiness>>;
@@ -57,6 +61,9 @@ pub(super) async fn answer(backend: &impl Backend, query: Query) -> Result<Answe
     Ok(match query {
         Query::Info => Answer::Info(Box::new(backend.info().await?)),
         Query::Sandbox { grants } => Answer::Sandbox(backend.sandbox(grants).await?),
+        Query::Guidance { wanted } => Answer::Guidance {
+            guidance: backend.guidance(wanted).await?,
+        },
         Query::LoginShell => Answer::LoginShell(backend.login_shell().await?),
         Query::Look { paths } => Answer::Look(backend.look(paths).await?),
         Query::Files => Answer::Files {

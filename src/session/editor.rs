@@ -15,6 +15,7 @@ use crate::os::channel::Channel;
 use crate::os::process;
 use crate::os::socket::Stream;
 use crate::protocol::changes::{Done, Job};
+use crate::protocol::guidance::{Guidance, Wanted};
 use crate::protocol::machine::{Found, FromEditor, MachineInfo, Readiness, ShellState};
 use crate::protocol::receipt::Grant;
 use crate::protocol::role;
@@ -33,6 +34,10 @@ struct HelperJob(PathBuf, Spec);
 impl Backend for Editor {
     fn info(&self) -> LocalFuture<'_, Result<MachineInfo>> {
         self.local.info()
+    }
+
+    fn guidance(&self, wanted: Wanted) -> LocalFuture<'_, Result<Guidance>> {
+        self.local.guidance(wanted)
     }
 
     fn sandbox(&self, grants: Vec<Grant>) -> LocalFuture<'_, Result<Readiness>> {

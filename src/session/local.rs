@@ -9,11 +9,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use tokio::task::spawn_blocking;
 
-use super::{Backend, Handle, LocalFuture, machine_info, shell};
+use super::{Backend, Handle, LocalFuture, guidance, shell};
 use crate::config::{MachineSettings, Paths, spelling};
 use crate::os::socket::Stream;
 use crate::os::{self, file_list, lock, process};
 use crate::protocol::changes::{Done, Job};
+use crate::protocol::guidance::{Guidance, Wanted};
 use crate::protocol::keeper::{Launch, files};
 use crate::protocol::machine::{Found, MachineInfo, Readiness, Ready, ShellState};
 use crate::protocol::receipt::Grant;
@@ -40,6 +41,7 @@ struct Machine {
     paths: Paths,
     workspace: PathBuf,
     shell: String,
+    settings: MachineSettings,
     /// `None` when the settings ask for no sandbox.
     profiles: Option<Profiles>,
     setup: Setup,
@@ -93,6 +95,7 @@ impl Local {
         let machine = Machine {
             profiles,
             shell: shell::default_program(settings.shell.as_deref()),
+            settings: settings.clone(),
             paths: paths.clone(),
             workspace: workspace.to_owned(),
             setup,
@@ -221,21 +224,33 @@ impl Machine {
         })
     }
 
-    fn info(&self) -> MachineInfo {
-        // A repository's instructions could be a link to a secret.
-        let profile = self.profiles.as_ref().map(|profiles| {
-            profiles
-                .for_command(&[])
-                .unwrap_or_else(|_| profiles.base.clone())
-        });
-        let profile = profile.as_ref();
-        machine_info::survey(&self.paths, &self.workspace, &self.shell, profile)
+    /// A repository's instructions could be a link to a secret.
+    fn read_guidance<T>(&self, read: impl FnOnce(guidance::Site) -> T) -> Result<T> {
+        let of_commands = self
+            .profiles
+            .as_ref()
+            .map(|profiles| profiles.for_command(&[]));
+        let guard = match of_commands {
+            Some(Ok(profile)) => profile,
+            _ => profile::for_reading(&self.settings, &self.paths, &self.workspace)?,
+        };
+        Ok(read(guidance::Site {
+            paths: &self.paths,
+            workspace: &self.workspace,
+            guard: &guard,
+        }))
     }
 }
 
 impl Backend for Local {
     fn info(&self) -> LocalFuture<'_, Result<MachineInfo>> {
-        Box::pin(self.on_another_thread(|machine| Ok(machine.info())))
+        let survey = |machine: &Machine| machine.read_guidance(|site| site.survey(&machine.shell));
+        Box::pin(self.on_another_thread(survey))
+    }
+
+    fn guidance(&self, wanted: Wanted) -> LocalFuture<'_, Result<Guidance>> {
+        let gather = |machine: &Machine| machine.read_guidance(|site| site.gather(wanted));
+        Box::pin(self.on_another_thread(gather))
     }
 
     fn sandbox(&self, grants: Vec<Grant>) -> LocalFuture<'_, Result<Readiness>> {

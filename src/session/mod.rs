@@ -3,9 +3,9 @@
 mod backend;
 mod definitions;
 mod editor;
+pub mod guidance;
 mod handle;
 mod local;
-pub mod machine_info;
 mod manager;
 mod notes;
 mod output;

@@ -13,6 +13,7 @@ use super::shell::{self, DUMP_FUNCTION};
 use super::{Backend, Handle, LocalFuture};
 use crate::policy::env;
 use crate::protocol::changes::{Done, Job};
+use crate::protocol::guidance::{Guidance, Wanted};
 use crate::protocol::machine::{Found, MachineInfo, Readiness, ShellState};
 use crate::protocol::receipt::Grant;
 use crate::protocol::session::{CARRY_FD, Env, Io, Spec};
@@ -95,6 +96,10 @@ fn carry_into(fresh: &mut Env, carried: &Env) {
 impl Backend for Persistent {
     fn info(&self) -> LocalFuture<'_, Result<MachineInfo>> {
         self.inner.info()
+    }
+
+    fn guidance(&self, wanted: Wanted) -> LocalFuture<'_, Result<Guidance>> {
+        self.inner.guidance(wanted)
     }
 
     fn sandbox(&self, grants: Vec<Grant>) -> LocalFuture<'_, Result<Readiness>> {

@@ -4,19 +4,20 @@ use anyhow::{Result, bail};
 use rusqlite::{Row, params};
 use serde::Serialize;
 
-use super::events::StoredEvent;
+use super::events::{StoredEvent, TITLE_CHARS};
 use super::{BUSY_TIMEOUT, Store, to_json, workspace_text};
 use crate::config::{self, Config, Paths};
 use crate::os;
 use crate::protocol::ConversationId;
 use crate::protocol::Workspace;
 use crate::protocol::event::{Event, Record};
+use crate::protocol::text;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Conversation {
     pub id: ConversationId,
     pub workspace: Workspace,
-    /// The start of the first message or command; empty while there has been none.
+    /// The start of the first message or command, unless it was renamed; empty while there has been none.
     pub title: String,
     pub updated_ms: u64,
     /// Settings given with `-c`, `-m` or `/model`, which stay with the conversation.
@@ -87,6 +88,14 @@ impl Store {
             .collect())
     }
 
+    /// Gives the title as it is kept.
+    pub fn rename(&self, id: &ConversationId, title: &str) -> Result<String> {
+        let title = text::one_line(title.trim(), TITLE_CHARS);
+        let sql = "UPDATE conversations SET title = ? WHERE id = ?";
+        self.db.execute(sql, [&title, &id.0])?;
+        Ok(title)
+    }
+
     pub fn set_overrides(&self, id: &ConversationId, overrides: &[String]) -> Result<()> {
         self.db.execute(
             "UPDATE conversations SET overrides = ? WHERE id = ?",
@@ -139,10 +148,7 @@ impl Store {
             };
             self.append(&fork.id, &StoredEvent::of(&record)?)?;
         }
-        self.db.execute(
-            "UPDATE conversations SET title = ? WHERE id = ?",
-            [&format!("Fork: {}", source.title), &fork.id.0],
-        )?;
+        self.rename(&fork.id, &format!("Fork: {}", source.title))?;
         transaction.commit()?;
         Ok(fork)
     }

@@ -9,7 +9,7 @@ use super::{Store, to_json};
 use crate::protocol::event::{Event, Record};
 use crate::protocol::{ConversationId, text};
 
-const TITLE_CHARS: usize = 120;
+pub(super) const TITLE_CHARS: usize = 120;
 /// A page ends with the event that takes it past this, so that reading one is brief.
 const PAGE_BYTES: usize = 256 << 10;
 

@@ -1,17 +1,26 @@
 //! What a tool can reach while it serves one call.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use anyhow::{Context as _, Result};
 
+use super::Allowance;
 use super::files::Files;
+use super::mcp::{Listed, McpServers};
 use crate::orchestrator::{Call, Orchestrator};
 use crate::protocol::event::Event;
 use crate::session::{Budget, LocalFuture};
+use crate::web::Fetched;
 
 pub trait SubAgents {
     /// Works on `task` with a history of its own, and gives the final answer.
-    fn spawn<'a>(&'a self, task: String, call: &'a Call) -> LocalFuture<'a, Result<String>>;
+    fn spawn<'a>(
+        &'a self,
+        task: String,
+        agent: Option<String>,
+        call: &'a Call,
+    ) -> LocalFuture<'a, Result<String>>;
 }
 
 /// The agent that makes a call.
@@ -24,17 +33,33 @@ pub struct Caller {
 
 pub struct Context {
     caller: Caller,
-    orchestrator: Rc<Orchestrator>,
-    files: Rc<Files>,
+    kit: Rc<Kit>,
+}
+
+/// What one agent's tools work with, from call to call.
+pub(super) struct Kit {
+    pub orchestrator: Rc<Orchestrator>,
+    pub servers: Rc<McpServers>,
+    pub allowance: Allowance,
+    pub files: Files,
+    /// By the URL that was asked for, so that its later pages need no second fetch.
+    pub last_fetched: RefCell<Option<(String, Rc<Fetched>)>>,
+}
+
+impl Kit {
+    pub fn can_use(&self, listed: &Listed) -> bool {
+        let is_planning = self.orchestrator.settings().config.plan;
+        self.allowance.offers(&listed.name) && (listed.is_read_only() || !is_planning)
+    }
 }
 
 impl Context {
-    pub(super) fn new(caller: Caller, orchestrator: Rc<Orchestrator>, files: Rc<Files>) -> Self {
-        Self {
-            caller,
-            orchestrator,
-            files,
-        }
+    pub(super) fn new(caller: Caller, kit: Rc<Kit>) -> Self {
+        Self { caller, kit }
+    }
+
+    pub(super) fn kit(&self) -> &Kit {
+        &self.kit
     }
 
     /// Who asked, and the token that Esc cancels.
@@ -44,12 +69,12 @@ impl Context {
 
     /// Commands, sessions, cards and the settings.
     pub fn orchestrator(&self) -> &Orchestrator {
-        &self.orchestrator
+        &self.kit.orchestrator
     }
 
     /// Reads and edits, in the sandbox.
     pub fn files(&self) -> &Files {
-        &self.files
+        &self.kit.files
     }
 
     pub fn sub_agents(&self) -> Result<&dyn SubAgents> {
@@ -64,7 +89,7 @@ impl Context {
 
     pub fn record(&self, event: Event) {
         let agent = self.call().origin.agent();
-        self.orchestrator.journal().record(agent, event);
+        self.orchestrator().journal().record(agent, event);
     }
 
     pub(super) fn is_main_agent(&self) -> bool {

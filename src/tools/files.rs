@@ -220,6 +220,10 @@ impl Answer for Edited {
 }
 
 impl JobFailed {
+    pub fn new(reason: String, receipts: Vec<String>) -> Self {
+        Self { reason, receipts }
+    }
+
     pub fn reason(&self) -> &str {
         &self.reason
     }

@@ -1,5 +1,6 @@
 //! What the model can call. `docs/contributing.md` walks through adding a tool.
 
+mod allowance;
 mod arguments;
 mod builtin;
 mod context;
@@ -12,8 +13,9 @@ mod sessions;
 mod tool;
 mod toolbox;
 
+pub use allowance::Allowance;
 pub use context::{Caller, SubAgents};
 pub use hooks::Hooks;
-pub use mcp::{MCP_PREFIX, McpServers};
-pub use registry::{describe, describe_old, may_overlap, read, terminal_specs};
+pub use mcp::{MCP_PREFIX, McpServers, SignIn, Surroundings, Tokens};
+pub use registry::{describe, describe_old, may_overlap, read, terminal_specs, touched};
 pub use toolbox::Toolbox;

@@ -1,5 +1,7 @@
 //! Finding the tool that a call means, and using one without knowing its types.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use serde_json::Value;
 
@@ -8,7 +10,7 @@ use super::builtin;
 use super::context::Context;
 use super::schema;
 use super::sessions::EscalationArguments;
-use super::tool::{Answer, Tool, Trait};
+use super::tool::{Answer, Situation, Tool, Trait};
 use crate::protocol::event::{Event, Record};
 use crate::protocol::model::ToolCall;
 use crate::protocol::text;
@@ -24,7 +26,9 @@ pub trait Registered: Sync {
     fn name(&self) -> &'static str;
     fn has(&self, wanted: Trait) -> bool;
     fn spec(&self, can_escalate: bool) -> ToolSpec;
+    fn offer(&self, situation: &Situation) -> Option<ToolSpec>;
     fn read(&self, written: &str) -> Result<Reading>;
+    fn touches(&self, fields: &Fields) -> Vec<PathBuf>;
     fn heading(&self, fields: &Fields) -> Result<Heading>;
     fn run<'a>(
         &self,
@@ -51,6 +55,15 @@ impl<T: Tool + Sync> Registered for T {
             freeform: T::FREEFORM,
             ..ToolSpec::new(T::NAME, T::DESCRIPTION, parameters)
         }
+    }
+
+    fn offer(&self, situation: &Situation) -> Option<ToolSpec> {
+        let can_escalate = situation.orchestrator.settings().can_escalate();
+        T::offer(self.spec(can_escalate), situation)
+    }
+
+    fn touches(&self, fields: &Fields) -> Vec<PathBuf> {
+        arguments::typed(fields, T::MAY_BE_EMPTY).map_or(Vec::new(), T::touches)
     }
 
     fn read(&self, written: &str) -> Result<Reading> {
@@ -97,6 +110,11 @@ pub fn read(call: &ToolCall) -> Result<Reading> {
         Some(tool) => tool.read(&call.arguments),
         None => Ok(Reading::new(name, arguments::parse(&call.arguments)?)),
     }
+}
+
+/// What may be files or folders that a call works on. A relative one starts in the current folder.
+pub fn touched(reading: &Reading) -> Vec<PathBuf> {
+    find(&reading.tool).map_or(Vec::new(), |tool| tool.touches(&reading.fields))
 }
 
 /// Those that other agents can use.

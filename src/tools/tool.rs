@@ -1,13 +1,18 @@
 //! What a built-in tool has to say of itself.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::context::Context;
+use super::mcp::Offer;
+use crate::orchestrator::Orchestrator;
+use crate::protocol::guidance::NamedAgent;
 use crate::protocol::model::Image;
 use crate::protocol::tool::{Fields, Heading, Outcome, Reading};
-use crate::provider::Freeform;
+use crate::provider::{Freeform, ToolSpec};
 
 pub trait Tool: 'static {
     const NAME: &'static str;
@@ -30,9 +35,26 @@ pub trait Tool: 'static {
         Ok(Reading::new(Self::NAME, fields))
     }
 
+    /// The tool as the model is offered it, or `None` where it would be of no use.
+    fn offer(spec: ToolSpec, _: &Situation) -> Option<ToolSpec> {
+        Some(spec)
+    }
+
+    /// What may be files or folders that the call works on, as it names them.
+    fn touches(_: Self::Arguments) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
     fn heading(arguments: &Self::Arguments) -> Heading;
 
     async fn run(arguments: Self::Arguments, context: &Context) -> Result<Self::Answer>;
+}
+
+/// What decides which tools a request carries.
+pub struct Situation<'a> {
+    pub orchestrator: &'a Orchestrator,
+    pub agents: &'a [NamedAgent],
+    pub servers: &'a Offer,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

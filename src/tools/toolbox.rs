@@ -4,52 +4,86 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail, ensure};
 
-use super::context::{Caller, Context};
+use super::Allowance;
+use super::context::{Caller, Context, Kit};
 use super::files::{Files, JobFailed};
 use super::hooks::Hooks;
 use super::mcp::{MCP_PREFIX, McpServers};
 use super::registry::{self, Registered};
-use super::tool::{Answer, Trait};
+use super::tool::{Answer, Situation, Trait};
 use crate::orchestrator::Orchestrator;
+use crate::protocol::guidance::NamedAgent;
 use crate::protocol::model::{ToolCall, ToolResult};
 use crate::protocol::tool::{Outcome, Reading};
 use crate::provider::ToolSpec;
 
-pub struct Toolbox {
-    orchestrator: Rc<Orchestrator>,
-    servers: Rc<McpServers>,
-    files: Rc<Files>,
+pub struct Toolbox(Rc<Kit>);
+
+/// The tools' part of a request.
+pub struct Offered {
+    pub specs: Vec<ToolSpec>,
+    /// By MCP server.
+    pub instructions: Vec<(String, String)>,
 }
 
 impl Toolbox {
     /// For an agent that has seen no file yet.
-    pub fn new(orchestrator: Rc<Orchestrator>, servers: Rc<McpServers>) -> Self {
-        Self {
-            files: Rc::new(Files::new(Rc::clone(&orchestrator))),
+    pub fn new(
+        orchestrator: Rc<Orchestrator>,
+        servers: Rc<McpServers>,
+        allowance: Allowance,
+    ) -> Self {
+        Self(Rc::new(Kit {
+            files: Files::new(Rc::clone(&orchestrator)),
             orchestrator,
             servers,
-        }
+            allowance,
+            last_fetched: Default::default(),
+        }))
     }
 
     /// For when what the agent read has left its history.
     pub fn forget_files(&self) {
-        self.files.forget();
+        self.0.files.forget();
     }
 
-    pub async fn specs(&self, is_main_agent: bool) -> Vec<ToolSpec> {
-        let of_servers = self.servers.specs().await;
-        let can_escalate = self.orchestrator.settings().can_escalate();
-        let own = registry::all().filter(|tool| is_offered(*tool, is_main_agent));
-        let own = own.map(|tool| tool.spec(can_escalate));
-        own.chain(of_servers).collect()
+    pub fn allows(&self, tool: &str) -> bool {
+        self.0.allowance.offers(tool)
+    }
+
+    pub async fn offer(&self, is_main_agent: bool, agents: &[NamedAgent]) -> Offered {
+        let kit = &*self.0;
+        let servers = kit.servers.offer(|listed| kit.can_use(listed)).await;
+        let situation = Situation {
+            orchestrator: &kit.orchestrator,
+            agents,
+            servers: &servers,
+        };
+        let own = registry::all()
+            .filter(|tool| is_for(*tool, is_main_agent) && self.allows(tool.name()))
+            .filter(|tool| !self.is_barred_by_plan(*tool));
+
+        let mut specs: Vec<ToolSpec> = own.filter_map(|tool| tool.offer(&situation)).collect();
+        specs.extend(servers.specs);
+        Offered {
+            specs,
+            instructions: servers.instructions,
+        }
+    }
+
+    fn is_barred_by_plan(&self, tool: &dyn Registered) -> bool {
+        tool.has(Trait::Edits) && self.0.orchestrator.settings().config.plan
     }
 
     /// Always gives exactly one result, after an interrupt too.
     pub async fn run(&self, call: &ToolCall, caller: Caller) -> ToolResult {
-        let orchestrator = Rc::clone(&self.orchestrator);
-        let context = Context::new(caller, orchestrator, Rc::clone(&self.files));
+        let context = Context::new(caller, Rc::clone(&self.0));
         let result = self.run_between_hooks(call, &context).await;
-        self.orchestrator.changes().end_call(context.call()).await;
+        context
+            .orchestrator()
+            .changes()
+            .end_call(context.call())
+            .await;
         result.unwrap_or_else(|error| failure(call, &error))
     }
 
@@ -62,13 +96,18 @@ impl Toolbox {
             "the turn was interrupted before this call's turn came; nothing was run"
         );
 
+        self.0.allowance.check(&reading)?;
         let tool = registry::find(&reading.tool);
+        ensure!(
+            !tool.is_some_and(|tool| self.is_barred_by_plan(tool)),
+            "nothing was changed: plan mode is on"
+        );
         let _alone = match tool {
-            Some(tool) if tool.has(Trait::Edits) => Some(self.files.edit_alone().await),
+            Some(tool) if tool.has(Trait::Edits) => Some(self.0.files.edit_alone().await),
             _ => None,
         };
-        let hooks = Hooks::new(&self.orchestrator);
-        hooks.before_tool(&reading, cancel).await?;
+        let hooks = Hooks::new(context.orchestrator());
+        hooks.before_tool(&reading, context.call()).await?;
 
         let mut result = match self.answer(&reading, context).await {
             Ok(answer) => success(call, &*answer),
@@ -79,7 +118,8 @@ impl Toolbox {
         let is_edit = tool.is_some_and(|tool| tool.has(Trait::Edits));
         let _covered = if is_edit && hooks.follow(&reading) {
             Some(
-                self.orchestrator
+                context
+                    .orchestrator()
                     .changes()
                     .cover("hook", context.call())
                     .await,
@@ -87,28 +127,30 @@ impl Toolbox {
         } else {
             None
         };
-        hooks.after_tool(&reading, &mut result, cancel).await;
+        hooks
+            .after_tool(&reading, &mut result, context.call())
+            .await;
         Ok(result)
     }
 
     async fn answer(&self, reading: &Reading, context: &Context) -> Result<Box<dyn Answer>> {
         let name = &reading.tool;
         let is_main_agent = context.is_main_agent();
-        if let Some(tool) = registry::find(name).filter(|tool| is_offered(*tool, is_main_agent)) {
+        if let Some(tool) = registry::find(name).filter(|tool| is_for(*tool, is_main_agent)) {
             return tool.run(&reading.fields, context).await;
         }
         if name.starts_with(MCP_PREFIX) {
-            return Ok(Box::new(self.servers.call(reading, context).await?));
+            return Ok(Box::new(self.0.servers.call(reading, context).await?));
         }
 
-        let specs = self.specs(is_main_agent).await;
+        let specs = self.offer(is_main_agent, &[]).await.specs;
         let names: Vec<String> = specs.into_iter().map(|spec| spec.name).collect();
         let names = names.join(", ");
         bail!("there is no tool {name:?}; the tools are {names}")
     }
 }
 
-fn is_offered(tool: &dyn Registered, is_main_agent: bool) -> bool {
+fn is_for(tool: &dyn Registered, is_main_agent: bool) -> bool {
     is_main_agent || !tool.has(Trait::MainAgentOnly)
 }
 

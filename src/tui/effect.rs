@@ -15,10 +15,13 @@ pub enum Effect {
     },
     /// Its images are still to be read.
     Submit(String),
-    /// The draft starts with `/name`, which is no command. It is a message if that is a path.
-    SubmitIfPath {
-        name: String,
-    },
+    /// The same for `/name`, which is none of the interface's own commands.
+    Invoke(String),
+    LoadCommands,
+    PasteImage,
+    OpenBrowser(String),
+    /// That of the card which is up.
+    EditPlan(String),
     Attach(SessionId),
     OpenLog(SessionId),
     InterruptSession(SessionId),

@@ -462,7 +462,14 @@ fn a_command_with_the_wrong_arguments_keeps_the_draft() {
     ] {
         let mut app = typed(started(), &format!("{line}\r"));
         assert_eq!(app.draft(), line);
-        assert!(app.shows("Use it as /") && app.view.take_effects().is_empty());
+        assert!(
+            app.shows("Use it as /")
+                && app
+                    .view
+                    .take_effects()
+                    .iter()
+                    .all(|effect| matches!(effect, Effect::LoadCommands))
+        );
     }
 }
 

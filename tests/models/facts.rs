@@ -48,7 +48,7 @@ fn each_model_has_its_own_window_and_one_that_is_too_small_is_said_at_once() {
         (
             "/set models.\"gpt-6.2-sol\".context_window=272000",
             272_000,
-            "7 tools of perch",
+            "tools of perch",
         ),
         ("/provider lmstudio", 24_000, "loaded-model: sees no images"),
         ("/provider llamacpp", 20_480, "model.gguf: sees no images"),

@@ -102,6 +102,7 @@ fn read_items(api: Api, body: &Value) -> Result<(String, Vec<Item>), String> {
                         text_of(&block["tool_use_id"]),
                         text_of(&block["content"]),
                     )),
+                    ("server_tool_use" | "web_search_tool_result" | "web_search_call", _) => None,
                     ("reasoning" | "thinking" | "redacted_thinking" | "image", _) => None,
                     (kind, role) => return Err(format!("a {kind} of {role} is not allowed here")),
                 },
@@ -110,7 +111,10 @@ fn read_items(api: Api, body: &Value) -> Result<(String, Vec<Item>), String> {
         for made in list(&message["tool_calls"]) {
             items.push(call(&made["id"], parsed(&made["function"]["arguments"]))?);
         }
-        if items.len() == before && message["type"] != "reasoning" {
+        if items.len() == before
+            && message["type"] != "reasoning"
+            && message["type"] != "web_search_call"
+        {
             return Err("a message is empty".into());
         }
     }

@@ -227,6 +227,15 @@ impl Request {
             .unwrap_or_default()
     }
 
+    /// The names of those that it offers, each with a space on either side.
+    pub fn tools(&self) -> String {
+        let name = |tool: &Value| {
+            let named = [&tool["function"]["name"], &tool["name"], &tool["type"]];
+            format!(" {} ", named.into_iter().find_map(Value::as_str).unwrap())
+        };
+        super::servers::tools(&self.body).iter().map(name).collect()
+    }
+
     pub fn text(&self) -> String {
         self.body.to_string()
     }

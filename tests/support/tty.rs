@@ -190,7 +190,7 @@ impl Tty {
         let card = self.wait_for("ready for your answer");
         // Less the title, whose count changes as other cards come.
         let body = |screen: &str| {
-            let (_, below_title) = screen.rsplit_once("╭ Approval")?.1.split_once('\n')?;
+            let (_, below_title) = screen.rsplit_once("╭ ")?.1.split_once('\n')?;
             Some(
                 below_title
                     .split_once("ready for your answer")?
@@ -205,7 +205,7 @@ impl Tty {
             self.send(key);
         }
         self.wait_until("the card to go", |seen| body(&seen.text()) != body(&card));
-        unwrapped(&card[card.rfind("╭ Approval").unwrap()..])
+        unwrapped(&card[card.rfind("╭ ").unwrap()..])
     }
 
     /// For work that takes one card or several. Gives them all.

@@ -273,6 +273,16 @@ impl World {
         Running::start(&mut self.perch(arguments))
     }
 
+    /// Runs a headless turn of one request. Gives its system prompt and its message too.
+    #[track_caller]
+    pub fn first_request(&self, message: &str) -> (String, String, Ran) {
+        let turn = self.start(&["exec", message]);
+        let request = self.model.request();
+        let (system, message) = (request.system.clone(), request.last_message());
+        request.reply("done", &[]);
+        (system, message, turn.finish())
+    }
+
     /// A headless turn, for the test to play the model's part in.
     pub fn turn(&self) -> Running {
         self.start(&["exec", "--json", "do the task"])

@@ -90,7 +90,8 @@ impl Items {
                 if !message.images.is_empty() && omissions.has_images_at(seq) =>
             {
                 self.lacks_images = true;
-                self.add_message(seq, &format!("{}{IMAGE_LEFT_OUT}", message.text).into());
+                let text = format!("{}{IMAGE_LEFT_OUT}", message.for_model());
+                self.add_message(seq, &text.into());
             }
             Event::UserMessage(message) => self.add_message(seq, message),
             Event::Note { text } => self.add_note(seq, text),
@@ -154,14 +155,19 @@ impl Items {
 
     /// Some servers insist that the two sides take turns, so messages in a row are joined.
     fn add_message(&mut self, seq: u64, message: &Message) {
+        let text = message.for_model();
         let start = match self.items.last_mut() {
             Some(Item::User(earlier)) => {
-                earlier.text.extend(["\n\n", &message.text]);
+                earlier.text.extend(["\n\n", text]);
                 earlier.images.extend_from_slice(&message.images);
-                earlier.text.len() - message.text.len()
+                earlier.text.len() - text.len()
             }
             _ => {
-                self.push(seq, Item::User(message.clone()));
+                let sent = Message {
+                    images: message.images.clone(),
+                    ..text.to_owned().into()
+                };
+                self.push(seq, Item::User(sent));
                 0
             }
         };

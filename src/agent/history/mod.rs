@@ -74,6 +74,13 @@ impl History {
         self.kept.borrow().briefing.clone()
     }
 
+    /// Whether a note that the model still has holds these words.
+    pub fn has_noted(&self, words: &str) -> bool {
+        let has_them =
+            |record: &Record| matches!(&record.event, Event::Note { text } if text.contains(words));
+        self.kept.borrow().records.iter().any(has_them)
+    }
+
     pub fn latest_message_seq(&self) -> Option<u64> {
         let kept = self.kept.borrow();
         let latest = kept.records.iter().rfind(|record| is_message(record));
@@ -85,9 +92,11 @@ impl History {
         for record in self.kept.borrow().landmarks_before(seq) {
             match record.event {
                 Event::UserMessage(message) if landmarks.first_message.is_none() => {
-                    landmarks.first_message = Some(message.text);
+                    landmarks.first_message = Some(message.for_model().to_owned());
                 }
-                Event::UserMessage(message) => landmarks.latest_message = Some(message.text),
+                Event::UserMessage(message) => {
+                    landmarks.latest_message = Some(message.for_model().to_owned());
+                }
                 Event::Plan { steps } => landmarks.plan = Some(steps),
                 _ => {}
             }
@@ -175,9 +184,9 @@ fn as_sent_back(reply: &Reply) -> Reply {
     let bare = |call: &ToolCall| ToolCall::new(call.id.clone(), &call.name, &call.arguments);
     Reply {
         text: reply.text.clone(),
-        reasoning: String::new(),
         calls: reply.calls.iter().map(bare).collect(),
         replay: reply.replay.clone(),
         refused: reply.refused,
+        ..Reply::default()
     }
 }

@@ -37,6 +37,7 @@ fn person(text: &str) -> Event {
     Event::UserMessage(Message {
         text: text.to_owned(),
         images: vec![image],
+        expanded: None,
     })
 }
 

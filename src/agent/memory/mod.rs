@@ -12,7 +12,7 @@ use anyhow::Result;
 
 use dialogue::Dialogue;
 pub use lessons::Lessons;
-pub use spending::{Spending, Total};
+pub use spending::Spending;
 pub use unfinished::cut_off;
 
 use super::history::History;

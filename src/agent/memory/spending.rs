@@ -2,6 +2,7 @@
 
 use crate::protocol::event::Event;
 use crate::protocol::model::Usage;
+use crate::protocol::text::{count, dollars};
 
 #[derive(Default)]
 pub struct Spending {
@@ -10,12 +11,13 @@ pub struct Spending {
 }
 
 #[derive(Default, Clone, Copy)]
-pub struct Total {
-    pub requests: usize,
-    pub input_tokens: u64,
-    pub cached_tokens: u64,
+struct Total {
+    requests: usize,
+    input_tokens: u64,
+    cached_tokens: u64,
+    output_tokens: u64,
     /// Of the requests whose cost is known, if there are any.
-    pub cost_usd: Option<f64>,
+    cost_usd: Option<f64>,
 }
 
 #[derive(Default)]
@@ -40,6 +42,7 @@ impl Spending {
         let total = &mut self.total;
         total.requests += 1;
         total.input_tokens = total.input_tokens.saturating_add(usage.input_tokens);
+        total.output_tokens = total.output_tokens.saturating_add(usage.output_tokens);
         total.cached_tokens = total.cached_tokens.saturating_add(usage.cached_tokens);
 
         self.turn.has_counted_reply |= usage.errand.is_none();
@@ -52,8 +55,22 @@ impl Spending {
         }
     }
 
-    pub fn total(&self) -> Total {
-        self.total
+    /// `None` until a server has counted a request.
+    pub fn describe(&self) -> Option<String> {
+        let total = self.total;
+        let share = total
+            .cached_tokens
+            .saturating_mul(100)
+            .checked_div(total.input_tokens)?;
+        let cost = total
+            .cost_usd
+            .map_or(String::new(), |cost| format!(", for {}", dollars(cost)));
+        Some(format!(
+            "So far {}{cost}; {share}% of their input was cached. {} tokens went in, and {} came out.",
+            count(total.requests, "request"),
+            total.input_tokens,
+            total.output_tokens
+        ))
     }
 
     /// `None` if the cost of a reply is not known.
@@ -91,6 +108,6 @@ mod tests {
             spending.take(&event);
             assert_eq!(spending.in_turn(), cost, "{event:?}");
         }
-        assert_eq!(spending.total().cost_usd, Some(0.75));
+        assert_eq!(spending.total.cost_usd, Some(0.75));
     }
 }

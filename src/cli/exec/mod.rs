@@ -14,12 +14,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
-use super::{Setting, say, say_json};
+use super::{Setting, remark, say, say_json};
 use crate::agent::AnswerSchema;
 use crate::client::{Connection, Role, keepers};
 use crate::config::Dollars;
 use crate::os::signal::Signals;
-use crate::os::text_file;
+use crate::os::{terminal, text_file};
 use crate::protocol::event::TurnOutcome;
 use crate::protocol::host::{Op, Terms};
 use crate::store::Conversation;
@@ -30,7 +30,7 @@ use turn::Turn;
 const INTERRUPTED: u8 = 130;
 const MAX_SCHEMA_BYTES: u64 = 256 << 10;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Arguments {
     /// Print the events as JSON Lines, in place of the answer
     #[arg(long)]
@@ -80,6 +80,10 @@ pub fn run(setting: &Setting, arguments: Arguments) -> Result<ExitCode> {
         let overrides = setting.overrides.clone();
         preparations.push(Op::Configure { overrides });
     }
+    if let Some(op) = prompt.question()? {
+        let conversation = resumed.map_or_else(|| setting.new_conversation(), Ok)?;
+        return connect(setting, &conversation, Output::Answer)?.inquire(preparations, op);
+    }
     // Sent even when they are empty: their answer means that no other script is ahead.
     preparations.push(Op::Terms(terms));
 
@@ -105,10 +109,30 @@ pub fn run(setting: &Setting, arguments: Arguments) -> Result<ExitCode> {
         None => turn.answer().trim(),
     };
     give_answer(answer, answer_file, arguments.output())?;
+    let id = &conversation.id;
+    let config = setting
+        .store
+        .conversation(&id.0)
+        .and_then(|stored| stored.config(&setting.paths, &[]));
+    if config.is_ok_and(|config| config.plan) {
+        remark(&format!(
+            "perch: plan mode is on; to go ahead: perch exec --resume {id} -c plan=false \"Do it\""
+        ));
+    }
     Ok(ExitCode::SUCCESS)
 }
 
 impl Arguments {
+    /// For `perch -p`.
+    pub fn for_print(prompt: Vec<String>, resume: Option<String>) -> Self {
+        Self {
+            stdin: !prompt.is_empty() && terminal::input_is_redirected(),
+            prompt,
+            resume,
+            ..Self::default()
+        }
+    }
+
     fn terms(&self) -> Result<Terms> {
         Ok(Terms {
             max_steps: self.max_steps.map(u64::from),

@@ -5,11 +5,13 @@ use std::io::{self, IsTerminal, Read};
 use anyhow::{Context, Result, ensure};
 
 use crate::cli::remark;
-use crate::client::{export, mentions};
+use crate::client::{commands, mentions};
 use crate::config::Paths;
 use crate::os::{terminal, text_file};
 use crate::protocol::Workspace;
+use crate::protocol::host::Op;
 use crate::protocol::model::Message;
+use crate::protocol::text::fenced;
 
 const MAX_STDIN_BYTES: u64 = 8 << 20;
 
@@ -27,7 +29,7 @@ impl Prompt {
         if words == "-" || (words.is_empty() && has_stdin) {
             words = read_stdin()?;
         } else if wants_stdin {
-            let fenced = export::fenced("", &read_stdin()?);
+            let fenced = fenced("", &read_stdin()?);
             attached = format!("\n\nFrom standard input:\n{}", fenced.trim_end());
         } else if terminal::input_is_redirected() {
             // It is not even looked at: the rest of a `while read` loop's input may be there.
@@ -40,6 +42,22 @@ impl Prompt {
             "the prompt is empty; give it as an argument, or on stdin"
         );
         Ok(Self { words, attached })
+    }
+
+    /// For a slash command that the host answers by itself, with no turn and no card.
+    pub fn question(&self) -> Result<Option<Op>> {
+        let op = commands::operation(&self.words).transpose()?;
+        Ok(op.filter(|op| {
+            matches!(
+                op,
+                Op::Context
+                    | Op::Status
+                    | Op::Cost
+                    | Op::ListServers
+                    | Op::Server { .. }
+                    | Op::Rename { .. }
+            )
+        }))
     }
 
     pub fn into_message(self, paths: &Paths, workspace: &Workspace) -> Result<Message> {

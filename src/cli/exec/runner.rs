@@ -1,16 +1,17 @@
 //! Talking to the host for the length of one turn.
 
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 
 use super::progress;
 use super::turn::{Stage, Turn};
-use crate::cli::{remark, say_json};
+use crate::cli::{remark, say, say_json};
 use crate::client::Connection;
 use crate::os::poll;
 use crate::os::signal::Signals;
-use crate::protocol::event::{Record, TurnOutcome};
+use crate::protocol::event::{Level, Record, TurnOutcome};
 use crate::protocol::host::{Live, Op, Outcome, Response, ToClient};
 
 /// For a turn to end once it has been interrupted.
@@ -21,6 +22,8 @@ const STOP_LIMIT: Duration = Duration::from_secs(30);
 pub enum Output {
     Answer,
     Events,
+    /// What the host has to say, other than warnings.
+    Replies,
 }
 
 pub struct Runner {
@@ -48,15 +51,33 @@ impl Runner {
 
     /// The message is sent only once the host has accepted all of the preparations.
     pub fn run(mut self, preparations: Vec<Op>, turn: &mut Turn) -> Result<TurnOutcome> {
-        for op in preparations {
-            self.host.send(op);
-            match self.next_response()? {
-                Some(outcome) => outcome.into_result()?,
-                None => return Ok(TurnOutcome::Interrupted),
-            }
+        if !self.perform(preparations)? {
+            return Ok(TurnOutcome::Interrupted);
         }
         self.host.send(Op::Submit(turn.message().clone()));
         self.follow(turn)
+    }
+
+    /// What the host says to `question` is the answer.
+    pub fn inquire(mut self, preparations: Vec<Op>, question: Op) -> Result<ExitCode> {
+        let is_prepared = self.perform(preparations)?;
+        self.output = Output::Replies;
+        match is_prepared && self.perform(vec![question])? {
+            true => Ok(ExitCode::SUCCESS),
+            false => Ok(ExitCode::from(super::INTERRUPTED)),
+        }
+    }
+
+    /// One after the other. Gives false if a signal comes first.
+    fn perform(&mut self, ops: Vec<Op>) -> Result<bool> {
+        for op in ops {
+            self.host.send(op);
+            match self.next_response()? {
+                Some(outcome) => outcome.into_result()?,
+                None => return Ok(false),
+            }
+        }
+        Ok(true)
     }
 
     /// `None` if a signal comes first.
@@ -102,7 +123,7 @@ impl Runner {
 
     fn print(&mut self, record: &Record) {
         match self.output {
-            Output::Answer => {
+            Output::Answer | Output::Replies => {
                 if let Some(text) = progress::describe(record) {
                     remark(&text);
                 }
@@ -129,6 +150,10 @@ impl Runner {
                 match message {
                     ToClient::Record(record) => return Ok(Next::Record(Box::new(record))),
                     ToClient::Response(response) => return Ok(Next::Response(response)),
+                    ToClient::Live(Live::Reply {
+                        level: Level::Info,
+                        text,
+                    }) if self.output == Output::Replies => say(&text)?,
                     ToClient::Live(Live::Reply { text, .. }) => remark(&text),
                     ToClient::Live(_) => {}
                 }

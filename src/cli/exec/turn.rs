@@ -69,11 +69,11 @@ impl Turn {
 
     fn follow_main_agent(&mut self, event: &Event) {
         match (&self.stage, event) {
-            (Stage::Unrecorded, Event::Queued(message)) if *message == self.message => {
+            (Stage::Unrecorded, Event::Queued(message)) if message.came_as(&self.message) => {
                 self.stage = Stage::Queued;
             }
             (Stage::Unrecorded | Stage::Queued, Event::UserMessage(message))
-                if *message == self.message =>
+                if message.came_as(&self.message) =>
             {
                 self.stage = Stage::Begun;
             }

@@ -59,6 +59,7 @@ impl Approver<'_> {
 
     fn ensure_can_escalate(&self) -> Result<()> {
         let reason = match self.settings.policy() {
+            _ if self.settings.config.plan => "plan mode is on",
             ApprovalPolicy::Never => "the approval policy is never",
             ApprovalPolicy::Untrusted | ApprovalPolicy::OnRequest => "deny_read is set",
         };

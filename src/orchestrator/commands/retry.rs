@@ -67,6 +67,9 @@ impl RetryJudge<'_> {
     }
 
     async fn judge(&self, denied: &Denied<'_>, approval: Approval) -> Result<SecondRun, Gate> {
+        if self.settings.config.plan {
+            return Err(Gate::PlanMode);
+        }
         let attempt = self.attempt(denied, approval);
 
         // Where nothing could be held, the nearest thing to a grant is a second run with it.

@@ -81,6 +81,7 @@ impl Heard {
 
     pub fn add_remarks(&mut self, remarks: impl IntoIterator<Item = String>) {
         self.remarks.extend(remarks);
+        self.remarks.dedup();
     }
 
     /// Whether anything is worth telling unasked. More output is not.

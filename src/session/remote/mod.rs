@@ -24,6 +24,7 @@ use crate::os;
 use crate::os::socket::Stream;
 use crate::protocol::ConversationId;
 use crate::protocol::changes::{Done, Job};
+use crate::protocol::guidance::{Guidance, Wanted};
 use crate::protocol::keeper::files;
 use crate::protocol::machine::{Answer, Found, MachineInfo, Query, Readiness, ShellState};
 use crate::protocol::receipt::Grant;
@@ -89,6 +90,15 @@ impl Backend for Remote {
         Box::pin(async {
             match self.relay.ask(Query::Info).await? {
                 Answer::Info(info) => Ok(*info),
+                _ => bail!(UNREADABLE),
+            }
+        })
+    }
+
+    fn guidance(&self, wanted: Wanted) -> LocalFuture<'_, Result<Guidance>> {
+        Box::pin(async {
+            match self.relay.ask(Query::Guidance { wanted }).await? {
+                Answer::Guidance { guidance } => Ok(guidance),
                 _ => bail!(UNREADABLE),
             }
         })

@@ -49,6 +49,13 @@ impl Tool for ApplyPatch {
     type Arguments = Arguments;
     type Answer = Edited;
 
+    fn touches(arguments: Arguments) -> Vec<PathBuf> {
+        let folder = arguments.workdir.unwrap_or_default();
+        let mut edits = patch::parse(&arguments.patch).unwrap_or_default();
+        let paths = edits.iter_mut().flat_map(Edit::paths_mut);
+        paths.map(|path| folder.join(path)).collect()
+    }
+
     fn heading(_: &Arguments) -> Heading {
         Heading::new(Action::Edit, "Patch", "")
     }

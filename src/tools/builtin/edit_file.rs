@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -41,6 +43,10 @@ impl Tool for EditFile {
             bail!("old_string is missing; an empty one writes the whole file");
         }
         Ok(Reading::new(Self::NAME, fields))
+    }
+
+    fn touches(arguments: Arguments) -> Vec<PathBuf> {
+        vec![arguments.path.into()]
     }
 
     fn heading(arguments: &Arguments) -> Heading {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::apply_patch::ApplyPatch;
 use crate::edit::patch;
 use crate::orchestrator::Command;
+use crate::policy::script;
 use crate::protocol::tool::{Action, Fields, Heading, Reading};
 use crate::session::{Request, Syntax, Update, Yield};
 use crate::tools::arguments;
@@ -17,6 +18,9 @@ use crate::tools::tool::{Tool, Trait};
 
 /// What models write when they mean the usual one. `false` would be found, and run, as a program.
 const NO_SHELL: [&str; 5] = ["true", "false", "null", "none", "default"];
+
+const MAX_TOUCHED: usize = 32;
+const MAX_PATH_BYTES: usize = 512;
 
 pub struct ExecCommand;
 
@@ -69,6 +73,18 @@ impl Tool for ExecCommand {
         }
         fields.insert("cmd".to_owned(), command.into());
         Ok(Reading::new(Self::NAME, fields))
+    }
+
+    /// Any of its words could name one.
+    fn touches(arguments: Arguments) -> Vec<PathBuf> {
+        let folder = PathBuf::from(arguments.workdir.unwrap_or_default());
+        let commands = script::parse(&arguments.cmd).commands;
+        let words = commands
+            .iter()
+            .flat_map(|command| command.words.iter().skip(1));
+        let names = words.filter(|word| !word.starts_with('-') && word.len() <= MAX_PATH_BYTES);
+        let named = names.take(MAX_TOUCHED).map(|name| folder.join(name));
+        named.chain([folder.clone()]).collect()
     }
 
     fn heading(arguments: &Arguments) -> Heading {

@@ -18,4 +18,9 @@ tools! {
     apply_patch::ApplyPatch,
     update_plan::UpdatePlan,
     spawn_agent::SpawnAgent,
+    fetch_url::FetchUrl,
+    ask_user::AskUser,
+    propose_plan::ProposePlan,
+    find_tools::FindTools,
+    read_resource::ReadResource,
 }

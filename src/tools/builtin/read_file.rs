@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -33,6 +35,10 @@ impl Tool for ReadFile {
 
     type Arguments = Arguments;
     type Answer = Contents;
+
+    fn touches(arguments: Arguments) -> Vec<PathBuf> {
+        vec![arguments.path.into()]
+    }
 
     fn heading(arguments: &Arguments) -> Heading {
         Heading::new(Action::Read, "Read", &arguments.path)

@@ -1,11 +1,13 @@
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 
 use crate::protocol::text;
 use crate::protocol::tool::{Action, Heading};
+use crate::provider::ToolSpec;
 use crate::tools::context::Context;
-use crate::tools::tool::{Tool, Trait};
+use crate::tools::tool::{Situation, Tool, Trait};
 
 const SHOWN_CHARS: usize = 200;
 
@@ -14,6 +16,8 @@ pub struct SpawnAgent;
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
     task: String,
+    #[schemars(skip)]
+    agent: Option<String>,
 }
 
 impl Tool for SpawnAgent {
@@ -21,18 +25,42 @@ impl Tool for SpawnAgent {
     const DESCRIPTION: &str = "Gives a task to an agent with your tools and none of this \
         conversation, and returns its answer. Several in a row work at once.";
     const TRAITS: &[Trait] = &[Trait::Delegates, Trait::MainAgentOnly];
-    const OTHER_NAMES: &[(&str, &[&str])] = &[("task", &["prompt", "message"])];
+    const OTHER_NAMES: &[(&str, &[&str])] = &[
+        ("task", &["prompt", "message"]),
+        ("agent", &["subagent_type", "agent_type", "name"]),
+    ];
 
     type Arguments = Arguments;
     type Answer = String;
 
+    fn offer(mut spec: ToolSpec, situation: &Situation) -> Option<ToolSpec> {
+        if !situation.agents.is_empty() {
+            spec.parameters["properties"]["agent"] = json!({"type": "string"});
+            spec.description += " Name as agent one of the person's own, where it fits the task:";
+        }
+        for agent in situation.agents {
+            spec.description += &format!("\n- {}: {}", agent.name, agent.description);
+        }
+        Some(spec)
+    }
+
     fn heading(arguments: &Arguments) -> Heading {
         let task = text::one_line(&arguments.task, SHOWN_CHARS);
-        Heading::new(Action::Other, "Sub-agent", task)
+        let named = arguments
+            .agent
+            .iter()
+            .map(|name| text::one_line(name, 64) + ": ");
+        Heading::new(
+            Action::Other,
+            "Sub-agent",
+            named.chain([task]).collect::<String>(),
+        )
     }
 
     async fn run(arguments: Arguments, context: &Context) -> Result<String> {
         let sub_agents = context.sub_agents()?;
-        sub_agents.spawn(arguments.task, context.call()).await
+        sub_agents
+            .spawn(arguments.task, arguments.agent, context.call())
+            .await
     }
 }

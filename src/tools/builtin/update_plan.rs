@@ -5,8 +5,9 @@ use serde::Deserialize;
 use crate::protocol::event::Event;
 use crate::protocol::model::PlanStep;
 use crate::protocol::tool::{Action, Heading, Outcome};
+use crate::provider::ToolSpec;
 use crate::tools::context::Context;
-use crate::tools::tool::{Answer, Tool, Trait};
+use crate::tools::tool::{Answer, Situation, Tool, Trait};
 
 pub struct UpdatePlan;
 
@@ -26,6 +27,11 @@ impl Tool for UpdatePlan {
 
     type Arguments = Arguments;
     type Answer = Updated;
+
+    /// In plan mode the model would take it for the way to propose one.
+    fn offer(spec: ToolSpec, situation: &Situation) -> Option<ToolSpec> {
+        (!situation.orchestrator.settings().config.plan).then_some(spec)
+    }
 
     fn heading(_: &Arguments) -> Heading {
         Heading::new(Action::Plan, "Plan", "")

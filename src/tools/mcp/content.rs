@@ -1,7 +1,7 @@
-//! What an MCP tool gave back, as the model is given it.
+//! What an MCP server gave back, as the model is given it.
 
 use anyhow::{Result, ensure};
-use rmcp::model::{CallToolResult, ContentBlock};
+use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 
 use crate::protocol::model::Image;
 use crate::protocol::text;
@@ -24,24 +24,52 @@ impl Content {
         let mut image = None;
         for block in result.content {
             match block {
-                ContentBlock::Text(block) => texts.push(block.text),
                 ContentBlock::Image(block) => match Image::from_base64(&block.data) {
                     Ok(first) if image.is_none() => image = Some(first),
                     _ => texts.push(IMAGE_LEFT_OUT.to_owned()),
                 },
-                other => texts.push(serde_json::to_string(&other)?),
+                other => texts.push(text_of(&other)),
             }
         }
         if texts.is_empty() {
             texts.extend(result.structured_content.map(|json| json.to_string()));
         }
 
-        let text = match texts.join("\n") {
-            whole if whole.trim().is_empty() => "(no text)".to_owned(),
-            whole => text::clipped(&whole, budget.0),
-        };
+        let text = joined(&texts, budget);
         ensure!(result.is_error != Some(true), text);
         Ok(Self { text, image })
+    }
+
+    pub fn of_resource(parts: &[ResourceContents], budget: Budget) -> Self {
+        let image = parts.iter().find_map(|part| match part {
+            ResourceContents::BlobResourceContents { blob, .. } => Image::from_base64(blob).ok(),
+            _ => None,
+        });
+        let texts: Vec<String> = parts.iter().map(text_of_resource).collect();
+        let text = joined(&texts, budget);
+        Self { text, image }
+    }
+}
+
+pub fn text_of(block: &ContentBlock) -> String {
+    match block {
+        ContentBlock::Text(block) => block.text.clone(),
+        ContentBlock::Resource(block) => text_of_resource(&block.resource),
+        other => serde_json::to_string(other).unwrap_or_default(),
+    }
+}
+
+fn text_of_resource(part: &ResourceContents) -> String {
+    match part {
+        ResourceContents::TextResourceContents { text, .. } => text.clone(),
+        _ => "[a resource that is not text]".to_owned(),
+    }
+}
+
+fn joined(texts: &[String], budget: Budget) -> String {
+    match texts.join("\n") {
+        whole if whole.trim().is_empty() => "(no text)".to_owned(),
+        whole => text::clipped(&whole, budget.0),
     }
 }
 

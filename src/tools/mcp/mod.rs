@@ -1,216 +1,180 @@
-//! The tools of the person's MCP servers. The servers are not sandboxed, so their calls are approved.
+//! The person's MCP servers. They are not sandboxed, so calls of their tools are approved.
 
+mod catalog;
+mod connection;
 mod content;
+mod launch;
+mod library;
+mod probe;
 mod server;
+mod sign_in;
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::rc::Rc;
-use std::time::Duration;
 
-use anyhow::{Context as _, Result};
-use rmcp::model::Tool;
-use tokio::sync::watch;
-use tokio::time::{Instant, timeout_at};
+use anyhow::{Context as _, Result, ensure};
+use futures_util::future::join_all;
+use rmcp::model::CallToolRequestParams;
+
+pub use catalog::{Listed, MCP_PREFIX, Offer};
+pub use content::Content;
+pub use server::{Server, Surroundings};
+pub use sign_in::{SignIn, Tokens};
 
 use super::context::Context;
-use crate::config::McpServer;
-use crate::orchestrator::Orchestrator;
-use crate::protocol::event::Level;
+use crate::config::Config;
 use crate::protocol::text;
 use crate::protocol::tool::Reading;
-use crate::provider::{self, ToolSpec};
-use content::Content;
-use server::Server;
 
-pub const MCP_PREFIX: &str = "mcp__";
-/// A request that comes this soon after the start waits for the servers. A later one goes without.
-const HEAD_START: Duration = Duration::from_secs(3);
-/// Model servers take 64 bytes, and a number may have to be added.
-const MAX_NAME_BYTES: usize = 60;
+const MAX_INSTRUCTION_BYTES: usize = 4 << 10;
 
 /// All agents of a conversation share them.
 pub struct McpServers {
-    orchestrator: Rc<Orchestrator>,
-    current: RefCell<Rc<Started>>,
-}
-
-/// The servers that one state of the settings names.
-struct Started {
-    settings: BTreeMap<String, McpServer>,
-    states: BTreeMap<String, watch::Receiver<State>>,
-    at: Instant,
-}
-
-enum State {
-    Starting,
-    Ready(Rc<Server>),
-    Failed,
-}
-
-struct Offered {
-    /// What the model knows it by.
-    name: String,
-    server: Rc<Server>,
-    index: usize,
+    surroundings: Rc<Surroundings>,
+    servers: RefCell<Vec<Rc<Server>>>,
+    /// Tools that the model has looked up or called. They stay in its requests.
+    found: RefCell<BTreeSet<String>>,
 }
 
 impl McpServers {
-    /// Returns at once.
-    pub fn start(orchestrator: Rc<Orchestrator>) -> Self {
+    pub fn new(surroundings: Surroundings) -> Self {
         Self {
-            current: RefCell::new(Rc::new(Started::now(&orchestrator))),
-            orchestrator,
+            surroundings: Rc::new(surroundings),
+            servers: RefCell::default(),
+            found: RefCell::default(),
         }
     }
 
-    pub fn follow_settings(&self) {
-        if self.current.borrow().settings != self.orchestrator.settings().config.mcp_servers {
-            let started = Started::now(&self.orchestrator);
-            self.current.replace(Rc::new(started));
+    /// Starts those that are new or have changed, and returns at once.
+    pub fn follow_settings(&self, config: &Config) {
+        let earlier = self.servers.take();
+        for (name, settings) in &config.mcp_servers {
+            let is_same =
+                |server: &&Rc<Server>| server.name == *name && server.settings == *settings;
+            let server = earlier.iter().find(is_same).cloned();
+            let start = || Server::start(name, settings, config, &self.surroundings);
+            self.servers.borrow_mut().push(server.unwrap_or_else(start));
         }
     }
 
-    pub(super) async fn specs(&self) -> Vec<ToolSpec> {
-        let started = Rc::clone(&self.current.borrow());
-        for name in started.slow_servers().await {
-            self.warn(format!(
-                "The MCP server {name} is slow to start. Its tools are offered once it has."
-            ));
-        }
+    pub fn all(&self) -> Vec<Rc<Server>> {
+        self.servers.borrow().clone()
+    }
 
-        let mut specs = Vec::new();
-        for offered in started.tools() {
-            let name = &offered.name;
-            let description = offered.tool().description.as_deref().unwrap_or_default();
-            match provider::schema::acceptable(&offered.tool().input_schema) {
-                Some(parameters) => specs.push(ToolSpec::new(name, description, parameters)),
-                None => self.warn(format!(
-                    "The tool {name} is left out: its arguments are not an object."
-                )),
+    pub fn named(&self, name: &str) -> Result<Rc<Server>> {
+        let server = self.all().into_iter().find(|server| server.name == name);
+        server.with_context(|| format!("there is no MCP server {name:?}"))
+    }
+
+    /// Starts again those that have died, and gives all of them a moment.
+    pub async fn catch_up(&self) {
+        let servers = self.all();
+        servers.iter().for_each(Server::revive);
+        join_all(servers.iter().map(|server| server.catch_up())).await;
+    }
+
+    /// The text of `/mcp`.
+    pub async fn describe(&self) -> String {
+        self.catch_up().await;
+        let parts = Vec::from_iter(self.all().iter().map(|server| server.describe()));
+        if parts.is_empty() {
+            return "There is no MCP server. `perch mcp add` adds one, \
+                    and `perch import` brings those of another agent."
+                .to_owned();
+        }
+        parts.join("\n")
+    }
+
+    pub(super) async fn offer(&self, is_usable: impl Fn(&Listed) -> bool) -> Offer {
+        self.catch_up().await;
+        let mut offer = catalog::fit(&self.tools(is_usable), &self.found.borrow());
+        for server in self.all() {
+            if server.is_starting() {
+                server.warn("is slow to start. Its tools are offered once it has.");
+            }
+            if server.has_resources() {
+                offer.with_resources.push(server.name.clone());
+            }
+            if let Some(connection) = server.connection()
+                && let Some(instructions) = &connection.instructions
+            {
+                let instructions = text::clipped(instructions.trim(), MAX_INSTRUCTION_BYTES);
+                offer.instructions.push((server.name.clone(), instructions));
             }
         }
-        specs
+        offer
+    }
+
+    /// What it finds is in the requests from now on.
+    pub(super) fn look_up(&self, query: &str, is_usable: impl Fn(&Listed) -> bool) -> Vec<Listed> {
+        let matches = catalog::search(self.tools(is_usable), query);
+        let names = matches.iter().map(|listed| listed.name.clone());
+        self.found.borrow_mut().extend(names);
+        matches
+    }
+
+    fn tools(&self, is_usable: impl Fn(&Listed) -> bool) -> Vec<Listed> {
+        let mut tools = catalog::list(&self.all());
+        tools.retain(is_usable);
+        tools
     }
 
     pub(super) async fn call(&self, call: &Reading, context: &Context) -> Result<Content> {
-        let mut tools = self.current.borrow().tools().into_iter();
-        let offered = tools.find(|offered| offered.name == call.tool);
-        let offered = offered.with_context(|| format!("there is no tool {:?}", call.tool))?;
-        let server = &offered.server;
-        let tool = &offered.tool().name;
+        let orchestrator = context.orchestrator();
+        let listed = context
+            .call()
+            .unless_interrupted(self.find(&call.tool))
+            .await?;
+        let Listed { server, tool, .. } = &listed;
+        let check_mode = || {
+            ensure!(
+                listed.is_read_only() || !orchestrator.settings().config.plan,
+                "nothing was done: plan mode is on, and the server does not say that this tool only reads"
+            );
+            Ok(())
+        };
 
-        if !server.allows(tool) {
+        check_mode()?;
+        if !server.settings.allows(&tool.name) {
             let arguments = serde_json::to_string_pretty(&call.fields)?;
-            self.orchestrator
+            orchestrator
                 .permissions()
-                .approve_tool(server.name(), tool, &arguments, context.call())
+                .approve_tool(&server.name, &tool.name, &arguments, context.call())
                 .await?;
         }
-        let annotations = offered.tool().annotations.as_ref();
-        let _covered = match annotations.and_then(|hints| hints.read_only_hint) {
-            Some(true) => None,
-            _ => Some(
-                self.orchestrator
+        let _covered = match listed.is_read_only() {
+            true => None,
+            false => Some(
+                orchestrator
                     .changes()
                     .cover(&call.tool, context.call())
                     .await,
             ),
         };
-        let called = server.call(tool, call.fields.clone());
+        // The person may have turned it on while the card was up.
+        check_mode()?;
+
+        self.found.borrow_mut().insert(call.tool.clone());
+        let request =
+            CallToolRequestParams::new(tool.name.clone()).with_arguments(call.fields.clone());
+        let called = server.ask(async |peer| peer.call_tool(request).await);
         let result = context.call().cancel.run_until_cancelled(called).await;
         let result = result
             .context("the turn was interrupted; the server may still carry the call out")??;
         Content::of(result, context.budget(None))
     }
 
-    fn warn(&self, text: String) {
-        self.orchestrator.notices().say_once(Level::Warning, text);
-    }
-}
-
-impl Started {
-    fn now(orchestrator: &Rc<Orchestrator>) -> Self {
-        let settings = orchestrator.settings().config.mcp_servers.clone();
-        let mut states = BTreeMap::new();
-        for (name, server) in &settings {
-            if server.enabled != Some(false) {
-                let state = start(name.clone(), server.clone(), Rc::clone(orchestrator));
-                states.insert(name.clone(), state);
-            }
-        }
-        Self {
-            settings,
-            states,
-            at: Instant::now(),
-        }
-    }
-
-    /// Those that are still starting once their head start is over.
-    async fn slow_servers(&self) -> Vec<&str> {
-        let mut slow = Vec::new();
-        for (name, state) in &self.states {
-            let mut state = state.clone();
-            let started = state.wait_for(|state| !matches!(state, State::Starting));
-            if timeout_at(self.at + HEAD_START, started).await.is_err() {
-                slow.push(name.as_str());
-            }
-        }
-        slow
-    }
-
-    fn tools(&self) -> Vec<Offered> {
-        let mut tools: Vec<Offered> = Vec::new();
-        for state in self.states.values() {
-            let State::Ready(server) = &*state.borrow() else {
-                continue;
-            };
-            for (index, tool) in server.tools().iter().enumerate() {
-                let mut name = name_for_model(server.name(), &tool.name);
-                if tools.iter().any(|taken| taken.name == name) {
-                    name += &tools.len().to_string();
+    /// Waits for its server, if that is being started again.
+    async fn find(&self, name: &str) -> Result<Listed> {
+        let known = || self.tools(|listed| listed.name == name).pop();
+        if known().is_none() {
+            for server in self.all() {
+                if name.starts_with(&catalog::name_for_model(&server.name, "")) {
+                    server.connected().await?;
                 }
-                let server = Rc::clone(server);
-                tools.push(Offered {
-                    name,
-                    server,
-                    index,
-                });
             }
         }
-        tools
+        known().with_context(|| format!("there is no tool {name:?}"))
     }
-}
-
-impl Offered {
-    fn tool(&self) -> &Tool {
-        &self.server.tools()[self.index]
-    }
-}
-
-fn start(
-    name: String,
-    settings: McpServer,
-    orchestrator: Rc<Orchestrator>,
-) -> watch::Receiver<State> {
-    let (publisher, state) = watch::channel(State::Starting);
-    tokio::task::spawn_local(async move {
-        let state = match Server::connect(&name, settings, &orchestrator).await {
-            Ok(server) => State::Ready(Rc::new(server)),
-            Err(error) => {
-                let why = text::one_line(&format!("{error:#}"), 300);
-                let warning = format!("The MCP server {name} did not start: {why}");
-                orchestrator.notices().say_once(Level::Warning, warning);
-                State::Failed
-            }
-        };
-        publisher.send_replace(state);
-    });
-    state
-}
-
-fn name_for_model(server: &str, tool: &str) -> String {
-    let is_refused = |c: char| !c.is_ascii_alphanumeric() && c != '-';
-    let name = format!("{MCP_PREFIX}{server}__{tool}").replace(is_refused, "_");
-    text::head(&name, MAX_NAME_BYTES).to_owned()
 }

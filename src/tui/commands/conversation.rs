@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-use super::{number, request};
+use super::{Usage, number, request, send};
+use crate::protocol::host::Op;
 use crate::tui::dialogs;
 use crate::tui::effect::Effect;
 use crate::tui::view::Context;
@@ -27,4 +28,10 @@ pub fn fork(turn: &str, cx: &mut Context) -> Result<()> {
 
 pub fn export(file: &str, cx: &mut Context) -> Result<()> {
     request(Effect::Export((!file.is_empty()).then(|| file.into())), cx)
+}
+
+pub fn rename(title: &str, cx: &mut Context) -> Result<()> {
+    ensure!(!title.is_empty(), Usage);
+    let title = title.to_owned();
+    send(Op::Rename { title }, cx)
 }

@@ -14,7 +14,8 @@ const COMMANDS_HEAD: &str = "\
 |---|---|
 | `!CMD` | Run a command on a terminal, in the sandbox |
 | `!!CMD` | The same, outside the sandbox |
-| `@FILE` | Name a file; an image is attached |
+| `@FILE` | Attach a file or an image |
+| `/NAME ARGUMENTS` | Run a Markdown command, a skill or an MCP prompt; typing `/` lists them |
 ";
 
 const KEYS_HEAD: &str = "

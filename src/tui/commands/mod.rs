@@ -10,10 +10,12 @@ mod undo;
 
 use anyhow::Result;
 
-pub use submit::{refuse_unknown, submit, submit_message};
+pub use settings::toggle_plan;
+pub use submit::submit;
 
 use super::effect::Effect;
 use super::view::Context;
+use crate::client;
 use crate::protocol::changes::Reversal;
 use crate::protocol::host::Op;
 
@@ -105,6 +107,42 @@ pub const TABLE: &[Command] = &[
         run: settings::set,
     },
     Command {
+        name: "plan",
+        arguments: "[TASK]",
+        help: "Turn plan mode on or off, or have a task planned",
+        run: settings::plan,
+    },
+    Command {
+        name: "review",
+        arguments: "[BRANCH | COMMIT]",
+        help: "Have the model review uncommitted work, a branch or a commit",
+        run: invoke,
+    },
+    Command {
+        name: "init",
+        arguments: "[NOTES]",
+        help: "Have the model write an AGENTS.md for this repository",
+        run: invoke,
+    },
+    Command {
+        name: "mcp",
+        arguments: client::commands::MCP_ARGUMENTS,
+        help: "Show each MCP server's state, tools and stderr",
+        run: |arguments, cx| send(client::commands::on_servers(arguments)?, cx),
+    },
+    Command {
+        name: "status",
+        arguments: "",
+        help: "Show the model, the sandbox and the servers",
+        run: |_, cx| send(Op::Status, cx),
+    },
+    Command {
+        name: "cost",
+        arguments: "",
+        help: "Show the tokens and the cost so far",
+        run: |_, cx| send(Op::Cost, cx),
+    },
+    Command {
         name: "trust",
         arguments: "",
         help: "Look at the repository's own settings, and choose whether they apply",
@@ -119,7 +157,7 @@ pub const TABLE: &[Command] = &[
     Command {
         name: "context",
         arguments: "",
-        help: "Show what fills the model's window, and what is known of the model",
+        help: "Show what fills the model's window, and which files it was given",
         run: |_, cx| send(Op::Context, cx),
     },
     Command {
@@ -173,8 +211,14 @@ pub const TABLE: &[Command] = &[
     Command {
         name: "new",
         arguments: "",
-        help: "Start a new conversation",
+        help: "Start a new conversation; so does /clear",
         run: |_, cx| request(Effect::NewConversation, cx),
+    },
+    Command {
+        name: "rename",
+        arguments: "TITLE",
+        help: "Give the conversation a title",
+        run: conversation::rename,
     },
     Command {
         name: "resume",
@@ -208,8 +252,12 @@ pub const TABLE: &[Command] = &[
     },
 ];
 
-fn find(name: &str) -> Option<&'static Command> {
-    let name = if name == "exit" { "quit" } else { name };
+/// What other agents call some of them.
+pub const OTHER_NAMES: [(&str, &str); 3] = [("exit", "quit"), ("clear", "new"), ("usage", "cost")];
+
+pub fn find(name: &str) -> Option<&'static Command> {
+    let other = OTHER_NAMES.iter().find(|(other, _)| *other == name);
+    let name = other.map_or(name, |(_, own)| own);
     TABLE.iter().find(|command| command.name == name)
 }
 
@@ -223,6 +271,12 @@ impl Command {
 
 fn request(effect: Effect, cx: &mut Context) -> Result<()> {
     cx.request(effect);
+    Ok(())
+}
+
+/// The host makes a message of the draft.
+fn invoke(_: &str, cx: &mut Context) -> Result<()> {
+    submit::hand_over(|text| Effect::Invoke(text.trim_start().to_owned()), cx);
     Ok(())
 }
 

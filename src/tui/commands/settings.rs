@@ -2,7 +2,8 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Usage, number, request, send, words};
+use super::{Usage, invoke, number, request, send, words};
+use crate::config::plan_override;
 use crate::protocol::host::Op;
 use crate::tui::dialogs;
 use crate::tui::effect::Effect;
@@ -60,4 +61,23 @@ pub fn set(setting: &str, cx: &mut Context) -> Result<()> {
         then: is_read_at_start.then(|| remark.to_owned()),
     };
     request(effect, cx)
+}
+
+pub fn plan(task: &str, cx: &mut Context) -> Result<()> {
+    if !task.is_empty() {
+        return invoke(task, cx);
+    }
+    toggle_plan(cx);
+    Ok(())
+}
+
+pub fn toggle_plan(cx: &mut Context) {
+    let is_on = cx
+        .chat
+        .overview()
+        .is_some_and(|overview| overview.is_planning);
+    cx.request(Effect::Configure {
+        overrides: vec![plan_override(!is_on)],
+        then: None,
+    });
 }

@@ -39,7 +39,7 @@ fn parse(typed: &str) -> Line<'_> {
     let (first, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let is_name = |name: &str| {
         name.chars()
-            .all(|c| c.is_alphanumeric() || "-_".contains(c))
+            .all(|c| c.is_alphanumeric() || "-_:".contains(c))
     };
     match first.strip_prefix('/') {
         Some(name) if is_name(name) => Line::Slash {
@@ -70,27 +70,21 @@ pub fn submit(cx: &mut Context) {
         Line::Slash { name, arguments } => match find(name) {
             Some(command) => run(command, arguments, cx),
             None if typed.starts_with(' ') => submit_message(cx),
-            None if name.is_empty() => refuse_unknown(name, cx),
-            None => cx.request(Effect::SubmitIfPath {
-                name: name.to_owned(),
-            }),
+            None if name.is_empty() => cx.say(Level::Error, "Name a command; /help lists them."),
+            None => hand_over(Effect::Invoke, cx),
         },
     }
 }
 
-pub fn submit_message(cx: &mut Context) {
-    let text = cx.chat.draft.take().trim_end().to_owned();
-    cx.chat.viewport.go_to_end();
-    cx.request(Effect::Submit(text));
+fn submit_message(cx: &mut Context) {
+    hand_over(Effect::Submit, cx);
 }
 
-/// The draft stays, to be put right.
-pub fn refuse_unknown(name: &str, cx: &mut Context) {
-    let advice = "/help lists them. To send this as a message, put a space before it.";
-    cx.say(
-        Level::Error,
-        format!("There is no command /{name}; {advice}"),
-    );
+/// If the host refuses it, it comes back to the draft.
+pub(super) fn hand_over(effect: fn(String) -> Effect, cx: &mut Context) {
+    let text = cx.chat.draft.take().trim_end().to_owned();
+    cx.chat.viewport.go_to_end();
+    cx.request(effect(text));
 }
 
 fn run(command: &Command, arguments: &str, cx: &mut Context) {

@@ -100,6 +100,8 @@ fn on_action(action: Action, cx: &mut Context) -> Outcome {
             cx.chat.draft.recall_later(history);
         }
         Action::History => dialogs::choose_earlier_message(cx),
+        Action::PlanMode => commands::toggle_plan(cx),
+        Action::PasteImage => cx.request(Effect::PasteImage),
         Action::Editor => cx.request(Effect::EditDraft),
         Action::Yank => cx
             .window

@@ -19,6 +19,7 @@ use std::time::Instant;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
+pub use card::Cards;
 pub use pager::Pager;
 pub use stack::{Slot, Stack};
 pub use suggestions::Suggestions;

@@ -73,7 +73,10 @@ fn facts(overview: &Overview, chat: &Chat, width: usize, theme: &Theme) -> Spans
     let mut facts = vec![
         span(one_line(model, width.min(MAX_MODEL_CHARS)), theme.accent),
         span(overview.approval_policy.to_string(), theme.faint),
-        span(overview.sandbox_mode.to_string(), warning_if(is_unconfined)),
+        match overview.is_planning {
+            true => span("plan mode", theme.accent.patch(REVERSED)),
+            false => span(overview.sandbox_mode.to_string(), warning_if(is_unconfined)),
+        },
     ];
 
     let tokens = chat.transcript.context_tokens;

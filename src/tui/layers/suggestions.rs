@@ -1,4 +1,4 @@
-//! Suggestions for the `/command` or the `@file` that is being typed.
+//! Suggestions for the `/command`, the setting or the `@file` that is being typed.
 
 use std::ops::Range;
 
@@ -6,7 +6,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
 use super::{Event, Layer, Outcome, Slot, take_bottom};
-use crate::config::Action;
+use crate::config::{Action, completion};
+use crate::protocol::guidance::Command;
 use crate::protocol::mention;
 use crate::tui::commands;
 use crate::tui::editor::Version;
@@ -17,6 +18,7 @@ use crate::tui::view::Context;
 
 const MAX_SUGGESTIONS: usize = 50;
 const MAX_ROWS: usize = 7;
+const SET: &str = "/set ";
 
 #[derive(Default)]
 pub struct Suggestions {
@@ -24,7 +26,10 @@ pub struct Suggestions {
     /// The draft that `offer` was made for.
     made_for: Option<Version>,
     files: Vec<String>,
-    is_in_mention: bool,
+    /// Those that the host makes a message of.
+    prompts: Vec<Command>,
+    /// The `@` or `/` that the word being typed starts with.
+    sign: Option<char>,
 }
 
 struct Offer {
@@ -39,6 +44,13 @@ impl Suggestions {
         self.made_for = None;
     }
 
+    pub fn set_prompts(&mut self, prompts: Vec<Command>) {
+        if self.prompts != prompts {
+            self.prompts = prompts;
+            self.made_for = None;
+        }
+    }
+
     fn follow_draft(&mut self, cx: &mut Context) {
         let editor = cx.chat.draft.editor();
         if self.made_for.replace(editor.version()) == Some(editor.version()) {
@@ -50,15 +62,26 @@ impl Suggestions {
         let (place, word) = typed.unwrap_or_default();
         let is_whole_draft = word.len() == editor.len();
 
-        // Files come and go, so each mention lists them afresh.
-        let is_mention = word.starts_with('@');
-        if is_mention && !self.is_in_mention {
-            cx.request(Effect::LoadFiles);
+        let is_setting = editor.len() == SET.len() + word.len()
+            && editor.starts_with(SET)
+            && cx.chat.draft.is_typed();
+
+        // Files come and go, so each mention and each command lists them afresh.
+        let sign = word
+            .chars()
+            .next()
+            .filter(|sign| *sign == '@' || is_whole_draft);
+        match sign {
+            _ if sign == self.sign => {}
+            Some('@') => cx.request(Effect::LoadFiles),
+            Some('/') => cx.request(Effect::LoadCommands),
+            _ => {}
         }
-        self.is_in_mention = is_mention;
+        self.sign = sign;
 
         let items = match word.split_at_checked(1) {
-            Some(("/", name)) if is_whole_draft => matching_commands(name),
+            _ if is_setting => matching_settings(&word),
+            Some(("/", name)) if is_whole_draft => matching_commands(&self.prompts, name),
             Some(("@", query)) => matching_files(&self.files, query),
             _ => Vec::new(),
         };
@@ -128,14 +151,44 @@ impl Layer for Suggestions {
     }
 }
 
-fn matching_commands(typed: &str) -> Vec<Item<String>> {
-    commands::TABLE
+/// One that is typed in full comes first, so that Enter runs it and no longer one.
+fn matching_commands(prompts: &[Command], typed: &str) -> Vec<Item<String>> {
+    let own = |name: &str, of: &commands::Command| Command::new(name, of.arguments, of.help);
+    let mut all = Vec::from_iter(commands::TABLE.iter().map(|one| own(one.name, one)));
+    for (other, _) in commands::OTHER_NAMES
         .iter()
-        .filter(|command| command.name.starts_with(typed))
-        .map(|command| {
-            let label = format!("/{} {}", command.name, command.arguments);
-            Item::new(label, command.help, format!("/{} ", command.name))
-        })
+        .filter(|(other, _)| *other == typed)
+    {
+        all.extend(commands::find(other).map(|one| own(other, one)));
+    }
+    for prompt in prompts {
+        let mut prompt = prompt.clone();
+        match all.iter_mut().find(|one| one.name == prompt.name) {
+            Some(same) if ["init", "review"].contains(&&*prompt.name) => *same = prompt,
+            _ => {
+                if commands::find(&prompt.name).is_some() {
+                    prompt.name.insert_str(0, "prompts:");
+                }
+                all.push(prompt);
+            }
+        }
+    }
+
+    let last_part = |one: &Command| one.name.rsplit(':').next().unwrap_or_default().to_owned();
+    all.retain(|one| one.name.starts_with(typed) || last_part(one).starts_with(typed));
+    all.sort_by_key(|one| (one.name != typed, last_part(one) != typed));
+    let item = |one: &Command| {
+        let label = format!("/{} {}", one.name, one.arguments);
+        Item::new(label, &one.help, format!("/{} ", one.name))
+    };
+    all.iter().map(item).collect()
+}
+
+fn matching_settings(typed: &str) -> Vec<Item<String>> {
+    let mut all = completion::complete(typed);
+    all.sort_by_key(|one| one != typed);
+    all.iter()
+        .map(|one| Item::new(one, "", one.clone()))
         .collect()
 }
 

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Shell;
 use super::attach::Attachment;
+use super::clipboard;
 use super::tab::Tab;
 use crate::client::export::{self, Format};
 use crate::client::{keepers, manage, mentions};
@@ -18,12 +19,13 @@ use crate::protocol::changes::Reversal;
 use crate::protocol::event::Level;
 use crate::protocol::host::Op;
 use crate::protocol::keeper::ToKeeper;
+use crate::protocol::model::Message;
 use crate::protocol::{ConversationId, SessionId};
 use crate::store::Conversation;
 use crate::tui::editor::MAX_DRAFT_BYTES;
 use crate::tui::effect::{Effect, Rewound};
-use crate::tui::layers::Pager;
-use crate::tui::{Leaving, commands, dialogs};
+use crate::tui::layers::{Cards, Pager};
+use crate::tui::{Leaving, dialogs};
 
 const CTRL_C: u8 = 3;
 
@@ -32,15 +34,31 @@ impl Shell<'_> {
         match effect {
             Effect::Send(op) => self.tab.host.send(op),
             Effect::Configure { overrides, then } => self.tab.host.configure(overrides, then),
-            Effect::Submit(text) => self.submit(&text)?,
-            Effect::SubmitIfPath { name } => self.submit_if_path(&name),
+            Effect::Submit(text) => self.submit(&text, Op::Submit)?,
+            Effect::Invoke(text) if starts_with_path(&text) => self.submit(&text, Op::Submit)?,
+            Effect::Invoke(text) => self.submit(&text, Op::Invoke)?,
+            Effect::LoadCommands => self.tab.host.send_quietly(Op::ListCommands),
+            Effect::PasteImage => {
+                let mark = self.pasted.add(clipboard::image()?);
+                self.tab.view.chat.draft.insert(&mark);
+            }
+            Effect::OpenBrowser(address) => _ = open::that_detached(address),
+            Effect::EditPlan(plan) => {
+                let edited = self.edit(&plan)?;
+                if let Some(cards) = self.tab.view.layer::<Cards>() {
+                    cards.replace_plan(&plan, edited);
+                }
+            }
             Effect::Attach(id) => self.attach(id)?,
             Effect::OpenLog(id) => self.open_log(id)?,
             Effect::InterruptSession(id) => self.interrupt_session(id)?,
             Effect::Keys(bytes) => self.tab.type_in_pane(bytes),
             Effect::Copy(text) => self.terminal.copy(&text),
             Effect::Notify(text) => self.terminal.notify(self.window.config.tui.notify, text),
-            Effect::EditDraft => self.edit_draft()?,
+            Effect::EditDraft => {
+                let edited = self.edit(&self.tab.view.chat.draft.editor().text())?;
+                self.tab.view.chat.draft.set(&edited);
+            }
             Effect::Redraw => self.terminal.forget(),
             Effect::Suspend => {
                 self.terminal.suspend()?;
@@ -77,23 +95,16 @@ impl Shell<'_> {
         Ok(())
     }
 
-    fn submit(&mut self, text: &str) -> Result<()> {
-        let message = mentions::message(
+    fn submit(&mut self, text: &str, op: fn(Message) -> Op) -> Result<()> {
+        let mut message = mentions::message(
             text.to_owned(),
             self.paths,
             &self.tab.conversation.workspace,
         )
         .inspect_err(|_| self.tab.view.chat.draft.set(text))?;
-        self.tab.host.submit(message);
+        message.images.extend(self.pasted.marked_in(text));
+        self.tab.host.submit(message, op);
         Ok(())
-    }
-
-    fn submit_if_path(&mut self, name: &str) {
-        if Path::new("/").join(name).exists() {
-            self.with_view(commands::submit_message);
-        } else {
-            self.with_view(|cx| commands::refuse_unknown(name, cx));
-        }
     }
 
     /// A session that has ended, or has no terminal, opens in the pager.
@@ -132,7 +143,8 @@ impl Shell<'_> {
         Ok(keeper.send(&interruption)?)
     }
 
-    fn edit_draft(&mut self) -> Result<()> {
+    /// In the person's editor.
+    fn edit(&mut self, text: &str) -> Result<String> {
         let editor = persons_editor();
         let words = shlex::split(&editor).unwrap_or_default();
         let (program, arguments) = words
@@ -144,7 +156,7 @@ impl Shell<'_> {
             .prefix("draft-")
             .suffix(".md")
             .tempfile_in(self.paths.run())?;
-        file.write_all(self.tab.view.chat.draft.editor().text().as_bytes())?;
+        file.write_all(text.as_bytes())?;
 
         let mut command = Command::new(program);
         command.args(arguments).arg(file.path());
@@ -153,12 +165,11 @@ impl Shell<'_> {
         let status = status.with_context(|| format!("can't start {program}; set EDITOR"))?;
         ensure!(
             status.success(),
-            "{program} failed, so the draft is as it was"
+            "{program} failed, so the text is as it was"
         );
 
         let edited = text_file::read(file.path(), MAX_DRAFT_BYTES as u64)?;
-        self.tab.view.chat.draft.set(edited.trim_end());
-        Ok(())
+        Ok(edited.trim_end().to_owned())
     }
 
     fn switch_to(&mut self, conversation: Conversation) -> Result<()> {
@@ -239,6 +250,12 @@ impl Shell<'_> {
             .say(Level::Info, format!("Saved {}.", file.display()));
         Ok(())
     }
+}
+
+/// As "/tmp is full" does.
+fn starts_with_path(text: &str) -> bool {
+    let first = text.split_whitespace().next();
+    first.is_some_and(|first| Path::new(first).is_dir())
 }
 
 fn persons_editor() -> String {

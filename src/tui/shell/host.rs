@@ -34,6 +34,8 @@ enum FollowUp {
     PerformIfDone(Effect),
     /// The text of a message.
     GiveBackIfRefused(String),
+    /// The person did not ask for it, so they don't hear of a refusal.
+    Nothing,
 }
 
 impl Host {
@@ -68,9 +70,14 @@ impl Host {
         }
     }
 
-    pub fn submit(&mut self, message: Message) {
+    pub fn send_quietly(&mut self, op: Op) {
+        let op_id = self.connection.send(op);
+        self.follow_ups.insert(op_id, FollowUp::Nothing);
+    }
+
+    pub fn submit(&mut self, message: Message, op: fn(Message) -> Op) {
         let follow_up = FollowUp::GiveBackIfRefused(message.text.clone());
-        let op_id = self.connection.send(Op::Submit(message));
+        let op_id = self.connection.send(op(message));
         self.follow_ups.insert(op_id, follow_up);
     }
 
@@ -118,8 +125,9 @@ impl Host {
             Outcome::Done => match follow_up {
                 Some(FollowUp::SayIfDone(text)) => view.chat.say(Level::Info, text),
                 Some(FollowUp::PerformIfDone(effect)) => view.chat.request(effect),
-                Some(FollowUp::GiveBackIfRefused(_)) | None => {}
+                Some(FollowUp::GiveBackIfRefused(_) | FollowUp::Nothing) | None => {}
             },
+            Outcome::Refused { .. } if matches!(follow_up, Some(FollowUp::Nothing)) => {}
             Outcome::Refused { reason } => {
                 view.chat.report(&anyhow::Error::msg(reason));
                 // A host that has stopped may have stored the message first.

@@ -1,6 +1,7 @@
 //! One thread and one `poll`, around a view that does no I/O.
 
 mod attach;
+mod clipboard;
 mod effects;
 mod host;
 mod providers;
@@ -43,6 +44,7 @@ struct Shell<'a> {
     tab: Tab,
     /// A session that has the whole terminal.
     attachment: Option<Attachment>,
+    pasted: clipboard::Pasted,
     leaving: Option<Leaving>,
 }
 
@@ -77,6 +79,7 @@ pub fn run(
         window,
         tab,
         attachment: None,
+        pasted: Default::default(),
         leaving: None,
     };
     let how = shell.run()?;

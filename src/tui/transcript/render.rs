@@ -3,7 +3,7 @@
 use ratatui::style::{Modifier, Style};
 
 use super::entries::Kind;
-use crate::protocol::approval::{Card, Decider, Verdict};
+use crate::protocol::approval::{self, Card, Decider, Verdict};
 use crate::protocol::event::Level;
 use crate::protocol::model::{Message, PlanStep, StepStatus};
 use crate::protocol::receipt::Receipt;
@@ -126,7 +126,35 @@ impl Painter<'_> {
         });
     }
 
+    /// The plan stays, as it was when the person answered.
+    fn settled_plan(&mut self, plan: &str, verdict: &Verdict) {
+        let message = verdict.message.as_deref();
+        let (plan, words) = match (verdict.answer.allows(), message) {
+            (true, Some(edited)) => (edited, "✓ Accepted, with your edits".to_owned()),
+            (true, None) => (plan, "✓ Accepted".to_owned()),
+            (false, Some(why)) => (plan, format!("✗ Sent back: {why}")),
+            (false, None) => (plan, "✗ Not accepted".to_owned()),
+        };
+        markdown::render(&mut self.sheet, plan, self.theme);
+        let style = if verdict.answer.allows() {
+            self.theme.good
+        } else {
+            self.theme.warning
+        };
+        self.sheet.say(words, style);
+    }
+
     fn answered(&mut self, card: &Card, verdict: &Verdict) {
+        match (card.question.kind, &verdict.message) {
+            (approval::Kind::Plan, _) => return self.settled_plan(&card.question.subject, verdict),
+            (approval::Kind::Question, Some(answer)) => {
+                return self.message(&answer.clone().into());
+            }
+            (approval::Kind::Question, None) => {
+                return self.sheet.say("Not answered", self.theme.faint);
+            }
+            _ => {}
+        }
         // The call's own error, or the receipt, tells of it.
         if !self.is_unfolded && verdict.by == Decider::Withdrawn {
             return;

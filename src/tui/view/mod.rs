@@ -90,6 +90,12 @@ impl View {
                     suggestions.set_files(names);
                 }
             }
+            Live::Commands { commands } => {
+                if let Some(suggestions) = self.layer::<Suggestions>() {
+                    suggestions.set_prompts(commands);
+                }
+            }
+            Live::SignIn { address } => self.chat.request(Effect::OpenBrowser(address)),
             live => self.chat.on_live(live, window),
         }
     }

@@ -75,6 +75,9 @@ pub fn check(head: &str, body: &Value) -> Checked {
         "This model does not support the effort parameter.",
     )?;
     for (index, tool) in list(&body["tools"]).iter().enumerate() {
+        if tool["type"] == "web_search_20250305" && tool["name"] == "web_search" {
+            continue;
+        }
         check_tool(
             &format!("tools.{index}.custom"),
             &tool["name"],

@@ -48,7 +48,10 @@ pub fn check(body: &Value) -> Checked {
         400,
         "Encrypted content is not supported with this model.",
     )?;
-    for tool in tools(body) {
+    for tool in tools(body)
+        .iter()
+        .filter(|tool| tool["type"] != "web_search")
+    {
         require(
             reasons(body) || tool["type"] != "custom",
             400,
@@ -154,13 +157,13 @@ pub fn check_plan(body: &Value) -> Checked {
     require(
         list(&body["tools"])
             .iter()
-            .all(|tool| tool["type"] == "namespace"),
+            .all(|tool| tool["type"] == "namespace" || tool["type"] == "web_search"),
         400,
         "Tools must be in a namespace.",
     )?;
     let mut calls = list(&body["input"])
         .iter()
-        .filter(|item| text(&item["type"]).ends_with("_call"));
+        .filter(|item| text(&item["type"]).ends_with("_call") && item["type"] != "web_search_call");
     require(
         calls.all(|call| call["namespace"] == body["tools"][0]["name"]),
         400,

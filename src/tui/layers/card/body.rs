@@ -3,7 +3,7 @@
 use ratatui::style::Style;
 
 use crate::protocol::approval::{Kind, Question};
-use crate::tui::text::{Break, Row, Sheet, code, diff, plain, span};
+use crate::tui::text::{Break, Row, Sheet, code, diff, markdown, plain, span};
 use crate::tui::theme::{BOLD, Theme};
 use crate::tui::view::Context;
 
@@ -64,6 +64,7 @@ fn write_subject(sheet: &mut Sheet, question: &Question, theme: &Theme) {
                 Break::Anywhere,
             );
         }
+        Kind::Question | Kind::Plan => markdown::render(sheet, subject, theme),
         Kind::NoSandbox => sheet.say(subject, Style::new()),
         Kind::Input => {
             let marked = subject.replace('\n', "⏎\n");

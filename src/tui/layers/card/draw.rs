@@ -28,7 +28,7 @@ impl OpenCard {
             self.laid_out_for = Some((width, theme));
             self.rows = body::rows(&self.card.question, width, cx).into();
             let fits = |(_, effect): &(char, &str)| KEY_COLUMNS + plain(effect).width() < width / 2;
-            self.columns = if self.choices().iter().all(fits) {
+            self.columns = if self.choices().iter().all(fits) && !self.is_question() {
                 2
             } else {
                 1
@@ -77,11 +77,17 @@ impl OpenCard {
     }
 
     fn draw_frame(&self, buffer: &mut Buffer, area: Rect, waiting: usize, theme: &Theme) -> Rect {
-        let mut title = match waiting {
-            0 | 1 => " Approval ".to_owned(),
-            _ => format!(" Approval (1 of {waiting}) "),
-        };
         let question = &self.card.question;
+        let name = match question.kind {
+            Kind::Question => "Question",
+            Kind::Plan if self.is_edited => "Plan, with your edits",
+            Kind::Plan => "Plan",
+            _ => "Approval",
+        };
+        let mut title = match waiting {
+            0 | 1 => format!(" {name} "),
+            _ => format!(" {name} (1 of {waiting}) "),
+        };
         if let Some(id) = question.session.filter(|_| question.kind == Kind::Hold) {
             title += &format!("· session {id} is paused ");
         }
@@ -104,7 +110,14 @@ impl OpenCard {
     fn choice_rows(&self, width: usize, theme: &Theme) -> Vec<Row> {
         let mut sheet = Sheet::new(width);
         if self.message.is_some() {
-            sheet.say(MESSAGE_HINT, theme.faint);
+            let hint = match self.card.question.kind {
+                Kind::Question => "Write your answer. Enter sends it; Esc goes back.",
+                Kind::Plan => {
+                    "Tell the model what to change. Enter sends the plan back; Esc goes back."
+                }
+                _ => MESSAGE_HINT,
+            };
+            sheet.say(hint, theme.faint);
             sheet.blank();
             return sheet.rows;
         }

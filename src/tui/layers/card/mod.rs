@@ -27,6 +27,7 @@ use crate::tui::window::Window;
 use arming::Arming;
 
 const MESSAGE_KEY: char = 'm';
+const EDIT_KEY: char = 'e';
 
 #[derive(Default)]
 pub struct Cards {
@@ -42,14 +43,30 @@ struct OpenCard {
     selected: usize,
     /// How many choices stand side by side.
     columns: usize,
-    /// What is to go with a refusal.
+    /// What is to go with a refusal, or the answer to the model's question.
     message: Option<Editor>,
+    /// The person has changed the plan that it shows.
+    is_edited: bool,
+    /// A draft that was begun before the card came is no answer to it.
+    had_draft: bool,
     viewport: Viewport,
     rows: Rc<[Row]>,
     laid_out_for: Option<(usize, Theme)>,
 }
 
 impl Cards {
+    /// Only if the card that is up still has the plan that was edited.
+    pub fn replace_plan(&mut self, original: &str, edited: String) {
+        if let Some(open) = &mut self.open
+            && open.card.question.subject == original
+            && edited != original
+        {
+            open.card.question.subject = edited;
+            open.is_edited = true;
+            open.laid_out_for = None;
+        }
+    }
+
     fn follow_chat(&mut self, cx: &mut Context) {
         let open_id = self.open.as_ref().map(|open| open.card.id);
         if open_id == cx.chat.card().map(|card| card.id) {
@@ -132,6 +149,8 @@ impl OpenCard {
             card,
             arming: Arming::waiting(cx.window.now, !cx.chat.draft.editor().is_empty()),
             message: None,
+            is_edited: false,
+            had_draft: !cx.chat.draft.editor().is_empty(),
             viewport: Viewport::at_start(),
             rows: Rc::default(),
             laid_out_for: None,
@@ -153,14 +172,33 @@ impl OpenCard {
         offered.find(|answer| answer.key() == key)
     }
 
+    fn is_question(&self) -> bool {
+        self.card.question.kind == Kind::Question
+    }
+
     /// Each key, and what it does.
     fn choices(&self) -> Vec<(char, &str)> {
-        let offered = self.card.question.choices.iter();
-        let with_message = (!self.is_persons_own()).then_some((MESSAGE_KEY, "no, with a message"));
-        offered
-            .map(|choice| (choice.answer.key(), choice.effect.as_str()))
-            .chain(with_message)
-            .collect()
+        let question = &self.card.question;
+        let mut choices =
+            Vec::from_iter(('1'..='9').zip(question.options.iter().map(String::as_str)));
+        for choice in &question.choices {
+            let is_written = self.is_question() && choice.answer == Answer::Once;
+            let key = if is_written {
+                MESSAGE_KEY
+            } else {
+                choice.answer.key()
+            };
+            choices.push((key, &choice.effect));
+        }
+        match question.kind {
+            Kind::Plan => choices.extend([
+                (EDIT_KEY, "edit it first"),
+                (MESSAGE_KEY, "send it back with a message"),
+            ]),
+            _ if self.is_question() || self.is_persons_own() => {}
+            _ => choices.push((MESSAGE_KEY, "no, with a message")),
+        }
+        choices
     }
 
     /// The choices fill one column after the other.
@@ -179,7 +217,7 @@ impl OpenCard {
     }
 
     fn takes(&self, key: char) -> bool {
-        self.arming == Arming::Armed && (key == MESSAGE_KEY || self.answer_of(key).is_some())
+        self.arming == Arming::Armed && self.choices().iter().any(|(own, _)| *own == key)
     }
 
     fn on_stroke(&mut self, stroke: &Stroke, cx: &mut Context) -> Outcome {
@@ -221,6 +259,11 @@ impl OpenCard {
                 if *stroke != Stroke::Action(Action::Submit) || is_command {
                     return Outcome::Passed;
                 }
+                // People answer a question where they always write.
+                if self.is_question() && !has_no_draft && !self.had_draft {
+                    let text = cx.chat.draft.take();
+                    self.answer(Answer::Once, Some(text), cx);
+                }
             }
         }
         Outcome::Taken
@@ -246,11 +289,9 @@ impl OpenCard {
             Stroke::Action(Action::Interrupt | Action::Cancel) => self.message = None,
             Stroke::Action(Action::Submit) => {
                 let text = std::mem::take(message).text();
-                self.answer(
-                    Answer::No,
-                    Some(text).filter(|text| !text.trim().is_empty()),
-                    cx,
-                );
+                let text = Some(text).filter(|text| !text.trim().is_empty());
+                let is_answer = self.is_question() && text.is_some();
+                self.answer(if is_answer { Answer::Once } else { Answer::No }, text, cx);
             }
             _ => message.edit_line(stroke),
         }
@@ -276,9 +317,18 @@ impl OpenCard {
         let Some(key) = self.arming.on_silence(until) else {
             return;
         };
-        match self.answer_of(key) {
-            Some(answer) => self.answer(answer, None, cx),
-            None => self.message = Some(Editor::default()),
+        let question = &self.card.question;
+        let option = ('1'..='9')
+            .zip(&question.options)
+            .find(|(own, _)| *own == key);
+        match (self.answer_of(key), option) {
+            (_, Some((_, option))) => self.answer(Answer::Once, Some(option.clone()), cx),
+            (Some(Answer::Once), _) if self.is_edited => {
+                self.answer(Answer::Once, Some(question.subject.clone()), cx);
+            }
+            (Some(answer), _) => self.answer(answer, None, cx),
+            _ if key == EDIT_KEY => cx.request(Effect::EditPlan(question.subject.clone())),
+            _ => self.message = Some(Editor::default()),
         }
     }
 

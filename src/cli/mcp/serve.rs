@@ -15,7 +15,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::{Mutex, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::{Setting, block_on};
+use crate::cli::{Setting, block_on};
 use crate::client::{Role, stream};
 use crate::config::Paths;
 use crate::os;

@@ -1,0 +1,129 @@
+//! What runs as `/name arguments` and becomes a message: Markdown commands, skills and the
+//! prompts of MCP servers.
+
+mod template;
+
+use anyhow::Result;
+
+use super::shared::Shared;
+use crate::protocol::guidance::{Author, Command, Guidance, PassedOver, Prompt, Wanted};
+
+/// A name, its arguments, what it does, and its prompt. A file of the same name goes before it.
+const BUILT_IN: [[&str; 4]; 2] = [
+    [
+        "init",
+        "[NOTES]",
+        "Have the model write an AGENTS.md for this repository",
+        include_str!("../../../assets/init.md"),
+    ],
+    [
+        "review",
+        "[BRANCH | COMMIT]",
+        "Have the model review uncommitted work, a branch or a commit",
+        include_str!("../../../assets/review.md"),
+    ],
+];
+/// They reach a command whose name is also one of a client's own.
+const PREFIXES: [&str; 3] = ["prompts:", "project:", "user:"];
+/// The model runs them, so they meet the same rules, cards and sandbox as any other command.
+const RUN_FIRST: &str =
+    "\n\nEach !`command` above stands for what that command prints. Run those first.";
+
+pub struct Expansion {
+    pub text: String,
+    /// `None` where an `@` in it names no file.
+    pub by: Option<Author>,
+}
+
+/// Reads the files afresh, so that one which has just been written works.
+pub async fn read(shared: &Shared) -> Result<Guidance> {
+    let settings = shared.orchestrator().settings();
+    let of_project = settings.guidance(Wanted::Prompts);
+    let (mut all, of_project) =
+        tokio::try_join!(shared.personal(|own| own.commands()), of_project)?;
+    all.extend(of_project);
+    all.prompts
+        .sort_by_key(|prompt| prompt.by != Author::Person);
+
+    for prompt in std::mem::take(&mut all.prompts) {
+        let is_same = |first: &&Prompt| first.command.name == prompt.command.name;
+        match all.prompts.iter().find(is_same) {
+            Some(first) if first.file == prompt.file => {}
+            Some(first) => all
+                .passed_over
+                .push(PassedOver::shadowed(prompt.file, &first.file)),
+            None => all.prompts.push(prompt),
+        }
+    }
+    Ok(all)
+}
+
+/// Without those of servers that are still starting.
+pub async fn list(shared: &Shared) -> Result<Vec<Command>> {
+    let found = read(shared).await?;
+    shared.instructions().note(&found, shared.orchestrator());
+
+    let mut commands: Vec<Command> = found.prompts.into_iter().map(|one| one.command).collect();
+    for [name, arguments, help, _] in BUILT_IN {
+        if commands.iter().all(|command| command.name != name) {
+            commands.push(Command::new(name, arguments, help));
+        }
+    }
+    for server in shared.servers().all() {
+        commands.extend(server.commands());
+    }
+    Ok(commands)
+}
+
+/// `None` if there is no such command.
+pub async fn expand(shared: &Shared, name: &str, arguments: &str) -> Result<Option<Expansion>> {
+    let found = read(shared).await?;
+    shared.instructions().note(&found, shared.orchestrator());
+
+    if let Some(prompt) = find(&found.prompts, name) {
+        let mut text = template::fill(&prompt.template, &prompt.parameters, arguments);
+        if prompt.template.starts_with("!`")
+            || [" !`", "\n!`"]
+                .iter()
+                .any(|start| prompt.template.contains(start))
+        {
+            text += RUN_FIRST;
+        }
+        return Ok(Some(Expansion {
+            text,
+            by: Some(prompt.by),
+        }));
+    }
+    if let Some([.., template]) = BUILT_IN.iter().find(|[own, ..]| *own == name) {
+        let text = template::fill(template.trim_end(), &[], arguments);
+        return Ok(Some(Expansion { text, by: None }));
+    }
+    for server in shared.servers().all() {
+        if server.may_have_command(name)
+            && let Some(text) = server.prompt(name, &template::words(arguments)).await?
+        {
+            return Ok(Some(Expansion { text, by: None }));
+        }
+    }
+    Ok(None)
+}
+
+/// One in a sub-folder also goes by its own name alone.
+fn find<'a>(prompts: &'a [Prompt], name: &str) -> Option<&'a Prompt> {
+    let bare = PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
+    let bare = bare.unwrap_or(name);
+    let named = |name: &str| {
+        prompts
+            .iter()
+            .find(|one| one.command.name.eq_ignore_ascii_case(name))
+    };
+    let in_folder = || {
+        prompts
+            .iter()
+            .find(|one| one.command.name.ends_with(&format!(":{bare}")))
+    };
+    let is_built_in = BUILT_IN.iter().any(|[own, ..]| *own == name);
+    named(name)
+        .or(named(bare))
+        .or_else(|| in_folder().filter(|_| !is_built_in))
+}

@@ -1,0 +1,88 @@
+//! Running one hook.
+
+use std::fs::File;
+use std::io::{Read, Seek, Write};
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::{Hook, HookFormat};
+use crate::orchestrator::Orchestrator;
+use crate::os::process;
+
+const DEFAULT_TIMEOUT_MS: u64 = 30_000;
+const MAX_OUTPUT_BYTES: u64 = 8 << 10;
+
+pub struct Ran {
+    pub status: ExitStatus,
+    /// In perch's own format, with what went to stderr in its place.
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub fn words_or_status(&self, words: &str) -> String {
+        match words {
+            "" => self.status.to_string(),
+            words => words.to_owned(),
+        }
+    }
+}
+
+/// Its streams are files, so that neither a hook that reads nothing nor a process that it leaves
+/// can hold anything up.
+pub async fn run(
+    orchestrator: &Orchestrator,
+    hook: &Hook,
+    input: &Value,
+    cancel: &CancellationToken,
+) -> Result<Ran> {
+    let mut stdin = process::scratch_file()?;
+    stdin.write_all(format!("{input}\n").as_bytes())?;
+    stdin.rewind()?;
+    let stdout = process::scratch_file()?;
+    let stderr = match hook.format {
+        HookFormat::Perch => stdout.try_clone()?,
+        HookFormat::Claude | HookFormat::Codex => process::scratch_file()?,
+    };
+
+    let folder = orchestrator.workspace().folder_here();
+    let mut command = process::shell_command(&hook.command);
+    command.current_dir(folder);
+    if hook.format == HookFormat::Claude {
+        command.env("CLAUDE_PROJECT_DIR", folder);
+    }
+    for name in orchestrator.settings().config.key_variables() {
+        command.env_remove(name);
+    }
+    process::without_terminal(&mut command)
+        .stdin(stdin)
+        .stdout(stdout.try_clone()?)
+        .stderr(stderr.try_clone()?);
+    let child = tokio::process::Command::from(command).spawn();
+    let mut child = child.context("it could not be started")?;
+
+    let limit = hook.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS);
+    let exited = timeout(Duration::from_millis(limit), child.wait());
+    let Some(Ok(status)) = cancel.run_until_cancelled(exited).await else {
+        process::kill_group(&child);
+        ensure!(!cancel.is_cancelled(), "the turn was interrupted");
+        bail!("it ran for more than {limit} ms");
+    };
+    Ok(Ran {
+        status: status?,
+        stdout: start_of(stdout)?,
+        stderr: start_of(stderr)?,
+    })
+}
+
+fn start_of(mut output: File) -> Result<String> {
+    let mut bytes = Vec::new();
+    output.rewind()?;
+    output.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
+}
