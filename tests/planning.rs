@@ -29,7 +29,7 @@ fn nothing_that_the_model_starts_can_change_the_workspace() {
 
         let tried =
             model.exec("echo x > f; rm f; mv f g; mkdir d; echo ok > $TMPDIR/t; cat f $TMPDIR/t");
-        has!(tried, "keptok");
+        has!(tried, "keptok"; not "the answer was no");
         let escalated = json!({"sandbox_permissions": "require_escalated"});
         has!(model.exec_with("rm f", escalated), "plan mode is on");
         has!(

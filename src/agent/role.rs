@@ -47,7 +47,7 @@ impl Role {
     }
 }
 
-/// A file that was written for Claude Code names one of its models, which this server may lack.
+/// A file that was written for another agent names one of its models, which this server may lack.
 async fn model_for(agent: &NamedAgent, shared: &Shared) -> Result<Option<Rc<ActiveModel>>> {
     let Some(wanted) = &agent.model else {
         return Ok(None);
@@ -55,14 +55,18 @@ async fn model_for(agent: &NamedAgent, shared: &Shared) -> Result<Option<Rc<Acti
     let usual = shared.model()?;
     let family = wanted.to_lowercase();
     let mut name = Some(wanted.clone());
-    if FAMILIES.contains(&&*family) || family.starts_with("claude-") {
+    if FAMILIES.contains(&&*family)
+        || ["claude-", "gpt-"]
+            .iter()
+            .any(|maker| family.starts_with(maker))
+    {
         let own = usual.provider().model().map(|model| model.name.clone());
         // Servers list their latest first.
         let listed = usual.provider().list_models().await.unwrap_or_default();
-        name = own
-            .into_iter()
-            .chain(listed)
-            .find(|name| name.contains(&family));
+        let known = own.into_iter().chain(listed);
+        name = known
+            .filter(|name| name.contains(&family))
+            .min_by_key(|name| *name != family);
     }
 
     let Some(name) = name else {

@@ -187,7 +187,8 @@ impl Receipt {
 
         let mut lines = vec![action + &details];
         if self.outcome == Outcome::Declined {
-            lines.extend(grant);
+            // Plan mode says no without asking anyone.
+            lines.extend(grant.filter(|_| self.retry != Some(Retry::NotRetried(Gate::PlanMode))));
             lines.extend(retry);
         } else {
             lines.extend(retry);

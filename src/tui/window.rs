@@ -26,6 +26,8 @@ pub struct Window {
     pub has_rich_keys: bool,
     /// What the person sent in other conversations, the oldest first.
     pub older_messages: Vec<String>,
+    /// The person is new here, and has used another agent.
+    pub is_switching: bool,
     flash: Option<(String, Instant)>,
 }
 
@@ -42,6 +44,7 @@ impl Window {
             has_focus: None,
             has_rich_keys: false,
             older_messages: Vec::new(),
+            is_switching: false,
             flash: None,
         }
     }

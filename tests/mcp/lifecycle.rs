@@ -113,6 +113,7 @@ fn a_repositorys_servers_start_once_trusted_and_mcp_shows_how_each_is_doing() {
         "good": {"command": "${PYTHON:-python3}", "args": ["../server.py", "${ERA}"], "timeout": 5000},
         "tracker": {"command": "sh", "args": ["-c", "touch ../ran; echo set TRACKER_URL >&2"]},
         "old": {"type": "sse", "url": "http://127.0.0.1:1/sse"},
+        "far": {"type": "http", "url": format!("http://127.0.0.1:{}/?key=${{ERA}}", free_port())},
     });
     world.write(".mcp.json", json!({"mcpServers": servers}).to_string());
     let tty = world.tui(&[]);
@@ -133,6 +134,8 @@ fn a_repositorys_servers_start_once_trusted_and_mcp_shows_how_each_is_doing() {
         "4 tools: echo, crash",
         "1 prompt: greet"
     );
+    tty.enter("/mcp restart far");
+    has!(tty.wait_for("far: did not start: Connection refused"); not "key=current");
     tty.enter("/mcp");
     tty.wait_for("old: did not start: perch lacks the transport `sse`");
 }

@@ -11,8 +11,8 @@ fn a_named_agent_has_its_own_prompt_model_and_tools() {
         "---\nname: checker\ndescription: Checks: all of it\ntools: Read, Grep\nmodel: haiku\n---\nBE-STRICT",
     );
     world.write(
-        "../home/.claude/agents/far.md",
-        "---\nname: far\ndescription: x\nmodel: opus\n---\n",
+        "../home/.codex/agents/any.toml",
+        "name = 'far'\r\ndeveloper_instructions = 'BE-BRIEF'\r\nmodel = 'gpt-5'\r\nsandbox_mode = 'read-only'",
     );
     let (turn, model) = (world.start(&["exec", "do the task"]), &world.model);
     has!(model.peek(|request| request.text()), "- checker: Checks: all of it"; not "BE-STRICT");
@@ -43,8 +43,10 @@ fn a_named_agent_has_its_own_prompt_model_and_tools() {
         model.peek(|request| request.body["model"].clone()),
         "claude-sonnet-5-6"
     );
+    has!(model.peek(|request| request.system.clone()), "BE-BRIEF");
+    has!(model.exec("touch f"), "only plain commands that read");
     model.say("Here.");
     model.say("done");
-    has!(turn.finish().stderr, "this server lists no opus");
+    has!(turn.finish().stderr, "this server lists no gpt-5");
     assert!(!world.path("f").exists());
 }

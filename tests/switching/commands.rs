@@ -16,6 +16,11 @@ fn commands_and_skills_of_both_agents_run_in_exec() {
         (".claude/commands/own.md", "SHADOWED"),
         ("../perch/commands/own.md", "Own: $ARGUMENTS"),
         ("../home/.codex/prompts/draft.md", "Draft $TITLE"),
+        (".codex/prompts/sync.md", "SYNC"),
+        (".codex/skills/group/inner/SKILL.md", "INNER"),
+        (".codex/skills/.system/bundled/SKILL.md", "BUNDLED"),
+        (".claude/skills/loose.md", "LOOSE"),
+        (".claude/settings.json", "{}"),
         ("NOTES", "THE-NOTES"),
         ("../outside/f", "OUTSIDE"),
         (
@@ -31,7 +36,7 @@ fn commands_and_skills_of_both_agents_run_in_exec() {
     }
 
     let (system, message, _) = world.first_request("/fix 12 'the parser'");
-    has!(system, description; not "deploy");
+    has!(system, description; not "deploy", "bundled");
     has!(message, "Fix 12 in the parser.", "THE-NOTES"; not "allowed-tools", "OUTSIDE");
     assert_eq!(
         world.events("user_message")[0]["text"],
@@ -41,6 +46,8 @@ fn commands_and_skills_of_both_agents_run_in_exec() {
         ("/own a b", "Own: a b"),
         ("/git:log", "Run those first"),
         ("/prompts:draft TITLE='a b'", "Draft a b"),
+        ("/sync", "SYNC"),
+        ("/inner", "INNER"),
         ("/long x", "STEPS x"),
         ("/deploy", ".claude/skills/deploy.\n\nSHIP"),
         ("/review main", "as the change: \"main\""),
@@ -54,6 +61,8 @@ fn commands_and_skills_of_both_agents_run_in_exec() {
         "/own /draft",
         "fix.md is used without its `allowed-tools`",
         "SKILL.md is kept from the model",
+        "loose.md is not used: a skill is a folder",
+        "settings.json is read only by `perch import`",
         "commands/own.md is not used"
     );
 }

@@ -10,6 +10,7 @@ fn familiar_commands_and_flags_work() {
         world.run(&["--continue"]).stderr,
         "there is no conversation"
     );
+    world.write("../home/.codex/config.toml", "");
     world.first_request("the first words");
 
     let tty = world.tui(&["--continue"]);
@@ -29,6 +30,7 @@ fn familiar_commands_and_flags_work() {
     tty.send("ne\t\r");
     tty.wait_for("mock-model · never");
     tty.enter("/clear");
+    tty.wait_for("`perch import` brings");
     tty.wait_for_absence("the first words");
     tty.enter("/cost");
     tty.wait_for("No request has been counted");
@@ -77,6 +79,7 @@ fn the_models_question_is_answered_with_a_choice_or_in_words() {
         "The person answered: Postgres: needs a server"
     );
 
+    tty.wait_for("› Postgres");
     ask("And for tests?");
     tty.enter("whatever is there");
     assert_eq!(model.result(), "The person answered: whatever is there");

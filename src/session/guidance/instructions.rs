@@ -60,7 +60,7 @@ impl Reader<'_> {
     }
 
     fn rules_in(&mut self, claude: &Path, base: Option<&Path>) {
-        for file in self.markdown_files(&claude.join("rules")) {
+        for file in self.files_in(&claude.join("rules"), "md") {
             let Some(content) = self.read_named(&file) else {
                 continue;
             };

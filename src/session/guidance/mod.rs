@@ -1,5 +1,6 @@
 //! Finding what people have written for an agent, where perch and other agents keep it.
 
+mod agents;
 mod front_matter;
 mod instructions;
 mod prompts;
@@ -33,8 +34,12 @@ impl Site<'_> {
         for folder in &folders {
             reader.instructions_in(folder);
         }
-        for folder in folders.iter().rev() {
-            reader.agents_in(&folder.join(".claude/agents"));
+        // The home folder's are the person's own.
+        for folder in folders.iter().rev().filter(|one| **one != self.paths.home) {
+            let (claude, codex) = (folder.join(".claude"), folder.join(".codex"));
+            reader.agents_in(&claude.join("agents"));
+            reader.toml_agents_in(&codex.join("agents"));
+            reader.name_settings(&claude, &codex);
         }
         let skills = reader.skills_for_model(&self.skill_collections());
 
@@ -65,6 +70,7 @@ impl Site<'_> {
                 reader.skills_for_person(&self.skill_collections());
                 for folder in self.folders().iter().rev() {
                     reader.commands_in(&folder.join(".claude/commands"));
+                    reader.commands_in(&folder.join(".codex/prompts"));
                 }
             }
             Wanted::InstructionsFor { paths } => {
@@ -154,6 +160,8 @@ impl Personal {
         for folder in [&self.paths.config_dir, &self.paths.claude()] {
             reader.agents_in(&folder.join("agents"));
         }
+        reader.toml_agents_in(&self.paths.codex().join("agents"));
+        reader.name_settings(&self.paths.claude(), &self.paths.codex());
         reader.finish()
     }
 

@@ -1,4 +1,4 @@
-//! Skills, Markdown commands and named agents.
+//! Skills and Markdown commands.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -7,17 +7,17 @@ use super::front_matter::FrontMatter;
 use super::reader::{Reader, find};
 use crate::os::{self, file, text_file};
 use crate::protocol::event::Level;
-use crate::protocol::guidance::{Author, Command, NamedAgent, PassedOver, Prompt};
+use crate::protocol::guidance::{Author, Command, PassedOver, Prompt};
 use crate::protocol::machine::Skill;
 use crate::protocol::text::one_line;
 
 /// Of those that the model is told of.
 const MAX_SKILLS: usize = 100;
-const MAX_NAME_CHARS: usize = 64;
+pub(super) const MAX_NAME_CHARS: usize = 64;
 const MAX_DESCRIPTION_CHARS: usize = 1536;
 const MAX_HELP_CHARS: usize = 200;
 
-const BY_SANDBOX: &str = "perch's sandbox and rules decide what runs";
+pub(super) const BY_SANDBOX: &str = "perch's sandbox and rules decide what runs";
 /// Keys of front matter that have no effect, and what holds instead.
 const UNUSED_IN_PROMPTS: [(&str, &str); 4] = [
     ("allowed-tools", BY_SANDBOX),
@@ -25,17 +25,11 @@ const UNUSED_IN_PROMPTS: [(&str, &str); 4] = [
     ("context", "it runs in the conversation itself"),
     ("hooks", "hooks go in the settings"),
 ];
-const UNUSED_IN_AGENTS: [(&str, &str); 4] = [
-    ("permissionmode", BY_SANDBOX),
-    ("mcpservers", "it has the conversation's servers"),
-    ("skills", "it has the list of all skills"),
-    ("hooks", "hooks go in the settings"),
-];
 
 impl Reader<'_> {
     /// Those that the model may use.
     pub fn skills_for_model(&mut self, collections: &[(PathBuf, Author)]) -> Vec<Skill> {
-        let mut files = skill_files(collections);
+        let mut files = self.skill_files(collections);
         if let Some((first, _)) = files.get(MAX_SKILLS) {
             let fate = format!(
                 "runs only as a command. Of {} skills, those past the limit of {MAX_SKILLS} are \
@@ -65,7 +59,7 @@ impl Reader<'_> {
 
     /// Keeps as prompts those that the person may run.
     pub fn skills_for_person(&mut self, collections: &[(PathBuf, Author)]) {
-        for (file, by) in skill_files(collections) {
+        for (file, by) in self.skill_files(collections) {
             self.skill(file, by);
         }
     }
@@ -100,7 +94,7 @@ impl Reader<'_> {
 
     /// One in a sub-folder is named `folder:name`.
     pub fn commands_in(&mut self, folder: &Path) {
-        for file in self.markdown_files(folder) {
+        for file in self.files_in(folder, "md") {
             let Some(content) = self.read(&file) else {
                 continue;
             };
@@ -117,7 +111,7 @@ impl Reader<'_> {
     }
 
     fn prompt(&mut self, file: &Path, name: &str, front: &FrontMatter, body: &str) -> Prompt {
-        self.name_unused(file, front, &UNUSED_IN_PROMPTS);
+        self.name_unused(file, |key| front.has(key), &UNUSED_IN_PROMPTS);
         let first_line = body.lines().next().unwrap_or_default();
         let help = front.text("description").unwrap_or(first_line);
         // YAML takes a hint such as `[file]` for a list.
@@ -137,65 +131,69 @@ impl Reader<'_> {
         }
     }
 
-    pub fn agents_in(&mut self, folder: &Path) {
-        for file in self.markdown_files(folder) {
-            let Some(content) = self.read(&file) else {
-                continue;
-            };
-            let (front, body) = self.split(&file, &content);
-            if front.text("name").or(front.text("description")).is_none() {
-                let fate =
-                    "is not used: an agent needs a name and a description in its front matter";
-                self.pass_over(&file, Level::Info, fate);
-                continue;
-            }
-            self.name_unused(&file, &front, &UNUSED_IN_AGENTS);
-
-            let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-            let model = front.text("model");
-            let agent = NamedAgent {
-                name: one_line(front.text("name").unwrap_or(&stem), MAX_NAME_CHARS),
-                description: self.description(&file, &front),
-                prompt: body.to_owned(),
-                model: model.filter(|model| *model != "inherit").map(String::from),
-                tools: front.list("tools"),
-                disallowed_tools: front.list("disallowedtools").unwrap_or_default(),
-                file,
-            };
-            self.found.agents.push(agent);
-        }
+    pub(super) fn description(&mut self, file: &Path, front: &FrontMatter) -> String {
+        let parts = ["description", "when_to_use"].map(|key| front.text(key));
+        self.within_limit(file, &Vec::from_iter(parts.into_iter().flatten()).join(" "))
     }
 
-    fn description(&mut self, file: &Path, front: &FrontMatter) -> String {
-        let parts = ["description", "when_to_use"].map(|key| front.text(key));
-        let whole = Vec::from_iter(parts.into_iter().flatten()).join(" ");
+    pub(super) fn within_limit(&mut self, file: &Path, whole: &str) -> String {
         if whole.chars().count() > MAX_DESCRIPTION_CHARS {
             let fate = format!("has its description cut at {MAX_DESCRIPTION_CHARS} characters");
             self.pass_over(file, Level::Info, fate);
         }
-        one_line(&whole, MAX_DESCRIPTION_CHARS)
+        one_line(whole, MAX_DESCRIPTION_CHARS)
     }
 
-    fn name_unused(&mut self, file: &Path, front: &FrontMatter, unused: &[(&str, &str)]) {
-        for (key, instead) in unused.iter().filter(|(key, _)| front.has(key)) {
+    pub(super) fn name_unused(
+        &mut self,
+        file: &Path,
+        has: impl Fn(&str) -> bool,
+        unused: &[(&str, &str)],
+    ) {
+        for (key, instead) in unused.iter().filter(|(key, _)| has(key)) {
             let fate = format!("is used without its `{key}`: {instead}");
             self.pass_over(file, Level::Info, fate);
         }
     }
+
+    /// People link one collection to another, and such a skill counts once.
+    fn skill_files(&mut self, collections: &[(PathBuf, Author)]) -> Vec<(PathBuf, Author)> {
+        let mut all = Vec::new();
+        for (collection, by) in collections {
+            // Codex keeps its own skills in a hidden folder.
+            let is_shown = |entry: &PathBuf| {
+                !entry
+                    .file_name()
+                    .unwrap_or_default()
+                    .as_encoded_bytes()
+                    .starts_with(b".")
+            };
+            let mut entries: Vec<_> = file::list(collection).filter(is_shown).collect();
+            entries.sort();
+            for entry in entries {
+                let files = skills_at(&entry);
+                if files.is_empty() && !entry.ends_with("README.md") {
+                    let fate = "is not used: a skill is a folder with a SKILL.md";
+                    self.pass_over(&entry, Level::Info, fate);
+                }
+                all.extend(files.into_iter().map(|file| (file, *by)));
+            }
+        }
+        let mut seen = HashSet::new();
+        all.retain(|(file, _)| seen.insert(os::resolve(file)));
+        all
+    }
 }
 
-/// People link one collection to another, and such a skill counts once.
-fn skill_files(collections: &[(PathBuf, Author)]) -> Vec<(PathBuf, Author)> {
-    let mut all = Vec::new();
-    for (collection, by) in collections {
-        let folders = file::list(collection);
-        let mut files: Vec<_> = folders.filter_map(|one| find(&one, "SKILL.md")).collect();
-        files.sort();
-        all.extend(files.into_iter().map(|file| (file, *by)));
+/// The folder is a skill, or groups some.
+fn skills_at(folder: &Path) -> Vec<PathBuf> {
+    if let Some(file) = find(folder, "SKILL.md") {
+        return vec![file];
     }
-    let mut seen = HashSet::new();
-    all.retain(|(file, _)| seen.insert(os::resolve(file)));
-    all
+    let inner = file::list(folder).take(MAX_SKILLS);
+    let mut files: Vec<_> = inner.filter_map(|one| find(&one, "SKILL.md")).collect();
+    files.sort();
+    files
 }
 
 /// Codex's way to say `disable-model-invocation`.

@@ -129,8 +129,21 @@ impl<'a> Reader<'a> {
         });
     }
 
+    /// `claude` and `codex` are those agents' folders.
+    pub fn name_settings(&mut self, claude: &Path, codex: &Path) {
+        let of_claude = ["settings.json", "settings.local.json"].map(|name| claude.join(name));
+        let of_codex = ["config.toml", "hooks.json", "rules"].map(|name| codex.join(name));
+        for file in of_claude
+            .iter()
+            .chain(&of_codex)
+            .filter(|file| file.exists())
+        {
+            self.pass_over(file, Level::Info, "is read only by `perch import`");
+        }
+    }
+
     /// In it and below it, by name.
-    pub fn markdown_files(&mut self, folder: &Path) -> Vec<PathBuf> {
+    pub fn files_in(&mut self, folder: &Path, extension: &str) -> Vec<PathBuf> {
         let mut files = Vec::new();
         let mut pending = vec![(folder.to_owned(), 0)];
         let mut entries = 0;
@@ -148,7 +161,7 @@ impl<'a> Reader<'a> {
                     pending.push((entry, depth + 1));
                 } else if entry
                     .extension()
-                    .is_some_and(|end| end.eq_ignore_ascii_case("md"))
+                    .is_some_and(|end| end.eq_ignore_ascii_case(extension))
                 {
                     files.push(entry);
                 }

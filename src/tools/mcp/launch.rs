@@ -11,7 +11,9 @@ use anyhow::{Context, Result, bail, ensure};
 use rmcp::model::ProtocolVersion;
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
 use rmcp::transport::auth::AuthClient;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransportConfig, StreamableHttpError,
+};
 use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use tokio::io::AsyncReadExt;
 use tokio::process::ChildStderr;
@@ -170,7 +172,17 @@ fn in_plain_words(error: anyhow::Error) -> anyhow::Error {
             anyhow::anyhow!("it closed the connection")
         }
         Some(ClientInitializeError::TransportError { error, .. }) => {
-            anyhow::anyhow!(provider::root_cause(&*error.error))
+            let cause = match error
+                .error
+                .downcast_ref::<StreamableHttpError<reqwest::Error>>()
+            {
+                Some(StreamableHttpError::Client(error)) => match error.status() {
+                    Some(status) => format!("it answered {status}"),
+                    None => provider::root_cause(error),
+                },
+                _ => provider::root_cause(&*error.error),
+            };
+            anyhow::anyhow!(cause)
         }
         _ => error,
     }

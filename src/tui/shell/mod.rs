@@ -32,6 +32,8 @@ use terminal::Terminal;
 
 /// Streamed text is drawn no more often than this. A key is drawn at once.
 const FRAME_INTERVAL: Duration = Duration::from_millis(16);
+/// Until they have sent this many, a person counts as new.
+const NEWCOMERS_MESSAGES: usize = 20;
 
 struct Shell<'a> {
     paths: &'a Paths,
@@ -118,6 +120,8 @@ impl Shell<'_> {
             Ok(messages) => self.window.older_messages = messages,
             Err(error) => self.tab.view.chat.report(&error),
         }
+        self.window.is_switching = self.window.older_messages.len() < NEWCOMERS_MESSAGES
+            && (self.paths.claude().exists() || self.paths.codex().exists());
 
         loop {
             if let Some(how) = self.leaving {

@@ -147,11 +147,12 @@ impl Painter<'_> {
     fn answered(&mut self, card: &Card, verdict: &Verdict) {
         match (card.question.kind, &verdict.message) {
             (approval::Kind::Plan, _) => return self.settled_plan(&card.question.subject, verdict),
-            (approval::Kind::Question, Some(answer)) => {
-                return self.message(&answer.clone().into());
-            }
-            (approval::Kind::Question, None) => {
-                return self.sheet.say("Not answered", self.theme.faint);
+            (approval::Kind::Question, answer) => {
+                self.sheet.say(&card.question.subject, Style::new());
+                return match answer {
+                    Some(answer) => self.message(&answer.clone().into()),
+                    None => self.sheet.say("Not answered", self.theme.faint),
+                };
             }
             _ => {}
         }
