@@ -25,8 +25,13 @@ fn commands_files_the_shell_and_receipts_are_those_of_the_far_machine() {
         "greet() { echo hello from $SIDE; }\n",
     );
     world.write("../far/project/AGENTS.md", "FAR RULES");
-    let turn = world.start(&["exec", "--env", "box", "do the task"]);
+    world.write("../far/project/.claude/commands/go.md", "FAR COMMAND");
+    world.write("../far/project/api/AGENTS.md", "FAR FOLDER");
+    let turn = world.start(&["exec", "--env", "box", "/go"]);
     let model = &world.model;
+    has!(model.peek(|request| request.text()), "FAR COMMAND");
+    model.call("read_file", json!({"path": "api/none"}));
+    has!(model.peek(|request| request.text()), "FAR FOLDER");
     has!(
         model.peek(|request| request.system.clone()),
         "FAR RULES",

@@ -66,7 +66,12 @@ impl Reader<'_> {
                     continue;
                 }
             };
-            let text = |key| table.get(key).and_then(|value| value.as_str());
+            let text = |key| {
+                table
+                    .get(key)?
+                    .as_str()
+                    .filter(|text| !text.trim().is_empty())
+            };
             let (Some(name), Some(prompt)) = (text("name"), text("developer_instructions")) else {
                 let fate = "is not used: an agent needs a name and developer_instructions";
                 self.pass_over(&file, Level::Info, fate);
