@@ -75,6 +75,8 @@ fn earlier_sessions_are_closed_to_it_and_an_accepted_plan_goes_on_where_it_was()
     let tried =
         model.exec("echo touch piped > pipe; touch f $OUTSIDE/g; echo $KEPT; export MORE=too");
     has!(tried, "Plan mode gave that no", "yes");
+    let planners = session_id(&model.open_tty("bash --norc"));
+    has!(model.type_in(planners, "echo typed$?\n"), "typed0");
 
     let propose = |plan: &str| {
         model.start_calls(&[("propose_plan", json!({"plan": plan}))]);
@@ -109,6 +111,10 @@ fn earlier_sessions_are_closed_to_it_and_an_accepted_plan_goes_on_where_it_was()
     model.type_in(shell, "touch typed\n");
     world.wait_for_file("sub/typed", "");
     assert!(world.path("sub/f").exists());
+
+    tty.send(SHIFT_TAB);
+    tty.wait_for("on-request · plan mode");
+    has!(model.type_in(planners, "true\n"), "plan mode is on");
 }
 
 #[test]

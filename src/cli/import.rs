@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use toml::{Table, Value};
+use url::Url;
 
 use super::{Setting, question, say, trust};
 use crate::config::add_to_file;
@@ -93,12 +94,40 @@ fn without_secrets(mut settings: Table) -> Table {
     for (_, server) in servers.into_iter().flatten() {
         for (key, values) in server.as_table_mut().into_iter().flatten() {
             for (name, value) in values.as_table_mut().into_iter().flatten() {
-                let may_be_secret = key == "headers" || (key == "env" && looks_secret(name));
-                if may_be_secret && !value.to_string().contains("${") {
-                    *value = "(not shown)".into();
-                }
+                mask(
+                    value,
+                    key == "headers" || (key == "env" && looks_secret(name)),
+                );
             }
+            let mut is_after_secret_flag = false;
+            for value in values.as_array_mut().into_iter().flatten() {
+                let word = value.as_str().unwrap_or_default();
+                let name = word.split('=').next().unwrap_or_default();
+                let names_secret = looks_secret(&name.replace('-', "_"));
+                let has_value = name != word;
+                let is_flag = word.starts_with('-') && !has_value;
+                mask(value, is_after_secret_flag || (names_secret && has_value));
+                is_after_secret_flag = names_secret && is_flag;
+            }
+            mask(values, false);
         }
     }
     settings
+}
+
+/// Of a URL, only the password and the query are left out.
+fn mask(value: &mut Value, is_secret: bool) {
+    let Some(text) = value.as_str().filter(|text| !text.contains("${")) else {
+        return;
+    };
+    if is_secret {
+        *value = "(not shown)".into();
+    } else if let Ok(mut url) = Url::parse(text)
+        && url.has_host()
+        && (url.password().is_some() || url.query().is_some())
+    {
+        let _ = url.set_password(url.password().and(Some("not-shown")));
+        url.set_query(url.query().and(Some("not-shown")));
+        *value = url.as_str().into();
+    }
 }

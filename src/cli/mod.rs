@@ -248,6 +248,11 @@ fn run(cli: Cli) -> Result<ExitCode> {
     let Some(command) = cli.command else {
         return converse(&setting()?, cli);
     };
+    ensure!(
+        !cli.print && !cli.continues && cli.resume.is_none(),
+        "-p, --continue and --resume don't go before a subcommand; \
+         if that word starts your message, put -- before it"
+    );
 
     match command {
         Command::Exec(arguments) => return exec::run(&setting()?, arguments),

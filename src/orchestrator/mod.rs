@@ -145,7 +145,13 @@ impl Orchestrator {
     /// Changes nothing if the settings are refused.
     pub fn configure(&self, config: Config) -> Result<()> {
         let before = self.settings();
-        self.settings.replace(config, &self.sessions.live())?;
+        let live = self.sessions.live();
+        for session in live.iter().filter(|_| !before.config.plan) {
+            if session.bounds().outlive_plan() {
+                self.sessions.save(session, []);
+            }
+        }
+        self.settings.replace(config, &live)?;
         self.input.warn_of_older_sessions(&before);
         Ok(())
     }

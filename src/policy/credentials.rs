@@ -1,11 +1,12 @@
 //! Where people keep their keys and tokens.
 
 /// Under the home folder. Each is hidden whole.
-pub const HIDDEN: [&str; 24] = [
+pub const HIDDEN: [&str; 25] = [
     ".aws",
     ".azure",
     ".cargo/credentials",
     ".cargo/credentials.toml",
+    ".claude.json",
     ".claude/.credentials.json",
     ".codex/auth.json",
     ".config/doctl",

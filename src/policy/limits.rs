@@ -67,6 +67,12 @@ impl Limits {
         limits
     }
 
+    /// Outside plan mode a session can be granted more, and shares its loopback with those that
+    /// can write. Tells whether this changed anything.
+    pub fn outlive_plan(&mut self) -> bool {
+        std::mem::take(&mut self.is_for_planning)
+    }
+
     /// The first thing that these limits allow and `other` does not.
     pub fn excess_over(&self, other: &Self) -> Option<Excess> {
         use SandboxMode::{DangerFullAccess, ReadOnly, WorkspaceWrite};

@@ -13,6 +13,7 @@ fn familiar_commands_and_flags_work() {
     world.write("../home/.codex/config.toml", "");
     world.first_request("the first words");
 
+    has!(world.run(&["-p", "clean"]).stderr, "put -- before it");
     let tty = world.tui(&["--continue"]);
     tty.wait_for("the first words");
     tty.enter("/rename A better title");
@@ -34,6 +35,11 @@ fn familiar_commands_and_flags_work() {
     tty.wait_for_absence("the first words");
     tty.enter("/cost");
     tty.wait_for("No request has been counted");
+    let replies = world.run(&["exec", "--json", "/cost"]).events("reply");
+    has!(
+        replies[0]["text"].to_string(),
+        "No request has been counted"
+    );
 }
 
 #[test]

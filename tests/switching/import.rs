@@ -12,14 +12,15 @@ fn import_shows_asks_carries_over_and_names_the_rest() {
     let world = world!();
     let servers = json!({
         "issues": {"type": "stdio", "command": "true", "env": {"API_TOKEN": "dummy-literal"}},
+        "db": {"command": "true", "args": ["--api-key", "dummy-a", "--token=dummy-b"], "env": {"DB": "postgres://u:dummy-c@db/x"}},
         "old": {"type": "sse", "url": "http://127.0.0.1:1/sse"},
     });
     let state = json!({"oauthAccount": {"token": "dummy-sign-in"}, "mcpServers": servers});
     world.write("../home/.claude.json", state.to_string());
     let settings = json!({
         "permissions": {
-            "allow": ["Bash(npm test:*)", "Bash(make)", "mcp__issues__search"],
-            "deny": ["Bash(git push *)", "Edit(./Cargo.lock)"],
+            "allow": ["Bash(npm test:*)", "Bash(make)", "mcp__issues__search", "mcp__db"],
+            "deny": ["Bash(git push *)", "Edit(./Cargo.lock)", "mcp__db__drop_*"],
         },
         "hooks": {"SessionStart": [hook("", "true")]},
         "env": {"ANTHROPIC_AUTH_TOKEN": "dummy-sign-in"},
@@ -40,7 +41,8 @@ fn import_shows_asks_carries_over_and_names_the_rest() {
     );
     world.write(
         "../home/.codex/rules/default.rules",
-        "# prefix_rule(pattern = ['no'])\nprefix_rule(\n  pattern = ['gh', ['pr', \"issue\"]],\n  decision = \"prompt\",\n)\nprefix_rule(pattern = NAMED)",
+        "# prefix_rule(pattern = ['no'])\nprefix_rule(\n  pattern = ['gh', ['pr', \"issue\"]],\n  decision = \"prompt\",\n)\nprefix_rule(pattern = NAMED)\n\
+         prefix_rule(\n  # pattern = ['a'],\n  pattern = ['a', 'b'], justification = 'see #1, decision = \"allow\"', decision = 'forbidden')",
     );
     let theirs = || world.shell("find ../home/.c* .claude -type f | sort | xargs cat");
     let (before, own) = (theirs(), world.read("../perch/config.toml"));
@@ -63,17 +65,36 @@ fn import_shows_asks_carries_over_and_names_the_rest() {
 
     world.run(&["import", "--yes"]).passed();
     let now = world.read("../perch/config.toml");
-    has!(now, "dummy-literal", "startup_timeout_sec = 2", "allow = [\"search\"]"; not "dummy-sign-in", "touch");
+    has!(now, "dummy-literal", "startup_timeout_sec = 2", "allow = [\"search\"]"; not "dummy-sign-in", "touch", "\"*\"");
     let rules = &now.parse::<toml::Table>().unwrap()["rules"];
     assert_eq!(
         json!(rules),
-        json!({"allow": ["npm test"], "ask": ["gh pr", "gh issue"], "forbid": ["git push"]})
+        json!({"allow": ["npm test"], "ask": ["gh pr", "gh issue"], "forbid": ["a b", "git push"]})
     );
     assert_eq!(theirs(), before);
     has!(world.run(&["import"]).passed(), "nothing new");
 
     let _turn = world.turn();
     has!(world.model.exec("touch f"), "rules forbid");
+}
+
+#[test]
+fn a_repositorys_guards_hold_for_a_workspace_below_its_root() {
+    let world = world!();
+    let guard = hook("Write", "\"$CLAUDE_PROJECT_DIR\"/.claude/guard");
+    let settings =
+        json!({"permissions": {"deny": ["Read(./.env)"]}, "hooks": {"PreToolUse": [guard]}});
+    world.write(".claude/settings.json", settings.to_string());
+    world.write_program(".claude/guard", "#!/bin/sh\necho Guarded. >&2; exit 2");
+    world.write(".env", "dummy-secret");
+    world.write(".git/HEAD", "ref: refs/heads/main");
+    world.write("sub/f", "");
+    world.run(&["-C", "sub", "import", "--yes"]).passed();
+
+    let (_turn, model) = (world.start(&["-C", "sub", "exec", "go"]), &world.model);
+    has!(model.exec("cat ../.env; echo over"), "over"; not "dummy-secret");
+    let edit = json!({"path": "g", "old_string": "", "new_string": "x"});
+    has!(model.call("edit_file", edit), "Guarded.");
 }
 
 #[test]

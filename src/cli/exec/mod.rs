@@ -82,7 +82,7 @@ pub fn run(setting: &Setting, arguments: Arguments) -> Result<ExitCode> {
     }
     if let Some(op) = prompt.question()? {
         let conversation = resumed.map_or_else(|| setting.new_conversation(), Ok)?;
-        return connect(setting, &conversation, Output::Answer)?.inquire(preparations, op);
+        return connect(setting, &conversation, arguments.output())?.inquire(preparations, op);
     }
     // Sent even when they are empty: their answer means that no other script is ahead.
     preparations.push(Op::Terms(terms));

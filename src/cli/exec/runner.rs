@@ -24,6 +24,7 @@ pub enum Output {
     Events,
     /// What the host has to say, other than warnings.
     Replies,
+    JsonReplies,
 }
 
 pub struct Runner {
@@ -61,7 +62,10 @@ impl Runner {
     /// What the host says to `question` is the answer.
     pub fn inquire(mut self, preparations: Vec<Op>, question: Op) -> Result<ExitCode> {
         let is_prepared = self.perform(preparations)?;
-        self.output = Output::Replies;
+        self.output = match self.output {
+            Output::Events => Output::JsonReplies,
+            _ => Output::Replies,
+        };
         match is_prepared && self.perform(vec![question])? {
             true => Ok(ExitCode::SUCCESS),
             false => Ok(ExitCode::from(super::INTERRUPTED)),
@@ -128,7 +132,7 @@ impl Runner {
                     remark(&text);
                 }
             }
-            Output::Events => {
+            Output::Events | Output::JsonReplies => {
                 if say_json(record).is_err() {
                     self.interrupt();
                 }
@@ -154,6 +158,12 @@ impl Runner {
                         level: Level::Info,
                         text,
                     }) if self.output == Output::Replies => say(&text)?,
+                    ToClient::Live(Live::Reply {
+                        level: Level::Info,
+                        text,
+                    }) if self.output == Output::JsonReplies => {
+                        say_json(&serde_json::json!({"type": "reply", "text": text}))?;
+                    }
                     ToClient::Live(Live::Reply { text, .. }) => remark(&text),
                     ToClient::Live(_) => {}
                 }

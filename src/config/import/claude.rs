@@ -1,6 +1,6 @@
 //! Claude Code's servers and permissions.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use serde_json::Value;
@@ -14,6 +14,13 @@ enum Effect {
     Allow,
     Ask,
     Deny,
+}
+
+pub struct AllowedTool {
+    file: PathBuf,
+    scope: Scope,
+    server: String,
+    tool: String,
 }
 
 /// `projects` are the folders that this project may be known by there.
@@ -95,7 +102,7 @@ impl Source<'_> {
                 return Err("hiding a file needs the sandbox, which you have turned off");
             }
             ("Read", Some(path), Effect::Deny) => {
-                self.push(&["sandbox", "deny_read"], hidden(path)?)
+                self.push(&["sandbox", "deny_read"], self.anchored(hidden(path)?))
             }
             ("WebFetch", Some(subject), Effect::Allow)
                 if let Some(host) = subject.strip_prefix("domain:") =>
@@ -146,19 +153,63 @@ impl Source<'_> {
 
     fn take_tool_rule(&mut self, name: &str, effect: Effect) -> Result<(), &'static str> {
         let (server, tool) = name.split_once("__").unwrap_or((name, "*"));
-        if !self.has_server(server) {
-            return Err("perch has no server of that name");
+        let is_known = self.has_server(server);
+        let is_pattern = tool != "*" && tool.contains('*');
+        if effect == Effect::Ask || (effect == Effect::Deny && (is_pattern || !is_known)) {
+            self.import.guarded_servers.insert(server.to_owned());
         }
         match (effect, tool) {
-            (Effect::Deny, "*") => self.set(&["mcp_servers", server, "enabled"], false),
-            (_, tool) if tool != "*" && tool.contains('*') => {
-                return Err("perch takes no pattern for tools");
+            _ if !is_known => return Err("perch has no server of that name"),
+            (Effect::Deny, _) if is_pattern => {
+                return Err("perch takes no pattern for tools, and asks you about them instead");
             }
+            _ if is_pattern => return Err("perch takes no pattern for tools"),
+            (Effect::Deny, "*") => self.set(&["mcp_servers", server, "enabled"], false),
             (Effect::Deny, _) => self.push(&["mcp_servers", server, "disabled_tools"], tool),
-            (Effect::Allow, _) => self.push(&["mcp_servers", server, "allow"], tool),
+            (Effect::Allow, _) => self.import.allowed_tools.push(AllowedTool {
+                file: self.file.to_owned(),
+                scope: self.scope,
+                server: server.to_owned(),
+                tool: tool.to_owned(),
+            }),
             (Effect::Ask, _) => return Err("perch asks about any tool that `allow` does not list"),
         }
         Ok(())
+    }
+
+    /// A relative one starts at the project, which may be above the workspace.
+    fn anchored(&self, entry: String) -> String {
+        let project = self.file.ancestors().nth(2);
+        match project
+            .filter(|project| self.scope == Scope::Project && *project != self.import.workspace)
+        {
+            Some(project) if !entry.starts_with('~') => project.join(entry).display().to_string(),
+            _ => entry,
+        }
+    }
+}
+
+/// Last of all, since a rule in any file can make an exception that perch has no way to say.
+pub fn allow_tools(import: &mut Import) {
+    for AllowedTool {
+        file,
+        scope,
+        server,
+        tool,
+    } in std::mem::take(&mut import.allowed_tools)
+    {
+        let has_exceptions = import.guarded_servers.contains(&server);
+        let mut source = Source {
+            import,
+            file: &file,
+            scope,
+        };
+        if has_exceptions {
+            let why = "an ask or deny rule for that server would be lost, so perch asks instead";
+            source.leave(&format!("allow mcp__{server}__{tool}"), why);
+        } else {
+            source.push(&["mcp_servers", &server, "allow"], tool);
+        }
     }
 }
 

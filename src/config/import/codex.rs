@@ -12,6 +12,7 @@ use crate::os::file;
 
 /// That the alternatives of one rule come to.
 const MAX_PREFIXES: usize = 256;
+const STRING: &str = r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"#;
 
 pub fn read_folder(import: &mut Import, folder: &Path, scope: Scope) {
     import.read(&folder.join("config.toml"), scope, |source, text| {
@@ -49,28 +50,32 @@ impl Source<'_> {
     /// The file is a Starlark program. Only calls with their values written out are read.
     fn take_rules(&mut self, program: &str) -> Result<()> {
         let start = Regex::new(r"(?m)^[ \t]*prefix_rule\s*\(")?;
-        let pattern = Regex::new(r"\bpattern\s*=\s*")?;
-        let decision = Regex::new(r#"(?m)^[^#\n]*\bdecision\s*=\s*(["']?\w*)"#)?;
+        let comment = Regex::new(&format!("({STRING})|#.*"))?;
+        let argument = Regex::new(&format!(r"{STRING}|\b(?<name>\w+)\s*=\s*"))?;
 
-        for (index, call) in start.split(program).skip(1).enumerate() {
-            let decision = decision.captures(call).and_then(|found| found.get(1));
-            let list = match decision
-                .map(|word| word.as_str().replace('\'', "\""))
-                .as_deref()
-            {
-                None | Some("\"allow") => Some("allow"),
-                Some("\"prompt") => Some("ask"),
-                Some("\"forbidden") => Some("forbid"),
+        let program = comment.replace_all(program, "$1");
+        for (index, call) in start.split(&program).skip(1).enumerate() {
+            let value_of = |name: &str| {
+                let mut arguments = argument.captures_iter(call);
+                let found = arguments
+                    .find(|one| one.name("name").is_some_and(|own| own.as_str() == name))?;
+                Some(&call[found.get(0)?.end()..])
+            };
+            let decision = value_of("decision")
+                .map(|value| value.split(['"', '\'']).take(2).collect::<Vec<_>>());
+            let list = match decision.as_deref() {
+                None | Some(["", "allow"]) => Some("allow"),
+                Some(["", "prompt"]) => Some("ask"),
+                Some(["", "forbidden"]) => Some("forbid"),
                 Some(_) => None,
             };
-            let written = pattern.find(call).map(|found| &call[found.end()..]);
-            match (list, written.and_then(prefixes)) {
+            match (list, value_of("pattern").and_then(prefixes)) {
                 (Some(list), Some(all)) => {
                     all.iter().for_each(|words| self.take_prefix(list, words))
                 }
                 _ => self.leave(
                     &format!("rule {}", index + 1),
-                    "its pattern or decision is not written out",
+                    "its pattern or decision is not written out, so IT DOES NOT HOLD",
                 ),
             }
         }

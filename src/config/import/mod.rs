@@ -34,6 +34,10 @@ pub struct Import {
     has_sandbox: bool,
     /// In the repository's `.mcp.json`.
     repository_servers: BTreeSet<String>,
+    workspace: PathBuf,
+    allowed_tools: Vec<claude::AllowedTool>,
+    /// Those with an ask or deny rule that is not carried over.
+    guarded_servers: BTreeSet<String>,
 }
 
 pub struct LeftBehind {
@@ -66,6 +70,9 @@ impl Import {
                 .map(|project| Destination::at(project.imported_file()))
                 .transpose()?,
             left_behind: Vec::new(),
+            workspace: workspace.to_owned(),
+            allowed_tools: Vec::new(),
+            guarded_servers: BTreeSet::new(),
             has_sandbox: config.sandbox_mode != SandboxMode::DangerFullAccess,
             repository_servers: repository_servers
                 .into_iter()
@@ -84,6 +91,7 @@ impl Import {
                 claude::read_folder(&mut import, &folder.join(".claude"), Scope::Project);
             }
         }
+        claude::allow_tools(&mut import);
         Ok(import)
     }
 

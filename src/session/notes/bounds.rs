@@ -30,6 +30,10 @@ impl Bounds {
         is_unknown
     }
 
+    pub fn outlive_plan(&mut self) -> bool {
+        self.limits.as_mut().is_some_and(Limits::outlive_plan)
+    }
+
     /// Something that the session can do, and a command under `current` can't.
     pub fn excess_over(&self, current: &Limits) -> Option<Excess> {
         self.limits.as_ref()?.excess_over(current)

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::{Hook, HookFormat};
 use crate::orchestrator::Orchestrator;
-use crate::os::process;
+use crate::os::{self, process};
 
 const DEFAULT_TIMEOUT_MS: u64 = 30_000;
 const MAX_OUTPUT_BYTES: u64 = 8 << 10;
@@ -54,7 +54,16 @@ pub async fn run(
     let mut command = process::shell_command(&hook.command);
     command.current_dir(folder);
     if hook.format == HookFormat::Claude {
-        command.env("CLAUDE_PROJECT_DIR", folder);
+        // Its settings may be those of the repository that the workspace is in.
+        let root = os::repository_root(folder).unwrap_or(folder);
+        let project = if folder.join(".claude").is_dir() {
+            folder
+        } else {
+            root
+        };
+        command
+            .current_dir(project)
+            .env("CLAUDE_PROJECT_DIR", project);
     }
     for name in orchestrator.settings().config.key_variables() {
         command.env_remove(name);
