@@ -14,7 +14,7 @@ use super::shared::Shared;
 use crate::config::{BackendKind, SandboxMode, spelling};
 use crate::orchestrator::{Orchestrator, Settings};
 use crate::protocol::event::Level;
-use crate::protocol::guidance::{Document, Guidance, NamedAgent, PassedOver};
+use crate::protocol::guidance::{Document, Guidance, NamedAgent, PassedOver, first_of_each_name};
 use crate::protocol::machine::{MachineInfo, Skill};
 
 const BASE: &str = include_str!("../../assets/system-prompt.md");
@@ -108,7 +108,11 @@ impl Instructions {
         // The project's agents go before the person's, as they do in Claude Code.
         let agents = [&mut of_project, &mut found].map(|one| std::mem::take(&mut one.agents));
         found.extend(of_project);
-        let agents = first_of_each_name(agents.concat(), &mut found.passed_over);
+        let agents = first_of_each_name(
+            agents.concat(),
+            |one| (&one.name, &one.file),
+            &mut found.passed_over,
+        );
         self.note(&found, orchestrator);
 
         let (scoped, own): (Vec<_>, Vec<_>) = found
@@ -143,18 +147,6 @@ impl Instructions {
 /// The line before a file's text.
 pub fn heading(file: &Path) -> String {
     format!("The person's instructions in {}:\n", file.display())
-}
-
-fn first_of_each_name(all: Vec<NamedAgent>, passed_over: &mut Vec<PassedOver>) -> Vec<NamedAgent> {
-    let mut agents: Vec<NamedAgent> = Vec::new();
-    for agent in all {
-        match agents.iter().find(|first| first.name == agent.name) {
-            Some(first) if first.file == agent.file => {}
-            Some(first) => passed_over.push(PassedOver::shadowed(agent.file, &first.file)),
-            None => agents.push(agent),
-        }
-    }
-    agents
 }
 
 fn list_of(skills: &[Skill]) -> Section {

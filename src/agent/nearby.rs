@@ -31,11 +31,8 @@ impl Worker<'_> {
             }
         }
         for document in documents.iter().chain(&loaded.scoped) {
-            let covers = |scope: &Scope| {
-                touched
-                    .iter()
-                    .any(|one| covers(scope, &one.path, &machine.workspace))
-            };
+            let paths = touched.iter().map(|one| one.path.as_path());
+            let covers = |scope| covers(scope, paths, &machine.workspace);
             let heading = heading(&document.file);
             let is_known = || {
                 loaded
@@ -100,11 +97,13 @@ fn folder_of(found: &Found) -> Option<&Path> {
     }
 }
 
-/// A pattern that matches a folder covers all that is in it.
-fn covers(scope: &Scope, path: &Path, workspace: &Path) -> bool {
-    let Ok(inside) = path.strip_prefix(scope.base.as_deref().unwrap_or(workspace)) else {
-        return false;
-    };
+/// Any of the paths. A pattern that matches a folder covers all that is in it.
+fn covers<'a>(scope: &Scope, paths: impl IntoIterator<Item = &'a Path>, workspace: &Path) -> bool {
+    let base = scope.base.as_deref().unwrap_or(workspace);
+    let inside = paths
+        .into_iter()
+        .filter_map(|path| path.strip_prefix(base).ok());
+    let starts = BTreeSet::from_iter(inside.flat_map(Path::ancestors));
     let matches = |pattern: &String| {
         let pattern = pattern.trim_start_matches("./").trim_matches('/');
         // As in a .gitignore, one with no slash matches at any depth.
@@ -113,9 +112,9 @@ fn covers(scope: &Scope, path: &Path, workspace: &Path) -> bool {
             .literal_separator(true)
             .build();
         let set = glob.and_then(|glob| globset::GlobSet::new([glob]));
-        set.is_ok_and(|set| inside.ancestors().any(|start| set.is_match(start)))
+        set.is_ok_and(|set| starts.iter().any(|start| set.is_match(start)))
     };
-    scope.patterns.iter().any(matches)
+    !starts.is_empty() && scope.patterns.iter().any(matches)
 }
 
 #[cfg(test)]
@@ -138,7 +137,7 @@ mod tests {
                 patterns: vec![pattern.to_owned()],
             };
             assert_eq!(
-                covers(&scope, Path::new(path), Path::new("/w")),
+                covers(&scope, [Path::new(path)], Path::new("/w")),
                 expected,
                 "{pattern}"
             );

@@ -5,9 +5,10 @@ use std::io::IsTerminal;
 use anyhow::Result;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{Setting, block_on, say};
+use super::{Setting, say};
 use crate::config::presets::CHATGPT;
 use crate::config::{self, Choice};
+use crate::os::block_on;
 use crate::provider::browser::Callback;
 use crate::provider::chatgpt::{Account, Attempt, USAGE_PAGE, Who};
 

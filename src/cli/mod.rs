@@ -26,6 +26,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::client::export::Format;
+use crate::os::block_on;
 use crate::protocol::text::{self, visible};
 use crate::protocol::{ConversationId, SessionId, role};
 use crate::{acp, edit, host, keeper, os, session};
@@ -319,16 +320,6 @@ fn resume(setting: &Setting, id: Option<String>, last: bool) -> Result<()> {
         setting.conversation_to_resume(id)?;
     }
     interactive::resume(setting, id, last)
-}
-
-fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let done = tokio::task::LocalSet::new().block_on(&runtime, work);
-    // A read of standard input can't be cancelled.
-    runtime.shutdown_background();
-    done
 }
 
 fn print_completions(shell: clap_complete::Shell) -> Result<()> {

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Setting, block_on, question, remark, say, say_json};
+use super::{Setting, question, remark, say, say_json};
 use crate::client::{Connection, Role, turns};
 use crate::config::Config;
 use crate::orchestrator::{self, changes};
 use crate::os;
+use crate::os::block_on;
 use crate::protocol::changes::{
     Account, Actor, Among, Done, Job, Kind, Listed, Order, Plan, Reversal, Selection,
 };

@@ -68,7 +68,8 @@ impl McpServer {
 
     /// With each `${NAME}` and `${NAME:-default}` filled in. One that is not set stays as it is,
     /// since a shell in `args` may know it, and its name is given too.
-    pub fn expanded(&self, lookup: impl Fn(&str) -> Option<String>) -> (Self, Vec<String>) {
+    pub fn expanded(&self) -> (Self, Vec<String>) {
+        let lookup = |name: &str| std::env::var(name).ok();
         let mut server = self.clone();
         let mut unset = Vec::new();
         for value in server.env.values_mut() {

@@ -53,6 +53,17 @@ pub fn random_hex(bytes: usize) -> String {
     hex(&random)
 }
 
+/// Runs async work to its end, for code that has no runtime.
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let done = tokio::task::LocalSet::new().block_on(&runtime, work);
+    // A read of standard input can't be cancelled.
+    runtime.shutdown_background();
+    done
+}
+
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

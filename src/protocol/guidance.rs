@@ -1,7 +1,7 @@
 //! What people write for an agent: instructions, commands, skills and named agents.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -129,8 +129,30 @@ pub fn invocation(text: &str) -> Option<(&str, &str)> {
     (!name.is_empty() && !name.contains('/')).then_some((name, arguments.trim()))
 }
 
+/// A later one with the same name is passed over, and is not named if it is the same file.
+pub fn first_of_each_name<T>(
+    all: Vec<T>,
+    name_and_file: impl Fn(&T) -> (&str, &Path),
+    passed_over: &mut Vec<PassedOver>,
+) -> Vec<T> {
+    let mut kept = Vec::new();
+    for one in all {
+        let (name, file) = name_and_file(&one);
+        let first = kept
+            .iter()
+            .map(&name_and_file)
+            .find(|first| first.0 == name);
+        match first {
+            Some((_, first)) if first == file => {}
+            Some((_, first)) => passed_over.push(PassedOver::shadowed(file.to_owned(), first)),
+            None => kept.push(one),
+        }
+    }
+    kept
+}
+
 impl PassedOver {
-    pub fn shadowed(file: PathBuf, by: &std::path::Path) -> Self {
+    pub fn shadowed(file: PathBuf, by: &Path) -> Self {
         Self {
             file,
             fate: format!("is not used: {} takes its place", by.display()),

@@ -12,6 +12,7 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, LOCATION};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use crate::os::block_on;
 use crate::os::process::inherited_path;
 use crate::protocol::session::{CARRY_FD, PRELUDE_FD};
 use crate::protocol::text::one_line;
@@ -33,10 +34,7 @@ pub struct Fetched {
 /// Reads a URL from one descriptor and writes `Result<Fetched, String>` to another.
 pub fn main() -> Result<()> {
     let url: String = serde_json::from_slice(&std::fs::read(inherited_path(PRELUDE_FD))?)?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let fetched = runtime.block_on(fetch(&url));
+    let fetched = block_on(fetch(&url));
     let answer = serde_json::to_vec(&fetched.map_err(|error| format!("{error:#}")))?;
     Ok(std::fs::write(inherited_path(CARRY_FD), answer)?)
 }

@@ -6,7 +6,7 @@ mod template;
 use anyhow::Result;
 
 use super::shared::Shared;
-use crate::protocol::guidance::{Author, Command, Guidance, PassedOver, Prompt, Wanted};
+use crate::protocol::guidance::{Author, Command, Prompt, Wanted, first_of_each_name};
 
 /// A name, its arguments, what it does, and its prompt. A file of the same name goes before it.
 const BUILT_IN: [[&str; 4]; 2] = [
@@ -36,34 +36,28 @@ pub struct Expansion {
 }
 
 /// Reads the files afresh, so that one which has just been written works.
-pub async fn read(shared: &Shared) -> Result<Guidance> {
+async fn read(shared: &Shared) -> Result<Vec<Prompt>> {
     let settings = shared.orchestrator().settings();
     let of_project = settings.guidance(Wanted::Prompts);
     let (mut all, of_project) =
         tokio::try_join!(shared.personal(|own| own.commands()), of_project)?;
     all.extend(of_project);
-    all.prompts
-        .sort_by_key(|prompt| prompt.by != Author::Person);
+    let mut prompts = std::mem::take(&mut all.prompts);
+    prompts.sort_by_key(|prompt| prompt.by != Author::Person);
 
-    for prompt in std::mem::take(&mut all.prompts) {
-        let is_same = |first: &&Prompt| first.command.name == prompt.command.name;
-        match all.prompts.iter().find(is_same) {
-            Some(first) if first.file == prompt.file => {}
-            Some(first) => all
-                .passed_over
-                .push(PassedOver::shadowed(prompt.file, &first.file)),
-            None => all.prompts.push(prompt),
-        }
-    }
-    Ok(all)
+    let prompts = first_of_each_name(
+        prompts,
+        |one| (&one.command.name, &one.file),
+        &mut all.passed_over,
+    );
+    shared.instructions().note(&all, shared.orchestrator());
+    Ok(prompts)
 }
 
 /// Without those of servers that are still starting.
 pub async fn list(shared: &Shared) -> Result<Vec<Command>> {
-    let found = read(shared).await?;
-    shared.instructions().note(&found, shared.orchestrator());
-
-    let mut commands: Vec<Command> = found.prompts.into_iter().map(|one| one.command).collect();
+    let prompts = read(shared).await?;
+    let mut commands: Vec<Command> = prompts.into_iter().map(|one| one.command).collect();
     for [name, arguments, help, _] in BUILT_IN {
         if commands.iter().all(|command| command.name != name) {
             commands.push(Command::new(name, arguments, help));
@@ -77,10 +71,8 @@ pub async fn list(shared: &Shared) -> Result<Vec<Command>> {
 
 /// `None` if there is no such command.
 pub async fn expand(shared: &Shared, name: &str, arguments: &str) -> Result<Option<Expansion>> {
-    let found = read(shared).await?;
-    shared.instructions().note(&found, shared.orchestrator());
-
-    if let Some(prompt) = find(&found.prompts, name) {
+    let prompts = read(shared).await?;
+    if let Some(prompt) = find(&prompts, name) {
         let mut text = template::fill(&prompt.template, &prompt.parameters, arguments);
         if prompt.template.starts_with("!`")
             || [" !`", "\n!`"]

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use toml::Table;
 
 use super::login::in_browser;
-use super::{Setting, block_on, say};
+use super::{Setting, say};
 use crate::config::{self, McpServer, Project, add_to_file, nested};
+use crate::os::block_on;
 use crate::tools::{McpServers, SignIn, Surroundings, Tokens};
 
 #[derive(clap::Subcommand)]

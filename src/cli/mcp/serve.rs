@@ -15,10 +15,11 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::{Mutex, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use crate::cli::{Setting, block_on};
+use crate::cli::Setting;
 use crate::client::{Role, stream};
 use crate::config::Paths;
 use crate::os;
+use crate::os::block_on;
 use crate::protocol::event::Event;
 use crate::protocol::host::{Op, OpId, Outcome, ToClient};
 use crate::protocol::model::{ToolCall, ToolResult};

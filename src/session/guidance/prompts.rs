@@ -7,7 +7,7 @@ use super::front_matter::FrontMatter;
 use super::reader::{Reader, find};
 use crate::os::{self, file, text_file};
 use crate::protocol::event::Level;
-use crate::protocol::guidance::{Author, Command, PassedOver, Prompt};
+use crate::protocol::guidance::{Author, Command, Prompt, first_of_each_name};
 use crate::protocol::machine::Skill;
 use crate::protocol::text::one_line;
 
@@ -40,21 +40,14 @@ impl Reader<'_> {
             files.truncate(MAX_SKILLS);
         }
 
-        let mut skills: Vec<Skill> = Vec::new();
-        for (file, by) in files {
-            let Some(skill) = self.skill(file, by) else {
-                continue;
-            };
-            match skills.iter().find(|first| first.name == skill.name) {
-                Some(first) => self
-                    .found
-                    .passed_over
-                    .push(PassedOver::shadowed(skill.file, &first.file)),
-                None => skills.push(skill),
-            }
-        }
+        let read = |(file, by)| self.skill(file, by);
+        let skills = files.into_iter().filter_map(read).collect();
         self.found.prompts.clear();
-        skills
+        first_of_each_name(
+            skills,
+            |one| (&one.name, &one.file),
+            &mut self.found.passed_over,
+        )
     }
 
     /// Keeps as prompts those that the person may run.

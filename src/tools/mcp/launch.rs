@@ -49,7 +49,7 @@ pub struct Launch<'a> {
 
 impl Launch<'_> {
     pub async fn start(&self) -> Result<Service> {
-        let (settings, _) = self.settings.expanded(|name| std::env::var(name).ok());
+        let (settings, _) = self.settings.expanded();
         if let Some(transport @ ("sse" | "ws")) = settings.transport.as_deref() {
             bail!("perch lacks the transport `{transport}`; give the server's streamable HTTP url");
         }

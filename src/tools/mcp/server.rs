@@ -88,7 +88,7 @@ impl Server {
     }
 
     async fn state_after_start(&self) -> State {
-        let (_, unset) = self.settings.expanded(|name| std::env::var(name).ok());
+        let (_, unset) = self.settings.expanded();
         for variable in unset {
             self.warn(&format!(
                 "is given ${{{variable}}} as it is, since that is not set."

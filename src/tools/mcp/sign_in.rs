@@ -91,7 +91,7 @@ fn field(url: &Url, name: &str) -> Option<String> {
 
 impl Tokens {
     pub fn of(paths: &Paths, server: &McpServer) -> Result<Self> {
-        let (server, _) = server.expanded(|name| std::env::var(name).ok());
+        let (server, _) = server.expanded();
         let url = server
             .url
             .context("only a server with a url has a sign-in")?;

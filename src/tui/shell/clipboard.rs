@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use tokio::io::AsyncReadExt;
 
+use crate::os::block_on;
 use crate::protocol::model::Image;
 
 /// The interface stands still meanwhile.
@@ -60,11 +61,10 @@ impl Pasted {
 }
 
 pub fn image() -> Result<Image> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let bytes = runtime.block_on(async { tokio::time::timeout(TIME_LIMIT, read()).await });
-    let bytes = bytes.context("the clipboard does not answer")??;
+    let bytes = block_on(async {
+        let bytes = tokio::time::timeout(TIME_LIMIT, read()).await;
+        bytes.context("the clipboard does not answer")?
+    })?;
     Image::from_bytes(&bytes).context("the clipboard's image can't be used")
 }
 
