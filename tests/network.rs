@@ -136,20 +136,27 @@ fn a_dev_server_is_reachable_from_the_next_session_and_from_outside() {
 }
 
 #[test]
-fn a_port_that_is_taken_outside_is_reported() {
-    needs!("python3");
+fn a_port_that_is_taken_outside_is_published_on_another() {
+    needs!("python3", "curl");
     // Under Landlock the server's own `bind` fails, as it would outside.
     let world = world!(Namespaces);
+    world.write("page", "served\n");
     let port = mock_host();
     let tty = world.chat();
-    has!(
-        world.model.exec_with(
-            &format!("python3 -u -m http.server -b 127.0.0.1 {port}"),
-            json!({"wait_for": "Serving HTTP"})
-        ),
-        format!("Port {port} is already taken")
+    let told = world.model.exec_with(
+        &format!("python3 -u -m http.server -b 127.0.0.1 {port}"),
+        json!({"wait_for": "Serving HTTP"}),
     );
-    tty.wait_for(&format!("Port {port} is already taken"));
+    has!(told, format!("Port {port} is already taken"));
+    let (_, rest) = told.split_once("published at localhost:").unwrap();
+    let (outside, _) = rest.split_once('.').unwrap();
+
+    tty.wait_for(&format!("published at http://localhost:{outside}"));
+    tty.wait_for(&format!(":{port}→{outside}"));
+    let fetch = |port: &str| format!("curl -sf http://127.0.0.1:{port}/page");
+    assert_eq!(world.shell(&fetch(outside)), "served\n");
+    has!(world.shell(&fetch(&port.to_string())), "mock saw");
+    has!(world.model.exec(&fetch(&port.to_string())), "served"; not "Sandbox");
 }
 
 /// Stands for the person's proxy. Each tunnel gets one line, which names the host that it was for.

@@ -180,6 +180,9 @@ pub struct Port {
     pub number: u16,
     /// False when another program already has it on the person's loopback.
     pub published: bool,
+    /// The free port there that leads to it instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<u16>,
 }
 
 /// A row of the ledger, as `perch ps --json` prints it.
@@ -259,20 +262,36 @@ impl fmt::Display for State {
     }
 }
 
+impl Port {
+    /// ":3000", or ":3000→41873" for one that the person reaches elsewhere.
+    pub fn label(self) -> String {
+        let number = self.number;
+        match self.moved_to {
+            _ if self.published => format!(":{number}"),
+            Some(outside) => format!(":{number}→{outside}"),
+            None => format!(":{number} unpublished"),
+        }
+    }
+}
+
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let number = self.number;
-        if self.published {
-            write!(
+        match self.moved_to {
+            _ if self.published => write!(
                 f,
                 "Listening on port {number}, published at localhost:{number}"
-            )
-        } else {
-            write!(
+            ),
+            Some(outside) => write!(
+                f,
+                "Port {number} is already taken outside the sandbox, so it is published at \
+                 localhost:{outside}. Inside the sandbox it is still {number}."
+            ),
+            None => write!(
                 f,
                 "Port {number} is already taken outside the sandbox, so the person can't reach \
                  this server. Use another port."
-            )
+            ),
         }
     }
 }

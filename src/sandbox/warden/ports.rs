@@ -29,12 +29,20 @@ pub struct Ports {
 
 #[derive(Default)]
 struct Table {
-    /// No service means that the port is taken outside.
-    published: HashMap<u16, Vec<Service>>,
+    /// By the port inside. `None` if no port outside could be had.
+    published: HashMap<u16, Option<Door>>,
+    /// Where each port that was taken outside last led in, so that a restart keeps its address.
+    moved: HashMap<u16, u16>,
     /// The inodes of the warden's own listeners inside.
     own: HashSet<u64>,
     /// With no witness nobody knows whose a port is, so the newest session is told.
     keepers: Vec<Weak<Keeper>>,
+}
+
+/// A port on the person's loopback that leads inside.
+struct Door {
+    port: u16,
+    _services: Vec<Service>,
 }
 
 impl Ports {
@@ -82,36 +90,60 @@ impl Ports {
         Service::start(listener, serve)
     }
 
+    /// Whether this port on the person's loopback leads inside.
     pub fn is_published(&self, port: u16) -> bool {
-        locked(&self.table)
-            .published
-            .get(&port)
-            .is_some_and(|services| !services.is_empty())
+        let table = locked(&self.table);
+        let mut doors = table.published.values().flatten();
+        doors.any(|door| door.port == port)
     }
 
     pub fn publish(&self, port: u16) -> Port {
-        let Some(init) = &self.init else {
-            return Port {
-                number: port,
-                published: true,
-            };
+        let outside = match &self.init {
+            Some(init) => self.door_to(init, port),
+            None => Some(port),
         };
-        let mut table = locked(&self.table);
-        let services = table.published.entry(port).or_default();
-        if services.is_empty() {
-            // IPv6 is a courtesy; the port counts as taken if the IPv4 one is.
-            *services = relay::loopback(port)
-                .into_iter()
-                .map_while(|address| {
-                    self.lead_in(TcpListener::bind(address).ok()?, Arc::clone(init), port)
-                })
-                .collect();
-        }
-        self.has_work.notify_one();
         Port {
             number: port,
-            published: !services.is_empty(),
+            published: outside == Some(port),
+            moved_to: outside.filter(|outside| *outside != port),
         }
+    }
+
+    fn door_to(&self, init: &Arc<Init>, port: u16) -> Option<u16> {
+        let mut table = locked(&self.table);
+        self.has_work.notify_one();
+        // The kernel's choice comes last. The next number up is one that another server may want.
+        let choices = [Some(port), table.moved.get(&port).copied(), Some(0)];
+        let door = table.published.entry(port).or_default();
+        if door.is_none() {
+            let mut choices = choices.into_iter().flatten();
+            *door = choices.find_map(|outside| self.open_door(init, outside, port));
+        }
+
+        let outside = door.as_ref()?.port;
+        if outside != port {
+            table.moved.insert(port, outside);
+        }
+        Some(outside)
+    }
+
+    fn open_door(&self, init: &Arc<Init>, outside: u16, inside: u16) -> Option<Door> {
+        let [v4, _] = relay::loopback(outside);
+        let v4 = TcpListener::bind(v4).ok()?;
+        let port = v4.local_addr().ok()?.port();
+        let mut services = vec![self.lead_in(v4, Arc::clone(init), inside)?];
+
+        let [_, v6] = relay::loopback(port);
+        match TcpListener::bind(v6) {
+            Ok(v6) => services.extend(self.lead_in(v6, Arc::clone(init), inside)),
+            // A browser would find that other server at `localhost`.
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => return None,
+            Err(_) => {}
+        }
+        Some(Door {
+            port,
+            _services: services,
+        })
     }
 
     pub fn refresh(&self) {

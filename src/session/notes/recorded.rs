@@ -96,8 +96,12 @@ fn warnings(status: &Status) -> Vec<String> {
     let mut warnings: Vec<String> = status.changes.git_warnings().collect();
     for port in status.ports.iter().filter(|port| !port.published) {
         let number = port.number;
+        let fate = match port.moved_to {
+            Some(outside) => format!("published at http://localhost:{outside}"),
+            None => "not published".to_owned(),
+        };
         warnings.push(format!(
-            "Port {number} is already taken on this machine, so it is not published."
+            "Port {number} is already taken on this machine, so it is {fate}."
         ));
     }
     warnings.extend(status.problems.iter().cloned());

@@ -129,7 +129,7 @@ fn item(session: &LiveSession, now_ms: u64) -> Item<SessionId> {
     };
     let mut detail = format!("{call}{} · {age} · {sandbox}", session.doing());
     for port in &session.ports {
-        detail += &format!(" · :{}", port.number);
+        detail += &format!(" · {}", port.label());
     }
     Item::new(label, detail, info.id)
 }

@@ -66,7 +66,7 @@ fn label(session: &LiveSession, theme: &Theme) -> Spans {
 
     let mut name = one_line(&session.info.command, MAX_COMMAND_CHARS);
     for port in session.ports.iter().take(MAX_PORTS) {
-        name += &format!(" :{}", port.number);
+        name += &format!(" {}", port.label());
     }
     vec![
         span(format!("● {id} "), style),
