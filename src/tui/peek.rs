@@ -10,6 +10,9 @@ use super::theme::Theme;
 use crate::protocol::session::Size;
 use crate::protocol::text::last_lines;
 
+/// vim has a status line, and a command line under it.
+const STATUS_ROWS: usize = 2;
+
 #[derive(Default)]
 pub struct Peek {
     /// Rebuilt from a PTY's frames.
@@ -66,7 +69,7 @@ impl Peek {
     }
 }
 
-/// Shows the part around the cursor when the screen is larger than the area.
+/// A screen that is larger than the area keeps its cursor and its last rows, which have the status.
 fn draw_screen(
     screen: &vt100::Screen,
     buffer: &mut Buffer,
@@ -74,25 +77,57 @@ fn draw_screen(
     theme: &Theme,
 ) -> Option<Position> {
     let (cursor_row, cursor_column) = screen.cursor_position();
-    let top = (cursor_row + 1).saturating_sub(area.height);
-    let left = (cursor_column + 1).saturating_sub(area.width);
+    let texts = Vec::from_iter(screen.rows(0, screen.size().1.get()));
+    let rows = rows_to_show(&texts, cursor_row.into(), area.height.into());
+    let first_status = rows.len().saturating_sub(STATUS_ROWS);
 
-    for Position { x, y } in area.positions() {
-        if let Some(cell) = screen.cell(top + y - area.y, left + x - area.x)
-            && !cell.is_wide_continuation()
-        {
-            let symbol = if cell.has_contents() {
-                cell.contents()
-            } else {
-                " "
-            };
-            let room = usize::from(area.right() - x);
-            buffer.set_stringn(x, y, symbol, room, style_of(cell, theme));
+    let mut cursor = None;
+    for (index, (row, line)) in rows.into_iter().zip(area.rows()).enumerate() {
+        let row = row as u16;
+        let left = if index >= first_status && row != cursor_row {
+            0
+        } else {
+            (cursor_column + 1).saturating_sub(area.width)
+        };
+        for Position { x, y } in line.positions() {
+            if let Some(cell) = screen.cell(row, left + x - area.x)
+                && !cell.is_wide_continuation()
+            {
+                let symbol = if cell.has_contents() {
+                    cell.contents()
+                } else {
+                    " "
+                };
+                let room = usize::from(area.right() - x);
+                buffer.set_stringn(x, y, symbol, room, style_of(cell, theme));
+            }
+        }
+        if row == cursor_row && !area.is_empty() {
+            cursor = Some(Position::new(area.x + cursor_column - left, line.y));
         }
     }
+    cursor.filter(|_| !screen.hide_cursor())
+}
 
-    let has_cursor = !screen.hide_cursor() && !area.is_empty();
-    has_cursor.then(|| Position::new(area.x + cursor_column - left, area.y + cursor_row - top))
+/// At most `height` of a screen's rows, in their order.
+fn rows_to_show(texts: &[String], cursor: usize, height: usize) -> Vec<usize> {
+    let is_filler = |row: usize| row != cursor && ["", "~"].contains(&texts[row].trim());
+    let last = (0..texts.len()).rfind(|row| !is_filler(*row));
+    let is_status = |row: usize| last.is_some_and(|last| row <= last && row + STATUS_ROWS > last);
+
+    // The empty rows at the end of the text go first, then the text below the cursor, then the top.
+    let text_end = (0..texts.len()).rfind(|row| !is_filler(*row) && !is_status(*row));
+    let mut rows = Vec::from_iter(0..texts.len());
+    rows.sort_by_key(|&row| match row {
+        _ if row == cursor => (0, 0),
+        _ if is_filler(row) && text_end.is_none_or(|end| row > end) => (4, row),
+        _ if is_status(row) => (1, texts.len() - row),
+        _ if row < cursor => (2, cursor - row),
+        _ => (3, row),
+    });
+    rows.truncate(height);
+    rows.sort();
+    rows
 }
 
 fn style_of(cell: &vt100::Cell, theme: &Theme) -> Style {
@@ -112,4 +147,29 @@ fn style_of(cell: &vt100::Cell, theme: &Theme) -> Style {
         .add_modifier(looks)
         .fg(colour(cell.fgcolor()))
         .bg(colour(cell.bgcolor()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cropped_screen_keeps_its_cursor_and_its_status() {
+        // One letter is one row.
+        let cases = [
+            ("abcdefST", 0, 4, "abST"),
+            ("abcdefST", 4, 4, "deST"),
+            ("ab~~~~ST", 7, 4, "abST"),
+            ("ab~~~~~S", 0, 4, "ab~S"),
+            ("abc     ", 2, 2, "bc"),
+            ("abcdefST", 3, 1, "d"),
+            ("a c  ", 0, 9, "a c  "),
+        ];
+        for (screen, cursor, height, expected) in cases {
+            let texts = Vec::from_iter(screen.chars().map(String::from));
+            let rows = rows_to_show(&texts, cursor, height);
+            let shown = String::from_iter(rows.into_iter().map(|row| texts[row].as_str()));
+            assert_eq!(shown, expected, "{screen} {cursor}");
+        }
+    }
 }

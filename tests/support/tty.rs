@@ -338,7 +338,7 @@ impl Seen {
 /// The words of a screen in one line, with no frames or bars.
 pub fn unwrapped(screen: &str) -> String {
     screen
-        .split(|c: char| c.is_whitespace() || "│▌".contains(c))
+        .split(|c: char| c.is_whitespace() || "│▌↪".contains(c))
         .filter(|word| !word.is_empty())
         .collect::<Vec<_>>()
         .join(" ")

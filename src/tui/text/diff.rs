@@ -127,7 +127,7 @@ fn write_line(sheet: &mut Sheet, line: &str, number: usize, file: &str, theme: &
     let spans = code::highlight(text, extension.unwrap_or_default(), theme);
 
     sheet.indent(span(format!("{number:>4} {sign} "), margin_style));
-    sheet.write(spans, Break::Anywhere);
+    sheet.write(spans, Break::Code);
     sheet.outdent();
     sheet.ground = Style::new();
 }

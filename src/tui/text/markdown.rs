@@ -198,10 +198,8 @@ impl Writer<'_> {
             diff::render(self.sheet, &text, true, self.theme);
         } else {
             let text = text.strip_suffix('\n').unwrap_or(&text);
-            self.sheet.write(
-                code::highlight(text, &language, self.theme),
-                Break::Anywhere,
-            );
+            self.sheet
+                .write(code::highlight(text, &language, self.theme), Break::Code);
         }
         self.sheet.outdent();
     }

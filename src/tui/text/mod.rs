@@ -18,6 +18,7 @@ pub use crate::protocol::text::short_path;
 use crate::protocol::text::visible;
 
 const TAB_WIDTH: usize = 4;
+const WRAP_MARK: &str = "↪ ";
 
 pub type Spans = Vec<Span<'static>>;
 
@@ -35,6 +36,8 @@ pub struct Row {
 pub enum Break {
     AtWords,
     Anywhere,
+    /// Anywhere, with a mark in the margin, since a break in code could pass for a new line.
+    Code,
 }
 
 impl Break {
@@ -46,7 +49,7 @@ impl Break {
                 .iter()
                 .rposition(ends_word)
                 .map_or(row.len(), |index| index + 1),
-            Self::Anywhere => row.len(),
+            Self::Anywhere | Self::Code => row.len(),
         }
     }
 }
@@ -109,6 +112,14 @@ impl Sheet {
         self.margins.pop();
     }
 
+    pub fn depth(&self) -> usize {
+        self.margins.len()
+    }
+
+    pub fn outdent_to(&mut self, depth: usize) {
+        self.margins.truncate(depth);
+    }
+
     /// What is left beside the margins, which give way when they are too deep.
     pub fn room(&self) -> usize {
         let margins = &self.margins[..self.shown_margins()];
@@ -137,6 +148,7 @@ impl Sheet {
 
     pub fn write(&mut self, spans: Spans, breaking: Break) {
         let room = self.room();
+        let first = self.rows.len();
         let mut row: Vec<(&str, Style)> = Vec::new();
         let mut used = 0;
         for span in &spans {
@@ -159,6 +171,12 @@ impl Sheet {
             }
         }
         self.push(joined(row.drain(..)), false);
+
+        for index in (first + 1..self.rows.len()).filter(|_| breaking == Break::Code) {
+            if self.rows[index - 1].is_wrapped {
+                self.rows[index].mark_as_continued();
+            }
+        }
     }
 
     fn push(&mut self, spans: Spans, is_wrapped: bool) {
@@ -188,6 +206,16 @@ fn joined<'a>(graphemes: impl Iterator<Item = (&'a str, Style)>) -> Spans {
 }
 
 impl Row {
+    /// The mark takes the end of a blank margin.
+    fn mark_as_continued(&mut self) {
+        let mut margins = self.margin.iter_mut().rev();
+        if let Some(last) = margins.find(|margin| margin.width() > 0)
+            && let Some(start) = last.content.strip_suffix("  ")
+        {
+            *last = Span::styled(format!("{start}{WRAP_MARK}"), Style::new().dim());
+        }
+    }
+
     pub fn draw(&self, buffer: &mut Buffer, line: Rect) {
         buffer.set_style(line, self.ground);
         let rest = draw(buffer, line, &self.margin);

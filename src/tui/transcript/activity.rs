@@ -1,7 +1,9 @@
 //! What the transcript knows of one tool call, or of one of the person's commands.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
+use super::look::Look;
 use crate::protocol::event::Report;
 use crate::protocol::model::{ToolCall, ToolResult};
 use crate::protocol::receipt::Receipt;
@@ -20,6 +22,9 @@ pub struct Activity {
     pub body: Body,
     pub error: Option<String>,
     pub receipts: BTreeMap<usize, Receipt>,
+    /// It has started a sub-agent, so its result is that one's answer.
+    pub has_sub_agent: bool,
+    look: OnceCell<Option<Look>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,6 +70,8 @@ impl Activity {
             body: Body::Nothing,
             error: None,
             receipts: BTreeMap::new(),
+            has_sub_agent: false,
+            look: OnceCell::new(),
         }
     }
 
@@ -107,6 +114,23 @@ impl Activity {
             // The session's report has brought the output.
             Some(Outcome::Session { .. }) | None => {}
         }
+    }
+
+    pub fn look(&self) -> Option<&Look> {
+        let of_call = || Look::of(&self.heading).filter(|_| self.source == Source::Call);
+        self.look.get_or_init(of_call).as_ref()
+    }
+
+    /// Whether a look has come to something that the person should see.
+    pub fn is_notable(&self) -> bool {
+        let exit = self.report.as_ref().and_then(|report| report.exit);
+        let found_nothing = self.look() == Some(&Look::Search) && exit == Some(Exit::Code(1));
+        let has_changed = self.report.as_ref().is_some_and(|it| it.changed.is_some());
+        let is_left_running = self.is_running() && !self.is_open;
+        self.has_failed() && !found_nothing
+            || has_changed
+            || is_left_running
+            || !self.receipts.is_empty()
     }
 
     pub fn is_command(&self) -> bool {

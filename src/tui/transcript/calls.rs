@@ -8,7 +8,12 @@ use crate::protocol::event::{Level, Report};
 use crate::protocol::model::{ToolCall, ToolResult};
 use crate::protocol::receipt::Receipt;
 use crate::protocol::session::SessionInfo;
+use crate::protocol::text::one_line;
+use crate::protocol::tool::Action;
 use crate::protocol::{AgentId, CallId, SessionId};
+
+/// A call's heading has this much of a sub-agent's task.
+const MATCHED_TASK_CHARS: usize = 200;
 
 #[derive(Default)]
 pub struct Calls {
@@ -47,6 +52,21 @@ impl Calls {
 
         self.sessions.get_mut(&session?)?.shown = index;
         session
+    }
+
+    /// The first waiting call that has this task is the one that started the sub-agent.
+    pub fn start_sub_agent(&self, entries: &mut Entries, agent: AgentId, task: &str) {
+        let start = one_line(task, MATCHED_TASK_CHARS);
+        let is_its_call = |index: &usize| {
+            matches!(entries.get(*index), Kind::Activity(call) if !call.has_sub_agent
+                && call.heading.action == Action::Other
+                && call.heading.subject.contains(start.trim_end_matches('…')))
+        };
+        let index = self.open.values().copied().filter(is_its_call).min();
+        if let Some((index, call)) = index.zip(entries.change_activity(index)) {
+            call.has_sub_agent = true;
+            entries.gather(agent, index);
+        }
     }
 
     pub fn finish(&mut self, target: Target, result: ToolResult) {

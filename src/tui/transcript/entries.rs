@@ -1,9 +1,11 @@
 //! The transcript's entries, each with its rows as they were last laid out.
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::activity::Activity;
 use super::calls::Numbered;
+use super::render::Shown;
 use crate::protocol::AgentId;
 use crate::protocol::approval::{Card, Verdict};
 use crate::protocol::event::Level;
@@ -15,12 +17,18 @@ use crate::tui::theme::Theme;
 #[derive(Default)]
 pub struct Entries {
     entries: Vec<Entry>,
+    /// The call that started each sub-agent.
+    spawns: HashMap<AgentId, usize>,
     is_all_unfolded: bool,
 }
 
 struct Entry {
     kind: Kind,
     agent: Option<AgentId>,
+    /// The entry that draws it: its sub-agent's call, or the first of its run of looking.
+    owner: Option<usize>,
+    /// Those that it draws.
+    members: Vec<usize>,
     /// Set by a click or a search.
     is_unfolded: Option<bool>,
     layout: Option<Layout>,
@@ -55,13 +63,56 @@ impl Entries {
 
     /// Gives its index.
     pub fn push(&mut self, agent: Option<AgentId>, kind: Kind) -> usize {
+        let index = self.entries.len();
+        let run = kind.is_looking().then(|| self.open_run(agent)).flatten();
         self.entries.push(Entry {
             kind,
             agent,
+            owner: None,
+            members: Vec::new(),
             is_unfolded: None,
             layout: None,
         });
-        self.entries.len() - 1
+
+        if let Some((first, between)) = run {
+            for member in between.into_iter().rev().chain([index]) {
+                self.put_under(first, member);
+            }
+        } else if let Some(spawn) = agent.and_then(|agent| self.spawns.get(&agent)) {
+            self.put_under(*spawn, index);
+        }
+        index
+    }
+
+    /// The first entry of the run of looking that the agent is in, and the thoughts since its last.
+    fn open_run(&self, agent: Option<AgentId>) -> Option<(usize, Vec<usize>)> {
+        let mut between = Vec::new();
+        let all = self.entries.iter().enumerate().rev();
+        for (index, entry) in all.filter(|(_, entry)| entry.agent == agent) {
+            match &entry.kind {
+                Kind::Nothing | Kind::Reasoning(_) => between.push(index),
+                Kind::Answer(text) if text.trim().is_empty() => {}
+                kind if kind.is_looking() => {
+                    let first = entry.owner.filter(|owner| self.get(*owner).is_looking());
+                    return Some((first.unwrap_or(index), between));
+                }
+                _ => return None,
+            }
+        }
+        None
+    }
+
+    fn put_under(&mut self, owner: usize, member: usize) {
+        if let Some(earlier) = self.entries[member].owner.replace(owner) {
+            self.entries[earlier].members.retain(|one| *one != member);
+        }
+        self.entries[owner].members.push(member);
+        self.change(member);
+    }
+
+    /// The agent's steps stand under that call from now on.
+    pub fn gather(&mut self, agent: AgentId, spawn: usize) {
+        self.spawns.insert(agent, spawn);
     }
 
     pub fn get(&self, index: usize) -> &Kind {
@@ -74,9 +125,12 @@ impl Entries {
 
     /// It is laid out again when it is next shown.
     pub fn change(&mut self, index: usize) -> &mut Kind {
-        let entry = &mut self.entries[index];
-        entry.layout = None;
-        &mut entry.kind
+        let mut next = Some(index);
+        while let Some(entry) = next.map(|index| &mut self.entries[index]) {
+            entry.layout = None;
+            next = entry.owner;
+        }
+        &mut self.entries[index].kind
     }
 
     pub fn change_activity(&mut self, index: Option<usize>) -> Option<&mut Activity> {
@@ -87,16 +141,35 @@ impl Entries {
     }
 
     pub fn rows(&mut self, index: usize, width: usize, theme: &Theme) -> Rc<[Row]> {
-        let entry = &mut self.entries[index];
+        let entry = &self.entries[index];
+        if entry.owner.is_some() {
+            return Rc::default();
+        }
         if let Some(layout) = &entry.layout
             && layout.width == width
         {
             return Rc::clone(&layout.rows);
         }
         let is_unfolded = entry.is_unfolded.unwrap_or(self.is_all_unfolded);
-        let rows = entry.kind.render(entry.agent, width, is_unfolded, theme);
+        let rows = self
+            .shown(index)
+            .render(entry.agent, width, is_unfolded, theme);
         let rows = rows.into();
-        Rc::clone(&entry.layout.insert(Layout { width, rows }).rows)
+        Rc::clone(
+            &self.entries[index]
+                .layout
+                .insert(Layout { width, rows })
+                .rows,
+        )
+    }
+
+    fn shown(&self, index: usize) -> Shown<'_> {
+        let entry = &self.entries[index];
+        let members = entry.members.iter().map(|member| self.shown(*member));
+        Shown {
+            kind: &entry.kind,
+            members: members.collect(),
+        }
     }
 
     pub fn toggle(&mut self, index: usize) {
@@ -116,16 +189,19 @@ impl Entries {
 
     /// Unfolds the entry if it holds `needle`, which is in lower case. Tells whether it does.
     pub fn reveal(&mut self, index: usize, needle: &str) -> bool {
+        let holds_it = self.entries[index].owner.is_none() && self.holds(index, needle);
         let entry = &mut self.entries[index];
-        let texts = entry.kind.texts();
-        let holds_it = texts
-            .iter()
-            .any(|text| text.to_lowercase().contains(needle));
         if holds_it && entry.is_unfolded != Some(true) {
             entry.is_unfolded = Some(true);
             entry.layout = None;
         }
         holds_it
+    }
+
+    fn holds(&self, index: usize, needle: &str) -> bool {
+        let Entry { kind, members, .. } = &self.entries[index];
+        let is_in = |text: &String| text.to_lowercase().contains(needle);
+        kind.texts().iter().any(is_in) || members.iter().any(|one| self.holds(*one, needle))
     }
 
     pub fn forget_layouts(&mut self) {
@@ -145,6 +221,10 @@ impl Entries {
 }
 
 impl Kind {
+    pub fn is_looking(&self) -> bool {
+        matches!(self, Self::Activity(activity) if activity.look().is_some())
+    }
+
     /// What a search looks through.
     fn texts(&self) -> Vec<String> {
         match self {

@@ -3,8 +3,10 @@
 mod activity;
 mod calls;
 mod entries;
+mod look;
 mod render;
 mod render_activity;
+mod render_group;
 #[cfg(test)]
 mod tests;
 
@@ -76,10 +78,15 @@ impl Transcript {
         let target = Target { entries, agent };
 
         match record.event {
-            Event::UserMessage(message) if agent.is_none() => {
-                self.typed.push(message.text.clone());
-                self.push(None, Kind::Person(message));
-            }
+            Event::UserMessage(message) => match agent {
+                Some(agent) => self
+                    .calls
+                    .start_sub_agent(target.entries, agent, &message.text),
+                None => {
+                    self.typed.push(message.text.clone());
+                    self.push(None, Kind::Person(message));
+                }
+            },
             Event::Queued(message) => self.queued.push(message),
             Event::QueueEmptied => self.queued.clear(),
             Event::TurnStarted => self.turn_started_ms = Some(record.time_ms),
@@ -128,8 +135,7 @@ impl Transcript {
             }
             Event::Notice { level, text } => self.notice(level, text),
             Event::TurnEnded { outcome } => self.end_turn(outcome),
-            Event::UserMessage(_)
-            | Event::Compacted { .. }
+            Event::Compacted { .. }
             | Event::Trimmed { .. }
             | Event::LeftOut { .. }
             | Event::Adapted { .. }

@@ -25,10 +25,18 @@ pub enum Keep {
 pub struct Painter<'a> {
     pub sheet: Sheet,
     pub is_unfolded: bool,
+    /// For the steps of a sub-agent that is folded: no output, and no diffs.
+    pub is_terse: bool,
     pub theme: &'a Theme,
 }
 
-impl Kind {
+/// An entry, with those that stand under it.
+pub struct Shown<'a> {
+    pub kind: &'a Kind,
+    pub members: Vec<Self>,
+}
+
+impl Shown<'_> {
     pub(super) fn render(
         &self,
         agent: Option<AgentId>,
@@ -44,9 +52,10 @@ impl Kind {
         let mut painter = Painter {
             sheet,
             is_unfolded,
+            is_terse: false,
             theme,
         };
-        painter.entry(self);
+        painter.group(self);
 
         // An entry that shows nothing has no blank row above it either.
         let rows = painter.sheet.rows;
@@ -55,7 +64,8 @@ impl Kind {
 }
 
 impl Painter<'_> {
-    fn entry(&mut self, kind: &Kind) {
+    pub fn entry(&mut self, kind: &Kind) {
+        let depth = self.sheet.depth();
         match kind {
             Kind::Nothing => {}
             Kind::Reasoning(text) | Kind::Answer(text) if text.trim().is_empty() => {}
@@ -75,6 +85,7 @@ impl Painter<'_> {
             Kind::Plan(steps) => self.plan(steps),
             Kind::Notice(level, text) => self.notice(*level, text),
         }
+        self.sheet.outdent_to(depth);
     }
 
     fn message(&mut self, message: &Message) {
@@ -121,9 +132,11 @@ impl Painter<'_> {
 
         self.sheet.indent(span("✎ ", theme.good));
         self.sheet.write(heading, Break::AtWords);
-        self.folded(Keep::First(FOLDED_DIFF_ROWS), |sheet| {
-            diff::render(sheet, diff, false, theme);
-        });
+        if !self.is_terse {
+            self.folded(Keep::First(FOLDED_DIFF_ROWS), |sheet| {
+                diff::render(sheet, diff, false, theme);
+            });
+        }
     }
 
     /// The plan stays, as it was when the person answered.
@@ -236,6 +249,10 @@ impl Painter<'_> {
     pub fn folded(&mut self, keep: Keep, write: impl FnOnce(&mut Sheet)) {
         let start = self.sheet.rows.len();
         write(&mut self.sheet);
+        self.fold_from(start, keep);
+    }
+
+    pub fn fold_from(&mut self, start: usize, keep: Keep) {
         let end = self.sheet.rows.len();
 
         let (Keep::First(kept) | Keep::Last(kept)) = keep;

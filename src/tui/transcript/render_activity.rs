@@ -37,7 +37,7 @@ impl Painter<'_> {
         }
     }
 
-    fn heading(&mut self, activity: &Activity) {
+    pub fn heading(&mut self, activity: &Activity) {
         let theme = self.theme;
         let subject = &activity.heading.subject;
         let mut heading = if activity.is_command() {
@@ -59,8 +59,13 @@ impl Painter<'_> {
         if fits {
             heading.extend([plain("  "), facts.clone()]);
         }
+        let breaking = if activity.is_command() {
+            Break::Code
+        } else {
+            Break::AtWords
+        };
         self.folded(Keep::First(FOLDED_COMMAND_ROWS), |sheet| {
-            sheet.write(heading, Break::Anywhere);
+            sheet.write(heading, breaking);
         });
         if !fits && facts.width() > 0 {
             self.sheet.write(vec![facts], Break::AtWords);
@@ -75,7 +80,7 @@ impl Painter<'_> {
             Source::Call | Source::SecondAttempt => FOLDED_OUTPUT_ROWS,
         };
         let (keep, shown) = match activity.body {
-            _ if text.is_empty() => return,
+            _ if text.is_empty() || self.is_terse => return,
             Body::Folded(_) if !self.is_unfolded => return,
             Body::Screen(_) => (Keep::First(rows), squeezed(text)),
             Body::Summary(_) => (Keep::First(rows), text.to_owned()),
@@ -91,7 +96,7 @@ impl Painter<'_> {
     }
 }
 
-fn mark(activity: &Activity, theme: &Theme) -> Span<'static> {
+pub fn mark(activity: &Activity, theme: &Theme) -> Span<'static> {
     // It waits for the call before it, or for a card.
     let is_waiting = activity.is_open && activity.is_command() && activity.session.is_none();
     if activity.has_failed() {

@@ -72,7 +72,7 @@ fn write_subject(sheet: &mut Sheet, question: &Question, theme: &Theme) {
         }
         Kind::Command | Kind::Escalation | Kind::Hold | Kind::Rerun => {
             sheet.indent(span("$ ", theme.accent));
-            sheet.write(code::highlight(subject, "sh", theme), Break::Anywhere);
+            sheet.write(code::highlight(subject, "sh", theme), Break::Code);
             sheet.outdent();
         }
     }
