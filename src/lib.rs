@@ -27,6 +27,7 @@ mod tools;
 mod tui;
 mod undo;
 mod web;
+mod worktree;
 
 /// Runs the command line of this process.
 pub fn main() -> std::process::ExitCode {

@@ -2,6 +2,7 @@
 
 mod acp;
 mod approvals;
+mod board;
 mod composer;
 mod conversations;
 mod edits;
@@ -25,6 +26,7 @@ mod providers;
 mod released;
 mod remote;
 mod retries;
+mod review;
 mod sandbox;
 mod screens;
 mod scripting;
@@ -36,3 +38,4 @@ mod tui;
 mod turns;
 mod undo;
 mod web;
+mod worktrees;

@@ -1,7 +1,7 @@
 //! Pictures of the real screen, in each view, light and dark.
 //!
 //! `cargo test --test perch pictures -- --ignored` writes them to `target/tmp/pictures`, and the
-//! README's to `assets/screen.svg`.
+//! README's to `assets`.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -78,12 +78,55 @@ fn pictures() {
         tty.send("/co");
         save("completion", "/compact");
     }
-    readme_picture(&folder.join("readme.svg"));
-    std::fs::copy(
-        folder.join("readme.svg"),
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("assets/screen.svg"),
-    )
-    .unwrap();
+    let assets = Path::new(env!("CARGO_MANIFEST_DIR")).join("assets");
+    readme_picture(&assets.join("screen.svg"));
+    board_picture(&assets.join("board.svg"));
+}
+
+fn board_picture(file: &Path) {
+    let world = world!(Confinement::Namespaces);
+    let model = &world.model;
+    world.set("model = \"scripted\"\ntui.theme = \"dark\"");
+    world.set_env("COLORTERM", "truecolor");
+    // The worktrees are then under the home folder, as they are for a person.
+    world.write(
+        "../home/.perch/config.toml",
+        world.read("../perch/config.toml"),
+    );
+    world.set_env("PERCH_HOME", world.name("../home/.perch"));
+    world.write("cart.py", SOURCE);
+    world.make_repository();
+    world.shell("cp -r . ~/shop");
+
+    let start = |name: &str, task: &str| {
+        world.detach(&["-C", "../home/shop", "--worktree", name, task]);
+        model.exec_with(
+            "python3 -um http.server 3000 -b 127.0.0.1",
+            json!({"wait_for": "Serving"}),
+        );
+    };
+    start("basket", "Add a basket page");
+    model.exec("seq 48 > basket.html");
+    model.say("The basket page is ready to try.");
+    start("search", "Make the search ignore case");
+    model.start_exec("sleep 60 && make test");
+    until("its session", || world.sessions().len() == 4);
+    start("total", "Fix the cart's total");
+    model.call("read_file", json!({"path": "cart.py"}));
+    model.exec("grep -rn total --include=*.py .");
+    model.call("edit_file", json!({"path": "cart.py", "old_string": "subtotal - discount", "new_string": "subtotal * (100 - discount) / 100"}));
+    model.start_exec("git commit -am 'Take the discount as a share'");
+
+    let tty = Tty::spawn(
+        world.perch(&["-C", "../home/shop", "board", "--worktree"]),
+        34,
+        116,
+    );
+    tty.wait_for("+1 -1  2 sessions");
+    tty.send("\x1b[H");
+    let screen = tty.wait_for("ready for your answer");
+    assert!(!screen.contains(world.root.to_str().unwrap()), "{screen}");
+    std::fs::write(file, tty.look(|seen| svg(seen.parser.screen(), false))).unwrap();
 }
 
 fn readme_picture(file: &Path) {

@@ -4,6 +4,7 @@
 //! chooses the rows that hold it.
 
 mod agents;
+mod board;
 mod floods;
 mod own;
 #[allow(dead_code, unused_imports)]
@@ -143,6 +144,21 @@ fn main() {
             "Memory for each of 64 idle PTY sessions; the target",
             "MiB",
             Box::new(|| [own::session_memory(), 2.0]),
+        ),
+        (
+            "Opening the board on 50 live conversations; a bare launch",
+            "ms",
+            Box::new(board::opening),
+        ),
+        (
+            "Wake-ups of that board in 30 idle seconds; the target",
+            "",
+            Box::new(|| [board::idle_wake_ups(), 0.0]),
+        ),
+        (
+            "Memory for each conversation on that board; the target",
+            "MiB",
+            Box::new(|| [board::conversation_memory(), 10.0]),
         ),
         (
             "A turn with one call, in 100,000 files; in none",

@@ -24,15 +24,29 @@ pub fn sandbox_inits(world: &World) -> Vec<Pid> {
             .iter()
             .any(|warden| session(warden) == session(pid))
     };
-    let all = std::fs::read_dir("/proc")
-        .unwrap()
-        .filter_map(|entry| Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?));
-    all.filter(|pid| {
-        std::fs::read_to_string(format!("/proc/{pid}/comm"))
-            .is_ok_and(|name| name == "perch-init\n")
-    })
-    .filter(ours)
-    .collect()
+    all_processes()
+        .filter(|pid| {
+            std::fs::read_to_string(format!("/proc/{pid}/comm"))
+                .is_ok_and(|name| name == "perch-init\n")
+        })
+        .filter(ours)
+        .collect()
+}
+
+pub fn reapers(world: &World) -> Vec<Pid> {
+    let keepers = world.processes("perch-keeper");
+    let is_reaper = |pid: &Pid| {
+        let parent = total(&[*pid], "status", "PPid:");
+        keepers
+            .iter()
+            .any(|keeper| parent == f64::from(keeper.as_raw_pid()))
+    };
+    all_processes().filter(is_reaper).collect()
+}
+
+fn all_processes() -> impl Iterator<Item = Pid> {
+    let entries = std::fs::read_dir("/proc").unwrap();
+    entries.filter_map(|entry| Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?))
 }
 
 /// Of the host and the keeper.
@@ -182,17 +196,7 @@ pub fn session_memory() -> f64 {
     for _ in 0..64 {
         _ = bench.call("exec_command", json!({"cmd": "seq 100; cat", "tty": true}));
     }
-    let reapers = std::fs::read_dir("/proc")
-        .unwrap()
-        .filter_map(|entry| Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?));
-    let keepers = bench.world.processes("perch-keeper");
-    let reapers: Vec<Pid> = reapers
-        .filter(|pid| {
-            keepers
-                .iter()
-                .any(|keeper| total(&[*pid], "status", "PPid:") == f64::from(keeper.as_raw_pid()))
-        })
-        .collect();
+    let reapers = reapers(&bench.world);
     assert_eq!(reapers.len(), 64);
     (used() + total(&reapers, "smaps_rollup", "Pss:") - before) / 64.0 / 1024.0
 }

@@ -52,8 +52,8 @@ impl Updates {
             Live::TextDelta { text } => chunk(text).map(SessionUpdate::AgentMessageChunk),
             Live::ReasoningDelta { text } => chunk(text).map(SessionUpdate::AgentThoughtChunk),
             Live::Reply { text, .. } => remark(&text),
-            Live::Diff { text } if text.is_empty() => remark("The agent has changed no file."),
-            Live::Diff { text } => {
+            Live::Diff { text, .. } if text.is_empty() => remark("The agent has changed no file."),
+            Live::Diff { text, .. } => {
                 chunk(fenced("diff", &text)).map(SessionUpdate::AgentMessageChunk)
             }
             Live::Commands { commands } => Some(available(commands)),

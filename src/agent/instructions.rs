@@ -11,7 +11,7 @@ use anyhow::Result;
 use tokio::sync::OnceCell;
 
 use super::shared::Shared;
-use crate::config::{BackendKind, SandboxMode, spelling};
+use crate::config::{BackendKind, Registration, SandboxMode, spelling};
 use crate::orchestrator::{Orchestrator, Settings};
 use crate::protocol::event::Level;
 use crate::protocol::guidance::{Document, Guidance, NamedAgent, PassedOver, first_of_each_name};
@@ -22,6 +22,9 @@ const DENIALS: &str = " A \"Sandbox denied\" line states what was refused and wh
     around a denial: find a way that needs none, or tell the person.";
 const ESCALATION: &str = " Unless they said no, you can also ask with sandbox_permissions, which \
     runs the command again from its start.";
+
+const IN_WORKTREE: &str = "The workspace is a git worktree with a branch of its own, and may lack \
+    ignored files such as installed packages. Stay in it: your work is brought over for you.\n";
 
 pub const PLANNING: &str = "Plan mode is on: the sandbox lets nothing change the workspace, and only \
     $TMPDIR is writable. Read, run what only looks, and settle what is unclear. Then give a plan: what \
@@ -123,6 +126,9 @@ impl Instructions {
             name: "perch's instructions".to_owned(),
             text: own_words(&settings, machine),
         }];
+        if Registration::of(orchestrator.paths(), &orchestrator.workspace().label()).is_some() {
+            sections[0].text += IN_WORKTREE;
+        }
         let own = own.iter().map(|one| (&one.file, &one.text));
         for (file, text) in own.chain(machine.instructions.iter().map(|(file, text)| (file, text)))
         {

@@ -6,6 +6,7 @@ mod compaction;
 mod context;
 mod history;
 mod instructions;
+mod loan;
 mod memory;
 mod model;
 mod nearby;
@@ -183,6 +184,11 @@ impl Agent {
 
     pub fn describe_spending(&self) -> Option<String> {
         self.shared.memory().spending().describe()
+    }
+
+    /// Of the requests whose cost is known.
+    pub fn cost_usd(&self) -> f64 {
+        self.shared.memory().spending().cost_usd()
     }
 
     pub fn servers(&self) -> &McpServers {

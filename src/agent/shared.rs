@@ -13,6 +13,7 @@ use super::sub_agents::Roster;
 use super::terms::Agreed;
 use crate::config::Review;
 use crate::orchestrator::{Orchestrator, Reviewer};
+use crate::protocol::Workspace;
 use crate::protocol::event::Level;
 use crate::protocol::guidance::Guidance;
 use crate::provider::Model;
@@ -24,10 +25,10 @@ pub struct Shared {
     orchestrator: Rc<Orchestrator>,
     servers: Rc<McpServers>,
     memory: Rc<Memory>,
-    models: ModelChoice,
+    models: Rc<ModelChoice>,
     instructions: Instructions,
-    terms: RefCell<Agreed>,
-    roster: Roster,
+    terms: Rc<RefCell<Agreed>>,
+    roster: Rc<Roster>,
     /// At the main agent's last step under this host.
     was_planning: Cell<Option<bool>>,
 }
@@ -45,14 +46,28 @@ impl Shared {
             was_planning: Cell::new(None),
             orchestrator,
             memory,
-            models: ModelChoice::default(),
+            models: Rc::default(),
             instructions: Instructions::default(),
-            terms: RefCell::default(),
-            roster: Roster::default(),
+            terms: Rc::default(),
+            roster: Rc::default(),
         };
         shared.follow_settings();
         shared.follow_turn();
         shared
+    }
+
+    /// For a sub-agent that has a workspace of its own.
+    pub fn branch_into(&self, workspace: &Workspace) -> Result<Self> {
+        Ok(Self {
+            orchestrator: self.orchestrator.branch_into(workspace)?,
+            instructions: Instructions::default(),
+            was_planning: Cell::new(None),
+            servers: Rc::clone(&self.servers),
+            memory: Rc::clone(&self.memory),
+            models: Rc::clone(&self.models),
+            terms: Rc::clone(&self.terms),
+            roster: Rc::clone(&self.roster),
+        })
     }
 
     pub fn follow_settings(&self) {

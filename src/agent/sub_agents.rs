@@ -9,6 +9,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::history::History;
+use super::loan::Loan;
 use super::role::Role;
 use super::shared::Shared;
 use super::worker::Worker;
@@ -16,7 +17,7 @@ use crate::orchestrator::Call;
 use crate::protocol::AgentId;
 use crate::protocol::event::Event;
 use crate::session::{LocalFuture, Origin};
-use crate::tools::{Allowance, SubAgents};
+use crate::tools::{Allowance, Errand, SubAgents};
 
 const MAX_AT_ONCE: usize = 4;
 
@@ -52,19 +53,27 @@ impl Spawner {
 }
 
 impl SubAgents for Spawner {
-    fn spawn<'a>(
-        &'a self,
-        task: String,
-        agent: Option<String>,
-        call: &'a Call,
-    ) -> LocalFuture<'a, Result<String>> {
+    fn spawn<'a>(&'a self, errand: Errand, call: &'a Call) -> LocalFuture<'a, Result<String>> {
         Box::pin(async move {
-            let role = match &agent {
+            let role = match &errand.agent {
                 Some(name) => Some(call.unless_interrupted(Role::named(name, &self.0)).await?),
                 None => None,
             };
-            let work = work_on(task, role, Rc::clone(&self.0), call.cancel.clone());
-            tokio::task::spawn_local(work).await?
+            let (shared, cancel) = (Rc::clone(&self.0), call.cancel.clone());
+            tokio::task::spawn_local(async move {
+                let _place = shared.roster().places.acquire().await?;
+                if !errand.has_worktree {
+                    return work_on(errand.task, role, &shared, cancel).await;
+                }
+                let loan = Loan::take(&shared, &errand.task).await?;
+                let answer = work_on(errand.task, role, loan.shared(), cancel).await;
+                let fate = loan.end().await;
+                match answer {
+                    Ok(answer) => Ok(format!("{answer}\n\n{fate}")),
+                    Err(error) => bail!("{error:#}\n{fate}"),
+                }
+            })
+            .await?
         })
     }
 }
@@ -72,12 +81,10 @@ impl SubAgents for Spawner {
 async fn work_on(
     task: String,
     role: Option<Role>,
-    shared: Rc<Shared>,
+    shared: &Rc<Shared>,
     cancel: CancellationToken,
 ) -> Result<String> {
     let roster = shared.roster();
-    let _place = roster.places.acquire().await?;
-
     let journal = shared.journal();
     let id = AgentId(journal.next_seq());
     let history = Rc::new(History::new(Some(id)));
@@ -87,7 +94,7 @@ async fn work_on(
     let allowance = role.as_ref().map(|role| Allowance::of(&role.agent));
     let tools = shared.toolbox_with(allowance.unwrap_or_default());
     roster.working.borrow_mut().insert(id);
-    let worker = Worker::new(&shared, &history, &tools, &cancel);
+    let worker = Worker::new(shared, &history, &tools, &cancel);
     let answer = worker.in_role(role.as_ref()).work().await;
     roster.working.borrow_mut().remove(&id);
 

@@ -61,6 +61,5 @@ pub fn export(setting: &Setting, id: &str, format: Format) -> Result<()> {
 
 pub fn delete(setting: &Setting, id: &str) -> Result<()> {
     let id = setting.store.conversation(id)?.id;
-    manage::delete(&setting.store, &setting.paths, &id)?;
-    say(&format!("Deleted conversation {id}."))
+    say(&manage::delete(&setting.store, &setting.paths, &id)?)
 }

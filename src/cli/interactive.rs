@@ -1,8 +1,9 @@
 //! `perch` and `perch resume`.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{Setting, ps, say, tour};
+use crate::client::worktrees;
 use crate::protocol::session::SessionInfo;
 use crate::store::{Conversation, Filter};
 use crate::tui::{self, Departure, Leaving, Opening};
@@ -56,7 +57,33 @@ fn latest(setting: &Setting) -> Result<Conversation> {
 
 fn start_with(setting: &Setting, opening: Opening) -> Result<()> {
     setting.config()?;
-    open(setting, setting.new_conversation()?, Vec::new(), opening)
+    let task = match &opening {
+        Opening::Message(text) => text,
+        Opening::Plain | Opening::ResumePicker => "",
+    };
+    // Before a worktree is made for nothing.
+    tui::ensure_terminal()?;
+    let conversation = setting.new_conversation(task)?;
+    open(setting, conversation.clone(), Vec::new(), opening)?;
+
+    let stored = setting.store.conversation(&conversation.id.0);
+    if setting.worktree == Some(None)
+        && !stored.is_ok_and(|stored| !stored.title.is_empty())
+        && let Some(account) = worktrees::tidy_after(&setting.paths, &setting.store, &conversation)
+    {
+        let _ = say(&account);
+    }
+    Ok(())
+}
+
+pub fn board(setting: &Setting) -> Result<()> {
+    ensure!(
+        !matches!(setting.worktree, Some(Some(_))),
+        "on the board each task gets a worktree of its own, so --worktree takes no name"
+    );
+    let (paths, store) = (&setting.paths, &setting.store);
+    let departure = tui::run_board(paths, store, setting.origin()?, setting.worktree.is_some())?;
+    leave(setting, &departure)
 }
 
 fn open(
@@ -72,8 +99,12 @@ fn open(
         overrides,
         opening,
     )?;
+    leave(setting, &departure)
+}
+
+fn leave(setting: &Setting, departure: &Departure) -> Result<()> {
     // With no terminal left, there is nobody to tell.
-    let _ = say_farewell(setting, &departure);
+    let _ = say_farewell(setting, departure);
     if departure.how == Leaving::ForTour {
         tour::run()
     } else {
@@ -83,14 +114,14 @@ fn open(
 
 pub fn say_farewell(setting: &Setting, departure: &Departure) -> Result<()> {
     setting.sweep();
-    let id = &departure.conversation.id;
+    let id = departure.conversation.as_ref();
     let running = setting
         .store
         .sessions(Filter::Running)?
         .into_iter()
         .map(|entry| entry.info);
     let (own, others): (Vec<SessionInfo>, Vec<_>) =
-        running.partition(|info| info.conversation == *id);
+        running.partition(|info| Some(&info.conversation) == id);
 
     if departure.is_turn_running {
         say("The turn goes on without you.")?;
@@ -109,9 +140,8 @@ pub fn say_farewell(setting: &Setting, departure: &Departure) -> Result<()> {
             crate::protocol::text::count(others.len(), "session")
         ))?;
     }
-    if departure.is_empty {
-        Ok(())
-    } else {
-        say(&format!("Come back with `perch resume {id}`."))
+    match id {
+        Some(id) => say(&format!("Come back with `perch resume {id}`.")),
+        None => Ok(()),
     }
 }

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod approvals;
 mod attach;
 mod conversations;
 mod doctor;
@@ -17,6 +18,8 @@ mod stop;
 mod tour;
 mod trust;
 mod undo;
+mod wait;
+mod worktrees;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -67,6 +70,9 @@ struct Options {
     /// Start in plan mode, in which nothing can change the workspace
     #[arg(long, global = true)]
     plan: bool,
+    /// Start in a git worktree and on a branch of its own
+    #[arg(short, long, value_name = "NAME", global = true)]
+    worktree: Option<Option<String>>,
     /// Override a setting
     #[arg(short = 'c', long = "config", value_name = "KEY=VALUE", global = true)]
     settings: Vec<String>,
@@ -83,6 +89,26 @@ enum Command {
     },
     /// Run one turn with no interface: the answer on stdout, progress on stderr
     Exec(exec::Arguments),
+    /// Show all conversations, answer their cards and start new ones
+    Board,
+    /// Wait for a conversation's turn to end, and print its answer
+    Wait { id: String },
+    /// List the cards that wait for an answer, in all conversations
+    Approvals {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Say yes to a card
+    Approve(approvals::Approve),
+    /// Say no to a card
+    Deny(approvals::Reply),
+    /// Show a worktree's work, and bring it into your checkout
+    Apply(worktrees::Apply),
+    /// List the worktrees, or remove one
+    Worktrees {
+        #[command(subcommand)]
+        command: Option<worktrees::Command>,
+    },
     /// List the running sessions and turns of all conversations
     Ps {
         #[arg(long)]
@@ -247,8 +273,12 @@ fn run(cli: Cli) -> Result<ExitCode> {
     // as in a package's build.
     let setting = || Setting::open(&cli.options);
     let Some(command) = cli.command else {
-        return converse(&setting()?, cli);
+        return converse(setting()?, cli);
     };
+    ensure!(
+        cli.options.worktree.is_none() || matches!(command, Command::Exec(_) | Command::Board),
+        "--worktree is for a new conversation: `perch`, `perch exec` or `perch board`"
+    );
     ensure!(
         !cli.print && !cli.continues && cli.resume.is_none(),
         "-p, --continue and --resume don't go before a subcommand; \
@@ -256,7 +286,14 @@ fn run(cli: Cli) -> Result<ExitCode> {
     );
 
     match command {
-        Command::Exec(arguments) => return exec::run(&setting()?, arguments),
+        Command::Exec(arguments) => return exec::run(setting()?, arguments),
+        Command::Wait { id } => return wait::run(&setting()?, &id),
+        Command::Board => interactive::board(&setting()?)?,
+        Command::Approvals { json } => approvals::list(&setting()?, json)?,
+        Command::Approve(arguments) => approvals::approve(&setting()?, arguments)?,
+        Command::Deny(reply) => approvals::deny(&setting()?, reply)?,
+        Command::Apply(arguments) => worktrees::apply(&setting()?, arguments)?,
+        Command::Worktrees { command } => worktrees::run(&setting()?, command)?,
         Command::Sandbox { command } => return sandbox::run(&setting()?, command),
         Command::Doctor => return doctor::run(&setting()?),
         Command::Resume { id, last } => resume(&setting()?, id, last)?,
@@ -294,7 +331,13 @@ fn run(cli: Cli) -> Result<ExitCode> {
 }
 
 /// With no subcommand.
-fn converse(setting: &Setting, cli: Cli) -> Result<ExitCode> {
+fn converse(mut owned: Setting, mut cli: Cli) -> Result<ExitCode> {
+    owned.untangle_worktree(&mut cli.prompt);
+    let setting = &owned;
+    ensure!(
+        setting.worktree.is_none() || !cli.continues && cli.resume.is_none(),
+        Setting::WORKTREE_IS_FOR_NEW
+    );
     let earlier = match &cli.resume {
         _ if cli.continues => Some(interactive::latest_here(setting)?),
         Some(Some(id)) => Some(setting.conversation_to_resume(id)?),
@@ -306,7 +349,7 @@ fn converse(setting: &Setting, cli: Cli) -> Result<ExitCode> {
     };
     if cli.print {
         let resume = earlier.map(|conversation| conversation.id.0);
-        return exec::run(setting, exec::Arguments::for_print(cli.prompt, resume));
+        return exec::run(owned, exec::Arguments::for_print(cli.prompt, resume));
     }
     match earlier {
         Some(conversation) => interactive::go_on(setting, conversation, cli.prompt.join(" "))?,

@@ -6,11 +6,13 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Options, remark};
 use crate::client::manage;
+use crate::client::tasks::Origin;
 use crate::config::{self, Config, Paths, plan_override, string_override};
 use crate::protocol::Workspace;
 use crate::protocol::session::SessionInfo;
 use crate::session::sweep::sweep;
 use crate::store::{Conversation, Filter, Store};
+use crate::worktree::Naming;
 
 pub struct Setting {
     pub paths: Paths,
@@ -19,9 +21,14 @@ pub struct Setting {
     pub dir: Option<PathBuf>,
     /// From `-c`, `-m`, `--env` and `--plan`.
     pub overrides: Vec<String>,
+    /// From `--worktree`, with its name if it has one.
+    pub worktree: Option<Option<String>>,
 }
 
 impl Setting {
+    pub const WORKTREE_IS_FOR_NEW: &str =
+        "--worktree is for a new conversation; one that is resumed stays where it is";
+
     pub(super) fn open(options: &Options) -> Result<Self> {
         let mut overrides = options.settings.clone();
         if let Some(model) = &options.model {
@@ -38,8 +45,19 @@ impl Setting {
             store: Store::open(&paths.database())?,
             paths,
             dir: options.dir.clone(),
+            worktree: options.worktree.clone(),
             overrides,
         })
+    }
+
+    /// In `--worktree "fix the total"`, the words are the prompt and no name.
+    pub fn untangle_worktree(&mut self, prompt: &mut Vec<String>) {
+        let is_prompt = |name: &mut String| name == "-" || name.contains(char::is_whitespace);
+        if let Some(name) = &mut self.worktree
+            && prompt.is_empty()
+        {
+            prompt.extend(name.take_if(is_prompt));
+        }
     }
 
     /// A folder here, or one in the chosen environment.
@@ -78,9 +96,21 @@ impl Setting {
         config::load(&self.paths, folder, &self.overrides)
     }
 
-    pub fn new_conversation(&self) -> Result<Conversation> {
-        let workspace = self.workspace()?;
-        self.store.create_conversation(&workspace, &self.overrides)
+    pub fn origin(&self) -> Result<Origin> {
+        Ok(Origin {
+            workspace: self.workspace()?,
+            overrides: self.overrides.clone(),
+        })
+    }
+
+    /// A worktree that was given no name is called after `task`.
+    pub fn new_conversation(&self, task: &str) -> Result<Conversation> {
+        let naming = self.worktree.clone().map(|name| match name {
+            Some(name) => Naming::Given(name),
+            None => Naming::After(task.to_owned()),
+        });
+        self.origin()?
+            .start(&self.paths, &self.store, naming.as_ref())
     }
 
     /// With `-C`, it is first moved to that folder, on the machine where it has been running.

@@ -96,6 +96,7 @@ fn prepare(root: &Path, server: SocketAddr) -> Result<Setting> {
         paths,
         dir: None,
         overrides: Vec::new(),
+        worktree: None,
     })
 }
 

@@ -13,7 +13,7 @@ use crate::os::block_on;
 use crate::protocol::changes::{
     Account, Actor, Among, Done, Job, Kind, Listed, Order, Plan, Reversal, Selection,
 };
-use crate::protocol::host::{Op, ToClient};
+use crate::protocol::host::Op;
 use crate::protocol::{SessionId, Workspace, text};
 use crate::record::change::git_folder;
 use crate::session::Backend;
@@ -168,13 +168,7 @@ fn tell_model(setting: &Setting, order: Order, account: &Account) -> Result<()> 
     };
     let mut host = Connection::open(&setting.paths, &conversation, None, Role::Script)?;
     let account = account.clone();
-    host.send(Op::Reversed { order, account });
-    while let Some(message) = host.recv()? {
-        if let ToClient::Response(response) = message {
-            return response.outcome.into_result();
-        }
-    }
-    Ok(())
+    host.perform(Op::Reversed { order, account })
 }
 
 impl Target {

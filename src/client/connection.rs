@@ -81,6 +81,19 @@ impl Connection {
         Ok(self.exchange.give_up_on_next())
     }
 
+    /// Waits for the response, and passes over all else.
+    pub fn perform(&mut self, op: Op) -> Result<()> {
+        let op_id = self.send(op);
+        while let Some(message) = self.recv()? {
+            if let ToClient::Response(response) = message
+                && response.op_id == op_id
+            {
+                return response.outcome.into_result();
+            }
+        }
+        Ok(())
+    }
+
     /// False once the host has gone. What it sent before can still be popped.
     pub fn is_open(&self) -> bool {
         self.channel.is_open()

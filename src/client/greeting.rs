@@ -63,11 +63,13 @@ pub fn greet(
         version: VERSION,
         after,
         attended: role == Role::Person,
+        watching: false,
     });
     match receive_by(&mut channel, Instant::now() + limit) {
         Some(ToClient::Live(Live::Welcome {
             version,
             other_clients,
+            ..
         })) => Ok(Some(Welcomed {
             channel,
             version,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use crate::config::Paths;
-use crate::os::lock;
+use crate::os::{bell, lock};
 use crate::protocol::ConversationId;
 use crate::protocol::Workspace;
 use crate::protocol::changes::{Ancestor, Turn};
@@ -14,7 +14,7 @@ use crate::protocol::event::{Event, Record};
 use crate::protocol::session::State;
 use crate::record;
 use crate::session::sweep::sweep;
-use crate::store::{Conversation, Filter, Store};
+use crate::store::{Conversation, Filter, Store, StoredStanding};
 
 /// For a host whose last client has just left.
 const HOST_EXIT_LIMIT: Duration = Duration::from_secs(5);
@@ -79,7 +79,9 @@ fn start_of_turn(records: &[Record], turn: usize) -> Result<u64> {
 }
 
 /// Removes its events, its permissions, its record of changes, and its sessions with their output.
-pub fn delete(store: &Store, paths: &Paths, id: &ConversationId) -> Result<()> {
+/// Gives an account.
+pub fn delete(store: &Store, paths: &Paths, id: &ConversationId) -> Result<String> {
+    let conversation = store.conversation(&id.0)?;
     sweep(store, paths);
     let sessions = store.sessions(Filter::Of(id))?;
     let is_running = sessions
@@ -97,7 +99,16 @@ pub fn delete(store: &Store, paths: &Paths, id: &ConversationId) -> Result<()> {
     for entry in &sessions {
         let _ = std::fs::remove_dir_all(paths.session(entry.info.id));
     }
-    Ok(std::fs::remove_file(paths.host_lock(id))?)
+    StoredStanding::of(paths, id).forget();
+    std::fs::remove_file(paths.host_lock(id))?;
+    bell::ring_all(&paths.run());
+
+    let worktree = super::worktrees::tidy_after(paths, store, &conversation);
+    let worktree = worktree.map(|account| format!(" {account}"));
+    Ok(format!(
+        "Deleted conversation {id}.{}",
+        worktree.unwrap_or_default()
+    ))
 }
 
 /// Makes the conversation go on in another folder. A host's sandbox is built around its workspace,
@@ -120,7 +131,7 @@ pub fn relocate(
 }
 
 /// `None` if a host stays.
-fn keep_hosts_out(paths: &Paths, id: &ConversationId) -> Result<Option<File>> {
+pub fn keep_hosts_out(paths: &Paths, id: &ConversationId) -> Result<Option<File>> {
     let started = Instant::now();
     loop {
         let held = lock::try_hold(&paths.host_lock(id))?;

@@ -8,11 +8,15 @@ mod greeting;
 pub mod keepers;
 pub mod manage;
 pub mod mentions;
+pub mod roll;
 pub mod stream;
+pub mod tasks;
 pub mod turns;
+mod watch;
+pub mod worktrees;
 
-#[cfg(test)]
 pub use crate::tools::describe_old;
 pub use connection::Connection;
+pub use watch::Watch;
 
 pub use crate::protocol::host::Role;

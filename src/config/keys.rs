@@ -29,6 +29,7 @@ actions! {
     PasteImage ["ctrl+v", "alt+v"] "Paste an image from the clipboard",
     Unqueue ["alt+up"] "Take queued messages back to edit them",
     OpenCard ["alt+a"] "Open the card that Esc put aside",
+    Board ["f2", "alt+o"] "Show the board of all conversations, or leave it",
     Editor ["ctrl+g"] "Edit the draft in $EDITOR",
     History ["ctrl+r"] "Search earlier messages",
     Search ["alt+/", "f3"] "Search the transcript",

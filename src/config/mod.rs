@@ -14,6 +14,7 @@ mod project;
 mod sandbox;
 mod save;
 pub mod servers;
+mod worktrees;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
@@ -30,6 +31,7 @@ pub use project::{Offer, Part, Project, read as read_if_there};
 pub use sandbox::{ConfinementChoice, Sandbox, WitnessChoice};
 pub use save::{Choice, add_to_file, nested, remove_server, save_choice};
 pub use servers::McpServer;
+pub use worktrees::Registration;
 
 pub use crate::protocol::host::{ApprovalPolicy, SandboxMode};
 

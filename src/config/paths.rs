@@ -13,6 +13,8 @@ pub struct Paths {
     pub home: PathBuf,
     pub config_dir: PathBuf,
     pub state: PathBuf,
+    /// Not under `state`, which no sandbox shows.
+    pub worktrees: PathBuf,
     /// The user's own runtime folder. perch keeps nothing there, since logging out empties it.
     pub user_runtime: Option<PathBuf>,
 }
@@ -27,6 +29,7 @@ impl Paths {
     pub fn prepare_under(folder: Option<PathBuf>) -> Result<Self> {
         const NO_HOME: &str = "can't find your home folder: set HOME";
         let base = BaseDirs::new().context(NO_HOME)?;
+        let above_worktrees = folder.clone().unwrap_or(base.home_dir().join(".perch"));
         let (config_dir, state) = match folder {
             Some(dir) => (dir.clone(), dir.join("state")),
             None => {
@@ -50,6 +53,7 @@ impl Paths {
             home: resolved(base.home_dir()),
             config_dir: resolved(&config_dir),
             state,
+            worktrees: os::resolve(&above_worktrees.join("worktrees")),
             user_runtime: base.runtime_dir().and_then(|dir| dir.canonicalize().ok()),
         })
     }
@@ -105,6 +109,11 @@ impl Paths {
 
     pub fn editor_socket(&self, conversation: &ConversationId) -> PathBuf {
         self.run().join(format!("{conversation}.editor"))
+    }
+
+    /// How each conversation stood when its host last wrote that down.
+    pub fn standings(&self) -> PathBuf {
+        self.state.join("standings")
     }
 
     /// Copies of the project settings that the person has trusted.

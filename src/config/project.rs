@@ -53,6 +53,7 @@ impl Offer {
 impl Project {
     /// `None` where the project's settings are the person's own.
     pub fn of(paths: &Paths, workspace: &Path) -> Option<Self> {
+        let workspace = &paths.project_folder(workspace);
         let kept = paths.trusted().join(workspace.strip_prefix("/").ok()?);
         let is_own = workspace.join(Part::Settings.name()) == paths.config_file();
         (!is_own).then(|| Self {

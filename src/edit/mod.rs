@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use seen::Seen;
 
 use crate::os::process::inherited_path;
+use crate::protocol::diff::Retraction;
 use crate::protocol::model::Image;
 use crate::protocol::session::{CARRY_FD, PRELUDE_FD};
 use crate::protocol::text;
@@ -81,6 +82,10 @@ pub enum Edit {
     Delete {
         path: PathBuf,
     },
+    Retract {
+        path: PathBuf,
+        hunk: Retraction,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -112,9 +117,10 @@ pub struct Change {
 impl Edit {
     pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let (path, second) = match self {
-            Self::Write { path, .. } | Self::Replace { path, .. } | Self::Delete { path } => {
-                (path, None)
-            }
+            Self::Write { path, .. }
+            | Self::Replace { path, .. }
+            | Self::Delete { path }
+            | Self::Retract { path, .. } => (path, None),
             Self::Update { path, move_to, .. } => (path, move_to.as_mut()),
         };
         std::iter::once(path).chain(second)

@@ -15,6 +15,7 @@ use super::{
     locate,
 };
 use crate::os::{self, text_file};
+use crate::protocol::diff::Retraction;
 
 #[derive(Default)]
 pub struct Plan {
@@ -52,6 +53,7 @@ impl Plan {
             let (Edit::Write { path, .. }
             | Edit::Replace { path, .. }
             | Edit::Update { path, .. }
+            | Edit::Retract { path, .. }
             | Edit::Delete { path }) = edit;
             plan.add(edit, seen)
                 .with_context(|| format!("nothing was changed: {}", path.display()))?;
@@ -80,7 +82,33 @@ impl Plan {
                 hunks,
             } => self.update(path, move_to.as_deref(), hunks, seen),
             Edit::Delete { path } => self.delete(path, seen),
+            Edit::Retract { path, hunk } => self.retract(path, hunk),
         }
+    }
+
+    /// Of several places that have the hunk's lines, the nearest to where it was is meant.
+    fn retract(&mut self, path: &Path, hunk: &Retraction) -> Result<()> {
+        const CHANGED: &str = "those lines have been changed again since";
+        ensure!(!path.is_symlink(), "it is a link; /undo takes that back");
+        let (file, document) = self.document(path)?;
+        let (text, present) = (&document.text, &hunk.present);
+        let Some(former) = &hunk.former else {
+            ensure!(text == present, CHANGED);
+            file.after = None;
+            return Ok(());
+        };
+
+        let breaks = text.match_indices('\n').map(|(index, _)| index + 1);
+        let has_it = |(start, _): &(usize, usize)| match present.ends_with('\n') {
+            true => text[*start..].starts_with(present),
+            false => text[*start..] == *present && (*start == 0 || !present.is_empty()),
+        };
+        let mut starts = Vec::from_iter([0].into_iter().chain(breaks).zip(1..));
+        starts.sort_by_key(|(_, line)| hunk.line.abs_diff(*line));
+        let (start, _) = starts.into_iter().find(has_it).context(CHANGED)?;
+        let splice = (start..start + present.len(), former.clone());
+        file.after = Some(document.spliced(&[splice])?);
+        Ok(())
     }
 
     fn write(&mut self, path: &Path, text: &str, seen: &Seen) -> Result<()> {

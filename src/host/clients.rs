@@ -1,7 +1,8 @@
 //! The clients that are connected.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
@@ -19,6 +20,10 @@ pub struct ClientId(pub(super) u64);
 #[derive(Default)]
 pub struct Clients {
     connected: RefCell<BTreeMap<ClientId, Role>>,
+    /// The people whose windows show the conversation.
+    looking: RefCell<BTreeSet<ClientId>>,
+    /// They count for nothing else.
+    watchers: RefCell<Vec<Listener>>,
     admitted: Cell<u64>,
     has_had_person: Cell<bool>,
 }
@@ -30,6 +35,7 @@ pub struct Client {
     /// For the turn that takes its next message.
     terms: RefCell<Terms>,
     has_sent_message: Cell<bool>,
+    is_detached: Cell<bool>,
     /// Cancelled once it has interrupted or gone, and so no longer wants what it is in line for.
     patience: CancellationToken,
 }
@@ -39,18 +45,46 @@ impl Clients {
         let id = ClientId(self.admitted.get());
         self.admitted.update(|count| count + 1);
         self.connected.borrow_mut().insert(id, role);
-        Client {
-            id,
-            role,
-            outbox,
-            terms: RefCell::default(),
-            has_sent_message: Cell::new(false),
-            patience: CancellationToken::new(),
+        self.set_looking(id, role == Role::Person);
+        Client::new(id, role, outbox)
+    }
+
+    pub fn add_watcher(&self, outbox: Listener) -> Client {
+        let mut watchers = self.watchers.borrow_mut();
+        watchers.retain(|watcher| !watcher.is_closed());
+        watchers.push(outbox.clone());
+        Client::new(ClientId(u64::MAX), Role::Script, outbox)
+    }
+
+    pub fn tell_watchers(&self, live: Live) {
+        let mut watchers = self.watchers.borrow_mut();
+        if !watchers.is_empty()
+            && let Ok(line) = wire::encode(&ToClient::Live(live))
+        {
+            let line = Rc::<[u8]>::from(line);
+            watchers.retain(|watcher| watcher.send(Rc::clone(&line)).is_ok());
         }
     }
 
     pub fn remove(&self, id: ClientId) {
         self.connected.borrow_mut().remove(&id);
+        self.set_looking(id, false);
+    }
+
+    pub fn has(&self, id: ClientId) -> bool {
+        self.connected.borrow().contains_key(&id)
+    }
+
+    pub fn set_looking(&self, id: ClientId, is_looking: bool) {
+        let mut looking = self.looking.borrow_mut();
+        match is_looking {
+            true => looking.insert(id),
+            false => looking.remove(&id),
+        };
+    }
+
+    pub fn is_anyone_looking(&self) -> bool {
+        !self.looking.borrow().is_empty()
     }
 
     pub fn count(&self) -> usize {
@@ -70,6 +104,26 @@ impl Clients {
 }
 
 impl Client {
+    fn new(id: ClientId, role: Role, outbox: Listener) -> Self {
+        Self {
+            id,
+            role,
+            outbox,
+            terms: RefCell::default(),
+            has_sent_message: Cell::new(false),
+            is_detached: Cell::new(false),
+            patience: CancellationToken::new(),
+        }
+    }
+
+    pub fn detach(&self) {
+        self.is_detached.set(true);
+    }
+
+    pub fn is_detached(&self) -> bool {
+        self.is_detached.get()
+    }
+
     pub fn id(&self) -> ClientId {
         self.id
     }

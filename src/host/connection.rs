@@ -53,10 +53,17 @@ impl Host {
             version,
             after,
             attended,
+            watching,
         })) = hello
         else {
             return;
         };
+        if watching {
+            let serve = Rc::clone(self).serve_watcher(reader, inbox, writer, after);
+            // Not as a job, which would keep the host alive.
+            tokio::task::spawn_local(serve);
+            return;
+        }
 
         let role = if attended { Role::Person } else { Role::Script };
         let other_clients = self.clients.count();
@@ -79,6 +86,33 @@ impl Host {
         deliver_the_rest(writer, unsent).await;
     }
 
+    async fn serve_watcher(
+        self: Rc<Self>,
+        mut reader: ReadHalf,
+        mut inbox: Inbox,
+        mut writer: WriteHalf,
+        after: Option<u64>,
+    ) {
+        welcome(&mut writer, self.clients.count()).await;
+        let (outbox, mut unsent) = mpsc::unbounded_channel();
+        if let Some(after) = after {
+            let _ = self.replay(after, &mut writer).await;
+            self.journal.listen(outbox.clone());
+        }
+        let watcher = self.clients.add_watcher(outbox);
+        watcher.show(Live::Standing(Box::new(self.standing())));
+
+        let perform_all = async {
+            while let Some(Request { op_id, op }) = inbox.read(&mut reader).await {
+                watcher.respond(op_id, self.perform_for_watcher(op, &watcher));
+            }
+        };
+        tokio::select! {
+            () = deliver(&mut writer, &mut unsent) => {}
+            () = perform_all => {}
+        }
+    }
+
     /// A client that has gone meanwhile may still have sent operations, so no failure ends this.
     async fn greet(
         self: &Rc<Self>,
@@ -87,14 +121,7 @@ impl Host {
         after: Option<u64>,
         writer: &mut WriteHalf,
     ) {
-        let welcome = ToClient::Live(Live::Welcome {
-            version: VERSION,
-            other_clients,
-        });
-        if let Ok(line) = wire::encode(&welcome) {
-            let _ = writer.write_all(&line).await;
-        }
-
+        welcome(writer, other_clients).await;
         let mut problems = Vec::new();
         if client.role() == Role::Person && !client.is_first() {
             problems.extend(self.follow_settings_files().await.err());
@@ -215,6 +242,17 @@ impl Host {
         if client.role() == Role::Person {
             self.learn_model_for_people();
         }
+    }
+}
+
+async fn welcome(writer: &mut WriteHalf, other_clients: usize) {
+    let welcome = ToClient::Live(Live::Welcome {
+        version: VERSION,
+        other_clients,
+        can_be_watched: true,
+    });
+    if let Ok(line) = wire::encode(&welcome) {
+        let _ = writer.write_all(&line).await;
     }
 }
 

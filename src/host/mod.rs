@@ -1,9 +1,10 @@
 //! The process behind one open conversation. It outlives its clients, and exits when it has no
 //! client, no turn, no live session and nothing left to save.
 //!
-//! Each piece of its state has one owner: [`Clients`], [`Turns`], [`Settings`], [`Calls`] and
-//! [`Shown`]. The other files are the steps that join them.
+//! Each piece of its state has one owner: [`Clients`], [`Turns`], [`Settings`], [`Calls`],
+//! [`Tally`] and [`Shown`]. The other files are the steps that join them.
 
+mod apply;
 mod blocking;
 mod calls;
 mod clients;
@@ -13,7 +14,9 @@ mod operations;
 mod servers;
 mod settings;
 mod shown;
+mod standing;
 mod status;
+mod tally;
 mod turns;
 mod undo;
 mod work;
@@ -30,15 +33,16 @@ use crate::orchestrator::Orchestrator;
 use crate::os::channel::Channel;
 use crate::os::signal::Termination;
 use crate::os::socket::{AsyncListener, Stream};
-use crate::os::{lock, process};
+use crate::os::{bell, lock, process};
 use crate::protocol::host::{Live, LiveSession, Overview, Role, ToClient};
 use crate::protocol::{ConversationId, SessionId};
 use crate::session::sweep::sweep_for_host;
-use crate::store::{Journal, Store};
+use crate::store::{Journal, Store, StoredStanding};
 use calls::Calls;
 use clients::Clients;
 use settings::Settings;
 use shown::Shown;
+use tally::Tally;
 use turns::Turns;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
@@ -55,6 +59,9 @@ struct Host {
     settings: Settings,
     calls: Calls,
     shown: Shown,
+    tally: Rc<Tally>,
+    stored_standing: StoredStanding,
+    is_counting: Cell<bool>,
     /// Connections, turns and operations that are under way.
     jobs: Cell<usize>,
 }
@@ -103,6 +110,11 @@ impl Host {
             Orchestrator::start(paths, &conversation.workspace, config, Rc::clone(&journal))?;
         let agent = Agent::start(Rc::clone(&orchestrator), recovered);
 
+        let stored_standing = StoredStanding::of(paths, id);
+        let tally = Rc::new(Tally::resume(stored_standing.load()));
+        tally.set_title(conversation.title);
+        journal.follow(&tally);
+
         tracing::info!("opened {id}");
         Ok(Rc::new(Self {
             paths: paths.clone(),
@@ -114,6 +126,9 @@ impl Host {
             settings,
             calls: Calls::default(),
             shown: Shown::default(),
+            tally,
+            stored_standing,
+            is_counting: Cell::new(false),
             jobs: Cell::new(0),
         }))
     }
@@ -124,6 +139,10 @@ impl Host {
         let mut termination = Termination::catch()?;
         let mut sweeps = tokio::time::interval(SWEEP_INTERVAL);
         self.admit(first_client.into_async()?);
+        self.spawn(async |host| {
+            host.read_branch().await;
+            bell::ring_all(&host.paths.run());
+        });
 
         while self.is_needed() {
             tokio::select! {
@@ -133,6 +152,7 @@ impl Host {
                     }
                 }
                 () = self.orchestrator.changed().notified() => {}
+                () = self.tally.changed.notified() => {}
                 () = self.journal.backlog_saved() => {}
                 _ = sweeps.tick() => self.spawn(Self::sweep),
                 () = termination.requested() => break,
@@ -142,6 +162,7 @@ impl Host {
             }
             self.show_changes();
             self.wake_if_due();
+            self.count_lines_if_due();
         }
 
         self.journal.save_backlog();
@@ -226,5 +247,6 @@ impl Host {
         for change in self.shown.update(self.live_sessions(), self.overview()) {
             self.journal.live(change);
         }
+        self.show_standing();
     }
 }

@@ -14,12 +14,12 @@ use crate::agent::AnswerSchema;
 use crate::config::{Files, Offer, plan_override};
 use crate::orchestrator::{Call, cards};
 use crate::policy::rules::Route;
-use crate::protocol::approval::Question;
+use crate::protocol::approval::{Answer, Question};
 use crate::protocol::changes::{Reversal, Selection};
 use crate::protocol::event::{Event, Level};
 use crate::protocol::host::{Live, Op, Terms};
 use crate::protocol::session::Size;
-use crate::protocol::{SessionId, text};
+use crate::protocol::{CardId, SessionId, text};
 use crate::session::{Origin, Request};
 
 /// Far more than a keeper gives a process between asking it to end and killing it.
@@ -45,6 +45,7 @@ pub fn is_slow(op: &Op) -> bool {
             | Op::Reverse(_)
             | Op::ListFiles
             | Op::Trust
+            | Op::Apply
     )
 }
 
@@ -78,14 +79,15 @@ impl Host {
                 card,
                 answer,
                 message,
-            } => {
-                let approvals = self.orchestrator.approvals();
-                if approvals.accepts_plan(card, answer) {
-                    let change = Change::Add(vec![plan_override(false)].into());
-                    self.configure(self.settings.files(), change)?;
-                }
-                approvals.answer(card, answer, message);
+            } => _ = self.answer_card(card, answer, message)?,
+            Op::Ping => {}
+            Op::Look { is_looking } => {
+                self.clients.set_looking(client.id(), is_looking);
+                self.show_standing();
             }
+            Op::Detach => client.detach(),
+            Op::TakeBack { path, hunk } => self.take_back(path, hunk).await?,
+            Op::Apply => self.apply_worktree(client).await?,
             Op::ListPermissions => say(self.orchestrator.permissions().describe()),
             Op::Revoke { number } => say(self.orchestrator.permissions().revoke(number)?),
             Op::ListModels => {
@@ -116,6 +118,37 @@ impl Host {
             Op::CancelCall { id } => self.calls.cancel(&id),
         }
         Ok(())
+    }
+
+    pub(super) fn perform_for_watcher(self: &Rc<Self>, op: Op, watcher: &Client) -> Result<()> {
+        match op {
+            Op::Ping => watcher.show(Live::Standing(Box::new(self.standing()))),
+            Op::Answer {
+                card,
+                answer,
+                message,
+            } => ensure!(
+                self.answer_card(card, answer, message)?,
+                "that card no longer waits for an answer"
+            ),
+            _ => bail!("open the conversation to do that"),
+        }
+        Ok(())
+    }
+
+    /// Tells whether the card was waiting, and offers that answer.
+    fn answer_card(
+        self: &Rc<Self>,
+        card: CardId,
+        answer: Answer,
+        message: Option<String>,
+    ) -> Result<bool> {
+        let approvals = self.orchestrator.approvals();
+        if approvals.accepts_plan(card, answer) {
+            let change = Change::Add(vec![plan_override(false)].into());
+            self.configure(self.settings.files(), change)?;
+        }
+        Ok(approvals.answer(card, answer, message))
     }
 
     pub(super) async fn configure_for(

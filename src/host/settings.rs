@@ -146,6 +146,7 @@ mod tests {
                 home: PathBuf::new(),
                 config_dir: PathBuf::new(),
                 state: PathBuf::new(),
+                worktrees: PathBuf::new(),
                 user_runtime: None,
             },
             workspace: Workspace::Local("/work".into()),

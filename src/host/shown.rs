@@ -3,11 +3,13 @@
 use std::cell::RefCell;
 
 use crate::protocol::host::{Live, LiveSession, Overview};
+use crate::protocol::standing::Standing;
 
 #[derive(Default)]
 pub struct Shown {
     sessions: RefCell<Vec<LiveSession>>,
     overview: RefCell<Option<Overview>>,
+    standing: RefCell<Standing>,
 }
 
 impl Shown {
@@ -23,6 +25,12 @@ impl Shown {
             changes.push(Live::Overview(overview));
         }
         changes
+    }
+
+    /// Gives the earlier one, if this is news.
+    pub fn update_standing(&self, standing: &Standing) -> Option<Standing> {
+        let is_news = *self.standing.borrow() != *standing;
+        is_news.then(|| self.standing.replace(standing.clone()))
     }
 }
 

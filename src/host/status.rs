@@ -67,6 +67,8 @@ impl Host {
             .journal
             .store()
             .rename(self.journal.conversation(), title)?;
+        self.tally.set_title(title.clone());
+        self.show_standing();
         Ok(format!("This conversation is now called {title}."))
     }
 }

@@ -47,8 +47,8 @@ enum ScriptPlace {
 impl Owner {
     pub fn of(client: &Client) -> Self {
         match client.role() {
-            Role::Person => Self::Person,
-            Role::Script => Self::Script(client.id()),
+            Role::Script if !client.is_detached() => Self::Script(client.id()),
+            Role::Person | Role::Script => Self::Person,
         }
     }
 }

@@ -1,11 +1,14 @@
 //! `/diff`, `/undo`, `/redo` and `/rewind`.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail, ensure};
 
 use super::Host;
 use super::clients::Client;
 use crate::orchestrator::{cards, changes};
 use crate::protocol::changes::{Account, Among, Done, Job, Order, Reversal, Selection};
+use crate::protocol::diff::Retraction;
 use crate::protocol::event::{Event, Level};
 use crate::protocol::host::Live;
 
@@ -20,6 +23,7 @@ impl Host {
     pub(super) async fn show_diff(&self, selection: Selection, client: &Client) -> Result<()> {
         let is_narrowed = selection != Selection::default();
         let among = self.among();
+        let net = self.net_diff(selection.clone()).await;
         let asked = self
             .orchestrator
             .changes()
@@ -31,7 +35,34 @@ impl Host {
             !(is_narrowed && text.is_empty()),
             "the record has no such change; /diff alone shows them all"
         );
-        client.show(Live::Diff { text });
+        client.show(Live::Diff { text, net });
+        Ok(())
+    }
+
+    /// `None` with no record, and from a machine with an earlier release.
+    pub(super) async fn net_diff(&self, selection: Selection) -> Option<String> {
+        let settings = self.orchestrator.settings();
+        let is_known = settings.machine_info().await.ok()?.knows_hunks;
+        let among = self.among();
+        let job = is_known.then_some(Job::NetDiff { among, selection })?;
+        match self.orchestrator.changes().ask(job).await {
+            Ok(Done::Diff(text)) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub(super) async fn take_back(&self, path: PathBuf, hunk: Retraction) -> Result<()> {
+        self.ensure_no_turn()?;
+        let what = format!("the change at line {} of {}", hunk.line, path.display());
+        self.orchestrator.file_jobs().retract(&path, hunk).await?;
+
+        let text = format!("The person took back {what}. Read the file again before you edit it.");
+        self.journal.together(|| {
+            self.journal.record(None, Event::Note { text });
+            self.journal
+                .notice(Level::Info, format!("Took back {what}."));
+        });
+        self.tally.needs_count().set(true);
         Ok(())
     }
 
@@ -77,6 +108,7 @@ impl Host {
     }
 
     pub(super) fn note_reversal(&self, order: &Order, account: &Account) {
+        self.tally.needs_count().set(true);
         let text = order.note_for_model(account);
         self.journal.together(|| {
             self.journal.record(None, Event::Note { text });

@@ -17,6 +17,7 @@ use crate::protocol::guidance::invocation;
 use crate::protocol::host::{Role, Terms};
 use crate::protocol::mention;
 use crate::protocol::model::{Message, ToolCall};
+use crate::record::RunningTurn;
 
 /// The first message, and so the title, of a conversation in which another agent makes the calls.
 const CALLS_TITLE: &str = "Terminals lent to another agent";
@@ -138,7 +139,7 @@ impl Host {
         Ok(())
     }
 
-    fn take_message(self: &Rc<Self>, message: Message, from: Owner) {
+    pub(super) fn take_message(self: &Rc<Self>, message: Message, from: Owner) {
         // A turn with a script's terms takes no other message, and stays the script's.
         if !(self.turns.is_running() && self.agent.has_terms()) {
             self.turns.note_request(from);
@@ -221,10 +222,12 @@ impl Host {
         self.journal.record(None, Event::TurnStarted);
 
         self.spawn(async move |host| {
+            let claim = host.claim_changes();
             let outcome = match work {
                 Work::Answer => host.agent.run_turn(&cancel).await,
                 Work::Compact => host.agent.run_compaction(&cancel).await,
             };
+            drop(claim);
             // Ending this turn may start the next.
             let answer = host.agent.last_answer();
             host.journal.together(|| host.end_turn(&outcome));
@@ -234,6 +237,12 @@ impl Host {
             // A turn's requests are as large as its history, and the host may now idle for hours.
             process::release_free_memory();
         });
+    }
+
+    /// Until it is dropped, other conversations ask before they change what this turn has.
+    fn claim_changes(&self) -> Option<RunningTurn> {
+        let workspace = self.orchestrator.workspace().local_folder()?;
+        RunningTurn::announce(&self.paths.record(), self.journal.conversation(), workspace).ok()
     }
 
     fn end_turn(self: &Rc<Self>, outcome: &TurnOutcome) {
@@ -248,6 +257,8 @@ impl Host {
         if *outcome == TurnOutcome::Interrupted && self.turns.owner() == Some(Owner::Person) {
             self.mention_running_sessions();
         }
+
+        self.mark_if_unseen();
 
         let has_queued = self.has_queued();
         self.turns.end(outcome);

@@ -127,8 +127,8 @@ impl Approvals {
         }
     }
 
-    /// The first answer closes a card, and later ones find nothing.
-    pub fn answer(&self, card: CardId, answer: Answer, message: Option<String>) {
+    /// The first answer closes a card, and later ones find nothing. Tells whether this one did.
+    pub fn answer(&self, card: CardId, answer: Answer, message: Option<String>) -> bool {
         let offers_it = |pending: &Pending| pending.offered.contains(&answer);
         let is_on_offer = self.pending.borrow().get(&card).is_some_and(offers_it);
         if is_on_offer {
@@ -139,6 +139,7 @@ impl Approvals {
             };
             self.close(card, verdict);
         }
+        is_on_offer
     }
 
     /// Whether this answer would accept a plan.

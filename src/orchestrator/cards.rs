@@ -1,16 +1,17 @@
 //! The wording of every question. A card says exactly what each answer allows.
 
+mod changes;
 mod hold;
 
 use std::path::Path;
 
+pub use changes::{apply, hand_back, overlap, undo};
 pub(super) use hold::hold;
 
 use crate::policy::grants;
 use crate::policy::limits::Excess;
 use crate::protocol::SessionId;
 use crate::protocol::approval::{Answer, Choice, CommandMatch, Kind, Permission, Question};
-use crate::protocol::changes::Plan;
 use crate::protocol::receipt::{Certainty, Grant, Receipt};
 use crate::protocol::session::{Changes, SessionInfo};
 use crate::sandbox::warden::link::Unavailable;
@@ -283,21 +284,6 @@ pub fn no_sandbox(unavailable: &Unavailable, cwd: &Path) -> Question {
         .warnings([OUTSIDE.replace("It can", "A command can")])
         .lasting(Some("commands with no sandbox"))
         .or_no("run no commands")
-}
-
-pub fn undo(plan: &Plan, cwd: &Path) -> Question {
-    let subject = Subject::outside_session(plan.shown(), cwd);
-    Draft::new(Kind::Undo, &plan.order.question(), subject)
-        .warnings(&plan.warnings)
-        .once("make these changes")
-        .or_no("leave the files as they are")
-}
-
-pub fn overlap(plan: &Plan, cwd: &Path) -> Question {
-    let subject = Subject::outside_session(&plan.shown_if_overwritten, cwd);
-    Draft::new(Kind::Undo, Plan::OVERLAP_QUESTION, subject)
-        .once("make these changes too")
-        .or_no("leave these as they are, and do the rest")
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@ use super::{Call, Changes, Permissions, Settings};
 use crate::config::{ApprovalPolicy, Paths};
 use crate::policy::infer;
 use crate::protocol::approval::{Decider, Permission, Verdict};
+use crate::protocol::diff::Retraction;
 use crate::protocol::event::{Event, Level};
 use crate::protocol::keeper::ToKeeper;
 use crate::protocol::machine::Found;
@@ -25,6 +26,7 @@ use crate::protocol::model::Image;
 use crate::protocol::receipt::{Gate, Grant, Outcome, Receipt, Retry};
 use crate::protocol::role;
 use crate::protocol::session::{Io, Spec, Status};
+use crate::record::Neighbours;
 use crate::session::{Origin, Resolver};
 use crate::store::Journal;
 use crate::{edit, os, web};
@@ -270,8 +272,31 @@ impl FileJobs {
         }
     }
 
+    /// For the person.
+    pub async fn retract(&self, path: &Path, hunk: Retraction) -> Result<()> {
+        let settings = self.settings.get();
+        let info = settings.machine_info().await?;
+        ensure!(
+            info.knows_hunks,
+            "the perch on that machine is too old for this; install this release there"
+        );
+        let path = info.workspace.join(path);
+        let purpose = path.display().to_string();
+        let job = edit::Job::Edit {
+            edits: vec![edit::Edit::Retract { path, hunk }],
+            seen: Default::default(),
+            seen_in_part: Default::default(),
+            stage: edit::Stage::Apply { previewed: None },
+        };
+        let call = Call::outside_turn(Origin::Person);
+        let done = self.run(&job, &purpose, Some("/diff"), &call).await?;
+        done.answer
+            .map(drop::<edit::Done>)
+            .map_err(anyhow::Error::msg)
+    }
+
     /// A forecast. The sandbox is what decides.
-    pub async fn would_refuse_writing(&self, paths: Vec<PathBuf>) -> Result<bool> {
+    pub async fn would_stop_writing(&self, paths: Vec<PathBuf>) -> Result<bool> {
         let settings = self.settings.get();
         let cwd = settings.current_dir().await?;
         let paths = paths.iter().map(|path| cwd.join(path)).collect();
@@ -281,7 +306,11 @@ impl FileJobs {
             return Ok(settings.wants_sandbox());
         };
         let is_refused = |found: &Found| ready.profile.check_write(&found.path).is_err();
-        Ok(found.iter().any(is_refused))
+        let has_neighbours = ready.profile.workspace.as_ref().is_some_and(|workspace| {
+            Neighbours::of(&self.paths.record(), self.journal.conversation(), workspace)
+                .are_at_work()
+        });
+        Ok(has_neighbours || found.iter().any(is_refused))
     }
 
     pub fn edits_need_approval(&self) -> bool {

@@ -17,8 +17,10 @@ use crate::protocol::receipt::{Denial, Grant, Rule};
 use crate::protocol::sandbox::Profile;
 use crate::protocol::session::{Hold, Status};
 use crate::session::{Handle, Origin};
+use crate::store::Journal;
 
 pub struct Holds {
+    journal: Rc<Journal>,
     settings: Rc<CurrentSettings>,
     permissions: Rc<Permissions>,
     sandboxes: Rc<Sandboxes>,
@@ -27,12 +29,14 @@ pub struct Holds {
 
 impl Holds {
     pub fn new(
+        journal: &Rc<Journal>,
         settings: &Rc<CurrentSettings>,
         permissions: &Rc<Permissions>,
         sandboxes: &Rc<Sandboxes>,
         paths: &Paths,
     ) -> Rc<Self> {
         Rc::new(Self {
+            journal: Rc::clone(journal),
             settings: Rc::clone(settings),
             permissions: Rc::clone(permissions),
             sandboxes: Rc::clone(sandboxes),
@@ -74,7 +78,7 @@ impl Holds {
                         _ = has_gone => false,
                         (verdict, grants) = self.ask(subject, &denial, grant, allowed.clone(), call) => {
                             // No guard is at stake, so with nobody to ask it goes on.
-                            let is_unasked = *grant == Grant::BeyondUndo && verdict.by == Decider::Nobody;
+                            let is_unasked = grant.is_courtesy() && verdict.by == Decider::Nobody;
                             if !is_unasked {
                                 on_verdict(grant, &verdict);
                             }
@@ -102,9 +106,7 @@ impl Holds {
         let settings = self.settings.get();
         let source = Source::of(call.origin, subject.session);
         let lacks_person = || !self.permissions.can_ask_person(&settings, source);
-        if !self.permissions.can_ask(&settings, source)
-            || *grant == Grant::BeyondUndo && lacks_person()
-        {
+        if !self.permissions.can_ask(&settings, source) || grant.is_courtesy() && lacks_person() {
             return (Verdict::refused_by(Decider::Nobody), Vec::new());
         }
 
@@ -137,7 +139,7 @@ impl Holds {
         }
 
         let mut intent = match ready {
-            Some(_) if subject.session.is_some() && *grant != Grant::BeyondUndo => {
+            Some(_) if subject.session.is_some() && !grant.is_courtesy() => {
                 let inquiry = Inquiry {
                     settings: &settings,
                     paths: &self.paths,
@@ -150,15 +152,20 @@ impl Holds {
             _ => Intent::of_one_call(grant),
         };
         // Neither the person's own command nor their keys are the reviewer's to judge.
-        let is_personal =
-            |grant: &Grant| matches!(grant, Grant::Read(_) | Grant::Socket(_) | Grant::BeyondUndo);
+        let is_personal = |grant: &Grant| {
+            matches!(grant, Grant::Read(_) | Grant::Socket(_)) || grant.is_courtesy()
+        };
         intent.grants.retain(|other| settings.can_grant(other));
         if lacks_person() {
             intent
                 .grants
                 .retain(|other| other == grant || !is_personal(other));
         }
-        let card = cards::hold(subject, denial, &intent, profile);
+        let neighbour = match grant {
+            Grant::SharedWith(other) => self.journal.store().conversation(&other.0).ok(),
+            _ => None,
+        };
+        let card = cards::hold(subject, denial, &intent, profile, neighbour.as_ref());
         let audience = if call.origin == Origin::Person || intent.grants.iter().any(is_personal) {
             Audience::Person
         } else {

@@ -153,7 +153,7 @@ impl Inquiry<'_> {
                 profile.ssh_agent.as_deref().is_some_and(has_socket)
             }
             Grant::Socket(path) => has_socket(path),
-            Grant::Git(_) | Grant::Read(_) | Grant::BeyondUndo => false,
+            Grant::Git(_) | Grant::Read(_) | Grant::BeyondUndo | Grant::SharedWith(_) => false,
         }
     }
 

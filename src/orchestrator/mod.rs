@@ -21,7 +21,8 @@ mod sandboxes;
 mod settings;
 mod supervisor;
 
-use std::rc::Rc;
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
 
 use anyhow::Result;
 use tokio::sync::Notify;
@@ -51,14 +52,11 @@ use settings::CurrentSettings;
 use supervisor::Supervisor;
 
 pub struct Orchestrator {
-    journal: Rc<Journal>,
-    sessions: Rc<Manager>,
-    approvals: Rc<Approvals>,
-    paths: Paths,
+    common: Common,
+    /// Those of the sub-agents that work in worktrees.
+    branches: RefCell<Vec<Weak<Self>>>,
     workspace: Workspace,
-    changed: Rc<Notify>,
     settings: Rc<CurrentSettings>,
-    notices: Rc<Notices>,
     permissions: Rc<Permissions>,
     sandboxes: Rc<Sandboxes>,
     reporter: Rc<Reporter>,
@@ -66,6 +64,17 @@ pub struct Orchestrator {
     commands: Commands,
     input: Input,
     file_jobs: FileJobs,
+}
+
+/// What a conversation has one of, however many workspaces its agents work in.
+#[derive(Clone)]
+struct Common {
+    journal: Rc<Journal>,
+    sessions: Rc<Manager>,
+    approvals: Rc<Approvals>,
+    notices: Rc<Notices>,
+    changed: Rc<Notify>,
+    paths: Paths,
 }
 
 impl Orchestrator {
@@ -76,34 +85,58 @@ impl Orchestrator {
         config: Config,
         journal: Rc<Journal>,
     ) -> Result<Rc<Self>> {
-        let settings =
-            CurrentSettings::new(config.clone(), paths, workspace, journal.conversation())?;
-        let sessions = Rc::new(Manager::new(paths, Rc::clone(&journal)));
-        let approvals = Rc::new(Approvals::new(Rc::clone(&journal)));
-        let changed = Rc::new(Notify::new());
+        let common = Common {
+            sessions: Rc::new(Manager::new(paths, Rc::clone(&journal))),
+            approvals: Rc::new(Approvals::new(Rc::clone(&journal))),
+            notices: Notices::new(&journal),
+            changed: Rc::default(),
+            paths: paths.clone(),
+            journal,
+        };
+        let this = Self::build(common, workspace, config.clone())?;
 
-        let notices = Notices::new(&journal);
-        let permissions = Permissions::new(&journal, &settings, &approvals, workspace);
-        let sandboxes = Sandboxes::new(&permissions, &notices, workspace);
-        let reporter = Reporter::new(&settings, &sessions);
-        let changes = Changes::new(journal.conversation(), &settings, &sessions);
-        let holds = Holds::new(&settings, &permissions, &sandboxes, paths);
-        let supervisor = Supervisor::new(&journal, &holds, &reporter, &changed);
-
-        let current = settings.get();
+        let current = this.settings();
         let assumed = Limits::assumed(&current.config);
-        for session in sessions.adopt_all(current.backend(), &assumed)? {
-            supervisor.supervise(session);
+        for session in this.sessions().adopt_all(current.backend(), &assumed)? {
+            this.commands.supervisor.supervise(session);
         }
         // They may have started under other settings.
-        settings.replace(config, &sessions.live())?;
+        this.settings.replace(config, &this.sessions().live())?;
+        Ok(this)
+    }
+
+    /// The same conversation with another workspace. It follows this one's settings.
+    pub fn branch_into(&self, workspace: &Workspace) -> Result<Rc<Self>> {
+        let config = self.settings().config.clone();
+        let branch = Self::build(self.common.clone(), workspace, config.clone())?;
+        branch.settings.replace(config, &self.sessions().live())?;
+        self.branches.borrow_mut().push(Rc::downgrade(&branch));
+        Ok(branch)
+    }
+
+    fn build(common: Common, workspace: &Workspace, config: Config) -> Result<Rc<Self>> {
+        let Common {
+            journal,
+            sessions,
+            approvals,
+            notices,
+            changed,
+            paths,
+        } = &common;
+        let settings = CurrentSettings::new(config, paths, workspace, journal.conversation())?;
+        let permissions = Permissions::new(journal, &settings, approvals, workspace, paths);
+        let sandboxes = Sandboxes::new(&permissions, notices, workspace);
+        let reporter = Reporter::new(&settings, sessions);
+        let changes = Changes::new(journal.conversation(), &settings, sessions);
+        let holds = Holds::new(journal, &settings, &permissions, &sandboxes, paths);
+        let supervisor = Supervisor::new(journal, &holds, &reporter, changed);
 
         let commands = Commands {
-            journal: Rc::clone(&journal),
+            journal: Rc::clone(journal),
             settings: Rc::clone(&settings),
             permissions: Rc::clone(&permissions),
             sandboxes: Rc::clone(&sandboxes),
-            sessions: Rc::clone(&sessions),
+            sessions: Rc::clone(sessions),
             reporter: Rc::clone(&reporter),
             changes: Rc::clone(&changes),
             supervisor,
@@ -111,15 +144,15 @@ impl Orchestrator {
         Ok(Rc::new(Self {
             commands,
             input: Input::new(
-                &journal,
+                journal,
                 &settings,
                 &permissions,
-                &sessions,
+                sessions,
                 &reporter,
                 &changes,
             ),
             file_jobs: FileJobs::new(
-                &journal,
+                journal,
                 &settings,
                 &permissions,
                 &sandboxes,
@@ -127,14 +160,10 @@ impl Orchestrator {
                 &changes,
                 paths,
             ),
-            journal,
-            sessions,
-            approvals,
-            paths: paths.clone(),
+            common,
+            branches: RefCell::default(),
             workspace: workspace.clone(),
-            changed,
             settings,
-            notices,
             permissions,
             sandboxes,
             reporter,
@@ -145,13 +174,18 @@ impl Orchestrator {
     /// Changes nothing if the settings are refused.
     pub fn configure(&self, config: Config) -> Result<()> {
         let before = self.settings();
-        let live = self.sessions.live();
+        let live = self.common.sessions.live();
         for session in live.iter().filter(|_| !before.config.plan) {
             if session.bounds().outlive_plan() {
-                self.sessions.save(session, []);
+                self.common.sessions.save(session, []);
             }
         }
-        self.settings.replace(config, &live)?;
+        self.settings.replace(config.clone(), &live)?;
+        let mut branches = self.branches.borrow_mut();
+        branches.retain(|branch| branch.strong_count() > 0);
+        for branch in branches.iter().filter_map(Weak::upgrade) {
+            branch.settings.replace(config.clone(), &live)?;
+        }
         self.input.warn_of_older_sessions(&before);
         Ok(())
     }
@@ -161,16 +195,16 @@ impl Orchestrator {
         let settings = self.settings();
         self.sandboxes.warm_up(&settings).await;
         // The first command meets the same failure, and reports it.
-        let _ = settings.resolver(&self.journal).await;
+        let _ = settings.resolver(&self.common.journal).await;
     }
 
     pub async fn briefing(&self) -> String {
-        briefing::take(&self.settings(), &self.sandboxes, &self.paths).await
+        briefing::take(&self.settings(), &self.sandboxes, &self.common.paths).await
     }
 
     /// Whether a card of the running work would reach a person, now or when they are back.
     pub fn has_person(&self) -> bool {
-        self.approvals.reaches_person(Source::Work)
+        self.common.approvals.reaches_person(Source::Work)
     }
 
     /// Whether a command of the running work could come to reach any host.
@@ -188,11 +222,11 @@ impl Orchestrator {
     }
 
     pub fn journal(&self) -> &Rc<Journal> {
-        &self.journal
+        &self.common.journal
     }
 
     pub fn paths(&self) -> &Paths {
-        &self.paths
+        &self.common.paths
     }
 
     pub fn workspace(&self) -> &Workspace {
@@ -201,19 +235,19 @@ impl Orchestrator {
 
     /// Signals that a session has changed.
     pub fn changed(&self) -> &Notify {
-        &self.changed
+        &self.common.changed
     }
 
     pub fn sessions(&self) -> &Manager {
-        &self.sessions
+        &self.common.sessions
     }
 
     pub fn approvals(&self) -> &Approvals {
-        &self.approvals
+        &self.common.approvals
     }
 
     pub fn notices(&self) -> &Notices {
-        &self.notices
+        &self.common.notices
     }
 
     pub fn permissions(&self) -> &Permissions {

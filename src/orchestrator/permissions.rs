@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 use super::approvals::Source;
 use super::settings::CurrentSettings;
 use super::{Approvals, Call, Settings, cards};
-use crate::config::ApprovalPolicy;
+use crate::config::{ApprovalPolicy, Paths};
 use crate::protocol::Workspace;
 use crate::protocol::approval::{Answer, Permission, Question, Verdict};
 use crate::protocol::receipt::Grant;
@@ -19,6 +19,8 @@ pub struct Permissions {
     settings: Rc<CurrentSettings>,
     approvals: Rc<Approvals>,
     workspace: Workspace,
+    /// Whose answers these are. A worktree has its repository's.
+    project: Workspace,
     added: Notify,
 }
 
@@ -35,12 +37,14 @@ impl Permissions {
         settings: &Rc<CurrentSettings>,
         approvals: &Rc<Approvals>,
         workspace: &Workspace,
+        paths: &Paths,
     ) -> Rc<Self> {
         Rc::new(Self {
             journal: Rc::clone(journal),
             settings: Rc::clone(settings),
             approvals: Rc::clone(approvals),
             workspace: workspace.clone(),
+            project: paths.project_of(workspace),
             added: Notify::new(),
         })
     }
@@ -48,10 +52,7 @@ impl Permissions {
     /// Read afresh each time, so that a change in another conversation counts at once.
     fn remembered(&self) -> Vec<Remembered> {
         let conversation = Some(self.journal.conversation());
-        let remembered = self
-            .journal
-            .store()
-            .remembered(&self.workspace, conversation);
+        let remembered = self.journal.store().remembered(&self.project, conversation);
         remembered.unwrap_or_default()
     }
 
@@ -116,7 +117,7 @@ impl Permissions {
             let written = self
                 .journal
                 .store()
-                .remember(&self.workspace, &scope, permission);
+                .remember(&self.project, &scope, permission);
             self.journal.check("the permission", written);
         }
         self.added.notify_waiters();

@@ -1,5 +1,6 @@
 //! Thin wrappers over the operating system, with no knowledge of perch's own types.
 
+pub mod bell;
 pub mod channel;
 pub mod entry;
 pub mod file;

@@ -25,15 +25,22 @@ pub fn wait<const N: usize>(
     sources: [Option<Source<'_>>; N],
     timeout: Option<Duration>,
 ) -> io::Result<[bool; N]> {
-    let mut fds: Vec<PollFd> = sources
-        .iter()
-        .flatten()
-        .map(|source| PollFd::from_borrowed_fd(source.fd, source.interest))
-        .collect();
+    Ok(wait_among(sources, [], timeout)?.0)
+}
+
+/// The same with `others` too, of which it tells only whether any is ready.
+pub fn wait_among<'a, const N: usize>(
+    sources: [Option<Source<'a>>; N],
+    others: impl IntoIterator<Item = Source<'a>>,
+    timeout: Option<Duration>,
+) -> io::Result<([bool; N], bool)> {
+    let all = sources.into_iter().flatten().chain(others);
+    let mut fds = Vec::from_iter(all.map(|one| PollFd::from_borrowed_fd(one.fd, one.interest)));
     poll(&mut fds, timeout)?;
 
     let mut readiness = fds.iter().map(|fd| !fd.revents().is_empty());
-    Ok(sources.map(|source| source.is_some() && readiness.next() == Some(true)))
+    let each = sources.map(|source| source.is_some() && readiness.next() == Some(true));
+    Ok((each, readiness.any(|is_ready| is_ready)))
 }
 
 /// As [`wait`], for any descriptors.

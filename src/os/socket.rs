@@ -90,7 +90,10 @@ pub fn peer_is_user(stream: impl AsFd) -> bool {
     super::process::peer_user(stream.as_fd()) == Some(rustix::process::geteuid().as_raw())
 }
 
-fn by_short_path<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+pub(super) fn by_short_path<T>(
+    path: &Path,
+    act: impl FnOnce(&Path) -> io::Result<T>,
+) -> io::Result<T> {
     let needs_detour = cfg!(target_os = "linux") && path.as_os_str().len() > MAX_ADDRESS_BYTES;
     match (path.parent(), path.file_name()) {
         (Some(parent), Some(name)) if needs_detour => {

@@ -163,7 +163,7 @@ pub fn stakes(home: &Path, grant: &Grant, rule: Rule) -> Option<&'static str> {
         Grant::Read(_) => {
             return Some("It holds a secret. What a command prints goes to the model.");
         }
-        Grant::Host(_) | Grant::Git(_) | Grant::BeyondUndo => return None,
+        Grant::Host(_) | Grant::Git(_) | Grant::BeyondUndo | Grant::SharedWith(_) => return None,
     };
     let overlaps =
         |name: &str| path.starts_with(home.join(name)) || home.join(name).starts_with(path);

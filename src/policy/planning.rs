@@ -19,7 +19,7 @@ pub fn enforced(mut config: Config) -> Config {
 /// A program behind a socket or a port of this machine could write on a command's behalf.
 pub fn allows(grant: &Grant) -> bool {
     match grant {
-        Grant::Read(_) | Grant::BeyondUndo => true,
+        Grant::Read(_) | Grant::BeyondUndo | Grant::SharedWith(_) => true,
         Grant::Host(host) => is_elsewhere(host),
         Grant::Folder(_) | Grant::File(_) | Grant::Git(_) | Grant::Socket(_) => false,
     }

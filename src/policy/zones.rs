@@ -121,6 +121,7 @@ impl Profile {
         let (path, access) = match grant {
             Grant::Host(host) => return self.allow_hosts.push(host.clone()),
             Grant::BeyondUndo => return self.may_go_beyond_undo = true,
+            Grant::SharedWith(other) => return self.shared_with.push(other.clone()),
             Grant::Git(folder) => return self.committable.push(folder.clone()),
             Grant::Read(path) => return self.credentials.retain(|hidden| hidden != path),
             Grant::Socket(name) if name == SSH_AGENT => {

@@ -46,6 +46,8 @@ pub enum Kind {
     Edit,
     NoSandbox,
     Undo,
+    /// Of a worktree's work.
+    Apply,
     Tool,
     Trust,
     /// The model's own. A yes comes with the answer as its message.

@@ -143,10 +143,26 @@ pub struct Account {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Job {
-    List { paths: Vec<PathBuf> },
-    Diff { among: Among, selection: Selection },
-    Plan { among: Among, reversal: Reversal },
-    Apply { order: Order, limit: u64 },
+    List {
+        paths: Vec<PathBuf>,
+    },
+    Diff {
+        among: Among,
+        selection: Selection,
+    },
+    /// The same, with each file's changes in one.
+    NetDiff {
+        among: Among,
+        selection: Selection,
+    },
+    Plan {
+        among: Among,
+        reversal: Reversal,
+    },
+    Apply {
+        order: Order,
+        limit: u64,
+    },
     Checkpoint(Stage),
 }
 

@@ -2,16 +2,20 @@
 
 mod modes;
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 pub use modes::{ApprovalPolicy, SandboxMode};
 
 use super::approval::Answer;
 use super::changes::{Account, Order, Reversal, Selection};
+use super::diff::Retraction;
 use super::event::{Level, Record};
 use super::guidance::Command;
 use super::model::{Message, ToolCall};
 use super::session::{Input, Port, SessionInfo, Size};
+use super::standing::Standing;
 use super::{CallId, CardId, ConversationId, SessionId};
 
 /// What a client and a host tell each other first. Keepers and far helpers count their own.
@@ -85,7 +89,19 @@ pub enum Op {
         version: u32,
         after: Option<u64>,
         attended: bool,
+        /// It is told the conversation's standing, and events only with `after`. It keeps no host
+        /// alive, and can only ping and answer cards.
+        #[serde(default)]
+        watching: bool,
     },
+    /// From one who watches, and is then told the standing again.
+    Ping,
+    /// Whether this window shows the conversation, as it does at first.
+    Look {
+        is_looking: bool,
+    },
+    /// This script leaves its message to the person: the turn's cards wait for them.
+    Detach,
     /// Reads the settings again, with these `key=value` overrides added.
     Configure {
         overrides: Vec<String>,
@@ -159,6 +175,13 @@ pub enum Op {
         order: Order,
         account: Account,
     },
+    /// Undoes one hunk of a diff. A relative path starts at the workspace.
+    TakeBack {
+        path: PathBuf,
+        hunk: Retraction,
+    },
+    /// Brings a worktree's work into the person's checkout, if they agree.
+    Apply,
     /// Asks for the names of the workspace's files.
     ListFiles,
     /// Asks whether the repository's own settings are to apply.
@@ -205,6 +228,9 @@ pub enum Live {
         version: u32,
         #[serde(default)]
         other_clients: usize,
+        /// An earlier release takes one who watches for a script.
+        #[serde(default)]
+        can_be_watched: bool,
     },
     /// Instead of that, from a host that can't serve the conversation.
     Refused {
@@ -249,8 +275,13 @@ pub enum Live {
         address: String,
     },
     Diff {
+        /// By turn and by command.
         text: String,
+        /// What all of that comes to.
+        #[serde(default)]
+        net: Option<String>,
     },
+    Standing(Box<Standing>),
     Files {
         names: Vec<String>,
     },

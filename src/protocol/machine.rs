@@ -72,6 +72,9 @@ pub struct MachineInfo {
     /// False for an earlier release, which would pass over those queries in silence.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub knows_changes: bool,
+    /// It gives net diffs, and takes back hunks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub knows_hunks: bool,
     /// The rest of what was found. `None` from an earlier release, which takes no query for more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub guidance: Option<Guidance>,

@@ -4,6 +4,7 @@
 
 pub mod approval;
 pub mod changes;
+pub mod diff;
 pub mod event;
 pub mod guidance;
 pub mod host;
@@ -15,6 +16,7 @@ pub mod model;
 pub mod receipt;
 pub mod sandbox;
 pub mod session;
+pub mod standing;
 pub mod text;
 pub mod tool;
 mod workspace;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::ConversationId;
 use super::text::one_line;
 
 /// Longer than any real path, so only a hostile name is cut.
@@ -73,6 +74,7 @@ pub enum Rule {
     ProcessLimit,
     UndoLimit,
     NoCopy,
+    OtherTurn,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,6 +92,15 @@ pub enum Grant {
     Read(PathBuf),
     /// Changing files of which no copy can be kept.
     BeyondUndo,
+    /// Changing files that this conversation's running turn has changed.
+    SharedWith(ConversationId),
+}
+
+impl Grant {
+    /// It guards nothing but the person's work, so with no person to ask, the call goes on.
+    pub fn is_courtesy(&self) -> bool {
+        matches!(self, Self::BeyondUndo | Self::SharedWith(_))
+    }
 }
 
 /// Stands for the socket of the person's ssh-agent, whose path changes with each login.
@@ -254,6 +265,7 @@ impl fmt::Display for Rule {
             Self::ProcessLimit => "process_limit was reached, so the session was ended",
             Self::UndoLimit => "undo_limit has no room for a copy",
             Self::NoCopy => "no copy could be made for undo",
+            Self::OtherTurn => "another conversation's running turn has changed it",
         })
     }
 }
@@ -268,6 +280,7 @@ impl fmt::Display for Grant {
             Self::Socket(path) => ("using", path.to_string_lossy()),
             Self::Read(path) => ("reading", path.to_string_lossy()),
             Self::BeyondUndo => ("changing files", "beyond undo".into()),
+            Self::SharedWith(other) => ("changing the files of conversation", (&other.0).into()),
         };
         write!(f, "{access} {}", one_line(&target, MAX_SHOWN_CHARS))
     }

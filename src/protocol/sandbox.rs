@@ -31,6 +31,8 @@ pub struct Profile {
     pub process_limit: Option<u64>,
     /// It has a [`Grant::BeyondUndo`](super::receipt::Grant::BeyondUndo).
     pub may_go_beyond_undo: bool,
+    /// The conversations that it has a [`Grant::SharedWith`](super::receipt::Grant::SharedWith).
+    pub shared_with: Vec<super::ConversationId>,
 }
 
 /// Patterns for absolute paths, in which only `**` crosses a `/`.

@@ -7,6 +7,7 @@ pub mod change;
 mod copies;
 pub mod git_index;
 pub mod log;
+mod neighbours;
 mod recorder;
 mod room;
 mod scope;
@@ -15,6 +16,7 @@ mod store;
 pub mod summary;
 mod take;
 
+pub use neighbours::{Neighbours, RunningTurn};
 pub use recorder::{OnLoss, Recorder, Touch};
 pub use room::Room;
 pub use scope::Scope;

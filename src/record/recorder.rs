@@ -77,6 +77,16 @@ impl Recorder {
         &self.header.author
     }
 
+    /// When the file last changed, if it is one whose changes are recorded one by one.
+    pub fn changed_ms(&mut self, path: &Path) -> Option<u64> {
+        let is_covered = matches!(self.scope.coverage(path), Coverage::Full);
+        if !is_covered || change::git_folder(path).is_some() {
+            return None;
+        }
+        let found = self.scope.root.reach(path).symlink_metadata().ok()?;
+        (!found.is_dir()).then(|| file::changed_ms(&found))
+    }
+
     pub fn hand_over(&mut self, author: Author) {
         if author != self.header.author {
             self.seal();

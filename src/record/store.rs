@@ -94,6 +94,7 @@ pub fn remove_old(record: &Path) {
 }
 
 pub fn forget(record: &Path, conversation: &ConversationId) {
+    super::neighbours::forget(record, conversation);
     for (_, take) in all_takes(record) {
         let owner = log::header(&take).and_then(|header| header.author.conversation);
         if owner.as_ref() == Some(conversation) {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::secrets::{self, Search};
 use super::warden::locked;
-use crate::config::{MachineSettings, Paths, SandboxMode};
+use crate::config::{MachineSettings, Paths, Registration, SandboxMode};
 use crate::os::{absolute, repository_root, resolve, text_file};
 use crate::policy::patterns::is_pattern;
 use crate::protocol::receipt::{Grant, Rule, SSH_AGENT};
@@ -67,6 +67,7 @@ impl Profiles {
             .iter()
             .map(|entry| paths.expand(entry, workspace))
             .collect();
+        denied.extend(twins_across_worktree(&denied, paths, workspace));
         let hidden = Search::new(&denied).context("reading deny_read")?;
         denied.retain(|path| !is_pattern(path) || path.exists());
         profile.hidden_patterns = hidden.patterns.clone();
@@ -142,6 +143,23 @@ pub fn for_reading(settings: &MachineSettings, paths: &Paths, workspace: &Path) 
     let mut profile = profiles.context("the settings give no sandbox")?.base;
     hide_credentials(&mut profile, workspace);
     Ok(profile)
+}
+
+/// What is hidden in a worktree is hidden in its project too, and the other way round.
+fn twins_across_worktree(denied: &[PathBuf], paths: &Paths, workspace: &Path) -> Vec<PathBuf> {
+    let Some(worktree) = Registration::of(paths, workspace) else {
+        return Vec::new();
+    };
+    let (own, project) = (&worktree.root, &worktree.project);
+    let mut twins = Vec::new();
+    for path in denied {
+        match path.strip_prefix(own) {
+            Ok(inside) => twins.extend([project, &worktree.checkout].map(|top| top.join(inside))),
+            Err(_) => twins.extend(path.strip_prefix(project).map(|inside| own.join(inside))),
+        }
+    }
+    twins.dedup();
+    twins
 }
 
 fn hide_credentials(profile: &mut Profile, workspace: &Path) {

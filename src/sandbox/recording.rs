@@ -9,11 +9,12 @@ use super::warden::link::Welcome;
 use crate::os;
 use crate::os::entry::Root;
 use crate::policy::caches;
+use crate::protocol::ConversationId;
 use crate::protocol::changes::{self, Actor, Author, Turn};
 use crate::protocol::sandbox::Profile;
 use crate::protocol::session::Changes;
 use crate::record::log::Header;
-use crate::record::{OnLoss, Recorder, Room, Scope, Store, Touch, Unkept};
+use crate::record::{Neighbours, OnLoss, Recorder, Room, Scope, Store, Touch, Unkept};
 
 /// After this long with no call, a change to the same files is somebody else's.
 const QUIET: Duration = Duration::from_millis(50);
@@ -24,6 +25,8 @@ const REST_PER_LOOK: u32 = 10;
 
 pub struct Recording {
     recorder: Recorder,
+    /// `None` outside a conversation.
+    neighbours: Option<Neighbours>,
     /// Whose command it is, whoever types in it.
     starter: Actor,
     last_call: Instant,
@@ -46,6 +49,8 @@ impl Recording {
         let temporary = [welcome.temp.clone(), os::resolve(Path::new("/tmp"))];
         let unrecorded: Vec<PathBuf> = caches::all(&profile.home).chain(temporary).collect();
 
+        let conversation = asked.author.conversation.as_ref();
+        let neighbours = conversation.map(|own| Neighbours::of(&record, own, &workspace));
         let header = Header {
             author: asked.author.clone(),
             order: None,
@@ -58,6 +63,7 @@ impl Recording {
         );
         Ok(Self {
             recorder,
+            neighbours,
             starter: asked.author.actor,
             last_call: Instant::now(),
             next_look: None,
@@ -73,6 +79,15 @@ impl Recording {
             self.next_look = Some(self.rested.max(self.last_call + QUIET));
         }
         recorded
+    }
+
+    /// The conversation, other than those in `spared`, whose running turn has changed the file.
+    pub fn claimant(&mut self, path: &Path, spared: &[ConversationId]) -> Option<ConversationId> {
+        let neighbours = self.neighbours.as_mut()?;
+        if self.recorder.author().actor == Actor::Person || !neighbours.are_at_work() {
+            return None;
+        }
+        neighbours.claimant(path, self.recorder.changed_ms(path)?, spared)
     }
 
     pub fn next_look(&self) -> Option<Instant> {

@@ -9,8 +9,8 @@ use anyhow::{Context, Error, Result};
 use super::handle::status_on_disk;
 use super::remote::Marker;
 use crate::config::Paths;
-use crate::os::file;
 use crate::os::lock::{self, Holder};
+use crate::os::{bell, file};
 use crate::protocol::keeper::files;
 use crate::protocol::session::{SessionInfo, Status};
 use crate::protocol::{ConversationId, SessionId};
@@ -83,6 +83,7 @@ fn tidy_run_folder(paths: &Paths, spared: Option<&ConversationId>) {
         let is_spared = spared.is_some_and(|id| path.file_prefix() == Some(OsStr::new(&id.0)));
         match path.extension().and_then(OsStr::to_str) {
             Some("warden") if !is_spared => warden::clear_if_dead(&path),
+            Some(bell::EXTENSION) => bell::clear_if_dead(&path),
             // A helper's folder is its owner's to remove, unless that has died too.
             Some("helper") if is_abandoned(&path) => _ = std::fs::remove_dir_all(&path),
             _ => {}

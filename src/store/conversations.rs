@@ -1,5 +1,7 @@
 //! The table of conversations.
 
+use std::path::Path;
+
 use anyhow::{Result, bail};
 use rusqlite::{Row, params};
 use serde::Serialize;
@@ -85,6 +87,18 @@ impl Store {
             .prepare(sql)?
             .query_map([], conversation)?
             .flatten()
+            .collect())
+    }
+
+    /// Those whose workspace is `top` or in it, the empty ones too.
+    pub fn conversations_under(&self, top: &Path) -> Result<Vec<Conversation>> {
+        let sql = "SELECT id, workspace, title, updated_ms, overrides FROM conversations
+            ORDER BY updated_ms DESC";
+        let mut statement = self.db.prepare(sql)?;
+        let all = statement.query_map([], conversation)?.flatten();
+        let is_inside = |folder: &Path| folder.starts_with(top);
+        Ok(all
+            .filter(|it| it.workspace.local_folder().is_some_and(is_inside))
             .collect())
     }
 

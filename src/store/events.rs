@@ -85,8 +85,19 @@ impl StoredEvent {
 impl Store {
     /// All events of a conversation.
     pub fn records(&self, id: &ConversationId) -> Result<Vec<Record>> {
+        self.records_after(id, 0)
+    }
+
+    pub fn record(&self, id: &ConversationId, seq: u64) -> Result<Option<Record>> {
+        let page = self.events_after(id, seq.saturating_sub(1))?;
+        Ok(page
+            .first()
+            .filter(|it| it.seq == seq)
+            .map(StoredEvent::record))
+    }
+
+    pub fn records_after(&self, id: &ConversationId, mut after: u64) -> Result<Vec<Record>> {
         let mut records = Vec::new();
-        let mut after = 0;
         loop {
             let page = self.events_after(id, after)?;
             let Some(last) = page.last() else {
@@ -119,7 +130,7 @@ impl Store {
         Ok(page)
     }
 
-    pub(super) fn last_seq(&self, id: &ConversationId) -> Result<u64> {
+    pub fn last_seq(&self, id: &ConversationId) -> Result<u64> {
         let sql = "SELECT ifnull(max(seq), 0) FROM events WHERE conversation = ?";
         let seq: i64 = self.db.query_row(sql, [&id.0], |row| row.get(0))?;
         Ok(seq as u64)

@@ -6,6 +6,7 @@ mod journal;
 mod ledger;
 mod permissions;
 mod relocation;
+mod standings;
 
 use std::path::Path;
 use std::time::Duration;
@@ -17,6 +18,7 @@ pub use conversations::Conversation;
 pub use journal::{Follower, Journal, Listener};
 pub use ledger::{Entry, Filter};
 pub use permissions::{Remembered, Scope};
+pub use standings::StoredStanding;
 
 use crate::protocol::Workspace;
 

@@ -14,13 +14,15 @@ use crate::session::{Budget, LocalFuture};
 use crate::web::Fetched;
 
 pub trait SubAgents {
-    /// Works on `task` with a history of its own, and gives the final answer.
-    fn spawn<'a>(
-        &'a self,
-        task: String,
-        agent: Option<String>,
-        call: &'a Call,
-    ) -> LocalFuture<'a, Result<String>>;
+    /// Works on it with a history of its own, and gives the final answer.
+    fn spawn<'a>(&'a self, errand: Errand, call: &'a Call) -> LocalFuture<'a, Result<String>>;
+}
+
+pub struct Errand {
+    pub task: String,
+    /// The name of one of the person's own.
+    pub agent: Option<String>,
+    pub has_worktree: bool,
 }
 
 /// The agent that makes a call.

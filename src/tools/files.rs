@@ -97,7 +97,7 @@ impl Files {
         // A card must show the change, so anything that may raise one is worked out first.
         let may_ask = jobs.edits_need_approval()
             || call
-                .unless_interrupted(jobs.would_refuse_writing(paths))
+                .unless_interrupted(jobs.would_stop_writing(paths))
                 .await?;
         let mut previewed = None;
         if may_ask {

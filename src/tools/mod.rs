@@ -14,7 +14,7 @@ mod tool;
 mod toolbox;
 
 pub use allowance::Allowance;
-pub use context::{Caller, SubAgents};
+pub use context::{Caller, Errand, SubAgents};
 pub use hooks::Hooks;
 pub use mcp::{MCP_PREFIX, McpServers, SignIn, Surroundings, Tokens};
 pub use registry::{describe, describe_old, may_overlap, read, terminal_specs, touched};

@@ -39,8 +39,15 @@ pub enum Effect {
     ChooseTurnToRewind,
     /// To before this turn.
     Rewind(usize, Rewound),
+    /// And then shows the diff again.
+    TakeBack(Op),
+    /// Or leaves it.
+    OpenBoard,
+    /// From the board, in a new conversation.
+    StartTask(String),
+    /// Opens that conversation, and sends it the operation.
+    Visit(ConversationId, Option<Op>),
     NewConversation,
-    Resume(ConversationId),
     /// From before this turn, or with all of them.
     Fork(Option<usize>),
     Delete(ConversationId),

@@ -1,7 +1,7 @@
 //! The terminal interface.
 //!
 //! The `shell` does all the I/O: the terminal, the connections, and the effects that it is asked
-//! for. It shows a `view` of one conversation, which is a stack of `layers`.
+//! for. It shows a `view`, of one conversation or of the board, which is a stack of `layers`.
 
 mod commands;
 mod dialogs;
@@ -13,6 +13,7 @@ mod keymap;
 mod layers;
 mod peek;
 mod picker;
+mod roster;
 mod shell;
 #[cfg(test)]
 mod tests;
@@ -23,9 +24,9 @@ mod view;
 mod viewport;
 mod window;
 
-pub use shell::{Parting, attach, run};
+pub use shell::{Parting, attach, ensure_terminal, run, run_board};
 
-use crate::store::Conversation;
+use crate::protocol::ConversationId;
 
 pub enum Opening {
     Plain,
@@ -43,9 +44,9 @@ pub enum Leaving {
 
 pub struct Departure {
     pub how: Leaving,
-    pub conversation: Conversation,
+    /// The one that was shown last, unless it is empty.
+    pub conversation: Option<ConversationId>,
     pub is_turn_running: bool,
-    pub is_empty: bool,
 }
 
 /// The bytes as keys, and as a model's Markdown.

@@ -14,9 +14,11 @@ use super::layers::{Event, Suggestions};
 use super::theme::Theme;
 use super::view::{Context, View};
 use super::window::Window;
+use crate::client::roll::{Entry, Health};
 use crate::config::{Config, ThemeChoice};
 use crate::protocol::host::Op;
 use crate::protocol::session::Size;
+use crate::protocol::standing::Standing;
 use crate::protocol::{ConversationId, SessionId};
 use crate::store::Conversation;
 
@@ -250,19 +252,58 @@ fn show_change_and_plan(app: &mut App) {
     app.record("file_changed", json!({"path": "src/cart.py", "diff": DIFF}));
 }
 
-fn choose_to_resume(app: &mut App) {
-    let conversation = |id: &str, title: &str| Conversation {
+fn conversation(id: &str, title: &str) -> Conversation {
+    Conversation {
         id: ConversationId(id.into()),
         workspace: "/home/me/shop".to_owned().into(),
         title: title.into(),
         updated_ms: 0,
         overrides: Vec::new(),
-    };
+    }
+}
+
+fn choose_to_resume(app: &mut App) {
     let others = vec![
         conversation("c2", "Fix the total"),
         conversation("c3", "Add a basket"),
     ];
     app.with(|cx| dialogs::choose_to_resume(others, cx));
+}
+
+fn board() -> App {
+    let entry = |title: &str, host, standing: Value| Entry {
+        conversation: conversation(&format!("c{}", title.len()), title),
+        project: "/home/me/shop".to_owned().into(),
+        standing: Standing {
+            title: title.to_owned(),
+            branch: Some("perch/fix".to_owned()),
+            ..serde_json::from_value(standing).unwrap()
+        },
+        is_unread: true,
+        host,
+    };
+    let mut server = live_session(2, "npm run dev", "not_wanted");
+    server["ports"] = json!([{"number": 3000, "published": false, "moved_to": 41873}]);
+    let asking = json!({
+        "cards": [[1, "Do this?"]], "sessions": [server], "cost_usd": 0.42,
+        "lines": {"added": 12, "removed": 3},
+    });
+
+    let mut app = with_card("command", "make");
+    let chat = std::mem::replace(&mut app.view, View::of_board(&app.window)).chat;
+    app.view.chat = chat;
+    app.window.roster.folder = Some("/home/me/shop".to_owned().into());
+    app.window.roster.refill(vec![
+        entry("Fix the total", Health::Answers, asking),
+        entry("Add a basket", Health::Gone, json!({"is_working": true})),
+        entry(
+            "Tidy \u{1b}[2J up",
+            Health::Gone,
+            json!({"doing": "It is tidy."}),
+        ),
+    ]);
+    app.pass_time(0);
+    app
 }
 
 fn views() -> Vec<(&'static str, App)> {
@@ -292,6 +333,7 @@ fn views() -> Vec<(&'static str, App)> {
         ("search", after(working(), search)),
         ("resume", after(started(), choose_to_resume)),
         ("diff", after(started(), diff)),
+        ("board", board()),
         ("help", typed(started(), "/help\r")),
     ]
 }

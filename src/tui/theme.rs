@@ -16,6 +16,9 @@ pub struct Theme {
     pub own: Style,
     pub added: Style,
     pub removed: Style,
+    /// Within such a line, the words that differ.
+    pub added_word: Style,
+    pub removed_word: Style,
     pub has_colour: bool,
 }
 
@@ -44,6 +47,8 @@ impl Theme {
         {
             theme.added = Style::new().bg(Color::from_u32(0x1c3a28));
             theme.removed = Style::new().bg(Color::from_u32(0x46222a));
+            theme.added_word = Style::new().bg(Color::from_u32(0x2b6a40));
+            theme.removed_word = Style::new().bg(Color::from_u32(0x86343f));
         }
         theme
     }
@@ -62,6 +67,8 @@ impl Theme {
                 own: ground(236),
                 added: ground(22),
                 removed: ground(52),
+                added_word: ground(28),
+                removed_word: ground(88),
                 has_colour: true,
             },
             ThemeChoice::Light => Self {
@@ -74,6 +81,8 @@ impl Theme {
                 own: ground(254),
                 added: ground(194),
                 removed: ground(224),
+                added_word: ground(157),
+                removed_word: ground(217),
                 has_colour: true,
             },
             // These read well on any ground, so they serve until the terminal says what it has.
@@ -87,6 +96,8 @@ impl Theme {
                 own: BOLD,
                 added: Color::Green.into(),
                 removed: Color::Red.into(),
+                added_word: REVERSED,
+                removed_word: REVERSED,
                 has_colour: true,
             },
             ThemeChoice::None => Self {
@@ -99,6 +110,8 @@ impl Theme {
                 own: BOLD,
                 added: Style::new(),
                 removed: DIM,
+                added_word: REVERSED,
+                removed_word: REVERSED,
                 has_colour: false,
             },
         }

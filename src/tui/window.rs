@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::keymap::Keymap;
+use super::roster::Roster;
 use super::text::short_path;
 use super::theme::Theme;
 use crate::config::{Action, Config};
@@ -28,6 +29,7 @@ pub struct Window {
     pub older_messages: Vec<String>,
     /// The person is new here, and has used another agent.
     pub is_switching: bool,
+    pub roster: Roster,
     flash: Option<(String, Instant)>,
 }
 
@@ -45,6 +47,7 @@ impl Window {
             has_rich_keys: false,
             older_messages: Vec::new(),
             is_switching: false,
+            roster: Roster::default(),
             flash: None,
         }
     }

@@ -1,5 +1,6 @@
 //! Who changed what: `perch changes` and `/diff`.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use super::contents::Contents;
@@ -8,9 +9,11 @@ use super::history::{Gap, History, Take};
 use crate::protocol::changes::{Actor, Among, Author, Listed, Selection};
 use crate::protocol::text;
 use crate::record::change::{self, Change};
+use crate::record::state::State;
 use crate::record::summary;
 
 const MAX_COMMAND_CHARS: usize = 200;
+const REST_LEFT_OUT: &str = "The rest is left out. Name a turn, a session or a path.\n";
 
 /// The newest first.
 pub fn list(history: &History, paths: &[PathBuf]) -> Vec<Listed> {
@@ -45,10 +48,7 @@ pub fn list(history: &History, paths: &[PathBuf]) -> Vec<Listed> {
 /// The latest turn comes first, and its commands in their order. What was undone is left out.
 pub fn diff(history: &History, among: &Among, selection: &Selection) -> String {
     let paths = history.resolve(&selection.paths);
-    let is_chosen = |take: &&Take| {
-        take.order.is_none() && among.has(&take.author) && selection.admits(&take.author)
-    };
-    let takes: Vec<&Take> = history.takes.iter().filter(is_chosen).collect();
+    let takes = chosen(history, among, selection);
     let Some(first) = takes.first() else {
         return String::new();
     };
@@ -80,11 +80,61 @@ pub fn diff(history: &History, among: &Among, selection: &Selection) -> String {
             let workspace = &history.workspace;
             describe::changes(&mut shown, &changes, &contents, workspace, Secrets::Shown);
             if describe::is_full(&shown) {
-                return shown + "The rest is left out. Name a turn, a session or a path.\n";
+                return shown + REST_LEFT_OUT;
             }
         }
     }
     shown
+}
+
+/// Each file once, unless somebody else has changed it in between: their change is not shown as these.
+pub fn net_diff(history: &History, among: &Among, selection: &Selection) -> String {
+    let paths = history.resolve(&selection.paths);
+    let takes = chosen(history, among, selection);
+    let Some(first) = takes.first() else {
+        return String::new();
+    };
+    let contents = Contents::of(history, history.since(&first.id));
+
+    let mut rounds: Vec<Vec<Change>> = Vec::new();
+    let mut latest: HashMap<PathBuf, (usize, State)> = HashMap::new();
+    for change in takes.iter().flat_map(|take| take.standing(&paths)) {
+        let round = latest.get(&change.path).map_or(0, |(round, after)| {
+            round + usize::from(*after != change.before && !change.is_rebuilt())
+        });
+        latest.insert(change.path.clone(), (round, change.after.clone()));
+        rounds.resize_with(rounds.len().max(round + 1), Vec::new);
+        rounds[round].push(change);
+    }
+
+    let mut shown = String::new();
+    for take in takes.iter().filter(|take| !take.is_passed) {
+        let gap = take.gap.as_ref().filter(|gap| gap.hides_changes());
+        let line = gap.map(|gap| gap.describe(&take.author) + "\n");
+        shown.extend(line.filter(|line| !shown.contains(line)));
+    }
+    for changes in rounds.into_iter().map(change::net) {
+        if !changes.iter().all(Change::is_refresh) {
+            describe::changes(
+                &mut shown,
+                &changes,
+                &contents,
+                &history.workspace,
+                Secrets::Shown,
+            );
+        }
+        if describe::is_full(&shown) {
+            return shown + REST_LEFT_OUT;
+        }
+    }
+    shown
+}
+
+fn chosen<'a>(history: &'a History, among: &Among, selection: &Selection) -> Vec<&'a Take> {
+    let is_chosen = |take: &&Take| {
+        take.order.is_none() && among.has(&take.author) && selection.admits(&take.author)
+    };
+    history.takes.iter().filter(is_chosen).collect()
 }
 
 fn turn_heading(author: &Author) -> String {
@@ -101,6 +151,7 @@ fn command_heading(author: &Author) -> String {
     match (author.session, command, author.actor) {
         (Some(id), Some(command), Actor::Agent) => format!("## Session {id}: {command}\n"),
         (Some(id), Some(command), Actor::Person) => format!("## You, in session {id}: {command}\n"),
+        (_, Some(command), Actor::Person) => format!("## You, with {command}\n"),
         (_, Some(_), _) => "## Tools\n".to_owned(),
         (_, None, _) => "## All that its checkpoint found\n".to_owned(),
     }

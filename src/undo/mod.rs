@@ -55,6 +55,9 @@ impl Site {
             Job::Diff { among, selection } => {
                 Done::Diff(listing::diff(&History::read(self)?, &among, &selection))
             }
+            Job::NetDiff { among, selection } => {
+                Done::Diff(listing::net_diff(&History::read(self)?, &among, &selection))
+            }
             Job::Plan { among, reversal } => {
                 let history = History::read(self)?;
                 let order = choose::order(&history, &among, reversal)?;

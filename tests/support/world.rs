@@ -288,6 +288,13 @@ impl World {
         self.start(&["exec", "--json", "do the task"])
     }
 
+    /// Starts a turn that nobody stays for. Gives its conversation.
+    #[track_caller]
+    pub fn detach(&self, arguments: &[&str]) -> String {
+        let arguments = [&["exec", "--detach"], arguments].concat();
+        self.run(&arguments).passed().trim().to_owned()
+    }
+
     pub fn terminal(&self, arguments: &[&str]) -> Tty {
         Tty::spawn(self.perch(arguments), 40, 110)
     }

@@ -44,7 +44,12 @@ fn the_transcript_and_the_diff_go_by_turn_and_by_command() {
         "Files: deleted g; modified f."
     );
 
-    let all = diff(&tty, "");
+    has!(diff(&tty, ""), "f  +3 -0"; not "made");
+    tty.enter("/diff");
+    tty.wait_for("t by turn");
+    tty.send("t");
+    let all = tty.wait_for("t by file");
+    tty.send("q");
     let order = [
         "Turn 3",
         "g (deleted)",
@@ -55,7 +60,7 @@ fn the_transcript_and_the_diff_go_by_turn_and_by_command() {
         "Turn 1",
     ];
     assert!(
-        order.map(|part| all.find(part).expect(part)).is_sorted(),
+        order.map(|part| all.rfind(part).expect(part)).is_sorted(),
         "{all}"
     );
     has!(diff(&tty, "--turn 2 f"), "+ two"; not "made", "three");
@@ -68,7 +73,7 @@ fn the_transcript_and_the_diff_go_by_turn_and_by_command() {
     );
     tty.wait_for("Restored 1 file: f");
     assert_eq!(world.read("f"), "start\none\nthree\n");
-    has!(diff(&tty, ""); not "Session 3");
+    has!(diff(&tty, ""); not "+ two");
     tty.send("/undo --sesion 3\r");
     tty.wait_for("with --session ID");
 }

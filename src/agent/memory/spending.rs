@@ -55,6 +55,10 @@ impl Spending {
         }
     }
 
+    pub fn cost_usd(&self) -> f64 {
+        self.total.cost_usd.unwrap_or(0.0)
+    }
+
     /// `None` until a server has counted a request.
     pub fn describe(&self) -> Option<String> {
         let total = self.total;

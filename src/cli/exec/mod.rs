@@ -17,9 +17,10 @@ use serde_json::{Value, json};
 use super::{Setting, remark, say, say_json};
 use crate::agent::AnswerSchema;
 use crate::client::{Connection, Role, keepers};
-use crate::config::Dollars;
+use crate::config::{Dollars, Registration};
 use crate::os::signal::Signals;
 use crate::os::{terminal, text_file};
+use crate::protocol::ConversationId;
 use crate::protocol::event::TurnOutcome;
 use crate::protocol::host::{Op, Terms};
 use crate::store::Conversation;
@@ -38,6 +39,9 @@ pub struct Arguments {
     /// Leave the turn's sessions running
     #[arg(long)]
     keep: bool,
+    /// Print the conversation's id and return; the turn's cards wait for you
+    #[arg(long, conflicts_with = "output_last_message")]
+    detach: bool,
     /// Go on with this conversation
     #[arg(long, value_name = "ID")]
     resume: Option<String>,
@@ -65,7 +69,9 @@ fn dollars(text: &str) -> Result<Dollars, &'static str> {
     number.unwrap_or(f64::NAN).try_into()
 }
 
-pub fn run(setting: &Setting, arguments: Arguments) -> Result<ExitCode> {
+pub fn run(mut setting: Setting, mut arguments: Arguments) -> Result<ExitCode> {
+    setting.untangle_worktree(&mut arguments.prompt);
+    let setting = &setting;
     let prompt = Prompt::read(arguments.prompt.join(" "), arguments.stdin)?;
     let terms = arguments.terms()?;
     let schema = terms.output_schema.clone().map(AnswerSchema::new);
@@ -81,26 +87,32 @@ pub fn run(setting: &Setting, arguments: Arguments) -> Result<ExitCode> {
         preparations.push(Op::Configure { overrides });
     }
     if let Some(op) = prompt.question()? {
-        let conversation = resumed.map_or_else(|| setting.new_conversation(), Ok)?;
+        let conversation = resumed.map_or_else(|| setting.new_conversation(""), Ok)?;
         return connect(setting, &conversation, arguments.output())?.inquire(preparations, op);
     }
     // Sent even when they are empty: their answer means that no other script is ahead.
     preparations.push(Op::Terms(terms));
 
-    let conversation = resumed.map_or_else(|| setting.new_conversation(), Ok)?;
-    let mut turn = Turn::new(prompt.into_message(&setting.paths, &conversation.workspace)?);
-    let outcome = connect(setting, &conversation, arguments.output())?.run(preparations, &mut turn);
+    let conversation = resumed.map_or_else(|| setting.new_conversation(prompt.words()), Ok)?;
+    let message = prompt.into_message(&setting.paths, &conversation.workspace)?;
+    let runner = connect(setting, &conversation, arguments.output())?;
+    if arguments.detach {
+        preparations.extend([Op::Detach, Op::Submit(message)]);
+        let code = runner.leave_with(preparations)?;
+        if !arguments.json && code == ExitCode::SUCCESS {
+            say(&conversation.id.0)?;
+        }
+        return Ok(code);
+    }
+
+    let mut turn = Turn::new(message);
+    let outcome = runner.run(preparations, &mut turn);
     if !arguments.keep {
         keepers::kill(&setting.paths, turn.own_sessions())?;
     }
 
-    match outcome? {
-        TurnOutcome::Completed => {}
-        TurnOutcome::Interrupted => return Ok(ExitCode::from(INTERRUPTED)),
-        TurnOutcome::Failed { error, .. } => {
-            let id = conversation.id;
-            bail!("{error} (the message is kept: perch resume {id})")
-        }
+    if let Some(code) = unless_completed(outcome?, &conversation.id)? {
+        return Ok(code);
     }
     let answer = match &schema {
         Some(schema) => schema
@@ -119,7 +131,24 @@ pub fn run(setting: &Setting, arguments: Arguments) -> Result<ExitCode> {
             "perch: plan mode is on; to go ahead: perch exec --resume {id} -c plan=false \"Do it\""
         ));
     }
+    if let Some(worktree) = Registration::of(&setting.paths, conversation.workspace.folder_here()) {
+        let root = worktree.root.display();
+        remark(&format!(
+            "perch: the work is in {root}; `perch apply {id}` brings it in"
+        ));
+    }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The exit code of a turn that has no answer.
+pub fn unless_completed(outcome: TurnOutcome, id: &ConversationId) -> Result<Option<ExitCode>> {
+    match outcome {
+        TurnOutcome::Completed => Ok(None),
+        TurnOutcome::Interrupted => Ok(Some(ExitCode::from(INTERRUPTED))),
+        TurnOutcome::Failed { error, .. } => {
+            bail!("{error} (the message is kept: perch resume {id})")
+        }
+    }
 }
 
 impl Arguments {
@@ -167,6 +196,7 @@ fn check_settings(setting: &Setting, resume: Option<&str>) -> Result<Option<Conv
         return Ok(None);
     };
 
+    ensure!(setting.worktree.is_none(), Setting::WORKTREE_IS_FOR_NEW);
     let conversation = setting.conversation_to_resume(id)?;
     let workspace = &conversation.workspace;
     ensure!(
@@ -198,7 +228,14 @@ fn give_answer(answer: &str, file: Option<File>, output: Output) -> Result<()> {
     if let Some(mut file) = file {
         writeln!(file, "{answer}").context("can't write the answer to its file")?;
     }
-    if output == Output::Events || answer.is_empty() {
+    match output {
+        Output::Events => Ok(()),
+        _ => print_answer(answer),
+    }
+}
+
+pub fn print_answer(answer: &str) -> Result<()> {
+    if answer.is_empty() {
         Ok(())
     } else if std::io::stdout().is_terminal() {
         say(answer)

@@ -44,6 +44,10 @@ impl Prompt {
         Ok(Self { words, attached })
     }
 
+    pub fn words(&self) -> &str {
+        &self.words
+    }
+
     /// For a slash command that the host answers by itself, with no turn and no card.
     pub fn question(&self) -> Result<Option<Op>> {
         let op = commands::operation(&self.words).transpose()?;

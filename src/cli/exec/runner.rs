@@ -66,7 +66,15 @@ impl Runner {
             Output::Events => Output::JsonReplies,
             _ => Output::Replies,
         };
-        match is_prepared && self.perform(vec![question])? {
+        match is_prepared {
+            true => self.leave_with(vec![question]),
+            false => Ok(ExitCode::from(super::INTERRUPTED)),
+        }
+    }
+
+    /// Returns once the host has accepted them all.
+    pub fn leave_with(mut self, ops: Vec<Op>) -> Result<ExitCode> {
+        match self.perform(ops)? {
             true => Ok(ExitCode::SUCCESS),
             false => Ok(ExitCode::from(super::INTERRUPTED)),
         }

@@ -49,7 +49,7 @@ pub fn run(setting: &Setting) -> Result<()> {
     let specs = terminal_specs(setting.config()?.allows_escalation());
     let server = ToolServer {
         paths: setting.paths.clone(),
-        conversation: setting.new_conversation()?.id,
+        conversation: setting.new_conversation("")?.id,
         tools: specs.into_iter().map(as_tool).collect(),
         link: Arc::default(),
     };

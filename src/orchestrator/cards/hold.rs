@@ -10,7 +10,9 @@ use crate::protocol::approval::{Answer, Kind, Question};
 use crate::protocol::receipt::{Denial, Grant, Operation, Rule};
 use crate::protocol::sandbox::Profile;
 use crate::protocol::text::{one_line, short_path};
+use crate::store::Conversation;
 
+const MAX_TITLE_CHARS: usize = 60;
 const MAX_PROGRAM_CHARS: usize = 20;
 /// Longer than any real path, so only a hostile name is cut.
 const MAX_PATH_CHARS: usize = 1024;
@@ -19,6 +21,8 @@ struct Wording<'a> {
     denial: &'a Denial,
     intent: &'a Intent,
     profile: &'a Profile,
+    /// The conversation that has changed the file.
+    neighbour: Option<&'a Conversation>,
 }
 
 pub(in crate::orchestrator) fn hold(
@@ -26,11 +30,13 @@ pub(in crate::orchestrator) fn hold(
     denial: &Denial,
     intent: &Intent,
     profile: &Profile,
+    neighbour: Option<&Conversation>,
 ) -> Question {
     let wording = Wording {
         denial,
         intent,
         profile,
+        neighbour,
     };
     let stakes = intent
         .grants
@@ -55,8 +61,10 @@ pub(in crate::orchestrator) fn hold(
                 .map(|_| "It can edit the steps of this rebase, and a step can run a program."),
         )
         .once("yes, for this command")
-        .offer(Answer::Conversation, "yes, for this conversation")
-        .offer(Answer::Project, "yes, always in this project");
+        .offer(Answer::Conversation, "yes, for this conversation");
+    if denial.rule != Rule::OtherTurn {
+        draft = draft.offer(Answer::Project, "yes, always in this project");
+    }
     if wording.suits_all_projects() {
         draft = draft.offer(Answer::AllProjects, "yes, always in all projects");
     }
@@ -115,6 +123,14 @@ impl Wording<'_> {
                 "That can't be undone: {}. A yes covers all such changes.",
                 self.denial.rule
             ),
+            (_, Grant::SharedWith(other)) => {
+                let title = self.neighbour.map_or("", |neighbour| &neighbour.title);
+                format!(
+                    "Conversation {other} ({}) has changed it, and is still at work. \
+                     A yes covers all that it changes.",
+                    one_line(title, MAX_TITLE_CHARS)
+                )
+            }
             (_, Grant::Git(_)) => {
                 let signing = others().map(|agent| format!(", and sign with {agent}"));
                 let powers = if self.is_removal() {
@@ -158,14 +174,14 @@ impl Wording<'_> {
             Grant::Host(_) => true,
             Grant::Socket(socket) => Service::at(socket).name().is_some(),
             Grant::File(_) => self.intent.purpose == Purpose::LoggingIn,
-            Grant::Git(_) | Grant::Read(_) | Grant::BeyondUndo => false,
+            Grant::Git(_) | Grant::Read(_) | Grant::BeyondUndo | Grant::SharedWith(_) => false,
         })
     }
 
     fn name(&self, grant: &Grant) -> String {
         match grant {
             Grant::Host(host) => host.clone(),
-            Grant::BeyondUndo => grant.to_string(),
+            Grant::BeyondUndo | Grant::SharedWith(_) => grant.to_string(),
             Grant::Socket(socket) => self.socket(socket),
             Grant::Folder(path) | Grant::File(path) | Grant::Git(path) | Grant::Read(path) => {
                 self.short(path)

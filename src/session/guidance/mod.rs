@@ -47,6 +47,7 @@ impl Site<'_> {
         let always = guidance.documents.extract_if(.., |one| one.scope.is_none());
         MachineInfo {
             knows_changes: true,
+            knows_hunks: true,
             instructions: always.map(|one| (one.file, one.text)).collect(),
             skills,
             warnings: guidance.warnings().collect(),

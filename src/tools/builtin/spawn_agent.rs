@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::protocol::text;
 use crate::protocol::tool::{Action, Heading};
 use crate::provider::ToolSpec;
-use crate::tools::context::Context;
+use crate::tools::context::{Context, Errand};
 use crate::tools::tool::{Situation, Tool, Trait};
 
 const SHOWN_CHARS: usize = 200;
@@ -16,6 +16,8 @@ pub struct SpawnAgent;
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
     task: String,
+    /// Give it a git worktree, to keep its edits apart.
+    worktree: Option<bool>,
     #[schemars(skip)]
     agent: Option<String>,
 }
@@ -58,9 +60,11 @@ impl Tool for SpawnAgent {
     }
 
     async fn run(arguments: Arguments, context: &Context) -> Result<String> {
-        let sub_agents = context.sub_agents()?;
-        sub_agents
-            .spawn(arguments.task, arguments.agent, context.call())
-            .await
+        let errand = Errand {
+            task: arguments.task,
+            agent: arguments.agent,
+            has_worktree: arguments.worktree == Some(true),
+        };
+        context.sub_agents()?.spawn(errand, context.call()).await
     }
 }

@@ -41,6 +41,12 @@ pub const TABLE: &[Command] = &[
         run: help::show,
     },
     Command {
+        name: "board",
+        arguments: "",
+        help: "Show all conversations, answer their cards and start new ones",
+        run: |_, cx| request(Effect::OpenBoard, cx),
+    },
+    Command {
         name: "ps",
         arguments: "",
         help: "List the running sessions, with previews",
@@ -169,8 +175,14 @@ pub const TABLE: &[Command] = &[
     Command {
         name: "diff",
         arguments: undo::SELECTION,
-        help: "Show what each turn and command has changed, or one with --session ID",
+        help: "Review and comment on the changes, or one command's with --session ID",
         run: undo::diff,
+    },
+    Command {
+        name: "apply",
+        arguments: "",
+        help: "Bring the work of this worktree into your checkout",
+        run: |_, cx| send(Op::Apply, cx),
     },
     Command {
         name: "undo",

@@ -12,7 +12,15 @@ use crate::tui::view::Context;
 
 pub fn list(_: &str, cx: &mut Context) -> Result<()> {
     if cx.chat.sessions().is_empty() {
-        cx.say(Level::Info, "No sessions are running.");
+        let own = cx.chat.overview().map(|overview| &overview.conversation);
+        let others = cx.window.roster.others(own);
+        let text = match others.map(|entry| entry.standing.sessions.len()).sum() {
+            0usize => "No sessions are running.".to_owned(),
+            number => format!(
+                "No sessions are running here. Other conversations have {number}; /board shows them."
+            ),
+        };
+        cx.say(Level::Info, text);
     } else {
         cx.push(SessionMenu::new(cx));
     }

@@ -13,9 +13,10 @@ use crate::tui::view::Context;
 pub const SELECTION: &str = "[--turn N] [PATH…]";
 
 pub fn diff(arguments: &str, cx: &mut Context) -> Result<()> {
+    cx.chat.reviewed = selection(arguments)?;
     match arguments {
         "" => send(Op::Diff, cx),
-        _ => send(Op::DiffOf(selection(arguments)?), cx),
+        _ => send(Op::DiffOf(cx.chat.reviewed.clone()), cx),
     }
 }
 

@@ -10,7 +10,7 @@ use crate::tui::view::Context;
 
 pub fn choose_to_resume(conversations: Vec<Conversation>, cx: &mut Context) {
     choose("Resume a conversation", conversations, cx, |chosen, cx| {
-        cx.request(Effect::Resume(chosen.id.clone()));
+        cx.request(Effect::Visit(chosen.id.clone(), None));
     });
 }
 
@@ -18,7 +18,7 @@ pub fn choose_to_delete(conversations: Vec<Conversation>, cx: &mut Context) {
     choose("Delete a conversation", conversations, cx, confirm_deletion);
 }
 
-fn confirm_deletion(conversation: &Conversation, cx: &mut Context) {
+pub fn confirm_deletion(conversation: &Conversation, cx: &mut Context) {
     let title = format!("Delete \"{}\"?", text::one_line(&conversation.title, 40));
     let warning = "with its sessions' output; this can't be undone";
     let items = [

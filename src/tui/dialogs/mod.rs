@@ -13,7 +13,7 @@ mod sessions;
 
 pub use conversations::{
     choose_to_delete, choose_to_resume, choose_turn_to_fork, choose_turn_to_rewind,
-    choose_what_to_rewind,
+    choose_what_to_rewind, confirm_deletion,
 };
 pub use history::choose_earlier_message;
 pub use models::choose_model;

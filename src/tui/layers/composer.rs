@@ -35,31 +35,8 @@ impl Layer for Composer {
     }
 
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, cx: &mut Context) -> Option<Position> {
-        let theme = &cx.window.theme;
-        let has_keyboard = !cx.chat.pane.has_keyboard();
-        let editor = cx.chat.draft.editor_mut();
-
-        let shown_rows = usize::from(area.height.saturating_sub(1)).max(1);
-        let is_cut = editor.row_count(field_width(area), shown_rows + 1) > shown_rows;
-        let title = if is_cut {
-            count(editor.line_count(), "line")
-        } else {
-            String::new()
-        };
-        let inner = frame::draw_rule(buffer, area, &title, theme);
-
-        let style = if has_keyboard {
-            theme.accent.patch(BOLD)
-        } else {
-            theme.faint
-        };
-        let field = text::draw(buffer, inner, &[span(frame::PROMPT, style)]);
-        if editor.is_empty() {
-            let hint = placeholder(field.width.into(), cx.window);
-            text::draw(buffer, field, &[span(hint, theme.faint)]);
-        }
-        let caret = editor.draw(buffer, field);
-        has_keyboard.then_some(caret)
+        let hint = placeholder(field_width(area), cx.window);
+        draw_field(buffer, area, "", &hint, cx)
     }
 
     fn on_key(&mut self, key: &Keypress, cx: &mut Context) -> Outcome {
@@ -80,6 +57,40 @@ impl Layer for Composer {
         }
         Outcome::Taken
     }
+}
+
+/// The draft under a rule with `title`, or `hint` while it is empty.
+pub fn draw_field(
+    buffer: &mut Buffer,
+    area: Rect,
+    title: &str,
+    hint: &str,
+    cx: &mut Context,
+) -> Option<Position> {
+    let theme = &cx.window.theme;
+    let has_keyboard = !cx.chat.pane.has_keyboard();
+    let editor = cx.chat.draft.editor_mut();
+
+    let shown_rows = usize::from(area.height.saturating_sub(1)).max(1);
+    let is_cut = editor.row_count(field_width(area), shown_rows + 1) > shown_rows;
+    let title = if is_cut {
+        &count(editor.line_count(), "line")
+    } else {
+        title
+    };
+    let inner = frame::draw_rule(buffer, area, title, theme);
+
+    let style = if has_keyboard {
+        theme.accent.patch(BOLD)
+    } else {
+        theme.faint
+    };
+    let field = text::draw(buffer, inner, &[span(frame::PROMPT, style)]);
+    if editor.is_empty() {
+        text::draw(buffer, field, &[span(hint, theme.faint)]);
+    }
+    let caret = editor.draw(buffer, field);
+    has_keyboard.then_some(caret)
 }
 
 /// For what the editor left.

@@ -61,6 +61,7 @@ impl Layer for WindowKeys {
     fn on_key(&mut self, key: &Keypress, cx: &mut Context) -> Outcome {
         match &key.stroke {
             Stroke::Action(Action::Redraw) => cx.request(Effect::Redraw),
+            Stroke::Action(Action::Board) => cx.request(Effect::OpenBoard),
             Stroke::Action(Action::Suspend) => cx.request(Effect::Suspend),
             Stroke::Paste(text) if text.len() + cx.chat.draft.editor().len() > MAX_DRAFT_BYTES => {
                 cx.say(Level::Error, PASTE_TOO_LARGE);

@@ -1,12 +1,14 @@
 //! All that is on the screen is a layer. Layers are drawn bottom-up, and offered keys top-down.
 
 mod activity;
+mod board;
 mod card;
 mod composer;
 mod keys;
 mod pager;
 mod pages;
 mod pane;
+mod review;
 mod stack;
 mod status;
 mod strip;
@@ -21,6 +23,7 @@ use ratatui::layout::{Position, Rect};
 
 pub use card::Cards;
 pub use pager::Pager;
+pub use review::Review;
 pub use stack::{Slot, Stack};
 pub use suggestions::Suggestions;
 

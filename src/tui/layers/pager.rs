@@ -1,4 +1,4 @@
-//! Long text over the whole screen: a session's output, a diff, or help.
+//! Long text over the whole screen: a session's output, or help.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
@@ -33,10 +33,6 @@ impl Pager {
         Self::new(title, Pages::new(Format::Markdown, text, theme))
     }
 
-    pub fn of_diff(title: &str, text: String, theme: Theme) -> Self {
-        Self::new(title, Pages::new(Format::Diff, text, theme))
-    }
-
     pub fn of_session(title: &str, session: SessionId, theme: Theme) -> Self {
         Self {
             viewport: Viewport::default(),
@@ -63,25 +59,31 @@ impl Pager {
     pub fn add_output(&mut self, finished: &str, unfinished: &str) {
         self.pages.extend(finished, unfinished);
     }
+}
 
-    /// In the status line's place.
-    fn draw_title(&self, buffer: &mut Buffer, cx: &Context) {
-        let theme = &cx.window.theme;
-        let mut screen = buffer.area;
-        let line = status::take_line(&mut screen);
-        Clear.render(line, buffer);
+/// For a page, in the status line's place.
+pub fn draw_title(buffer: &mut Buffer, title: &str, hints: &[&str], cx: &Context) {
+    let theme = &cx.window.theme;
+    let mut screen = buffer.area;
+    let line = status::take_line(&mut screen);
+    Clear.render(line, buffer);
 
-        let mut title = vec![span(format!(" {} ", self.title), REVERSED)];
-        if !cx.chat.transcript.cards.is_empty() {
-            title.push(span(" A card is waiting. ", theme.warning));
-        }
-        let rest = text::draw(buffer, line, &title);
-
-        let hint = cx
-            .window
-            .flashed()
-            .unwrap_or("↑↓ scroll · / search · q close");
-        text::draw_right(buffer, rest, &[span(hint, theme.faint)]);
+    let mut title = vec![span(format!(" {title} "), REVERSED)];
+    if !cx.chat.transcript.cards.is_empty() {
+        title.push(span(" A card is waiting. ", theme.warning));
+    }
+    let rest = text::draw(buffer, line, &title);
+    let flashed = cx
+        .window
+        .flashed()
+        .map(|flash| span(format!(" {flash} "), REVERSED));
+    match flashed {
+        Some(flashed) => text::draw_right(buffer, line, &[flashed]),
+        None => text::draw_right(
+            buffer,
+            rest,
+            &[span(text::hints(hints, rest.width), theme.faint)],
+        ),
     }
 }
 
@@ -101,7 +103,12 @@ impl Layer for Pager {
             cursor = Some(search.draw(buffer, own, &cx.window.theme));
         }
         self.viewport.draw(&mut self.pages, buffer, area);
-        self.draw_title(buffer, cx);
+        draw_title(
+            buffer,
+            &self.title,
+            &["↑↓ scroll", "/ search", "q close"],
+            cx,
+        );
         cursor
     }
 
@@ -142,7 +149,7 @@ impl Layer for Pager {
 }
 
 /// With the letters of `less`.
-fn action_of(stroke: &Stroke) -> Option<Action> {
+pub fn action_of(stroke: &Stroke) -> Option<Action> {
     Some(match stroke {
         Stroke::Char('q') => Action::Interrupt,
         Stroke::Char('/' | '?') => Action::Search,

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::protocol::text;
-use crate::tui::text::{Break, Row, Sheet, diff, markdown, plain};
+use crate::tui::text::{Break, Row, Sheet, markdown, plain};
 use crate::tui::theme::Theme;
 use crate::tui::viewport::Blocks;
 
@@ -32,7 +32,6 @@ struct Layout {
 pub enum Format {
     Output,
     Markdown,
-    Diff,
 }
 
 impl Pages {
@@ -96,7 +95,6 @@ impl Blocks for Pages {
         match self.format {
             Format::Output => sheet.write(vec![plain(text)], Break::Anywhere),
             Format::Markdown => markdown::render(&mut sheet, text, &self.theme),
-            Format::Diff => diff::render(&mut sheet, text, true, &self.theme),
         }
         let rows = sheet.rows.into();
         Rc::clone(&self.last_layout.insert(Layout { block, width, rows }).rows)

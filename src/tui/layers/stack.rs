@@ -14,7 +14,7 @@ use super::pane::SessionPane;
 use super::status::StatusLine;
 use super::strip::SessionStrip;
 use super::transcript::TranscriptArea;
-use super::{Event, Followed, Layer, Outcome, Suggestions};
+use super::{Event, Followed, Layer, Outcome, Suggestions, board};
 use crate::tui::keymap::Keypress;
 use crate::tui::view::{Chat, Context};
 use crate::tui::window::Window;
@@ -26,6 +26,8 @@ pub enum Slot {
     /// The transcript, and what shares its room.
     Body,
     Composer,
+    /// The board's list of conversations.
+    List,
     Card,
     /// Over the whole screen.
     Page,
@@ -37,11 +39,12 @@ pub enum Slot {
 
 impl Slot {
     /// The order in which layers take their room, from the bottom of the screen up.
-    const PLACING_ORDER: [Self; 6] = [
+    const PLACING_ORDER: [Self; 7] = [
         Self::Status,
         Self::Dialog,
         Self::Page,
         Self::Composer,
+        Self::List,
         Self::Card,
         Self::Body,
     ];
@@ -50,7 +53,9 @@ impl Slot {
         match self {
             Self::Page => lower != Self::Status,
             Self::Dialog => matches!(lower, Self::Dialog | Self::Composer),
-            Self::Status | Self::Body | Self::Composer | Self::Card | Self::Keys => false,
+            Self::Status | Self::Body | Self::Composer | Self::List | Self::Card | Self::Keys => {
+                false
+            }
         }
     }
 }
@@ -72,6 +77,18 @@ impl Stack {
             Box::new(Cards::default()),
             Box::new(WindowKeys),
             Box::new(SessionKeys),
+        ])
+    }
+
+    /// The chat is that of the selected conversation, and the draft is a new task.
+    pub fn for_board() -> Self {
+        Self(vec![
+            Box::new(board::Footer),
+            Box::new(board::Preview),
+            Box::new(board::TaskField),
+            Box::new(board::List::default()),
+            Box::new(Cards::on_board()),
+            Box::new(WindowKeys),
         ])
     }
 

@@ -6,6 +6,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
 use super::{Layer, Slot, take_bottom};
+use crate::config::Action;
 use crate::protocol::host::{Overview, SandboxMode};
 use crate::protocol::text::{count, dollars, one_line};
 use crate::tui::text::{self, Spans, span};
@@ -38,7 +39,15 @@ impl Layer for StatusLine {
 
         let mut rest = line;
         let mut separator = "";
-        for fact in facts(overview, cx.chat, line.width.into(), theme) {
+        let call = cx.window.roster.call_for_help(Some(&overview.conversation));
+        let call = call.map(|call| {
+            let key = cx.window.key_name(Action::Board);
+            span(format!(" {call}: {key} "), theme.warning.patch(REVERSED))
+        });
+        for fact in call
+            .into_iter()
+            .chain(facts(overview, cx.chat, line.width.into(), theme))
+        {
             let piece = [span(separator, theme.faint), fact];
             if text::width(&piece) <= rest.width.into() {
                 rest = text::draw(buffer, rest, &piece);
@@ -49,7 +58,10 @@ impl Layer for StatusLine {
         if let Some(flash) = cx.window.flashed() {
             text::draw_right(buffer, line, &[span(format!(" {flash} "), REVERSED)]);
         } else {
-            let folder = cx.window.short_path(&overview.workspace.label());
+            let folder = match cx.chat.worktree.as_ref() {
+                Some(name) => format!("worktree {name}"),
+                None => cx.window.short_path(&overview.workspace.label()),
+            };
             text::draw_right(buffer, rest, &[span(format!("  {folder}"), theme.faint)]);
         }
         None

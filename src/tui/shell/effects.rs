@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use super::Shell;
 use super::attach::Attachment;
 use super::clipboard;
-use super::tab::Tab;
+use super::front::Front;
 use crate::client::export::{self, Format};
 use crate::client::{keepers, manage, mentions};
 use crate::os::signal::Signal;
@@ -32,39 +32,53 @@ const CTRL_C: u8 = 3;
 impl Shell<'_> {
     pub(super) fn perform(&mut self, effect: Effect) -> Result<()> {
         match effect {
-            Effect::Send(op) => self.tab.host.send(op),
-            Effect::Configure { overrides, then } => self.tab.host.configure(overrides, then),
+            Effect::Send(op) => match &mut self.front {
+                Front::Conversation(tab) => tab.host.send(op),
+                Front::Board(board) => board.send(op),
+            },
+            Effect::TakeBack(op) => {
+                let tab = self.front.tab()?;
+                let show_again = Op::DiffOf(tab.view.chat.reviewed.clone());
+                tab.host.send_from_page(op, Effect::Send(show_again));
+            }
+            Effect::OpenBoard => self.toggle_board()?,
+            Effect::StartTask(task) => self.start_task(task),
+            Effect::Visit(id, op) => self.visit(&id, op)?,
+            Effect::Configure { overrides, then } => {
+                self.front.tab()?.host.configure(overrides, then)
+            }
             Effect::Submit(text) => self.submit(&text, Op::Submit)?,
             Effect::Invoke(text) if starts_with_path(&text) => self.submit(&text, Op::Submit)?,
             Effect::Invoke(text) => self.submit(&text, Op::Invoke)?,
-            Effect::LoadCommands => self.tab.host.send_quietly(Op::ListCommands),
+            Effect::LoadCommands => self.front.tab()?.host.send_quietly(Op::ListCommands),
             Effect::PasteImage => {
                 let mark = self.pasted.add(clipboard::image()?);
-                self.tab.view.chat.draft.insert(&mark);
+                self.front.view().chat.draft.insert(&mark);
             }
             Effect::OpenBrowser(address) => _ = open::that_detached(address),
             Effect::EditPlan(plan) => {
                 let edited = self.edit(&plan)?;
-                if let Some(cards) = self.tab.view.layer::<Cards>() {
+                if let Some(cards) = self.front.view().layer::<Cards>() {
                     cards.replace_plan(&plan, edited);
                 }
             }
             Effect::Attach(id) => self.attach(id)?,
             Effect::OpenLog(id) => self.open_log(id)?,
             Effect::InterruptSession(id) => self.interrupt_session(id)?,
-            Effect::Keys(bytes) => self.tab.type_in_pane(bytes),
+            Effect::Keys(bytes) => self.front.tab()?.type_in_pane(bytes),
             Effect::Copy(text) => self.terminal.copy(&text),
             Effect::Notify(text) => self.terminal.notify(self.window.config.tui.notify, text),
             Effect::EditDraft => {
-                let edited = self.edit(&self.tab.view.chat.draft.editor().text())?;
-                self.tab.view.chat.draft.set(&edited);
+                let text = self.front.view().chat.draft.editor().text();
+                let edited = self.edit(&text)?;
+                self.front.view().chat.draft.set(&edited);
             }
             Effect::Redraw => self.terminal.forget(),
             Effect::Suspend => {
                 self.terminal.suspend()?;
                 self.reclaim_screen();
             }
-            Effect::LoadFiles => self.tab.start_listing(),
+            Effect::LoadFiles => self.front.tab()?.start_listing(),
             Effect::ChooseConversationToResume => {
                 let all = self.store.conversations()?;
                 self.with_view(|cx| dialogs::choose_to_resume(all, cx));
@@ -83,7 +97,6 @@ impl Shell<'_> {
             }
             Effect::Rewind(turn, what) => self.rewind(turn, what)?,
             Effect::NewConversation => self.start_conversation()?,
-            Effect::Resume(id) => self.switch_to(self.store.conversation(&id.0)?)?,
             Effect::Fork(turn) => self.fork(turn)?,
             Effect::Delete(id) => self.delete(&id)?,
             Effect::Export(file) => self.export(file)?,
@@ -96,14 +109,12 @@ impl Shell<'_> {
     }
 
     fn submit(&mut self, text: &str, op: fn(Message) -> Op) -> Result<()> {
-        let mut message = mentions::message(
-            text.to_owned(),
-            self.paths,
-            &self.tab.conversation.workspace,
-        )
-        .inspect_err(|_| self.tab.view.chat.draft.set(text))?;
+        let tab = self.front.tab()?;
+        let mut message =
+            mentions::message(text.to_owned(), self.paths, &tab.conversation.workspace)
+                .inspect_err(|_| tab.view.chat.draft.set(text))?;
         message.images.extend(self.pasted.marked_in(text));
-        self.tab.host.submit(message, op);
+        tab.host.submit(message, op);
         Ok(())
     }
 
@@ -127,7 +138,7 @@ impl Shell<'_> {
         );
         self.with_view(|cx| cx.push(Pager::of_session(&title, id, cx.window.theme)));
         // The new pager needs the output from its start.
-        self.tab.follow(None, self.paths);
+        self.front.tab()?.follow(None, self.paths);
         Ok(())
     }
 
@@ -172,30 +183,27 @@ impl Shell<'_> {
         Ok(edited.trim_end().to_owned())
     }
 
-    fn switch_to(&mut self, conversation: Conversation) -> Result<()> {
-        let mut next = Tab::open(self.paths, conversation, &mut self.window)?;
-        // What was cut to make room for the command can still be brought back.
-        std::mem::swap(&mut next.view.chat.draft, &mut self.tab.view.chat.draft);
-        self.tab = next;
-        Ok(())
-    }
-
     /// In the same workspace, and with the same settings.
     fn start_conversation(&mut self) -> Result<()> {
-        let own = self.store.conversation(&self.tab.conversation.id.0)?;
-        self.switch_to(
-            self.store
-                .create_conversation(&own.workspace, &own.overrides)?,
-        )
+        let own = self.store.conversation(&self.own_id()?.0)?;
+        let new = self
+            .store
+            .create_conversation(&own.workspace, &own.overrides)?;
+        self.visit(&new.id, None)
+    }
+
+    fn own_id(&mut self) -> Result<ConversationId> {
+        Ok(self.front.tab()?.conversation.id.clone())
     }
 
     /// The message of that turn becomes the fork's draft.
     fn fork(&mut self, turn: Option<usize>) -> Result<()> {
         let messages = self.messages_of_turns()?;
-        self.switch_to(manage::fork(self.store, &self.tab.conversation.id, turn)?)?;
+        let fork = manage::fork(self.store, &self.own_id()?, turn)?;
+        self.visit(&fork.id, None)?;
 
         if let Some(message) = turn.and_then(|turn| messages.get(turn.checked_sub(1)?)) {
-            self.tab.view.chat.draft.set(message);
+            self.front.view().chat.draft.set(message);
         }
         self.window.flash("This is the fork");
         Ok(())
@@ -204,35 +212,53 @@ impl Shell<'_> {
     /// The chat goes on in a fork, so the later messages can still be resumed.
     fn rewind(&mut self, turn: usize, what: Rewound) -> Result<()> {
         let reversal = Reversal::Rewind {
-            since_ms: manage::time_of_turn(self.store, &self.tab.conversation.id, turn)?,
+            since_ms: manage::time_of_turn(self.store, &self.own_id()?, turn)?,
             turn: turn.try_into()?,
         };
         let op = Op::Reverse(reversal);
         match what {
             Rewound::Chat => self.fork(Some(turn))?,
-            Rewound::Files => self.tab.host.send(op),
-            Rewound::Both => self.tab.host.send_then(op, Effect::Fork(Some(turn))),
+            Rewound::Files => self.front.tab()?.host.send(op),
+            Rewound::Both => self
+                .front
+                .tab()?
+                .host
+                .send_then(op, Effect::Fork(Some(turn))),
         }
         Ok(())
     }
 
-    fn messages_of_turns(&self) -> Result<Vec<String>> {
-        let records = self.store.records(&self.tab.conversation.id)?;
+    fn messages_of_turns(&mut self) -> Result<Vec<String>> {
+        let records = self.store.records(&self.own_id()?)?;
         let turns = manage::turns(&records).into_iter();
         Ok(turns.map(|(_, message)| message.to_owned()).collect())
     }
 
     fn delete(&mut self, id: &ConversationId) -> Result<()> {
-        manage::delete(self.store, self.paths, id)?;
-        self.tab
-            .view
-            .chat
-            .say(Level::Info, format!("Deleted conversation {id}."));
+        if let Some(tab) = self
+            .hidden
+            .iter()
+            .position(|tab| tab.conversation.id == *id)
+        {
+            let chat = &self.hidden[tab].view.chat;
+            ensure!(
+                !chat.is_working() && chat.sessions().is_empty(),
+                "conversation {id} is at work; open it, and stop its turn and its sessions first"
+            );
+            self.hidden.remove(tab);
+            self.window.roster.has_way_back = !self.hidden.is_empty();
+            manage::keep_hosts_out(self.paths, id)?;
+        }
+        let account = manage::delete(self.store, self.paths, id)?;
+        // The board's preview is about to be another's.
+        self.hear_others()?;
+        self.match_view();
+        self.front.view().chat.say(Level::Info, account);
         Ok(())
     }
 
     fn export(&mut self, file: Option<PathBuf>) -> Result<()> {
-        let Conversation { id, workspace, .. } = &self.tab.conversation;
+        let Conversation { id, workspace, .. } = &self.front.tab()?.conversation;
         let file = file.unwrap_or_else(|| format!("perch-{id}.md").into());
         let file = self.paths.expand(&file, workspace.folder_here());
         let format = match file.extension() {
@@ -244,8 +270,8 @@ impl Shell<'_> {
         File::create_new(&file)
             .and_then(|mut new| new.write_all(text.as_bytes()))
             .with_context(|| format!("can't save {}", file.display()))?;
-        self.tab
-            .view
+        self.front
+            .view()
             .chat
             .say(Level::Info, format!("Saved {}.", file.display()));
         Ok(())

@@ -12,6 +12,7 @@ use crate::protocol::ConversationId;
 use crate::protocol::event::Level;
 use crate::protocol::host::{Op, OpId, Outcome, Response, ToClient};
 use crate::protocol::model::Message;
+use crate::protocol::text::capitalized;
 use crate::tui::effect::Effect;
 use crate::tui::view::View;
 use crate::tui::window::Window;
@@ -32,6 +33,7 @@ pub struct Host {
 enum FollowUp {
     SayIfDone(String),
     PerformIfDone(Effect),
+    PerformOrFlash(Effect),
     /// The text of a message.
     GiveBackIfRefused(String),
     /// The person did not ask for it, so they don't hear of a refusal.
@@ -48,8 +50,10 @@ impl Host {
         })
     }
 
-    pub fn source(&self) -> Source<'_> {
-        self.connection.channel().source()
+    /// `None` once the host has gone.
+    pub fn source(&self) -> Option<Source<'_>> {
+        let connection = &self.connection;
+        connection.is_open().then(|| connection.channel().source())
     }
 
     /// A refusal goes to the transcript.
@@ -61,6 +65,13 @@ impl Host {
         let op_id = self.connection.send(op);
         self.follow_ups
             .insert(op_id, FollowUp::PerformIfDone(effect));
+    }
+
+    /// For a page, which covers the transcript.
+    pub fn send_from_page(&mut self, op: Op, then: Effect) {
+        let op_id = self.connection.send(op);
+        self.follow_ups
+            .insert(op_id, FollowUp::PerformOrFlash(then));
     }
 
     pub fn configure(&mut self, overrides: Vec<String>, then: Option<String>) {
@@ -92,9 +103,14 @@ impl Host {
         Ok(())
     }
 
-    pub fn receive(&mut self, paths: &Paths, view: &mut View, window: &mut Window) -> Result<()> {
+    /// Leaves a host that has gone as it is.
+    pub fn take_in(&mut self, view: &mut View, window: &mut Window) {
         self.connection.transfer();
         self.deliver_all(view, window);
+    }
+
+    pub fn receive(&mut self, paths: &Paths, view: &mut View, window: &mut Window) -> Result<()> {
+        self.take_in(view, window);
         if !self.connection.is_open() {
             self.reconnect(paths, view.chat.transcript.last_seq)?;
             view.chat.transcript.void_stream();
@@ -115,20 +131,25 @@ impl Host {
         match message {
             ToClient::Record(record) => view.on_record(record, window),
             ToClient::Live(live) => view.on_live(live, window),
-            ToClient::Response(response) => self.on_response(response, view),
+            ToClient::Response(response) => self.on_response(response, view, window),
         }
     }
 
-    fn on_response(&mut self, response: Response, view: &mut View) {
+    fn on_response(&mut self, response: Response, view: &mut View, window: &mut Window) {
         let follow_up = self.follow_ups.remove(&response.op_id);
         match response.outcome {
             Outcome::Done => match follow_up {
                 Some(FollowUp::SayIfDone(text)) => view.chat.say(Level::Info, text),
-                Some(FollowUp::PerformIfDone(effect)) => view.chat.request(effect),
+                Some(FollowUp::PerformIfDone(effect) | FollowUp::PerformOrFlash(effect)) => {
+                    view.chat.request(effect)
+                }
                 Some(FollowUp::GiveBackIfRefused(_) | FollowUp::Nothing) | None => {}
             },
             Outcome::Refused { .. } if matches!(follow_up, Some(FollowUp::Nothing)) => {}
             Outcome::Refused { reason } => {
+                if let Some(FollowUp::PerformOrFlash(_)) = follow_up {
+                    window.flash(capitalized(reason.rsplit(": ").next().unwrap_or_default()));
+                }
                 view.chat.report(&anyhow::Error::msg(reason));
                 // A host that has stopped may have stored the message first.
                 if let Some(FollowUp::GiveBackIfRefused(text)) = follow_up

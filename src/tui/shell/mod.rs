@@ -1,9 +1,13 @@
 //! One thread and one `poll`, around a view that does no I/O.
 
 mod attach;
+mod board;
 mod clipboard;
 mod effects;
+mod front;
 mod host;
+mod opening;
+mod others;
 mod providers;
 mod tab;
 mod terminal;
@@ -15,18 +19,23 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 pub use attach::{Parting, attach};
+pub use opening::{run, run_board};
+pub use terminal::ensure_terminal;
 
+use super::Leaving;
 use super::effect::Effect;
 use super::input::{Decoder, Input};
 use super::layers::Event;
-use super::theme::Theme;
-use super::view::Context;
+use super::view::{Context, Draft};
 use super::window::Window;
-use super::{Departure, Leaving, Opening, dialogs};
+use crate::client::roll::{Reach, Roll};
+use crate::client::tasks::Origin;
 use crate::config::Paths;
 use crate::os::{self, poll};
-use crate::store::{Conversation, Store};
+use crate::store::Store;
 use attach::Attachment;
+use front::Front;
+use others::Starting;
 use tab::Tab;
 use terminal::Terminal;
 
@@ -34,6 +43,8 @@ use terminal::Terminal;
 const FRAME_INTERVAL: Duration = Duration::from_millis(16);
 /// Until they have sent this many, a person counts as new.
 const NEWCOMERS_MESSAGES: usize = 20;
+/// How often it looks whether work on another thread is done.
+const THREAD_CHECK: Duration = Duration::from_millis(15);
 
 struct Shell<'a> {
     paths: &'a Paths,
@@ -43,69 +54,20 @@ struct Shell<'a> {
     /// Each with its bytes. They stay here only while the view waits for its host.
     inputs: VecDeque<(Input, Vec<u8>)>,
     window: Window,
-    tab: Tab,
+    front: Front,
+    /// Those that were left for the board, the latest last.
+    hidden: Vec<Tab>,
+    /// `None` until the first frame has been drawn.
+    roll: Option<Roll<'a>>,
+    /// What a task from the board starts from.
+    origin: Origin,
+    /// The board's, while that is not shown.
+    task_draft: Draft,
+    starting: Vec<Starting>,
     /// A session that has the whole terminal.
     attachment: Option<Attachment>,
     pasted: clipboard::Pasted,
     leaving: Option<Leaving>,
-}
-
-/// `overrides` are settings that the conversation does not have yet.
-pub fn run(
-    paths: &Paths,
-    store: &Store,
-    conversation: Conversation,
-    overrides: Vec<String>,
-    opening: Opening,
-) -> Result<Departure> {
-    let config = conversation.config(paths, &overrides)?;
-    let mut terminal = Terminal::open(config.tui.mouse != Some(false))?;
-    let theme = Theme::choose(config.tui.theme, None);
-    let mut window = Window::new(config, theme, paths.home.clone(), terminal.size());
-
-    let mut tab = Tab::open(paths, conversation, &mut window)?;
-    if !overrides.is_empty() {
-        tab.host.configure(overrides, None);
-    }
-    let is_new = tab.conversation.title.is_empty();
-    tab.view.with(&mut window, |cx| begin(opening, is_new, cx));
-
-    terminal.take_over();
-    terminal.ask_about_keys_and_colours();
-    let mut shell = Shell {
-        paths,
-        store,
-        terminal,
-        decoder: Decoder::default(),
-        inputs: VecDeque::new(),
-        window,
-        tab,
-        attachment: None,
-        pasted: Default::default(),
-        leaving: None,
-    };
-    let how = shell.run()?;
-
-    let chat = &shell.tab.view.chat;
-    Ok(Departure {
-        how,
-        is_turn_running: chat.is_working(),
-        is_empty: chat.transcript.last_seq == 0,
-        conversation: shell.tab.conversation,
-    })
-}
-
-fn begin(opening: Opening, is_new: bool, cx: &mut Context) {
-    let has_provider = cx.window.config.chosen_provider().is_some();
-    match opening {
-        Opening::Message(text) if has_provider => cx.request(Effect::Submit(text)),
-        Opening::Message(text) => cx.chat.draft.set(&text),
-        Opening::ResumePicker => cx.request(Effect::ChooseConversationToResume),
-        Opening::Plain => {}
-    }
-    if is_new && !has_provider {
-        dialogs::choose_provider(cx);
-    }
 }
 
 impl Shell<'_> {
@@ -118,10 +80,16 @@ impl Shell<'_> {
         // After the first frame, which must not wait for it.
         match self.store.recent_messages() {
             Ok(messages) => self.window.older_messages = messages,
-            Err(error) => self.tab.view.chat.report(&error),
+            Err(error) => self.front.view().chat.report(&error),
         }
         self.window.is_switching = self.window.older_messages.len() < NEWCOMERS_MESSAGES
             && (self.paths.claude().exists() || self.paths.codex().exists());
+        if self.roll.is_none()
+            && let Err(error) = self.call_roll(Reach::Live)
+        {
+            let error = error.context("other conversations can't be watched");
+            self.front.view().chat.report(&error);
+        }
 
         loop {
             if let Some(how) = self.leaving {
@@ -141,18 +109,19 @@ impl Shell<'_> {
     }
 
     fn draw(&mut self) {
+        self.terminal.set_title(&self.title());
         if self.attachment.is_some() || self.leaving.is_some() {
             return;
         }
         let drawn = self
             .terminal
-            .draw(|buffer| self.tab.view.draw(buffer, &mut self.window));
+            .draw(|buffer| self.front.view().draw(buffer, &mut self.window));
         if drawn.is_err() {
             self.leaving = Some(Leaving::CutOff);
         }
 
         // The pane's size is known only now. The clock stays, so that nothing changes unseen.
-        self.tab.view.update(&mut self.window);
+        self.front.view().update(&mut self.window);
         self.match_view();
     }
 
@@ -160,19 +129,28 @@ impl Shell<'_> {
     fn wait(&mut self, next_frame: Option<Instant>) -> Result<bool> {
         let keeper = match &self.attachment {
             Some(attachment) => Some(attachment.source()),
-            None => self.tab.keeper_source(),
+            None => self.front.keeper_source(),
         };
         let sources = [
             Some(os::terminal::input()),
             Some(self.terminal.resized.source()),
             Some(self.terminal.ending.source()),
             Some(self.terminal.stopping.source()),
-            Some(self.tab.host.source()),
+            self.front.host_source(),
             keeper,
         ];
+        let hidden = self.hidden.iter().filter_map(|tab| tab.host.source());
+        let others = self.roll.iter().flat_map(Roll::sources).chain(hidden);
+        let roll_deadline = self.roll.as_ref().and_then(Roll::deadline);
         let before = Instant::now();
-        let deadline = self.deadline().into_iter().chain(next_frame).min();
+        let deadline = self
+            .deadline()
+            .into_iter()
+            .chain(next_frame)
+            .chain(roll_deadline)
+            .min();
         let timeout = deadline.map(|deadline| deadline.saturating_duration_since(before));
+        let (ready, from_others) = poll::wait_among(sources, others, timeout)?;
         let [
             has_input,
             is_resized,
@@ -180,7 +158,7 @@ impl Shell<'_> {
             is_stopping,
             from_host,
             from_keeper,
-        ] = poll::wait(sources, timeout)?;
+        ] = ready;
 
         self.update_view();
         if is_ending {
@@ -195,26 +173,42 @@ impl Shell<'_> {
             self.on_resize();
         }
         if is_stopping && self.terminal.stopping.take() {
-            self.tab.view.chat.request(Effect::Suspend);
+            self.front.view().chat.request(Effect::Suspend);
         }
         if from_keeper {
             self.on_keeper();
         }
-        if from_host {
-            self.tab.on_host(self.paths, &mut self.window)?;
+        match &mut self.front {
+            Front::Conversation(tab) => {
+                if from_host {
+                    tab.on_host(self.paths, &mut self.window)?;
+                }
+                tab.take_listing();
+            }
+            Front::Board(board) => board.receive(&mut self.window),
         }
-        self.tab.take_listing();
+        if (from_others || roll_deadline.is_some_and(|due| due <= Instant::now()))
+            && let Err(error) = self.hear_others()
+        {
+            self.front.view().chat.report(&error);
+        }
+        self.take_started();
 
-        let is_echo = from_keeper && self.tab.view.chat.pane.has_keyboard();
+        let is_echo = from_keeper && self.front.view().chat.pane.has_keyboard();
         Ok(has_input || is_resized || is_echo)
     }
 
     fn deadline(&self) -> Option<Instant> {
-        let own = self
-            .tab
-            .deadline(&self.window)
-            .filter(|_| self.attachment.is_none());
-        own.into_iter().chain(self.decoder.deadline()).min()
+        let own = match &self.front {
+            _ if self.attachment.is_some() => None,
+            Front::Conversation(tab) => tab.deadline(&self.window),
+            Front::Board(board) => board.view.deadline(&self.window),
+        };
+        let starting = (!self.starting.is_empty()).then(|| self.window.now + THREAD_CHECK);
+        [own, starting, self.decoder.deadline()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn read_terminal(&mut self) {
@@ -226,8 +220,8 @@ impl Shell<'_> {
             return self.decode(&bytes, Instant::now());
         };
 
-        self.tab
-            .view
+        self.front
+            .view()
             .chat
             .pane
             .note_session_keys(&bytes, self.window.now);
@@ -239,7 +233,9 @@ impl Shell<'_> {
     fn on_silence(&mut self, until: Instant) {
         self.decode(&[], until);
         if self.inputs.is_empty() {
-            self.tab.view.offer(Event::Silence(until), &mut self.window);
+            self.front
+                .view()
+                .offer(Event::Silence(until), &mut self.window);
         }
     }
 
@@ -249,10 +245,10 @@ impl Shell<'_> {
     }
 
     fn offer_inputs(&mut self) {
-        while !self.tab.view.is_waiting_for_host(&self.window)
+        while !self.front.view().is_waiting_for_host(&self.window)
             && let Some((input, bytes)) = self.inputs.pop_front()
         {
-            self.tab.view.on_input(input, bytes, &mut self.window);
+            self.front.view().on_input(input, bytes, &mut self.window);
             // What one key does decides where the next one goes.
             self.catch_up();
         }
@@ -267,11 +263,11 @@ impl Shell<'_> {
 
     fn on_keeper(&mut self) {
         let Some(attachment) = &mut self.attachment else {
-            return self.tab.on_keeper();
+            return self.front.tab().map_or((), Tab::on_keeper);
         };
         let has_ended = attachment.on_keeper(&self.terminal).is_some();
 
-        let chat = &mut self.tab.view.chat;
+        let chat = &mut self.front.view().chat;
         if attachment.is_held() && chat.session(attachment.id()).is_some() {
             chat.return_after_card(attachment.id());
             self.reclaim_screen();
@@ -283,44 +279,56 @@ impl Shell<'_> {
 
     fn update_view(&mut self) {
         self.window.set_clock(Instant::now(), os::now_ms());
-        self.tab.view.update(&mut self.window);
+        self.front.view().update(&mut self.window);
     }
 
     /// Carries out the effects, and those that they lead to.
     fn catch_up(&mut self) {
         loop {
             self.update_view();
-            let effects = self.tab.view.take_effects();
+            let effects = self.front.view().take_effects();
             if effects.is_empty() {
                 break;
             }
             for effect in effects {
                 if let Err(error) = self.perform(effect) {
-                    self.tab.view.chat.report(&error);
+                    self.front.view().chat.report(&error);
                 }
             }
         }
         self.match_view();
     }
 
-    /// Sets the terminal's keys and the followed session as the view needs them.
+    /// Sets the terminal's keys, and what is followed, as the view needs them.
     fn match_view(&mut self) {
-        let chat = &self.tab.view.chat;
         let is_attached = self.attachment.is_some();
-        self.terminal
-            .set_plain_keys(is_attached || chat.pane.has_keyboard());
-        self.tab
-            .follow(chat.followed.filter(|_| !is_attached), self.paths);
+        let has_keyboard = self.front.view().chat.pane.has_keyboard();
+        self.terminal.set_plain_keys(is_attached || has_keyboard);
+        match &mut self.front {
+            Front::Conversation(tab) => {
+                tab.follow(tab.view.chat.followed.filter(|_| !is_attached), self.paths);
+            }
+            Front::Board(board) => {
+                match board.follow_selection(self.paths, self.store, &mut self.window) {
+                    Ok(false) => {}
+                    Ok(true) => {
+                        let selected = self.window.roster.selected.as_ref();
+                        self.roll.iter_mut().for_each(|roll| roll.ping(selected));
+                    }
+                    Err(error) => board.view.chat.report(&error),
+                }
+            }
+        }
     }
 
     /// After a session or another program has had the terminal.
     fn reclaim_screen(&mut self) {
         self.attachment = None;
         self.terminal.take_over();
-        self.tab.view.offer(Event::MissedKeys, &mut self.window);
+        self.front.view().offer(Event::MissedKeys, &mut self.window);
     }
 
     fn with_view<T>(&mut self, act: impl FnOnce(&mut Context) -> T) -> T {
-        self.tab.view.with(&mut self.window, act)
+        self.front.view().with(&mut self.window, act)
     }
 }

@@ -28,7 +28,7 @@ impl Shell<'_> {
                     self.sign_in()?;
                 }
                 let remark = format!("Using your ChatGPT plan. Manage usage at {USAGE_PAGE}");
-                self.tab.view.chat.say(Level::Info, remark);
+                self.front.view().chat.say(Level::Info, remark);
             }
             _ => {}
         }
@@ -71,16 +71,16 @@ impl Shell<'_> {
             string_override("model", &model),
         ];
         let remark = format!("Using {}. /model lists its models.", choice.provider);
-        self.tab.host.configure(overrides, Some(remark));
+        self.front.tab()?.host.configure(overrides, Some(remark));
 
         self.window.config.providers = self.load_settings(&[])?.providers;
         Ok(())
     }
 
-    fn load_settings(&self, overrides: &[String]) -> Result<Config> {
+    fn load_settings(&mut self, overrides: &[String]) -> Result<Config> {
         config::load(
             self.paths,
-            self.tab.conversation.workspace.local_folder(),
+            self.front.tab()?.conversation.workspace.local_folder(),
             overrides,
         )
     }

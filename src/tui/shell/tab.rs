@@ -2,22 +2,20 @@
 
 use std::path::Path;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 
 use super::host::Host;
 use super::watcher::Watcher;
-use crate::config::Paths;
+use crate::config::{Paths, Registration};
 use crate::os::file_list;
 use crate::os::poll::Source;
 use crate::protocol::host::Op;
 use crate::store::Conversation;
-use crate::tui::layers::{Followed, Suggestions};
+use crate::tui::layers::{Event, Followed, Suggestions};
 use crate::tui::view::View;
 use crate::tui::window::Window;
-
-const LISTING_CHECK: Duration = Duration::from_millis(15);
 
 pub struct Tab {
     pub conversation: Conversation,
@@ -32,6 +30,8 @@ impl Tab {
     pub fn open(paths: &Paths, conversation: Conversation, window: &mut Window) -> Result<Self> {
         let mut host = Host::connect(paths, &conversation.id)?;
         let mut view = View::new(window);
+        let worktree = Registration::of(paths, conversation.workspace.folder_here());
+        view.chat.worktree = worktree.map(|worktree| worktree.name);
         host.replay(&mut view, window)?;
         Ok(Self {
             conversation,
@@ -43,12 +43,40 @@ impl Tab {
     }
 
     pub fn deadline(&self, window: &Window) -> Option<Instant> {
-        let listing = self.listing.as_ref().map(|_| window.now + LISTING_CHECK);
+        let listing = self
+            .listing
+            .as_ref()
+            .map(|_| window.now + super::THREAD_CHECK);
         self.view.deadline(window).into_iter().chain(listing).min()
     }
 
     pub fn on_host(&mut self, paths: &Paths, window: &mut Window) -> Result<()> {
         self.host.receive(paths, &mut self.view, window)
+    }
+
+    /// It keeps its host, and so its sandbox and its shell's state.
+    pub fn hide(&mut self) {
+        self.watcher = None;
+        self.host.send_quietly(Op::Look { is_looking: false });
+    }
+
+    /// What a hidden view asks for, such as attaching, would be out of date when it is shown.
+    pub fn on_host_while_hidden(&mut self, window: &mut Window) {
+        self.host.take_in(&mut self.view, window);
+        self.view.take_effects();
+    }
+
+    pub fn show(&mut self, paths: &Paths, window: &mut Window) -> Result<()> {
+        self.on_host(paths, window)?;
+        self.host.send_quietly(Op::Look { is_looking: true });
+        self.view.offer(Event::MissedKeys, window);
+        Ok(())
+    }
+
+    /// Whether there is anything in it to come back to.
+    pub fn is_in_use(&self) -> bool {
+        let chat = &self.view.chat;
+        chat.transcript.last_seq > 0 || !chat.draft.editor().is_empty()
     }
 
     /// Connects to that session, unless it is followed in that way already.

@@ -14,6 +14,7 @@ use crate::config::Notify;
 use crate::os::signal::{self, Signal, Signals};
 use crate::os::terminal::{self, write_all};
 use crate::protocol::session::Size;
+use crate::protocol::text::one_line;
 
 /// Paste brackets, focus reports, and no wrapping.
 const OWN_MODES: &str = "\x1b[?2004h\x1b[?1004h\x1b[?7l";
@@ -24,10 +25,15 @@ const PLAIN_MODES: &str = "\x1b[?2026l\x1b[?9l\x1b[?1000l\x1b[?1002l\x1b[?1003l\
 /// The kitty protocol: keys that can be told apart, and then also each key's place in a US layout.
 const PUSH_KEY_FLAGS: &str = "\x1b[>1u\x1b[=4;2u";
 const POP_KEY_FLAGS: &str = "\x1b[<u";
+const PUSH_TITLE: &str = "\x1b[22;2t";
+/// A terminal that keeps no earlier title is left with none.
+const POP_TITLE: &str = "\x1b]2;\x1b\\\x1b[23;2t";
+const MAX_TITLE_CHARS: usize = 80;
 const MAX_READ_BYTES: usize = 64 << 10;
 const USUAL_SIZE: Size = Size { rows: 24, cols: 80 };
 
 static IS_ENTERED: AtomicBool = AtomicBool::new(false);
+static HAS_TITLE: AtomicBool = AtomicBool::new(false);
 static HAS_KEY_FLAGS: AtomicBool = AtomicBool::new(false);
 
 pub struct Terminal {
@@ -38,15 +44,12 @@ pub struct Terminal {
     wants_mouse: bool,
     shown: Buffer,
     cursor: Option<Position>,
+    title: String,
 }
 
 impl Terminal {
     pub fn open(wants_mouse: bool) -> Result<Self> {
-        let is_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
-        ensure!(
-            is_terminal,
-            "this needs a terminal; in a script, use `perch exec` or `perch logs`"
-        );
+        ensure_terminal()?;
         leave_on_panic();
 
         let terminal = Self {
@@ -56,6 +59,7 @@ impl Terminal {
             wants_mouse,
             shown: Buffer::default(),
             cursor: None,
+            title: String::new(),
         };
         enter()?;
         Ok(terminal)
@@ -96,6 +100,7 @@ impl Terminal {
         // Ctrl+C in an editor was not meant for perch.
         self.ending.take();
         enter()?;
+        self.title.clear();
         self.forget();
         Ok(result)
     }
@@ -151,6 +156,19 @@ impl Terminal {
         ));
     }
 
+    pub fn set_title(&mut self, title: &str) {
+        if self.title != title {
+            if !HAS_TITLE.swap(true, Ordering::SeqCst) {
+                write(PUSH_TITLE);
+            }
+            write(&format!(
+                "\x1b]2;{}\x1b\\",
+                one_line(title, MAX_TITLE_CHARS)
+            ));
+            self.title = title.to_owned();
+        }
+    }
+
     pub fn notify(&self, how: Notify, text: &'static str) {
         match how {
             Notify::Bell => write("\x07"),
@@ -164,6 +182,14 @@ impl Drop for Terminal {
     fn drop(&mut self) {
         leave();
     }
+}
+
+pub fn ensure_terminal() -> Result<()> {
+    ensure!(
+        io::stdin().is_terminal() && io::stdout().is_terminal(),
+        "this needs a terminal; in a script, use `perch exec` or `perch logs`"
+    );
+    Ok(())
 }
 
 fn leave_on_panic() {
@@ -186,6 +212,9 @@ fn enter() -> io::Result<()> {
 fn leave() {
     if IS_ENTERED.swap(false, Ordering::SeqCst) {
         write(&(plain_modes() + "\x1b[?1049l"));
+        if HAS_TITLE.swap(false, Ordering::SeqCst) {
+            write(POP_TITLE);
+        }
         // Replies and mouse reports that are still unread would otherwise reach the shell.
         terminal::discard_input();
         let _ = crossterm::terminal::disable_raw_mode();

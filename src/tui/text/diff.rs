@@ -1,133 +1,205 @@
-//! A unified diff, with colours and line numbers.
+//! A unified diff, with colours, line numbers and the changed words marked.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use ratatui::style::Style;
+use ratatui::text::Span;
+use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
+use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Break, Sheet, code, span};
+use super::{Break, Sheet, Spans, code, span};
+use crate::protocol::diff::{self, Fate, File, Line, Part, Sign};
+use crate::protocol::text::visible;
 use crate::tui::theme::{BOLD, REVERSED, Theme};
 
-const NO_FILE: &str = "/dev/null";
-
-/// Lines added and removed.
-pub fn counts(diff: &str) -> (usize, usize) {
-    let count = |sign| {
-        diff.lines()
-            .skip(2)
-            .filter(|line| line.starts_with(sign))
-            .count()
-    };
-    (count('+'), count('-'))
-}
-
-/// What is left of a hunk, in the file before the change or after it.
-#[derive(Default)]
-struct Side {
-    next_number: usize,
-    lines_left: usize,
-}
-
-impl Side {
-    /// `-12,3` or `+7`.
-    fn parse(range: &str) -> Self {
-        let range = range.trim_start_matches(['-', '+']);
-        let (start, length) = range.split_once(',').unwrap_or((range, "1"));
-        let number = |digits: &str| digits.parse::<u32>().unwrap_or(0) as usize;
-        Self {
-            next_number: number(start),
-            lines_left: number(length),
-        }
-    }
-
-    /// Gives the line's number.
-    fn take_line(&mut self) -> usize {
-        self.lines_left = self.lines_left.saturating_sub(1);
-        self.next_number += 1;
-        self.next_number - 1
-    }
-}
+/// Longer lines are not compared word by word.
+const MAX_COMPARED_BYTES: usize = 1000;
+const COMPARING_LIMIT: Duration = Duration::from_millis(5);
 
 pub fn render(sheet: &mut Sheet, diff: &str, shows_names: bool, theme: &Theme) {
-    let mut old = Side::default();
-    let mut new = Side::default();
-    let mut name = "";
+    let mut name = String::new();
     let mut is_first_hunk = true;
-
-    for line in diff.lines() {
-        let is_in_hunk = old.lines_left + new.lines_left > 0;
-        if is_in_hunk && line.starts_with([' ', '+', '-']) {
-            let number = take_line(line, &mut old, &mut new);
-            write_line(sheet, line, number, name, theme);
-        } else if let Some(before) = line.strip_prefix("--- ") {
-            name = before;
-        } else if let Some(after) = line.strip_prefix("+++ ") {
-            let label = label(name, after);
-            if after != NO_FILE {
-                name = after;
+    for part in diff::parse(diff) {
+        match part {
+            Part::File(file) => {
+                if shows_names {
+                    sheet.write(heading(&file, theme), Break::Anywhere);
+                }
+                (name, is_first_hunk) = (file.name, true);
             }
-            if shows_names {
-                sheet.write(
-                    vec![span(name, BOLD), span(label, theme.faint)],
-                    Break::Anywhere,
-                );
+            Part::Hunk(hunk) => {
+                if !std::mem::take(&mut is_first_hunk) {
+                    write_gap(sheet, theme);
+                }
+                for (line, partner) in hunk.lines.iter().zip(partners(&hunk.lines)) {
+                    let partner = partner.map(|index| &hunk.lines[index]);
+                    write_line(sheet, line, line.number(), partner, &name, theme);
+                }
             }
-            is_first_hunk = true;
-        } else if let Some(ranges) = line.strip_prefix("@@ ") {
-            let mut sides = ranges.split(' ').map(Side::parse);
-            old = sides.next().unwrap_or_default();
-            new = sides.next().unwrap_or_default();
-            if !std::mem::take(&mut is_first_hunk) {
-                sheet.say("   ⋮", theme.faint);
-            }
-        } else if let Some(turn) = line.strip_prefix("# ") {
-            sheet.say(format!(" {turn} "), REVERSED);
-        } else if let Some(command) = line.strip_prefix("## ") {
-            sheet.say(command, theme.accent);
-        } else {
-            sheet.say(line, theme.faint);
+            other => write_words(sheet, &other, theme),
         }
     }
 }
 
-/// Gives the number to show: the new one, unless the line was removed.
-fn take_line(line: &str, old: &mut Side, new: &mut Side) -> usize {
-    if line.starts_with('-') {
-        return old.take_line();
-    }
-    if line.starts_with(' ') {
-        old.take_line();
-    }
-    new.take_line()
+pub fn heading(file: &File, theme: &Theme) -> Spans {
+    let label = match file.fate {
+        Fate::Created => " (new)",
+        Fate::Deleted => " (deleted)",
+        Fate::Changed => "",
+    };
+    vec![span(&file.name, BOLD), span(label, theme.faint)]
 }
 
-fn label(before: &str, after: &str) -> &'static str {
-    match (before, after) {
-        (NO_FILE, _) => " (new)",
-        (_, NO_FILE) => " (deleted)",
-        _ => "",
+pub fn counts(counts: diff::Counts, theme: &Theme) -> Spans {
+    let added = span(format!("+{}", counts.added), theme.good);
+    vec![added, span(format!(" -{}", counts.removed), theme.bad)]
+}
+
+pub fn write_gap(sheet: &mut Sheet, theme: &Theme) {
+    sheet.say("   ⋮", theme.faint);
+}
+
+/// For the parts that are neither a file nor a hunk.
+pub fn write_words(sheet: &mut Sheet, part: &Part, theme: &Theme) {
+    match part {
+        Part::Turn(turn) => sheet.say(format!(" {turn} "), REVERSED),
+        Part::Command(command) => sheet.say(command, theme.accent),
+        Part::Remark(text) => sheet.say(text, theme.faint),
+        Part::File(_) | Part::Hunk(_) => {}
     }
 }
 
-fn write_line(sheet: &mut Sheet, line: &str, number: usize, file: &str, theme: &Theme) {
-    let (sign, text) = line.split_at(1);
-    sheet.ground = match sign {
-        "+" => theme.added,
-        "-" => theme.removed,
-        _ => Style::new(),
-    };
-    let margin_style = if sign == " " {
-        theme.faint
-    } else {
-        Style::new()
-    };
+/// For each line that was replaced or replaces one, the index of the other.
+pub fn partners(lines: &[Line]) -> Vec<Option<usize>> {
+    let mut partners = vec![None; lines.len()];
+    let (mut start, mut removed) = (0, 0..0);
+    for run in lines.chunk_by(|one, next| one.sign == next.sign) {
+        let own = start..start + run.len();
+        start = own.end;
+        if run[0].sign == Sign::Added {
+            for (old, new) in removed.clone().zip(own.clone()) {
+                (partners[old], partners[new]) = (Some(new), Some(old));
+            }
+        }
+        removed = if run[0].sign == Sign::Removed {
+            own
+        } else {
+            0..0
+        };
+    }
+    partners
+}
 
+pub fn write_line(
+    sheet: &mut Sheet,
+    line: &Line,
+    number: usize,
+    partner: Option<&Line>,
+    file: &str,
+    theme: &Theme,
+) {
+    let (ground, emphasis, margin_style) = match line.sign {
+        Sign::Added => (theme.added, theme.added_word, Style::new()),
+        Sign::Removed => (theme.removed, theme.removed_word, Style::new()),
+        Sign::Same => (Style::new(), Style::new(), theme.faint),
+    };
     // Where the change itself shows in the colour of the letters, syntax gets none.
     let extension = file
-        .rsplit('.')
+        .rsplit(['.', '/'])
         .next()
-        .filter(|_| sheet.ground.fg.is_none());
-    let spans = code::highlight(text, extension.unwrap_or_default(), theme);
+        .filter(|_| ground.fg.is_none());
+    let text = visible(&line.text);
+    let spans = code::highlight(&text, extension.unwrap_or_default(), theme);
+    let changed = partner.map(|partner| changed_words(&text, &visible(&partner.text)));
 
-    sheet.indent(span(format!("{number:>4} {sign} "), margin_style));
-    sheet.write(spans, Break::Code);
-    sheet.outdent();
+    sheet.ground = ground;
+    sheet.indent(span(
+        format!("{number:>4} {} ", line.sign.mark()),
+        margin_style,
+    ));
+    sheet.write(
+        emphasized(spans, &changed.unwrap_or_default(), emphasis),
+        Break::Code,
+    );
     sheet.ground = Style::new();
+    if !line.has_break {
+        sheet.say("No line break ends the file.", theme.faint);
+    }
+    sheet.outdent();
+}
+
+/// The stretches of `own` that `other` lacks. None if the two have little in common.
+fn changed_words(own: &str, other: &str) -> Vec<Range<usize>> {
+    if own.len().max(other.len()) > MAX_COMPARED_BYTES {
+        return Vec::new();
+    }
+    let [words, others] = [own, other].map(words_of);
+    let deadline = Some(Instant::now() + COMPARING_LIMIT);
+    let steps = capture_diff_slices_deadline(Algorithm::Myers, &words, &others, deadline);
+
+    let offset = |count: usize| words[..count].iter().map(|word| word.len()).sum::<usize>();
+    let changed = steps
+        .iter()
+        .filter(|step| matches!(step.tag(), DiffTag::Delete | DiffTag::Replace));
+    let ranges =
+        Vec::from_iter(changed.map(|it| offset(it.old_range().start)..offset(it.old_range().end)));
+    let kept = own.len() - ranges.iter().map(Range::len).sum::<usize>();
+    let indentation = own.len() - own.trim_start().len();
+    let is_related =
+        kept.saturating_sub(indentation) * 4 >= own.trim().len().min(other.trim().len());
+    if is_related { ranges } else { Vec::new() }
+}
+
+fn words_of(line: &str) -> Vec<&str> {
+    // Unicode takes `self.total` for one word.
+    let words = line.split_word_bounds();
+    words
+        .flat_map(|word| word.split_inclusive(['.', ':']))
+        .collect()
+}
+
+fn emphasized(spans: Spans, ranges: &[Range<usize>], emphasis: Style) -> Spans {
+    if ranges.is_empty() {
+        return spans;
+    }
+    let mut offset = 0;
+    let mut pieces = Spans::new();
+    for span in spans {
+        for grapheme in span.content.graphemes(true) {
+            let is_changed = ranges.iter().any(|range| range.contains(&offset));
+            let style = if is_changed {
+                span.style.patch(emphasis)
+            } else {
+                span.style
+            };
+            pieces.push(Span::styled(grapheme.to_owned(), style));
+            offset += grapheme.len();
+        }
+    }
+    pieces
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_words_that_differ_are_marked() {
+        let cases: [(&str, &str, &[&str]); 3] = [
+            (
+                "  return self.total - é",
+                "  return self.sum - é",
+                &["total"],
+            ),
+            ("let a = 1;", "let a = 1; // why", &[]),
+            ("    nothing alike", "    quite other words", &[]),
+        ];
+        for (own, other, expected) in cases {
+            let marked = changed_words(own, other)
+                .into_iter()
+                .map(|range| &own[range]);
+            assert_eq!(Vec::from_iter(marked), expected);
+        }
+    }
 }

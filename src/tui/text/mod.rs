@@ -262,3 +262,12 @@ pub fn draw_right(buffer: &mut Buffer, line: Rect, spans: &[Span]) {
         draw(buffer, end, spans);
     }
 }
+
+/// As many as fit in a line. The last one, which says how to leave, goes last.
+pub fn hints(all: &[&str], width: u16) -> String {
+    let mut shown = all.to_vec();
+    while shown.len() > 1 && shown.join(" · ").width() >= width.into() {
+        shown.remove(shown.len() - 2);
+    }
+    shown.join(" · ")
+}

@@ -4,6 +4,7 @@ use ratatui::style::{Modifier, Style};
 
 use super::entries::Kind;
 use crate::protocol::approval::{self, Card, Decider, Verdict};
+use crate::protocol::diff::{Counts, parse};
 use crate::protocol::event::Level;
 use crate::protocol::model::{Message, PlanStep, StepStatus};
 use crate::protocol::receipt::Receipt;
@@ -122,13 +123,8 @@ impl Painter<'_> {
         } else {
             "Changed "
         };
-        let (added, removed) = diff::counts(diff);
-        let heading = vec![
-            span(verb, BOLD),
-            plain(path),
-            span(format!("  +{added}"), theme.good),
-            span(format!(" -{removed}"), theme.bad),
-        ];
+        let mut heading = vec![span(verb, BOLD), plain(path), plain("  ")];
+        heading.extend(diff::counts(Counts::of(&parse(diff)), theme));
 
         self.sheet.indent(span("✎ ", theme.good));
         self.sheet.write(heading, Break::AtWords);

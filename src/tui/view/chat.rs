@@ -1,9 +1,11 @@
 //! What the interface knows of one conversation.
 
+use super::comment::Comment;
 use super::draft::Draft;
 use super::pane::Pane;
 use super::queue::{Queue, TakeBack};
 use crate::protocol::approval::Card;
+use crate::protocol::changes::Selection;
 use crate::protocol::event::{Event, Level, Record};
 use crate::protocol::host::{Live, LiveSession, Op, Overview};
 use crate::protocol::session::Input;
@@ -29,6 +31,12 @@ pub struct Chat {
     /// The session that a layer shows, and its screen.
     pub followed: Option<Followed>,
     pub peek: Peek,
+    /// On lines of the diff, and not sent yet.
+    pub comments: Vec<Comment>,
+    /// What the last `/diff` was about.
+    pub reviewed: Selection,
+    /// The name of the one that it is in.
+    pub worktree: Option<String>,
     overview: Option<Overview>,
     sessions: Vec<LiveSession>,
     /// These still wait for their answers.
@@ -55,6 +63,9 @@ impl Chat {
             pane: Pane::default(),
             followed: None,
             peek: Peek::default(),
+            comments: Vec::new(),
+            reviewed: Selection::default(),
+            worktree: None,
             overview: None,
             sessions: Vec::new(),
             cards_put_aside: Vec::new(),

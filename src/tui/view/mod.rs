@@ -3,6 +3,7 @@
 //! Input and the host's messages go in, and effects come out. Nothing here does I/O.
 
 mod chat;
+mod comment;
 mod context;
 mod draft;
 mod pane;
@@ -14,14 +15,16 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Position;
 
 pub use chat::Chat;
+pub use comment::Comment;
 pub use context::Context;
+pub use draft::Draft;
 pub use pane::WIDE_COLUMNS;
 
 use super::dialogs;
 use super::effect::Effect;
 use super::input::Input;
 use super::keymap::{Keypress, Stroke};
-use super::layers::{Event, Layer, Pager, Stack, Suggestions};
+use super::layers::{Event, Layer, Review, Stack, Suggestions};
 use super::theme::Theme;
 use super::window::Window;
 use crate::protocol::event::{Level, Record};
@@ -38,6 +41,13 @@ impl View {
         Self {
             chat: Chat::new(window.theme),
             layers: Stack::new(),
+        }
+    }
+
+    pub fn of_board(window: &Window) -> Self {
+        Self {
+            chat: Chat::new(window.theme),
+            layers: Stack::for_board(),
         }
     }
 
@@ -75,16 +85,18 @@ impl View {
     pub fn on_live(&mut self, live: Live, window: &mut Window) {
         match live {
             Live::Models { names } => self.with(window, |cx| dialogs::choose_model(names, cx)),
-            Live::Diff { text } if text.is_empty() => {
+            Live::Diff { text, .. } if text.is_empty() => {
                 self.chat.say(
                     Level::Info,
                     "The agent has changed no file, as far back as the record goes.",
                 );
             }
-            Live::Diff { text } => {
-                let pager = Pager::of_diff("What the agent changed", text, window.theme);
-                self.layers.push(Box::new(pager));
-            }
+            Live::Diff { text, net } => match self.layer::<Review>() {
+                Some(review) => review.refill(text, net),
+                None => self
+                    .layers
+                    .push(Box::new(Review::new(text, net, window.theme))),
+            },
             Live::Files { names } => {
                 if let Some(suggestions) = self.layer::<Suggestions>() {
                     suggestions.set_files(names);

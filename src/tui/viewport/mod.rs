@@ -52,6 +52,41 @@ impl Viewport {
         }
     }
 
+    /// For other blocks, in the place where one was drawn.
+    pub fn at_start_in(area: Rect) -> Self {
+        Self {
+            area,
+            ..Self::at_start()
+        }
+    }
+
+    /// The block of each row, as it was last drawn.
+    pub fn shown_blocks(&self) -> impl Iterator<Item = usize> {
+        self.shown.iter().map(|place| place.block)
+    }
+
+    /// That of the search's match.
+    pub fn found_block(&self) -> Option<usize> {
+        Some(self.found?.block)
+    }
+
+    pub fn put_at_top(&mut self, block: usize) {
+        self.top = Some(Place { block, row: 0 });
+    }
+
+    /// Scrolls no further than it must.
+    pub fn bring_into_view(&mut self, blocks: &mut dyn Blocks, block: usize) {
+        let (start, end) = (
+            Place { block, row: 0 },
+            Place {
+                block: block + 1,
+                row: 0,
+            },
+        );
+        let highest = self.moved(blocks, end, -(self.area.height as isize));
+        self.top = Some(self.clamp_top(blocks).max(highest).min(start));
+    }
+
     /// Where it was last drawn.
     pub fn area(&self) -> Rect {
         self.area

@@ -7,16 +7,17 @@ use rustix::io::Errno;
 use super::call::{Action, FileCall};
 use super::{JailState, Judgement, Paused, Witness};
 use crate::policy::git;
-use crate::protocol::receipt::{Grant, Rule};
-use crate::protocol::sandbox::{Access, OnDenial};
+use crate::protocol::receipt::{Grant, Operation, Rule};
+use crate::protocol::sandbox::{Access, OnDenial, Profile};
 use crate::record::{OnLoss, Touch, Unkept};
+use crate::sandbox::recording::Recording;
 
 const MAX_LISTED_CHANGES: usize = 12;
 /// Past this, those that have surely finished their calls are forgotten.
 const MAX_CALLERS: usize = 256;
 
 impl Witness {
-    /// An error holds the call, since what it would destroy can't be kept.
+    /// An error holds the call, since what it would destroy is another turn's, or can't be kept.
     pub(super) fn before_change(
         &mut self,
         paused: &Paused,
@@ -25,6 +26,9 @@ impl Witness {
     ) -> Result<(), Judgement> {
         let profile = jail.profile;
         if let Some(recording) = &mut jail.recording {
+            if profile.on_denial == OnDenial::Ask {
+                call.spare_other_turns(recording, profile)?;
+            }
             let can_ask = profile.on_denial == OnDenial::Ask && !profile.may_go_beyond_undo;
             let on_loss = if can_ask {
                 OnLoss::Stop
@@ -109,6 +113,23 @@ impl FileCall {
             | Action::Symlink { .. } => Touch::Write(path),
         };
         [Some(touch), None]
+    }
+
+    fn spare_other_turns(
+        &self,
+        recording: &mut Recording,
+        profile: &Profile,
+    ) -> Result<(), Judgement> {
+        for place in self.written_places() {
+            if place.existing.is_some()
+                && self.operation() != Operation::Change
+                && let Some(other) = recording.claimant(&place.path, &profile.shared_with)
+            {
+                let denial = self.denial(place, Rule::OtherTurn, Some(Grant::SharedWith(other)));
+                return Err(Judgement::Deny(denial, Errno::PERM));
+            }
+        }
+        Ok(())
     }
 
     fn held_for(&self, unkept: &Unkept) -> Judgement {

@@ -54,7 +54,7 @@ pub fn rows(question: &Question, width: usize, cx: &Context) -> Vec<Row> {
 fn write_subject(sheet: &mut Sheet, question: &Question, theme: &Theme) {
     let subject = &question.subject;
     match question.kind {
-        Kind::Edit | Kind::Undo => diff::render(sheet, subject, true, theme),
+        Kind::Edit | Kind::Undo | Kind::Apply => diff::render(sheet, subject, true, theme),
         // A file tool's hold shows its change.
         Kind::Hold if question.session.is_none() => diff::render(sheet, subject, true, theme),
         Kind::Tool => sheet.write(code::highlight(subject, "json", theme), Break::Anywhere),

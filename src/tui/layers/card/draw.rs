@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::Span;
 use ratatui::widgets::{Block, BorderType, Padding, Widget};
 
-use super::{OpenCard, body};
+use super::{OpenCard, Setting, body};
 use crate::protocol::approval::Kind;
 use crate::tui::text::{self, Break, Row, Sheet, plain, span};
 use crate::tui::theme::{BOLD, REVERSED, Theme};
@@ -147,7 +147,7 @@ impl OpenCard {
         effect: &str,
         theme: &Theme,
     ) -> (Span<'static>, Span<'static>) {
-        let is_selected = index == self.selected;
+        let is_selected = index == self.selected && self.setting == Setting::Conversation;
         let (key_style, style) = if self.arming.is_waiting() {
             (theme.faint, theme.faint)
         } else if self.arming.pressed_key() == Some(key) {

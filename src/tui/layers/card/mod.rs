@@ -34,10 +34,20 @@ pub struct Cards {
     open: Option<OpenCard>,
     /// A card that the person opens again is no news.
     latest_announced: Option<CardId>,
+    setting: Setting,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Setting {
+    #[default]
+    Conversation,
+    /// The arrows, Enter and Esc are the board's, so a card takes only its letters.
+    Board,
 }
 
 struct OpenCard {
     card: Card,
+    setting: Setting,
     arming: Arming,
     /// The choice that Enter takes, as an index of [`choices`](Self::choices).
     selected: usize,
@@ -55,6 +65,13 @@ struct OpenCard {
 }
 
 impl Cards {
+    pub fn on_board() -> Self {
+        Self {
+            setting: Setting::Board,
+            ..Self::default()
+        }
+    }
+
     /// Only if the card that is up still has the plan that was edited.
     pub fn replace_plan(&mut self, original: &str, edited: String) {
         if let Some(open) = &mut self.open
@@ -72,9 +89,12 @@ impl Cards {
         if open_id == cx.chat.card().map(|card| card.id) {
             return;
         }
-        self.open = cx.chat.card().map(|card| OpenCard::new(card.clone(), cx));
+        self.open = cx
+            .chat
+            .card()
+            .map(|card| OpenCard::new(card.clone(), self.setting, cx));
         let id = self.open.as_ref().map(|open| open.card.id);
-        if id > self.latest_announced {
+        if id > self.latest_announced && self.setting == Setting::Conversation {
             self.latest_announced = id;
             cx.request(Effect::Notify("a card is waiting"));
         }
@@ -134,7 +154,7 @@ impl Layer for Cards {
 }
 
 impl OpenCard {
-    fn new(card: Card, cx: &Context) -> Self {
+    fn new(card: Card, setting: Setting, cx: &Context) -> Self {
         // Never an answer that lasts.
         let position = |answer| {
             card.question
@@ -147,6 +167,7 @@ impl OpenCard {
             selected: once.or(position(Answer::No)).unwrap_or_default(),
             columns: 1,
             card,
+            setting,
             arming: Arming::waiting(cx.window.now, !cx.chat.draft.editor().is_empty()),
             message: None,
             is_edited: false,
@@ -159,7 +180,10 @@ impl OpenCard {
 
     /// The person's own command put it up, and no program or model waits on it.
     fn is_persons_own(&self) -> bool {
-        matches!(self.card.question.kind, Kind::Undo | Kind::Trust)
+        matches!(
+            self.card.question.kind,
+            Kind::Undo | Kind::Apply | Kind::Trust
+        )
     }
 
     fn answer_of(&self, key: char) -> Option<Answer> {
@@ -237,6 +261,17 @@ impl OpenCard {
                 self.arming = Arming::pressed(key, cx.window.now, false)
             }
             Stroke::Action(Action::Submit) if can_confirm => self.arming.confirm(cx.window.now),
+            _ if self.setting == Setting::Board => {
+                // A letter that was meant as an answer is no start of a task.
+                if matches!(
+                    stroke,
+                    Stroke::Action(Action::Up | Action::Down | Action::Interrupt)
+                ) {
+                    self.arming = Arming::Armed;
+                }
+                self.disarm(cx);
+                return Outcome::Passed;
+            }
             Stroke::Action(Action::Submit) if can_select => {
                 if let Some(&(key, _)) = self.choices().get(self.selected) {
                     self.arming = Arming::pressed(key, cx.window.now, true);
@@ -342,6 +377,7 @@ impl OpenCard {
     }
 
     fn answer(&self, answer: Answer, message: Option<String>, cx: &mut Context) {
+        cx.window.roster.is_answering = self.setting == Setting::Board;
         cx.send(Op::Answer {
             card: self.card.id,
             answer,

@@ -1,0 +1,238 @@
+//! A git worktree and a branch for one piece of work: making it, applying it and removing it.
+//!
+//! All of it blocks.
+
+mod apply;
+mod git;
+mod include;
+mod lending;
+mod name;
+mod snapshot;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+pub use apply::{Application, Outlook};
+pub use name::Naming;
+
+use crate::config::{Config, Paths, Registration};
+use crate::os;
+use crate::protocol::sandbox::Profile;
+use crate::record::workspace_key;
+use crate::sandbox::profile;
+use git::Git;
+
+const KEY_DIGITS: usize = 4;
+
+#[derive(Clone)]
+pub struct Worktree {
+    pub registration: Registration,
+    paths: Paths,
+    /// Says what no command may read.
+    guard: Profile,
+    asker: Asker,
+    /// The conversation's workspace, from the top.
+    inside: PathBuf,
+    undo_limit: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Asker {
+    Person,
+    /// Nothing that it could have written is run for it.
+    Model,
+}
+
+impl Asker {
+    fn git(self, git: Git) -> Result<Git> {
+        match self {
+            Self::Person => Ok(git),
+            Self::Model => git.without_filters(),
+        }
+    }
+}
+
+impl Worktree {
+    /// The one that `workspace` is in.
+    pub fn of(paths: &Paths, workspace: &Path, config: &Config) -> Result<Option<Self>> {
+        let Some(registration) = Registration::of(paths, workspace) else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            inside: workspace.strip_prefix(&registration.root)?.to_owned(),
+            guard: profile::for_reading(&config.machine(), paths, workspace)?,
+            paths: paths.clone(),
+            asker: Asker::Person,
+            undo_limit: config.undo_limit(),
+            registration,
+        }))
+    }
+
+    /// It starts at the last commit of the repository that `folder` is in.
+    pub fn create(
+        paths: &Paths,
+        folder: &Path,
+        config: &Config,
+        naming: &Naming,
+        asker: Asker,
+    ) -> Result<Self> {
+        let top = os::repository_root(folder).with_context(|| {
+            let folder = folder.display();
+            format!("a worktree needs a git repository, and {folder} is in none")
+        })?;
+        let checkout = Git::at(top);
+        let start = checkout.head();
+        let start = start.context("a worktree starts from a commit; make one first")?;
+        let project = paths.project_folder(top);
+        let shelf = shelf_for(paths, &project)?;
+        let alone = File::open(&shelf)?;
+        alone.lock()?;
+
+        let has_branch = |name: &str| {
+            let branch = format!("refs/heads/perch/{name}");
+            checkout.succeeds(&["show-ref", "--verify", &branch])
+        };
+        let name = naming.choose(|name| Ok(!shelf.join(name).exists() && !has_branch(name)?))?;
+        let root = shelf.join(&name);
+        let workspace = PathBuf::from_iter(root.iter().chain(folder.strip_prefix(top)?));
+        let open = || Self::of(paths, &workspace, config)?.context("the worktree has gone");
+        if root.exists() && Registration::of(paths, &root).is_some() {
+            return open();
+        }
+        ensure!(
+            !has_branch(&name)?,
+            "the branch perch/{name} is there already; choose another name, or delete the branch"
+        );
+
+        let mut registration = Registration {
+            name,
+            git_dir: PathBuf::new(),
+            checkout: top.to_owned(),
+            root,
+            project,
+            start,
+            applied: None,
+            received: None,
+            unresolved: Vec::new(),
+        };
+        add(&checkout, &mut registration)?;
+        registration.save(paths)?;
+        let worktree = Self { asker, ..open()? };
+        worktree.fill().inspect_err(|_| _ = worktree.remove())?;
+        Ok(worktree)
+    }
+
+    fn fill(&self) -> Result<()> {
+        self.git()?.text(&["read-tree", "--reset", "-u", "HEAD"])?;
+        include::copy(&self.checkout()?, &self.registration.root, &self.guard)?;
+        // Git has no folder that holds no tracked file.
+        Ok(std::fs::create_dir_all(self.workspace())?)
+    }
+
+    pub fn workspace(&self) -> PathBuf {
+        self.registration.root.iter().chain(&self.inside).collect()
+    }
+
+    fn git(&self) -> Result<Git> {
+        let Registration { root, git_dir, .. } = &self.registration;
+        self.asker.git(Git::at(root).with_git_dir(git_dir))
+    }
+
+    fn checkout(&self) -> Result<Git> {
+        let Registration {
+            checkout, project, ..
+        } = &self.registration;
+        let top = if checkout.exists() { checkout } else { project };
+        self.asker.git(Git::at(top))
+    }
+
+    /// Keeps a commit, and all before it, from git's clean-up.
+    fn keep(&self, commit: &str) -> Result<()> {
+        self.checkout()?
+            .text(&["update-ref", &self.keeper(), commit])?;
+        Ok(())
+    }
+
+    fn keeper(&self) -> String {
+        format!("refs/snapshots/{}", self.registration.branch())
+    }
+
+    /// What removing it would lose, as words for the person.
+    pub fn unapplied(&self) -> Option<String> {
+        if !self.registration.root.exists() {
+            return None;
+        }
+        match self.application() {
+            Ok(application) => application.unapplied(),
+            Err(error) => Some(format!("work that can't be compared ({error:#})")),
+        }
+    }
+
+    /// Whatever is in it. A branch with commits of its own stays. Gives an account.
+    pub fn remove(&self) -> Result<String> {
+        let Registration {
+            name, root, start, ..
+        } = &self.registration;
+        let checkout = self.checkout()?;
+        if root.exists() {
+            std::fs::remove_dir_all(root)
+                .with_context(|| format!("can't remove {}", root.display()))?;
+        }
+        self.registration.forget(&self.paths);
+        if !checkout.folder().exists() {
+            return Ok(format!("Removed the worktree {name}."));
+        }
+        checkout.succeeds(&["worktree", "remove", "--force", &root.to_string_lossy()])?;
+        checkout.succeeds(&["update-ref", "-d", &self.keeper()])?;
+
+        let branch = self.registration.branch();
+        let is_part_of =
+            |commit| checkout.succeeds(&["merge-base", "--is-ancestor", &branch, commit]);
+        if is_part_of(start)? || is_part_of("HEAD")? {
+            checkout.succeeds(&["branch", "-D", &branch])?;
+        }
+        Ok(
+            match checkout.succeeds(&["show-ref", "--heads", &branch])? {
+                true => {
+                    format!("Removed the worktree {name}. Its commits stay on the branch {branch}.")
+                }
+                false => format!("Removed the worktree {name}."),
+            },
+        )
+    }
+}
+
+/// The folder for a project's worktrees.
+fn shelf_for(paths: &Paths, project: &Path) -> Result<PathBuf> {
+    let name = project.file_name().unwrap_or_default().to_string_lossy();
+    let key = workspace_key(project);
+    let shelf = paths
+        .worktrees
+        .join(format!("{name}-{}", &key[key.len() - KEY_DIGITS..]));
+    os::create_private_dir(&shelf).with_context(|| format!("can't make {}", shelf.display()))?;
+    Ok(shelf)
+}
+
+/// With no files yet.
+fn add(checkout: &Git, new: &mut Registration) -> Result<()> {
+    let root = new
+        .root
+        .to_str()
+        .context("the folder's name is not UTF-8")?;
+    let branch = new.branch();
+    checkout.text(&[
+        "worktree",
+        "add",
+        "--no-checkout",
+        "-b",
+        &branch,
+        root,
+        &new.start,
+    ])?;
+    new.git_dir = Git::at(&new.root)
+        .text(&["rev-parse", "--absolute-git-dir"])?
+        .into();
+    Ok(())
+}

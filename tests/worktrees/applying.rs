@@ -1,0 +1,140 @@
+use super::{finish, in_worktree, work_in};
+use crate::support::*;
+use crate::{has, needs};
+
+const POEM: &str = "a\nb\nc\nd\ne\nf\ng\nh\n";
+
+fn with_poem() -> World {
+    let world = World::unconfined();
+    world.write("poem", POEM);
+    world.write("old/gone", "gone\n");
+    world.make_repository();
+    world
+}
+
+#[test]
+fn work_that_is_committed_or_not_joins_the_persons_own_and_can_be_undone() {
+    needs!("git");
+    let world = with_poem();
+    let work = "sed -i s/a/A/ poem; git rm -rq old; git commit -qam first; \
+        mkdir -p new/deep; printf '\\0\\1' > 'new/deep/a b'; ln -s poem link; chmod +x tracked";
+    let id = work_in(&world, "w", work);
+    world.shell("sed -i s/h/H/ poem; git add poem; echo mine > untracked");
+    let state = "git status --short; cat poem; ls -A";
+    let before = world.shell(state);
+
+    let unasked = world.run(&["apply", &id]);
+    has!(unasked.stdout, "-a\n+A", "-gone", "new mode 100755"; not "untracked", "+H");
+    has!(unasked.stderr, "pass --yes");
+    assert_eq!(world.shell(state), before);
+
+    has!(
+        world.run(&["apply", "--yes", &id]).passed(),
+        "Applied 5 files"
+    );
+    assert_eq!(world.read("link"), "A\nb\nc\nd\ne\nf\ng\nH\n");
+    assert_eq!(world.read("new/deep/a b"), "\0\u{1}");
+    let after =
+        world.shell("test -x tracked; git diff --cached --name-only; git log --oneline | wc -l");
+    assert_eq!(after, "poem\n1\n");
+    has!(world.run(&["apply", &id]).passed(), "Nothing is left");
+
+    world.run(&["undo", "--yes"]).passed();
+    assert_eq!(world.shell(state), before);
+    has!(
+        world.run(&["apply", "--yes", &id]).passed(),
+        "Applied 5 files"
+    );
+}
+
+#[test]
+fn a_second_apply_brings_only_what_is_new() {
+    needs!("git");
+    let world = with_poem();
+    let id = work_in(&world, "w", "sed -i s/a/first/ poem; echo draft > draft");
+    world.run(&["apply", "--yes", &id]).passed();
+    world.shell("sed -i s/h/H/ poem; git commit -qam mine");
+
+    world.detach(&["--resume", &id, "again"]);
+    world.model.peek(|_| ());
+    has!(world.run(&["apply", "--yes", &id]).stderr, "is running");
+    finish(&world, &id, "sed -i s/first/second/ poem; rm draft");
+    has!(
+        world.run(&["apply", "--yes", &id]).passed(),
+        "-first\n+second",
+        "Applied 2 files"
+    );
+    assert_eq!(world.read("poem"), "second\nb\nc\nd\ne\nf\ng\nH\n");
+    assert!(!world.path("draft").exists());
+}
+
+#[test]
+fn a_conflict_changes_nothing_and_can_be_handed_back() {
+    needs!("git");
+    let world = with_poem();
+    let id = work_in(&world, "w", "sed -i s/a/agent/ poem; echo new > new");
+    world.shell("sed -i s/a/mine/ poem");
+    let mine = world.read("poem");
+    let refused = world.run(&["apply", "--yes", &id]);
+    assert_eq!(refused.code, 1);
+    has!(refused.stdout, "conflicts with", "in: poem");
+    assert!(world.read("poem") == mine && !world.path("new").exists());
+
+    let tty = world.tui(&["resume", &id]);
+    tty.enter("/apply");
+    has!(tty.answer("y"), "Hand it back to the agent?", "poem");
+    has!(
+        world.model.peek(|request| request.last_message()),
+        "conflicts in: poem"
+    );
+    has!(
+        world.read(&in_worktree(&world, "w", "poem")),
+        "<<<<<<<",
+        "mine\n=======\nagent"
+    );
+    finish(&world, &id, "true");
+    has!(
+        world.run(&["apply", "--yes", &id]).stderr,
+        "there is a conflict"
+    );
+
+    has!(
+        world.run(&["apply", "--hand-back", &id]).stderr,
+        "is resolving"
+    );
+    finish(&world, &id, "sed -i '/^[<=>]/d' poem");
+    tty.wait_for_absence("Working");
+    tty.enter("/apply");
+    tty.wait_for("ready for your answer");
+    world.write("new", "made meanwhile");
+    tty.answer("y");
+    tty.wait_for("have changed since that was shown");
+    world.shell("rm new");
+    world.run(&["apply", "--yes", &id]).passed();
+    assert_eq!(world.read("poem"), POEM.replace("a\n", "mine\nagent\n"));
+}
+
+#[test]
+fn applying_runs_nothing_that_the_agent_left_and_overwrites_no_ignored_file() {
+    needs!("git");
+    let world = with_poem();
+    world.write(".git/info/exclude", ".env\n");
+    world.write(".env", "mine\n");
+    let trap = "touch $OUTSIDE/ran; cat";
+    let work = format!(
+        "git init -q inner; cd inner; echo '* filter=trap' > .gitattributes; echo a > a; git add .; \
+         git commit -qm a; cd ..; git add inner 2>/dev/null; echo b > inner/a; \
+         git -C inner config filter.trap.clean '{trap}'; git -C inner config core.fsmonitor '{trap}'; \
+         echo theirs > .env; git add -f .env"
+    );
+    let id = work_in(&world, "w", &work);
+    has!(world.run(&["apply", "--yes", &id]).stdout, "in: .env");
+    assert_eq!(world.read(".env"), "mine\n");
+
+    world.shell("rm .env");
+    has!(
+        world.run(&["apply", "--yes", &id]).passed(),
+        "not applied: inner"
+    );
+    assert!(!world.path("../outside/ran").exists());
+}
