@@ -239,7 +239,7 @@ fn three_tasks_in_three_worktrees_serve_on_one_port_and_are_applied() {
         tty.wait_for("as changes that are not committed");
         assert_eq!(world.read(name).trim(), name);
         tty.send(F2);
-        wait_for_row(&tty, &["❯", "done", name]);
+        wait_for_row(&tty, &["❯", "done", name, "applied"]);
         tty.send(UP);
     }
     assert_eq!(world.read(".gitignore"), "page\n");

@@ -52,6 +52,9 @@ fn a_worktree_has_its_own_branch_and_the_ignored_files_that_are_named() {
     let seen = model.exec("git branch --show-current; find . -type f; echo changed > tracked");
     has!(seen, "perch/fix-the-total-please", "./app.env", "./deep/db.env", "./tracked"; not "build", "notes", "private");
     has!(model.exec(&format!("cat {}", world.name("private.env"))); not "secret");
+    let own = in_worktree(&world, "fix-the-total-please", "private.env");
+    world.write(&own, "secret");
+    has!(world.sandboxed(&format!("cat {own}")).stdout; not "secret");
     assert_eq!(world.read("tracked"), "one\n");
     assert!(!world.path("../outside/hooked").exists());
     has!(
@@ -155,7 +158,7 @@ fn a_worktree_is_removed_without_asking_only_if_nothing_is_lost() {
     );
     has!(
         world.run(&["worktrees", "remove", "nested"]).stdout,
-        "repositories of its own: inner"
+        "inner repositories: inner"
     );
     let removed = world
         .run(&["worktrees", "remove", "--yes", "nested"])

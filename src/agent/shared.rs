@@ -20,6 +20,7 @@ use crate::provider::Model;
 use crate::session::guidance::Personal;
 use crate::store::Journal;
 use crate::tools::{Allowance, McpServers, Surroundings, Toolbox};
+use crate::worktree::Lender;
 
 pub struct Shared {
     orchestrator: Rc<Orchestrator>,
@@ -29,6 +30,8 @@ pub struct Shared {
     instructions: Instructions,
     terms: Rc<RefCell<Agreed>>,
     roster: Rc<Roster>,
+    /// As it was before this host ran a command.
+    lender: Option<Lender>,
     /// At the main agent's last step under this host.
     was_planning: Cell<Option<bool>>,
 }
@@ -44,6 +47,7 @@ impl Shared {
         let shared = Self {
             servers: Rc::new(servers),
             was_planning: Cell::new(None),
+            lender: orchestrator.workspace().local_folder().and_then(Lender::of),
             orchestrator,
             memory,
             models: Rc::default(),
@@ -62,6 +66,7 @@ impl Shared {
             orchestrator: self.orchestrator.branch_into(workspace)?,
             instructions: Instructions::default(),
             was_planning: Cell::new(None),
+            lender: None,
             servers: Rc::clone(&self.servers),
             memory: Rc::clone(&self.memory),
             models: Rc::clone(&self.models),
@@ -173,6 +178,10 @@ impl Shared {
 
     pub fn terms(&self) -> RefMut<'_, Agreed> {
         self.terms.borrow_mut()
+    }
+
+    pub fn lender(&self) -> Option<&Lender> {
+        self.lender.as_ref()
     }
 
     pub fn roster(&self) -> &Roster {

@@ -89,7 +89,7 @@ impl FromStr for Address {
 }
 
 pub fn list(setting: &Setting, json: bool) -> Result<()> {
-    let mut roll = Roll::open(&setting.paths, &setting.store, Reach::Live)?;
+    let mut roll = Roll::open(&setting.paths, &setting.store, Reach::All)?;
     roll.settle(None, Duration::MAX)?;
 
     let mut cards = Vec::new();
@@ -98,7 +98,8 @@ pub fn list(setting: &Setting, json: bool) -> Result<()> {
         let trouble = match entry.host {
             Health::Stuck => "does not answer",
             Health::OfEarlierRelease => "is of an earlier release",
-            Health::Gone => continue,
+            Health::Gone if entry.standing.sessions.is_empty() => continue,
+            Health::Gone => "has died",
             Health::Answers => {
                 for (card, _) in &entry.standing.cards {
                     cards.push(Listed {
@@ -112,7 +113,8 @@ pub fn list(setting: &Setting, json: bool) -> Result<()> {
             }
         };
         remark(&format!(
-            "perch: the host of {conversation} {trouble}, so its cards are left out"
+            "perch: the host of {conversation} {trouble}, so its cards are left out; \
+             `perch resume {conversation}` opens it"
         ));
     }
 

@@ -93,7 +93,7 @@ fn ready_sandbox(
 ) -> Result<Option<Ready>> {
     let grants: Vec<_> = setting
         .store
-        .remembered(workspace, None)?
+        .remembered(&setting.paths.project_of(workspace), None)?
         .into_iter()
         .filter_map(|remembered| remembered.permission.into_grant())
         .collect();

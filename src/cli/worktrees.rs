@@ -90,10 +90,7 @@ pub fn apply(setting: &Setting, arguments: Apply) -> Result<()> {
     let worktree = find_at_rest(setting, &arguments.id)?;
     let application = worktree.application()?;
     match application.outlook()? {
-        Outlook::Nothing => say(&format!(
-            "Nothing is left to apply to {}.",
-            application.target()
-        )),
+        Outlook::Nothing(words) => say(&words),
         Outlook::Conflict(names) => {
             say(&format!(
                 "It conflicts with {} in: {names}.",
@@ -103,7 +100,7 @@ pub fn apply(setting: &Setting, arguments: Apply) -> Result<()> {
         }
         Outlook::Clean(diff) => {
             say(diff.trim_end())?;
-            if let Some(warning) = application.warning() {
+            for warning in application.warnings() {
                 say(&format!("! {warning}"))?;
             }
             ensure!(

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::Watch;
-use crate::config::Paths;
+use crate::config::{Paths, Registration};
 use crate::os::bell::Bell;
 use crate::os::poll::{self, Source};
 use crate::os::{file, lock};
@@ -43,6 +43,8 @@ pub struct Entry {
     pub project: Workspace,
     pub standing: Standing,
     pub is_unread: bool,
+    /// Its worktree has been applied since its last message.
+    pub is_applied: bool,
     pub host: Health,
 }
 
@@ -67,6 +69,19 @@ pub enum State {
 }
 
 impl Entry {
+    /// Those that other processes than its host set.
+    fn read_marks(&mut self, paths: &Paths) {
+        let Conversation {
+            id,
+            workspace,
+            updated_ms,
+            ..
+        } = &self.conversation;
+        self.is_unread = StoredStanding::of(paths, id).is_unread();
+        let worktree = Registration::of(paths, workspace.folder_here());
+        self.is_applied = worktree.is_some_and(|worktree| worktree.applied_ms > *updated_ms);
+    }
+
     pub fn state(&self) -> State {
         let standing = &self.standing;
         match self.host {
@@ -116,6 +131,9 @@ impl<'a> Roll<'a> {
         }
 
         self.entries.retain(|id, _| self.watches.contains_key(id));
+        self.entries
+            .values_mut()
+            .for_each(|entry| entry.read_marks(self.paths));
         if self.reach == Reach::All {
             for conversation in self.store.conversations()? {
                 let id = conversation.id.clone();
@@ -129,8 +147,7 @@ impl<'a> Roll<'a> {
     }
 
     fn stored(&self, conversation: Conversation, host: Health) -> Entry {
-        let stored = StoredStanding::of(self.paths, &conversation.id);
-        let mut standing = stored.load();
+        let mut standing = StoredStanding::of(self.paths, &conversation.id).load();
         standing.cards.clear();
         standing.title.clone_from(&conversation.title);
         standing.sessions.retain(|session| {
@@ -140,13 +157,16 @@ impl<'a> Roll<'a> {
             let started = self.store.turn_started_ms(&conversation.id);
             standing.is_working = matches!(started, Ok(Some(_)));
         }
-        Entry {
+        let mut entry = Entry {
             project: self.paths.project_of(&conversation.workspace),
-            is_unread: stored.is_unread(),
+            is_unread: false,
+            is_applied: false,
             conversation,
             standing,
             host,
-        }
+        };
+        entry.read_marks(self.paths);
+        entry
     }
 
     pub fn sources(&self) -> impl Iterator<Item = Source<'_>> {
@@ -167,8 +187,13 @@ impl<'a> Roll<'a> {
             watch.transfer();
             while let Some(message) = watch.pop() {
                 if let ToClient::Live(Live::Standing(standing)) = message {
-                    entry.standing = *standing;
-                    entry.is_unread = StoredStanding::of(self.paths, id).is_unread();
+                    let earlier = std::mem::replace(&mut entry.standing, *standing);
+                    if earlier.is_working != entry.standing.is_working
+                        && let Ok(conversation) = self.store.conversation(&id.0)
+                    {
+                        entry.conversation = conversation;
+                    }
+                    entry.read_marks(self.paths);
                 }
             }
             let now = Instant::now();

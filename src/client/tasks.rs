@@ -7,7 +7,7 @@ use crate::config::{self, Config, Paths};
 use crate::protocol::Workspace;
 use crate::protocol::host::Op;
 use crate::store::{Conversation, Store};
-use crate::worktree::{Asker, Naming, Worktree};
+use crate::worktree::{Naming, Worktree};
 
 /// What a new conversation starts from.
 #[derive(Clone)]
@@ -33,8 +33,7 @@ impl Origin {
         };
         let folder = self.workspace.local_folder();
         let folder = folder.context("perch makes worktrees only on this machine")?;
-        let worktree =
-            Worktree::create(paths, folder, &self.config(paths)?, naming, Asker::Person)?;
+        let worktree = Worktree::create(paths, folder, &self.config(paths)?, naming)?;
         store.create_conversation(&Workspace::Local(worktree.workspace()), &self.overrides)
     }
 }

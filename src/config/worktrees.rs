@@ -24,6 +24,7 @@ pub struct Registration {
     pub start: String,
     /// A commit of its files, as they were when they were last applied.
     pub applied: Option<String>,
+    pub applied_ms: u64,
     /// A commit of the checkout's files, as they were when they were last merged into it.
     pub received: Option<String>,
     /// The files that this merge left with conflict marks.
@@ -57,6 +58,12 @@ impl Registration {
         if let Some(file) = file_for(paths, &self.root) {
             let _ = std::fs::remove_file(file);
         }
+    }
+
+    /// Where those of the paths that are in its project are in it.
+    pub fn counterparts(&self, paths: &[PathBuf]) -> Vec<PathBuf> {
+        let inside = paths.iter().flat_map(|it| it.strip_prefix(&self.project));
+        inside.map(|inside| self.root.join(inside)).collect()
     }
 
     pub fn branch(&self) -> String {

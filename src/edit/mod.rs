@@ -24,7 +24,6 @@ use crate::os::process::inherited_path;
 use crate::protocol::diff::Retraction;
 use crate::protocol::model::Image;
 use crate::protocol::session::{CARRY_FD, PRELUDE_FD};
-use crate::protocol::text;
 use seen::{Lines, PartialRead};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -182,12 +181,7 @@ pub fn diff(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> String {
 }
 
 pub fn abridged(diff: &str) -> String {
-    let cut = if diff.len() > MAX_ABRIDGED_BYTES {
-        "\n[the rest of this diff is left out]\n"
-    } else {
-        ""
-    };
-    format!("{}{cut}", text::head(diff, MAX_ABRIDGED_BYTES))
+    crate::protocol::diff::abridged(diff, MAX_ABRIDGED_BYTES)
 }
 
 /// The bytes are a file, a NUL, and a patch for it.

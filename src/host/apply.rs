@@ -27,15 +27,12 @@ impl Host {
 
         let (target, cwd) = (application.target(), workspace.label());
         let question = match &outlook {
-            Outlook::Nothing => {
-                client.say(
-                    Level::Info,
-                    format!("Nothing is left to apply to {target}."),
-                );
+            Outlook::Nothing(words) => {
+                client.say(Level::Info, words);
                 return Ok(());
             }
             Outlook::Clean(diff) => {
-                cards::apply(&application.question(), diff, application.warning(), &cwd)
+                cards::apply(&application.question(), diff, application.warnings(), &cwd)
             }
             Outlook::Conflict(names) => cards::hand_back(&target, names, &cwd),
         };

@@ -1,6 +1,7 @@
 //! Looking after a session for as long as it lives, whether or not a call is waiting on it.
 
-use std::rc::Rc;
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
 
 use tokio::sync::Notify;
 
@@ -15,6 +16,7 @@ pub struct Supervisor {
     holds: Rc<Holds>,
     reporter: Rc<Reporter>,
     changed: Rc<Notify>,
+    supervised: RefCell<Vec<Weak<Session>>>,
 }
 
 impl Supervisor {
@@ -29,10 +31,21 @@ impl Supervisor {
             holds: Rc::clone(holds),
             reporter: Rc::clone(reporter),
             changed: Rc::clone(changed),
+            supervised: RefCell::default(),
         })
     }
 
+    pub fn is_busy(&self) -> bool {
+        let supervised = self.supervised.borrow();
+        let mut sessions = supervised.iter().filter_map(Weak::upgrade);
+        sessions.any(|session| !session.handle().status().has_ended())
+    }
+
     pub fn supervise(self: &Rc<Self>, session: Rc<Session>) {
+        let mut supervised = self.supervised.borrow_mut();
+        supervised.retain(|session| session.strong_count() > 0);
+        supervised.push(Rc::downgrade(&session));
+
         let this = Rc::clone(self);
         tokio::task::spawn_local(async move {
             tokio::join!(

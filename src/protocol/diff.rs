@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 const NO_FILE: &str = "/dev/null";
+const LEFT_OUT: &str = "[the rest of this diff is left out: +";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Part {
@@ -31,6 +32,8 @@ pub enum Fate {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Hunk {
     pub lines: Vec<Line>,
+    /// False if the diff was cut short in it.
+    pub is_whole: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -111,6 +114,7 @@ pub fn parse(diff: &str) -> Vec<Part> {
                 text: line[1..].to_owned(),
                 has_break: lines.next_if_eq(&"\\ No newline at end of file").is_none(),
             });
+            hunk.is_whole = old.lines_left + new.lines_left == 0;
         } else if let Some(before) = line.strip_prefix("--- ")
             && let Some(after) = lines.next_if(|next| next.starts_with("+++ "))
         {
@@ -129,6 +133,25 @@ pub fn parse(diff: &str) -> Vec<Part> {
         }
     }
     parts
+}
+
+/// Cut after a whole line, with a remark that counts the rest.
+pub fn abridged(diff: &str, max_bytes: usize) -> String {
+    if diff.len() <= max_bytes {
+        return diff.to_owned();
+    }
+    let end = super::text::head(diff, max_bytes).rfind('\n');
+    let (kept, rest) = diff.split_at(end.map_or(0, |index| index + 1));
+    let count = |sign: Sign| {
+        rest.lines()
+            .filter(|it| it.starts_with(sign.mark()))
+            .count()
+    };
+    format!(
+        "{kept}{LEFT_OUT}{} -{}]\n",
+        count(Sign::Added),
+        count(Sign::Removed)
+    )
 }
 
 impl File {
@@ -189,18 +212,42 @@ impl Counts {
     pub fn of<'a>(parts: impl IntoIterator<Item = &'a Part>) -> Self {
         let mut counts = Self::default();
         for part in parts {
-            let Part::Hunk(hunk) = part else { continue };
-            let count = |sign| hunk.lines.iter().filter(|line| line.sign == sign).count();
-            counts.added += count(Sign::Added);
-            counts.removed += count(Sign::Removed);
+            let own = match part {
+                Part::Hunk(hunk) => {
+                    let count = |sign| hunk.lines.iter().filter(|line| line.sign == sign).count();
+                    Some((count(Sign::Added), count(Sign::Removed)))
+                }
+                Part::Remark(remark) => left_out(remark),
+                _ => None,
+            };
+            let (added, removed) = own.unwrap_or_default();
+            counts.added += added;
+            counts.removed += removed;
         }
         counts
     }
 }
 
+fn left_out(remark: &str) -> Option<(usize, usize)> {
+    let numbers = remark.strip_prefix(LEFT_OUT)?.strip_suffix(']')?;
+    let (added, removed) = numbers.split_once(" -")?;
+    let number = |digits: &str| Some(digits.parse::<u32>().ok()? as usize);
+    number(added).zip(number(removed))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_hunk_that_is_cut_anywhere_is_known_to_be_and_still_counts_whole() {
+        let diff = "--- f\n+++ f\n@@ -1,2 +1,2 @@\n-one\n-two\n+three\n+four\n";
+        for limit in diff.find("-one").unwrap()..diff.len() {
+            let parts = parse(&abridged(diff, limit));
+            assert!(matches!(&parts[1], Part::Hunk(hunk) if !hunk.is_whole));
+            assert_eq!(Counts::of(&parts), Counts::of(&parse(diff)));
+        }
+    }
 
     #[test]
     fn a_line_that_looks_like_a_header_stays_in_its_hunk() {

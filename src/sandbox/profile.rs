@@ -21,6 +21,9 @@ pub struct Profiles {
     pub base: Profile,
     workspace: PathBuf,
     hidden: Mutex<Search>,
+    paths: Paths,
+    /// The entries of `deny_read`, as they would be in the person's own checkout.
+    denied_in_project: Vec<PathBuf>,
 }
 
 impl Profiles {
@@ -67,7 +70,14 @@ impl Profiles {
             .iter()
             .map(|entry| paths.expand(entry, workspace))
             .collect();
-        denied.extend(twins_across_worktree(&denied, paths, workspace));
+        let in_project = |path: &PathBuf| paths.project_folder(path);
+        let denied_in_project = Vec::from_iter(denied.iter().map(in_project));
+        if let Some(own) = Registration::of(paths, workspace) {
+            denied.extend(own.counterparts(&denied_in_project));
+            denied.extend_from_slice(&denied_in_project);
+            denied.sort();
+            denied.dedup();
+        }
         let hidden = Search::new(&denied).context("reading deny_read")?;
         denied.retain(|path| !is_pattern(path) || path.exists());
         profile.hidden_patterns = hidden.patterns.clone();
@@ -97,13 +107,16 @@ impl Profiles {
             base: profile,
             workspace: workspace.to_owned(),
             hidden: Mutex::new(hidden),
+            paths: paths.clone(),
+            denied_in_project,
         }))
     }
 
     /// With the secrets and the git folders that exist now.
     pub fn for_command(&self, grants: &[Grant]) -> Result<Profile> {
         let mut profile = self.base.clone();
-        for path in locked(&self.hidden).find()? {
+        let found = locked(&self.hidden).find()?;
+        for path in found.into_iter().chain(self.hidden_in_other_worktrees()?) {
             ensure!(
                 !self.workspace.starts_with(&path) && path.to_str().is_some(),
                 "a pattern in deny_read leads to {}, which can't be hidden: it holds the workspace, \
@@ -131,6 +144,18 @@ impl Profiles {
         }
         Ok(profile)
     }
+
+    fn hidden_in_other_worktrees(&self) -> Result<Vec<PathBuf>> {
+        if self.denied_in_project.is_empty() {
+            return Ok(Vec::new());
+        }
+        let all = Registration::all(&self.paths).into_iter();
+        let others = all.filter(|other| !self.workspace.starts_with(&other.root));
+        let entries = others.flat_map(|other| other.counterparts(&self.denied_in_project));
+        let mut found = Search::expand(&Vec::from_iter(entries))?;
+        found.retain(|path| path.exists());
+        Ok(found.iter().map(|path| resolve(path)).collect())
+    }
 }
 
 /// What a sandbox hides under these settings, or would if there were one.
@@ -143,23 +168,6 @@ pub fn for_reading(settings: &MachineSettings, paths: &Paths, workspace: &Path) 
     let mut profile = profiles.context("the settings give no sandbox")?.base;
     hide_credentials(&mut profile, workspace);
     Ok(profile)
-}
-
-/// What is hidden in a worktree is hidden in its project too, and the other way round.
-fn twins_across_worktree(denied: &[PathBuf], paths: &Paths, workspace: &Path) -> Vec<PathBuf> {
-    let Some(worktree) = Registration::of(paths, workspace) else {
-        return Vec::new();
-    };
-    let (own, project) = (&worktree.root, &worktree.project);
-    let mut twins = Vec::new();
-    for path in denied {
-        match path.strip_prefix(own) {
-            Ok(inside) => twins.extend([project, &worktree.checkout].map(|top| top.join(inside))),
-            Err(_) => twins.extend(path.strip_prefix(project).map(|inside| own.join(inside))),
-        }
-    }
-    twins.dedup();
-    twins
 }
 
 fn hide_credentials(profile: &mut Profile, workspace: &Path) {

@@ -280,6 +280,7 @@ fn board() -> App {
             ..serde_json::from_value(standing).unwrap()
         },
         is_unread: true,
+        is_applied: false,
         host,
     };
     let mut server = live_session(2, "npm run dev", "not_wanted");

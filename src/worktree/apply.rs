@@ -1,17 +1,14 @@
-//! Bringing a worktree's work into the checkout, as changes that are not committed.
-//!
-//! Both sides become commits that are on no branch, and git merges those without touching a file.
-//! What the two last had in common is a parent of both, so a second apply brings only what is new.
+//! Bringing a worktree's work into the checkout, as changes that are not committed, or handing a
+//! conflict back.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::Worktree;
-use super::git::{Git, Id};
-use super::snapshot::{Snapshot, Untracked};
-use crate::os::lock;
+use super::merge::{self, Conflict, Merge};
+use crate::os::{self, bell, lock};
 use crate::protocol::changes::Author;
 use crate::protocol::text::{count, short_path};
 use crate::record::log::Header;
@@ -25,22 +22,12 @@ const MAX_NAMED: usize = 12;
 /// What applying would come to, with the files as they were when this was made.
 pub struct Application {
     worktree: Worktree,
-    work: Side,
-    checkout: Side,
-    merged: Id,
-    changed: Vec<PathBuf>,
-    conflicts: Vec<String>,
-    /// The conflicts are those that were handed back before.
-    is_unresolved: bool,
-}
-
-struct Side {
-    files: Snapshot,
-    commit: Id,
+    merge: Merge,
 }
 
 pub enum Outlook {
-    Nothing,
+    /// With words that say so.
+    Nothing(String),
     /// With the diff.
     Clean(String),
     /// With the names of the files.
@@ -48,91 +35,24 @@ pub enum Outlook {
 }
 
 impl Worktree {
-    pub(super) fn snapshot(&self) -> Result<Snapshot> {
-        Snapshot::take(
-            &self.git()?,
-            Untracked::NotIgnored,
-            &self.guard,
-            &self.paths,
-        )
-    }
-
     pub fn application(&self) -> Result<Application> {
-        let registration = &self.registration;
-        ensure!(
-            registration.root.exists(),
-            "the worktree's folder {} is gone",
-            registration.root.display()
-        );
-        let (git, checkout) = (self.git()?, self.checkout()?);
-        let (start, applied) = (&registration.start, &registration.applied);
-        let before = || [start].into_iter().chain(&registration.received);
-        let common = || before().chain(applied);
-
-        let files = self.snapshot()?;
-        let commit = git.commit(&files.tree, [&git.head()?].into_iter().chain(common()))?;
-        let work = Side { files, commit };
-
-        let mut touched = BTreeSet::new();
-        for commit in common().chain([&work.commit]) {
-            touched.extend(git.changed(start, commit)?);
-        }
-        let touched = Vec::from_iter(touched);
-        let files = Snapshot::take(
-            &checkout,
-            Untracked::Only(&touched),
-            &self.guard,
-            &self.paths,
-        )?;
-
-        // What was applied and has been thrown away since is on offer again.
-        let head = checkout.head()?;
-        let mut tree = files.tree.clone();
-        if let Some(applied) = applied {
-            let plain = checkout.commit(&tree, [&head].into_iter().chain(before()))?;
-            let (restored, conflicts) = checkout.merge(&plain, applied)?;
-            if conflicts.is_empty() {
-                tree = restored;
-            }
-        }
-        let commit = checkout.commit(&tree, [&head].into_iter().chain(common()))?;
-
-        let (merged, mut conflicts) = checkout.merge(&commit, &work.commit)?;
-        let is_unresolved = conflicts.is_empty();
-        if is_unresolved {
-            conflicts = self.still_marked(&git, &merged)?;
-        }
         Ok(Application {
-            changed: checkout.changed(&files.tree, &merged)?,
+            merge: self.merge()?,
             worktree: self.clone(),
-            checkout: Side { files, commit },
-            work,
-            merged,
-            conflicts,
-            is_unresolved,
         })
-    }
-
-    fn still_marked(&self, git: &Git, tree: &str) -> Result<Vec<String>> {
-        let mut marked = Vec::new();
-        for name in &self.registration.unresolved {
-            let file = git.attempt(&["cat-file", "blob", &format!("{tree}:{name}")], &[])?;
-            let mut lines = file.stdout.split(|byte| *byte == b'\n');
-            if lines.any(|line| line.starts_with(b"<<<<<<< ")) {
-                marked.push(name.clone());
-            }
-        }
-        Ok(marked)
     }
 }
 
 impl Application {
     pub fn outlook(&self) -> Result<Outlook> {
-        if !self.conflicts.is_empty() {
-            return Ok(Outlook::Conflict(self.conflict_names()));
+        if let Some((_, conflicts)) = &self.merge.conflict {
+            return Ok(Outlook::Conflict(names(conflicts).unwrap_or_default()));
         }
-        if self.changed.is_empty() {
-            return Ok(Outlook::Nothing);
+        if self.merge.changed.is_empty() {
+            let words = format!("Nothing is left to apply to {}.", self.target());
+            return Ok(Outlook::Nothing(
+                [vec![words], self.warnings()].concat().join(" "),
+            ));
         }
         let diff = self.compare(&["-p", "-M", "--no-prefix"])?;
         if diff.len() <= MAX_DIFF_BYTES {
@@ -145,24 +65,15 @@ impl Application {
     }
 
     fn compare(&self, options: &[&str]) -> Result<String> {
-        let trees = [self.checkout.files.tree.as_str(), &self.merged];
+        let trees = [self.merge.checkout.files.tree.as_str(), &self.merge.tree];
         let arguments = [&["diff-tree", "-r"], options, &trees].concat();
         self.worktree.checkout()?.text(&arguments)
-    }
-
-    fn conflict_names(&self) -> String {
-        first_of(self.conflicts.iter().cloned(), MAX_NAMED)
-    }
-
-    fn nested_names(&self) -> Option<String> {
-        let nested = &self.work.files.nested;
-        (!nested.is_empty()).then(|| names(nested))
     }
 
     pub fn question(&self) -> String {
         format!(
             "Apply {} to {}?",
-            count(self.changed.len(), "file"),
+            count(self.merge.changed.len(), "file"),
             self.target()
         )
     }
@@ -172,21 +83,33 @@ impl Application {
         short_path(&worktree.registration.checkout, &worktree.paths.home)
     }
 
-    pub fn warning(&self) -> Option<String> {
-        let names = self.nested_names()?;
-        Some(format!(
-            "The files of repositories inside it are not applied: {names}."
-        ))
+    pub fn warnings(&self) -> Vec<String> {
+        let left_out = names(&self.merge.work.files.left_out)
+            .map(|names| format!("Hidden files and inner repositories are not applied: {names}."));
+        let superseded = names(&self.merge.superseded).map(|names| {
+            format!("Your own lines stay in place of what was applied before to: {names}.")
+        });
+        left_out.into_iter().chain(superseded).collect()
     }
 
     pub(super) fn unapplied(&self) -> Option<String> {
-        if !self.conflicts.is_empty() {
-            return Some(format!("conflicting changes to {}", self.conflict_names()));
-        }
-        if !self.changed.is_empty() {
-            return Some(format!("changes to {}", names(&self.changed)));
-        }
-        Some(format!("repositories of its own: {}", self.nested_names()?))
+        let merge = &self.merge;
+        let conflicts = merge.conflict.as_ref().and_then(|(_, all)| names(all));
+        let kinds = [
+            ("conflicting changes to", conflicts),
+            ("changes to", names(&merge.changed)),
+            (
+                "hidden files or inner repositories:",
+                names(&merge.work.files.left_out),
+            ),
+            (
+                "lines that your checkout has replaced since, in",
+                names(&merge.superseded),
+            ),
+        ];
+        kinds
+            .into_iter()
+            .find_map(|(kind, names)| Some(format!("{kind} {}", names?)))
     }
 
     /// Only if it still comes to what was shown. Gives an account.
@@ -195,34 +118,43 @@ impl Application {
         let top = worktree.checkout()?.folder().to_owned();
         let workspace = PathBuf::from_iter(top.iter().chain(&worktree.inside));
         let store = Store::of(&worktree.paths.record(), &workspace);
-        crate::os::create_private_dir(store.folder())?;
+        os::create_private_dir(store.folder())?;
         let _alone = lock::try_hold(&store.folder().join("undo.lock"))?
             .context("an undo or another apply is at work in the checkout; wait for it")?;
 
         let now = worktree.application()?;
         ensure!(
-            now.conflicts.is_empty() && now.compare(&[])? == self.compare(&[])?,
+            now.merge.conflict.is_none() && now.compare(&[])? == self.compare(&[])?,
             "the files have changed since that was shown, so nothing was applied; ask again"
         );
         let is_hidden = |path: &&PathBuf| worktree.guard.check_read(&top.join(path)).is_err();
-        if let Some(hidden) = now.changed.iter().find(is_hidden) {
+        if let Some(hidden) = now.merge.changed.iter().find(is_hidden) {
             let hidden = hidden.display();
-            anyhow::bail!("it changes {hidden}, which the sandbox hides, so nothing was applied");
+            bail!("it changes {hidden}, which the sandbox hides, so nothing was applied");
         }
 
         let recorder = now.record(store, &top, &workspace);
-        let written = now.checkout.files.become_tree(&now.merged);
+        let Merge {
+            work,
+            checkout,
+            tree,
+            changed,
+            ..
+        } = now.merge;
+        let written = checkout.files.become_tree(&tree);
         let undoing = recorder.map_or("", |mut recorder| {
             recorder.seal();
             " `perch undo` there takes that back."
         });
         written.context("the work could not be applied")?;
 
-        worktree.keep(&now.work.commit)?;
-        worktree.registration.applied = Some(now.work.commit);
+        worktree.keep(&work.commit)?;
+        worktree.registration.applied = Some(work.commit);
+        worktree.registration.applied_ms = os::now_ms();
         worktree.registration.unresolved.clear();
         worktree.registration.save(&worktree.paths)?;
-        let (files, target) = (count(now.changed.len(), "file"), self.target());
+        bell::ring_all(&worktree.paths.run());
+        let (files, target) = (count(changed.len(), "file"), self.target());
         Ok(format!(
             "Applied {files} to {target}, as changes that are not committed.{undoing}"
         ))
@@ -244,7 +176,7 @@ impl Application {
         let mut recorder = Recorder::new(store, scope, room, header);
 
         // Git also makes and removes the folders on the way.
-        let all = self.changed.iter().flat_map(|path| path.ancestors());
+        let all = self.merge.changed.iter().flat_map(|path| path.ancestors());
         for path in BTreeSet::from_iter(all.filter(|path| *path != "")) {
             let path = top.join(path);
             // It replaces a file by removing it, so a new file may get the old one's inode.
@@ -257,32 +189,56 @@ impl Application {
         Some(recorder)
     }
 
-    /// Merges the checkout's files into the worktree, with git's marks at each conflict. Gives the
+    /// Where both have changed a file, merges the checkout's files into the worktree. Gives the
     /// message for its agent.
     pub fn hand_back(self) -> Result<String> {
-        let names = self.conflict_names();
-        if !self.is_unresolved {
-            let mut worktree = self.worktree;
-            self.work.files.become_tree(&self.merged)?;
-            worktree.keep(&self.checkout.commit)?;
-            worktree.registration.received = Some(self.checkout.commit);
-            worktree.registration.unresolved = self.conflicts;
-            worktree.registration.save(&worktree.paths)?;
+        let Self {
+            mut worktree,
+            merge,
+        } = self;
+        let (conflict, files) = merge.conflict.context("there is no conflict")?;
+        let all = files.join(", ");
+        if conflict == Conflict::InTheWay {
+            return Ok(format!(
+                "Your work can't be applied, since my checkout has ignored files where you have put: \
+                 {all}. Remove those, move them or have git ignore them."
+            ));
         }
-        Ok(format!(
+        let mut message = format!(
             "Your work conflicts with my checkout, whose changes are now merged into your files. \
-             Resolve the conflicts in: {names}. Between git's marks my side comes first, and yours \
+             Resolve the conflicts in: {all}. Between git's marks my side comes first, and yours \
              second. Keep what both meant, remove the marks, and check that it works. \
              Git has no merge in progress."
-        ))
+        );
+        if conflict == Conflict::Unresolved {
+            return Ok(message);
+        }
+
+        // Where git can put no marks, as in a picture, it would give up the agent's side.
+        let git = worktree.git()?;
+        let marked = merge::marked(&git, &merge.tree, &files)?;
+        let unmarked = Vec::from_iter(files.into_iter().filter(|name| !marked.contains(name)));
+        let own = merge.work.files;
+        let tree = git.mix(&merge.tree, &own.tree, &unmarked, &worktree.paths.run())?;
+        own.become_tree(&tree)?;
+        let mine = merge.checkout.commit;
+        if !unmarked.is_empty() {
+            message +=
+                &format!(" A file with no marks is as you left it, and mine is in commit {mine}.");
+        }
+
+        worktree.keep(&mine)?;
+        worktree.registration.received = Some(mine);
+        worktree.registration.unresolved = marked;
+        worktree.registration.save(&worktree.paths)?;
+        Ok(message)
     }
 }
 
-fn names(paths: &[PathBuf]) -> String {
-    first_of(
-        paths.iter().map(|path| path.display().to_string()),
-        MAX_NAMED,
-    )
+/// `None` if there are none.
+fn names(paths: &[impl AsRef<Path>]) -> Option<String> {
+    let names = paths.iter().map(|path| path.as_ref().display().to_string());
+    (!paths.is_empty()).then(|| first_of(names, MAX_NAMED))
 }
 
 /// Without the lines that say again what `---` and `+++` do.

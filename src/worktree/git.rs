@@ -12,14 +12,13 @@ use anyhow::{Context, Result, ensure};
 use crate::os::file;
 
 /// Those with which a caller, such as a hook, could point git at another repository.
-const PLACES: [&str; 6] = [
-    "GIT_DIR",
-    "GIT_WORK_TREE",
+const PLACES: [&str; 4] = [
     "GIT_INDEX_FILE",
     "GIT_COMMON_DIR",
     "GIT_OBJECT_DIRECTORY",
     "GIT_PREFIX",
 ];
+const WELL_KNOWN_FILTERS: [&str; 2] = ["git-lfs", "git-crypt"];
 const SETTINGS: [(&str, &str); 5] = [
     ("core.hooksPath", "/dev/null"),
     ("core.fsmonitor", "false"),
@@ -38,36 +37,52 @@ pub struct Git {
     settings: Vec<(String, &'static str)>,
 }
 
-impl Git {
-    pub fn at(folder: &Path) -> Self {
-        Self {
-            folder: folder.to_owned(),
-            variables: Vec::new(),
-            settings: SETTINGS.map(|(key, value)| (key.to_owned(), value)).into(),
-        }
-    }
+/// A filter is a program, and may be a script of the repository's that a command has changed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Filters {
+    All,
+    /// Those that run nothing of the repository's.
+    WellKnown,
+    None,
+}
 
-    /// Whatever the folder's `.git` says by now.
-    pub fn with_git_dir(mut self, git_dir: &Path) -> Self {
-        self.variables.push(("GIT_DIR", git_dir.to_owned()));
-        self.variables.push(("GIT_WORK_TREE", self.folder.clone()));
-        self
+impl Git {
+    /// Git does not get to look for either: a setting could lead it to other files.
+    pub fn new(folder: &Path, git_dir: &Path, filters: Filters) -> Result<Self> {
+        let mut git = Self {
+            folder: folder.to_owned(),
+            variables: vec![
+                ("GIT_DIR", git_dir.into()),
+                ("GIT_WORK_TREE", folder.into()),
+            ],
+            settings: SETTINGS.map(|(key, value)| (key.to_owned(), value)).into(),
+        };
+        if filters == Filters::All {
+            return Ok(git);
+        }
+
+        let listed = git.run(&["config", "--list", "-z"], &[])?;
+        for setting in listed
+            .split(|byte| *byte == 0)
+            .filter(|it| it.starts_with(b"filter."))
+        {
+            let setting = str::from_utf8(setting).context("a git filter is not in UTF-8")?;
+            let (key, command) = setting.split_once('\n').unwrap_or((setting, ""));
+            let program = command
+                .split(' ')
+                .next()
+                .unwrap_or_default()
+                .trim_matches('"');
+            if filters == Filters::None || !WELL_KNOWN_FILTERS.contains(&program) {
+                git.settings.push((key.to_owned(), ""));
+            }
+        }
+        Ok(git)
     }
 
     pub fn with_index(mut self, index: &Path) -> Self {
         self.variables.push(("GIT_INDEX_FILE", index.to_owned()));
         self
-    }
-
-    /// A filter is a program, which may be a script in the repository.
-    pub fn without_filters(mut self) -> Result<Self> {
-        for key in self.paths(&["config", "--list", "--name-only", "-z"], &[])? {
-            let key = key.to_str().context("a git setting's name is not UTF-8")?;
-            if key.starts_with("filter.") {
-                self.settings.push((key.to_owned(), ""));
-            }
-        }
-        Ok(self)
     }
 
     pub fn folder(&self) -> &Path {
@@ -144,7 +159,31 @@ impl Git {
     }
 
     pub fn changed(&self, from: &str, to: &str) -> Result<Vec<PathBuf>> {
-        self.paths(&["diff-tree", "-r", "-z", "--name-only", from, to], &[])
+        self.changed_how("AMDT", from, to)
+    }
+
+    /// `kinds` are git's letters, such as A for added.
+    pub fn changed_how(&self, kinds: &str, from: &str, to: &str) -> Result<Vec<PathBuf>> {
+        let kinds = format!("--diff-filter={kinds}");
+        self.paths(
+            &["diff-tree", "-r", "-z", "--name-only", &kinds, from, to],
+            &[],
+        )
+    }
+
+    /// `tree`, but with the files `names` as `other` has them.
+    pub fn mix(&self, tree: &str, other: &str, names: &[String], scratch: &Path) -> Result<Id> {
+        if names.is_empty() {
+            return Ok(tree.to_owned());
+        }
+        let folder = tempfile::tempdir_in(scratch)?;
+        let git = self.clone().with_index(&folder.path().join("index"));
+        git.text(&["read-tree", tree])?;
+        let reset = ["--literal-pathspecs", "reset", "-q", "--no-refresh", other];
+        let from_input = ["--pathspec-from-file=-", "--pathspec-file-nul"];
+        let names = Vec::from_iter(names.iter().map(PathBuf::from));
+        git.run(&[&reset[..], &from_input].concat(), &names)?;
+        git.text(&["write-tree"])
     }
 
     /// Gives the merged tree, and the files that have conflicts in it. It changes no file.

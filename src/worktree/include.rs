@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::git::{self, Git};
 use crate::config::read_if_there;
+use crate::os::entry::{Entry, Kind, Root};
 use crate::os::{self, file};
 use crate::protocol::sandbox::Profile;
 
@@ -28,8 +29,9 @@ pub fn copy(checkout: &Git, to: &Path, guard: &Profile) -> Result<()> {
     // It fails when none is ignored.
     let ignored = checkout.attempt(&["check-ignore", "-z", "--stdin"], &named)?;
     for name in git::split(&ignored.stdout) {
-        if guard.check_read(&from.join(&name)).is_ok() {
-            copy_one(&from.join(&name), &to.join(&name)).with_context(|| {
+        if guard.check_read(&from.join(&name)).is_ok() && to.join(&name).symlink_metadata().is_err()
+        {
+            copy_file(&from.join(&name), &to.join(&name)).with_context(|| {
                 format!("can't copy {}, which {FILE_NAME} names", name.display())
             })?;
         }
@@ -37,18 +39,22 @@ pub fn copy(checkout: &Git, to: &Path, guard: &Profile) -> Result<()> {
     Ok(())
 }
 
-fn copy_one(from: &Path, to: &Path) -> Result<()> {
-    let found = from.symlink_metadata()?;
-    if found.is_dir() || to.symlink_metadata().is_ok() {
+/// Into a new worktree. It follows no link, even one that a command puts in its way meanwhile.
+/// What is neither a file nor a link is passed over.
+pub fn copy_file(from: &Path, to: &Path) -> Result<()> {
+    let found = Root::default().find(from)?;
+    let is_copied = |kind| matches!(kind, Kind::File | Kind::Link);
+    let Some((source, stat)) = found.filter(|(_, stat)| is_copied(stat.mode.kind())) else {
         return Ok(());
-    }
+    };
     let folder = to.parent().unwrap_or(to);
     ensure!(os::resolve(folder) == folder, "a link is in its way");
     std::fs::create_dir_all(folder)?;
-    if found.is_symlink() {
-        file::symlink(&from.read_link()?, to)?;
-    } else {
-        std::fs::copy(from, to)?;
+
+    let copy = Entry::at(to)?;
+    if stat.mode.kind() == Kind::Link {
+        return Ok(copy.make_link(file::path_from_bytes(&source.read_link()?))?);
     }
-    Ok(())
+    std::io::copy(&mut source.open_to_read()?, &mut copy.create()?)?;
+    Ok(copy.set_mode(stat.mode)?)
 }

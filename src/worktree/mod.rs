@@ -6,6 +6,7 @@ mod apply;
 mod git;
 mod include;
 mod lending;
+mod merge;
 mod name;
 mod snapshot;
 
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 pub use apply::{Application, Outlook};
+pub use lending::Lender;
 pub use name::Naming;
 
 use crate::config::{Config, Paths, Registration};
@@ -22,7 +24,7 @@ use crate::os;
 use crate::protocol::sandbox::Profile;
 use crate::record::workspace_key;
 use crate::sandbox::profile;
-use git::Git;
+use git::{Filters, Git};
 
 const KEY_DIGITS: usize = 4;
 
@@ -39,19 +41,10 @@ pub struct Worktree {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Asker {
+enum Asker {
     Person,
-    /// Nothing that it could have written is run for it.
+    /// Nothing at all is run for it.
     Model,
-}
-
-impl Asker {
-    fn git(self, git: Git) -> Result<Git> {
-        match self {
-            Self::Person => Ok(git),
-            Self::Model => git.without_filters(),
-        }
-    }
 }
 
 impl Worktree {
@@ -71,18 +64,23 @@ impl Worktree {
     }
 
     /// It starts at the last commit of the repository that `folder` is in.
-    pub fn create(
+    pub fn create(paths: &Paths, folder: &Path, config: &Config, naming: &Naming) -> Result<Self> {
+        let top = os::repository_root(folder).with_context(|| {
+            let folder = folder.display();
+            format!("a worktree needs a git repository, and {folder} is in none")
+        })?;
+        Self::add(paths, top, folder, config, naming, Asker::Person)
+    }
+
+    fn add(
         paths: &Paths,
+        top: &Path,
         folder: &Path,
         config: &Config,
         naming: &Naming,
         asker: Asker,
     ) -> Result<Self> {
-        let top = os::repository_root(folder).with_context(|| {
-            let folder = folder.display();
-            format!("a worktree needs a git repository, and {folder} is in none")
-        })?;
-        let checkout = Git::at(top);
+        let checkout = Git::new(top, &top.join(".git"), Filters::All)?;
         let start = checkout.head();
         let start = start.context("a worktree starts from a commit; make one first")?;
         let project = paths.project_folder(top);
@@ -114,10 +112,11 @@ impl Worktree {
             project,
             start,
             applied: None,
+            applied_ms: 0,
             received: None,
             unresolved: Vec::new(),
         };
-        add(&checkout, &mut registration)?;
+        add_empty(&checkout, &mut registration)?;
         registration.save(paths)?;
         let worktree = Self { asker, ..open()? };
         worktree.fill().inspect_err(|_| _ = worktree.remove())?;
@@ -125,7 +124,8 @@ impl Worktree {
     }
 
     fn fill(&self) -> Result<()> {
-        self.git()?.text(&["read-tree", "--reset", "-u", "HEAD"])?;
+        self.own_git(Filters::All)?
+            .text(&["read-tree", "--reset", "-u", "HEAD"])?;
         include::copy(&self.checkout()?, &self.registration.root, &self.guard)?;
         // Git has no folder that holds no tracked file.
         Ok(std::fs::create_dir_all(self.workspace())?)
@@ -135,9 +135,21 @@ impl Worktree {
         self.registration.root.iter().chain(&self.inside).collect()
     }
 
+    /// For once the agent may have written in it.
     fn git(&self) -> Result<Git> {
+        self.own_git(Filters::WellKnown)
+    }
+
+    fn own_git(&self, filters: Filters) -> Result<Git> {
         let Registration { root, git_dir, .. } = &self.registration;
-        self.asker.git(Git::at(root).with_git_dir(git_dir))
+        Git::new(root, git_dir, self.at_most(filters))
+    }
+
+    fn at_most(&self, filters: Filters) -> Filters {
+        match self.asker {
+            Asker::Person => filters,
+            Asker::Model => Filters::None,
+        }
     }
 
     fn checkout(&self) -> Result<Git> {
@@ -145,7 +157,12 @@ impl Worktree {
             checkout, project, ..
         } = &self.registration;
         let top = if checkout.exists() { checkout } else { project };
-        self.asker.git(Git::at(top))
+        let filters = if top == project {
+            Filters::All
+        } else {
+            Filters::WellKnown
+        };
+        Git::new(top, &top.join(".git"), self.at_most(filters))
     }
 
     /// Keeps a commit, and all before it, from git's clean-up.
@@ -215,8 +232,7 @@ fn shelf_for(paths: &Paths, project: &Path) -> Result<PathBuf> {
     Ok(shelf)
 }
 
-/// With no files yet.
-fn add(checkout: &Git, new: &mut Registration) -> Result<()> {
+fn add_empty(checkout: &Git, new: &mut Registration) -> Result<()> {
     let root = new
         .root
         .to_str()
@@ -231,7 +247,7 @@ fn add(checkout: &Git, new: &mut Registration) -> Result<()> {
         root,
         &new.start,
     ])?;
-    new.git_dir = Git::at(&new.root)
+    new.git_dir = Git::new(&new.root, &new.root.join(".git"), Filters::All)?
         .text(&["rev-parse", "--absolute-git-dir"])?
         .into();
     Ok(())

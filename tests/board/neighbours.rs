@@ -28,7 +28,12 @@ fn a_write_to_what_another_running_turn_has_changed_is_held_for_a_card_that_name
 
         model.start_exec("sed -i s/first/lost/ shared");
         let card = card_of(&world, &second);
-        has!(card.to_string(), "shared?", first, "Fix the total");
+        has!(
+            card["title"].to_string(),
+            "shared, which",
+            first,
+            "Fix the total"
+        );
         world.run(&["deny", id_of(&card)]).passed();
         has!(
             model.result(),

@@ -138,3 +138,86 @@ fn applying_runs_nothing_that_the_agent_left_and_overwrites_no_ignored_file() {
     );
     assert!(!world.path("../outside/ran").exists());
 }
+
+#[test]
+fn a_link_in_place_of_an_ignored_folder_is_a_conflict_and_a_file_in_place_of_a_tracked_one_is_none()
+{
+    needs!("git");
+    let world = with_poem();
+    world.write(".git/info/exclude", "data/\n");
+    world.write("data/precious", "mine");
+    let id = work_in(
+        &world,
+        "w",
+        "ln -s /nowhere data; rm -r old; echo file > old",
+    );
+    has!(
+        world.run(&["apply", "--yes", "--hand-back", &id]).stdout,
+        "in: data."
+    );
+    assert_eq!(world.read("data/precious"), "mine");
+
+    has!(
+        world.model.peek(|request| request.last_message()),
+        "ignored files where you have put: data"
+    );
+    finish(&world, &id, "rm data");
+    world.run(&["apply", "--yes", &id]).passed();
+    assert_eq!(world.read("old"), "file\n");
+}
+
+#[test]
+fn work_that_was_applied_and_then_replaced_is_not_dropped_unasked() {
+    needs!("git");
+    let world = with_poem();
+    work_in(&world, "w", "sed -i s/a/agent/ poem; echo new > new");
+    world.run(&["apply", "--yes", "w"]).passed();
+    world.run(&["undo", "--yes"]).passed();
+    world.shell("sed -i s/a/mine/ poem");
+
+    has!(
+        world.run(&["apply", "--yes", "w"]).passed(),
+        "+new",
+        "applied before to: poem"
+    );
+    has!(world.read("poem"), "mine"; not "agent");
+    let refused = world.run(&["worktrees", "remove", "w"]);
+    assert_eq!(refused.code, 1);
+    has!(refused.stdout, "replaced since, in poem");
+}
+
+#[test]
+fn handing_back_a_binary_conflict_keeps_both_sides() {
+    needs!("git");
+    let world = with_poem();
+    let id = work_in(&world, "w", "printf 'agent\\0' > poem");
+    world.write("poem", "mine\0");
+    world.run(&["apply", "--hand-back", &id]);
+    let message = world.model.request().last_message();
+    let commit = message.rsplit(' ').next().unwrap().trim_end_matches('.');
+    assert_eq!(world.shell(&format!("git show {commit}:poem")), "mine\0");
+    assert_eq!(world.read(&in_worktree(&world, "w", "poem")), "agent\0");
+}
+
+#[test]
+fn files_that_git_was_told_to_overlook_are_merged_and_no_filter_of_the_agents_runs() {
+    needs!("git");
+    for flag in ["--skip-worktree", "--assume-unchanged"] {
+        let world = with_poem();
+        world.shell(&format!(
+            "git config filter.own.clean 'sh clean.sh'; git update-index {flag} poem"
+        ));
+        let trap =
+            "echo 'touch $OUTSIDE/ran; cat' > clean.sh; echo 'poem filter=own' > .gitattributes";
+        work_in(&world, "w", &format!("sed -i s/a/A/ poem; {trap}"));
+        has!(
+            world.run(&["worktrees", "remove", "w"]).stdout,
+            "not applied"
+        );
+        assert!(!world.path("../outside/ran").exists());
+
+        world.shell("git config --unset filter.own.clean; sed -i s/h/H/ poem");
+        world.run(&["apply", "--yes", "w"]).passed();
+        has!(world.read("poem"), "A\n", "H\n");
+    }
+}

@@ -49,4 +49,27 @@ fn a_sub_agent_works_apart_and_its_changes_come_only_when_they_are_fetched() {
     model.say("Nothing to do.");
     has!(model.result(), "It changed no file.");
     has!(world.run(&["worktrees"]).stdout, "There is no worktree");
+
+    world.write(".git/info/exclude", "report\n");
+    model.start_calls(&[("spawn_agent", json!({"task": "Report", "worktree": true}))]);
+    model.exec("echo found > report");
+    model.say("See the report.");
+    has!(model.result(), "only in ignored files");
+    assert_eq!(
+        world.read(&super::in_worktree(&world, "report", "report")),
+        "found\n"
+    );
+}
+
+#[test]
+fn a_repository_that_a_command_has_made_lends_no_worktree() {
+    needs!("git");
+    let world = world!();
+    let _turn = world.turn();
+    let make = "git init -q && git -c user.name=a -c user.email=a@example.invalid commit -qm a --allow-empty";
+    has!(world.model.exec(make), "exited with code 0");
+    let refusal = world
+        .model
+        .call("spawn_agent", json!({"task": "go", "worktree": true}));
+    has!(refusal, "was there when this conversation was opened");
 }

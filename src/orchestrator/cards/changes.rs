@@ -21,9 +21,9 @@ pub fn overlap(plan: &Plan, cwd: &Path) -> Question {
         .or_no("leave these as they are, and do the rest")
 }
 
-pub fn apply(title: &str, diff: &str, warning: Option<String>, cwd: &Path) -> Question {
+pub fn apply(title: &str, diff: &str, warnings: Vec<String>, cwd: &Path) -> Question {
     Draft::new(Kind::Apply, title, Subject::outside_session(diff, cwd))
-        .warnings(warning)
+        .warnings(warnings)
         .once("make these changes there")
         .or_no("leave it as it is")
 }

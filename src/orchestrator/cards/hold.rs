@@ -98,7 +98,13 @@ impl Wording<'_> {
                     Operation::Write => "write",
                     _ => "change",
                 };
-                format!("{verb} {target}")
+                let neighbour = self.neighbour.map(|Conversation { id, title, .. }| {
+                    format!(
+                        ", which \"{}\" ({id}) is working on",
+                        one_line(title, MAX_TITLE_CHARS)
+                    )
+                });
+                format!("{verb} {target}{}", neighbour.unwrap_or_default())
             }
         }
     }
@@ -123,13 +129,8 @@ impl Wording<'_> {
                 "That can't be undone: {}. A yes covers all such changes.",
                 self.denial.rule
             ),
-            (_, Grant::SharedWith(other)) => {
-                let title = self.neighbour.map_or("", |neighbour| &neighbour.title);
-                format!(
-                    "Conversation {other} ({}) has changed it, and is still at work. \
-                     A yes covers all that it changes.",
-                    one_line(title, MAX_TITLE_CHARS)
-                )
+            (_, Grant::SharedWith(_)) => {
+                "That conversation's running turn has changed the file. A yes covers all that it changes.".to_owned()
             }
             (_, Grant::Git(_)) => {
                 let signing = others().map(|agent| format!(", and sign with {agent}"));

@@ -121,6 +121,11 @@ impl Commands {
         Ok(update)
     }
 
+    /// Whether one that was started here still runs.
+    pub fn has_live_session(&self) -> bool {
+        self.supervisor.is_busy()
+    }
+
     /// The person's own command needs no approval, and no grant to commit.
     pub async fn run_for_person(&self, mut request: Request, route: Route) -> Result<()> {
         let settings = self.settings.get();

@@ -6,7 +6,6 @@ use ratatui::style::Style;
 
 use crate::client::roll::{Entry, Health, State};
 use crate::protocol::diff::Counts;
-use crate::protocol::standing::Standing;
 use crate::protocol::text::{count, dollars, one_line};
 use crate::tui::text::{self, Spans, diff, plain, span};
 use crate::tui::theme::{BOLD, Theme};
@@ -59,7 +58,7 @@ pub fn draw(
     let rest = text::draw(buffer, first, &state);
 
     let mut shown = Spans::new();
-    for fact in facts(&entry.standing, theme) {
+    for fact in facts(entry, theme) {
         let with_it = [shown.clone(), vec![plain("  ")], fact].concat();
         if text::width(&with_it) + LEAST_TITLE_COLUMNS <= rest.width.into() {
             shown = with_it;
@@ -88,8 +87,9 @@ pub fn draw(
     );
 }
 
-fn facts(standing: &Standing, theme: &Theme) -> Vec<Spans> {
-    let mut facts = Vec::new();
+fn facts(entry: &Entry, theme: &Theme) -> Vec<Spans> {
+    let standing = &entry.standing;
+    let mut facts = Vec::from_iter(entry.is_applied.then(|| vec![span("applied", theme.good)]));
     if standing.lines != Counts::default() {
         facts.push(diff::counts(standing.lines, theme));
     }

@@ -59,7 +59,7 @@ impl Document {
                     file = index;
                     items.push(Item::Heading { file });
                 }
-                Part::Hunk(Hunk { lines }) => {
+                Part::Hunk(Hunk { lines, .. }) => {
                     items.extend((index > file + 1).then_some(Item::Gap));
                     for (line, partner) in partners(lines).into_iter().enumerate() {
                         let is_beside =
@@ -136,7 +136,7 @@ impl Document {
 
     fn counts_of(&self, file: usize) -> Spans {
         let hunks = self.parts[file + 1..].iter();
-        let hunks = hunks.take_while(|part| matches!(part, Part::Hunk(_)));
+        let hunks = hunks.take_while(|part| matches!(part, Part::Hunk(_) | Part::Remark(_)));
         counts(Counts::of(hunks), &self.theme)
     }
 

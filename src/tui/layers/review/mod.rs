@@ -169,8 +169,8 @@ impl Review {
             return None;
         }
         let path = file.name.clone().into();
-        // Only its copy has a deleted file's mode and exact bytes.
-        if file.fate == Fate::Deleted {
+        // Only the record has a deleted file's mode and exact bytes, and what the diff leaves out.
+        if file.fate == Fate::Deleted || !hunk.is_whole {
             let paths = vec![path];
             cx.send(Op::Reverse(Reversal::Undo(Selection {
                 paths,
