@@ -15,6 +15,8 @@ use crate::tui::viewport::{Blocks, Released};
 
 const WELCOME: &str = "Describe a task, or run a command with !. \
     What is started keeps running after Esc, and after you quit.";
+const IN_WORKTREE: &str = "This is a worktree, which has none of your uncommitted changes. \
+    /apply brings its work into your checkout.";
 const SWITCHING: &str = "Instructions, commands and skills for Claude Code and Codex work here. \
     `perch import` brings their servers, rules and hooks, and /context shows what is in use.";
 
@@ -86,6 +88,10 @@ fn draw_welcome(buffer: &mut Buffer, area: Rect, cx: &Context) {
     }
     sheet.blank();
     sheet.say(WELCOME, Style::new());
+    if cx.chat.worktree.is_some() {
+        sheet.blank();
+        sheet.say(IN_WORKTREE, Style::new());
+    }
     if cx.window.is_switching {
         sheet.blank();
         sheet.say(SWITCHING, Style::new());
