@@ -124,7 +124,7 @@ pub fn say_farewell(setting: &Setting, departure: &Departure) -> Result<()> {
         running.partition(|info| Some(&info.conversation) == id);
 
     if departure.is_turn_running {
-        say("The turn goes on without you, and `perch board` shows it.")?;
+        say("The turn goes on without you. `perch board` shows it.")?;
     }
     if let Some(first) = own.first() {
         say("Still running:")?;

@@ -96,7 +96,11 @@ impl Worktree {
         let root = shelf.join(&name);
         let workspace = PathBuf::from_iter(root.iter().chain(folder.strip_prefix(top)?));
         let open = || Self::of(paths, &workspace, config)?.context("the worktree has gone");
-        if root.exists() && Registration::of(paths, &root).is_some() {
+        if let Some(earlier) = Registration::of(paths, &root).filter(|_| root.exists()) {
+            ensure!(
+                earlier.git_dir.join("index").exists(),
+                "the worktree {name} was never finished; `perch worktrees remove {name}` clears it"
+            );
             return open();
         }
         ensure!(
