@@ -216,7 +216,7 @@ impl Application {
 
         // Where git can put no marks, as in a picture, it would give up the agent's side.
         let git = worktree.git()?;
-        let marked = merge::marked(&git, &merge.tree, &files)?;
+        let marked = merge::marked(&git, &merge.tree, &files);
         let unmarked = Vec::from_iter(files.into_iter().filter(|name| !marked.contains(name)));
         let own = merge.work.files;
         let tree = git.mix(&merge.tree, &own.tree, &unmarked, &worktree.paths.run())?;

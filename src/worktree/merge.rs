@@ -3,7 +3,7 @@
 //! Both sides become commits that are on no branch, and git merges those without touching a file.
 //! What the two last had in common is a parent of both, so a second merge brings only what is new.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -82,6 +82,12 @@ impl Worktree {
             let plain = checkout.commit(&own, [&head].into_iter().chain(before()))?;
             (own, superseded) = checkout.merge(&plain, applied)?;
             own = checkout.mix(&own, &files.tree, &superseded, &self.paths.run())?;
+            // Git also calls it a conflict when other lines have only come to stand next to them.
+            superseded.retain(|name| {
+                let [first, then, now] = [start, applied, &own].map(|tree| lines(&git, tree, name));
+                then.iter()
+                    .any(|line| !first.contains(line) && !now.contains(line))
+            });
         }
         let commit = checkout.commit(&own, [&head].into_iter().chain(common()))?;
 
@@ -91,7 +97,7 @@ impl Worktree {
             (Conflict::BothChanged, both_changed),
             (
                 Conflict::Unresolved,
-                marked(&git, &tree, &registration.unresolved)?,
+                marked(&git, &tree, &registration.unresolved),
             ),
             (
                 Conflict::InTheWay,
@@ -110,14 +116,15 @@ impl Worktree {
 }
 
 /// Those of the files that have conflict marks in the tree.
-pub fn marked(git: &Git, tree: &str, names: &[String]) -> Result<Vec<String>> {
-    let mut marked = Vec::new();
-    for name in names {
-        let file = git.attempt(&["cat-file", "blob", &format!("{tree}:{name}")], &[])?;
-        let mut lines = file.stdout.split(|byte| *byte == b'\n');
-        if lines.any(|line| line.starts_with(b"<<<<<<< ")) {
-            marked.push(name.clone());
-        }
-    }
-    Ok(marked)
+pub fn marked(git: &Git, tree: &str, names: &[String]) -> Vec<String> {
+    let is_mark = |line: &Vec<u8>| line.starts_with(b"<<<<<<< ");
+    let is_marked = |name: &&String| lines(git, tree, name).iter().any(is_mark);
+    names.iter().filter(is_marked).cloned().collect()
+}
+
+/// A file that the tree lacks has none.
+fn lines(git: &Git, tree: &str, name: &str) -> HashSet<Vec<u8>> {
+    let file = git.run(&["cat-file", "blob", &format!("{tree}:{name}")], &[]);
+    let bytes = file.unwrap_or_default();
+    bytes.split(|byte| *byte == b'\n').map(Vec::from).collect()
 }

@@ -184,6 +184,9 @@ fn work_that_was_applied_and_then_replaced_is_not_dropped_unasked() {
     let refused = world.run(&["worktrees", "remove", "w"]);
     assert_eq!(refused.code, 1);
     has!(refused.stdout, "replaced since, in poem");
+
+    world.shell("sed -i '1i agent' poem");
+    world.run(&["worktrees", "remove", "w"]).passed();
 }
 
 #[test]
