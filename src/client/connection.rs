@@ -48,8 +48,7 @@ impl Connection {
 
     /// Sends and takes in what it can without waiting.
     pub fn transfer(&mut self) {
-        self.channel.flush();
-        self.channel.fill();
+        self.channel.transfer();
     }
 
     /// The next message that has been taken in.

@@ -90,8 +90,7 @@ pub fn receive_by<T: DeserializeOwned>(channel: &mut Channel, deadline: Instant)
 
         let left = deadline.checked_duration_since(Instant::now())?;
         poll::wait([Some(channel.source())], Some(left)).ok()?;
-        channel.flush();
-        channel.fill();
+        channel.transfer();
     }
 }
 

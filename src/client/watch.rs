@@ -50,8 +50,7 @@ impl Watch {
 
     /// Sends and takes in what it can without waiting.
     pub fn transfer(&mut self) {
-        self.channel.flush();
-        self.channel.fill();
+        self.channel.transfer();
     }
 
     pub fn pop(&mut self) -> Option<ToClient> {

@@ -103,13 +103,9 @@ impl Host {
 }
 
 fn branch_at(folder: &Path) -> Option<String> {
-    let read = |file: &Path| os::text_file::read(file, 4096).ok();
-    let root = os::repository_root(folder)?;
-    let pointer = read(&root.join(".git"));
-    let linked = pointer
-        .as_ref()
-        .and_then(|text| text.strip_prefix("gitdir:"));
-    let head = read(&root.join(linked.map_or(".git", str::trim)).join("HEAD"))?;
+    let dot_git = os::repository_root(folder)?.join(".git");
+    let git = os::follow_pointer(&dot_git, "gitdir:").unwrap_or(dot_git);
+    let head = os::text_file::read(&git.join("HEAD"), 4096).ok()?;
     let branch = head.trim().strip_prefix("ref: refs/heads/")?;
     // That is all that the file says where git keeps its references in tables.
     (branch != ".invalid").then(|| branch.to_owned())

@@ -25,8 +25,7 @@ const FOCUS_REPORTS: [&[u8]; 2] = [b"\x1b[I", b"\x1b[O"];
 
 impl Keeper {
     pub(super) fn serve_peer(&mut self, index: usize) {
-        self.peers[index].channel.flush();
-        self.peers[index].channel.fill();
+        self.peers[index].channel.transfer();
         while let Some(request) = self.peers[index].channel.pop_or() {
             let peer = &mut self.peers[index];
             match request {

@@ -112,7 +112,7 @@ impl Channel {
         self.outbox.is_empty()
     }
 
-    /// Ready when there is something to [`fill`](Self::fill) or to [`flush`](Self::flush). Do both.
+    /// Ready when there is something to [`transfer`](Self::transfer).
     pub fn source(&self) -> Source<'_> {
         Source::new(self.stream.as_fd(), self.interest())
     }
@@ -124,6 +124,12 @@ impl Channel {
         } else {
             PollFlags::IN | PollFlags::OUT
         }
+    }
+
+    /// Sends and takes in what it can without waiting.
+    pub fn transfer(&mut self) {
+        self.flush();
+        self.fill();
     }
 
     /// Takes in what has arrived, without waiting.

@@ -26,7 +26,7 @@ use std::time::SystemTime;
 
 use rustix::process::Pid;
 
-pub use path::{absolute, expand, missing_parents, repository_root, resolve};
+pub use path::{absolute, expand, follow_pointer, missing_parents, repository_root, resolve};
 pub use poll::{has_lost_its_reader, is_readable, poll};
 
 /// One entry of the process table.

@@ -38,6 +38,13 @@ pub fn repository_root(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|above| above.join(".git").exists())
 }
 
+/// The folder that one of git's one-line files names after `label`.
+pub fn follow_pointer(file: &Path, label: &str) -> Option<PathBuf> {
+    let text = super::text_file::read(file, 4096).ok()?;
+    let target = text.strip_prefix(label)?.trim();
+    file.parent()?.join(target).canonicalize().ok()
+}
+
 /// The folders that must be made before `path` can be, the outermost first.
 pub fn missing_parents(path: &Path) -> Vec<&Path> {
     let parents = path.ancestors().skip(1);

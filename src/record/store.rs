@@ -1,5 +1,7 @@
 //! Where the takes are kept: a folder for each workspace, and in it one for each take.
 
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -25,8 +27,10 @@ impl Store {
         }
     }
 
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    /// For an undo or an apply, of which one runs at a time. `None` if another has it.
+    pub fn hold_alone(&self) -> io::Result<Option<File>> {
+        os::create_private_dir(&self.folder)?;
+        lock::try_hold(&self.folder.join("undo.lock"))
     }
 
     pub fn folder_of(&self, take: &TakeId) -> PathBuf {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::secrets::{self, Search};
 use super::warden::locked;
 use crate::config::{MachineSettings, Paths, Registration, SandboxMode};
-use crate::os::{absolute, repository_root, resolve, text_file};
+use crate::os::{absolute, follow_pointer, repository_root, resolve};
 use crate::policy::patterns::is_pattern;
 use crate::protocol::receipt::{Grant, Rule, SSH_AGENT};
 use crate::protocol::sandbox::{Access, Confinement, Profile};
@@ -270,11 +270,4 @@ pub(super) fn protect_git(profile: &mut Profile, root: &Path) {
             profile.add_zone(folder, Access::Git);
         }
     }
-}
-
-/// The folder that one of git's one-line files names after `label`.
-fn follow_pointer(file: &Path, label: &str) -> Option<PathBuf> {
-    let text = text_file::read(file, 4096).ok()?;
-    let target = text.strip_prefix(label)?.trim();
-    file.parent()?.join(target).canonicalize().ok()
 }

@@ -80,26 +80,24 @@ impl Store {
 
     /// Those in which something was said or run, the latest first.
     pub fn conversations(&self) -> Result<Vec<Conversation>> {
-        let sql = "SELECT id, workspace, title, updated_ms, overrides FROM conversations
-            WHERE title != '' ORDER BY updated_ms DESC";
-        Ok(self
-            .db
-            .prepare(sql)?
-            .query_map([], conversation)?
-            .flatten()
-            .collect())
+        self.conversations_that(|it| !it.title.is_empty())
     }
 
     /// Those whose workspace is `top` or in it, the empty ones too.
     pub fn conversations_under(&self, top: &Path) -> Result<Vec<Conversation>> {
+        let is_inside = |folder: &Path| folder.starts_with(top);
+        self.conversations_that(|it| it.workspace.local_folder().is_some_and(is_inside))
+    }
+
+    fn conversations_that(
+        &self,
+        keep: impl Fn(&Conversation) -> bool,
+    ) -> Result<Vec<Conversation>> {
         let sql = "SELECT id, workspace, title, updated_ms, overrides FROM conversations
             ORDER BY updated_ms DESC";
         let mut statement = self.db.prepare(sql)?;
         let all = statement.query_map([], conversation)?.flatten();
-        let is_inside = |folder: &Path| folder.starts_with(top);
-        Ok(all
-            .filter(|it| it.workspace.local_folder().is_some_and(is_inside))
-            .collect())
+        Ok(all.filter(keep).collect())
     }
 
     /// Gives the title as it is kept.

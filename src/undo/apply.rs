@@ -12,7 +12,6 @@ use super::history::{History, on_disk};
 use super::simulation::Simulation;
 use super::tree::Slot;
 use super::{Site, plan};
-use crate::os::{self, lock};
 use crate::protocol::changes::{Account, Actor, Author, Order};
 use crate::protocol::text;
 use crate::record::change::git_folder;
@@ -23,8 +22,8 @@ use work::{UNFINISHED, Work};
 
 pub fn carry_out(site: &Site, order: Order, limit: u64) -> Result<Account> {
     let store = site.store();
-    os::create_private_dir(store.folder()).map_err(cut_short)?;
-    let _alone = lock::try_hold(&store.folder().join("undo.lock"))
+    let _alone = store
+        .hold_alone()
         .map_err(cut_short)?
         .context("another undo is at work in this folder; wait for it")?;
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Worktree;
 use super::merge::{self, Conflict, Merge};
-use crate::os::{self, bell, lock};
+use crate::os::{self, bell};
 use crate::protocol::changes::Author;
 use crate::protocol::text::{count, short_path};
 use crate::record::log::Header;
@@ -118,8 +118,8 @@ impl Application {
         let top = worktree.checkout()?.folder().to_owned();
         let workspace = PathBuf::from_iter(top.iter().chain(&worktree.inside));
         let store = Store::of(&worktree.paths.record(), &workspace);
-        os::create_private_dir(store.folder())?;
-        let _alone = lock::try_hold(&store.folder().join("undo.lock"))?
+        let _alone = store
+            .hold_alone()?
             .context("an undo or another apply is at work in the checkout; wait for it")?;
 
         let now = worktree.application()?;

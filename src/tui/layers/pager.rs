@@ -62,7 +62,7 @@ impl Pager {
 }
 
 /// For a page, in the status line's place.
-pub fn draw_title(buffer: &mut Buffer, title: &str, hints: &[&str], cx: &Context) {
+pub fn draw_title(buffer: &mut Buffer, title: &str, hints: &[impl AsRef<str>], cx: &Context) {
     let theme = &cx.window.theme;
     let mut screen = buffer.area;
     let line = status::take_line(&mut screen);

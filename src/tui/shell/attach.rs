@@ -84,8 +84,7 @@ impl Attachment {
     }
 
     fn receive_frames(&mut self) -> String {
-        self.keeper.flush();
-        self.keeper.fill();
+        self.keeper.transfer();
         let mut frames = String::new();
         while let Some(message) = self.keeper.pop() {
             match message {

@@ -235,11 +235,7 @@ impl Shell<'_> {
     }
 
     fn delete(&mut self, id: &ConversationId) -> Result<()> {
-        if let Some(tab) = self
-            .hidden
-            .iter()
-            .position(|tab| tab.conversation.id == *id)
-        {
+        if let Some(tab) = self.place_among_hidden(id) {
             let chat = &self.hidden[tab].view.chat;
             ensure!(
                 !chat.is_working() && chat.sessions().is_empty(),

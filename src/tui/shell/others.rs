@@ -120,11 +120,7 @@ impl<'a> Shell<'a> {
     /// From the board, or from another conversation.
     pub(super) fn visit(&mut self, id: &ConversationId, op: Option<Op>) -> Result<()> {
         self.ensure_answers(id)?;
-        let mut tab = match self
-            .hidden
-            .iter()
-            .position(|tab| tab.conversation.id == *id)
-        {
+        let mut tab = match self.place_among_hidden(id) {
             Some(index) => {
                 self.hidden[index].show(self.paths, &mut self.window)?;
                 self.hidden.remove(index)
@@ -156,6 +152,11 @@ impl<'a> Shell<'a> {
         self.hidden.retain(Tab::is_in_use);
         self.call_roll(Reach::Live)?;
         self.hear_others()
+    }
+
+    pub(super) fn place_among_hidden(&self, id: &ConversationId) -> Option<usize> {
+        let mut hidden = self.hidden.iter();
+        hidden.position(|tab| tab.conversation.id == *id)
     }
 
     /// Opening a conversation whose host is stuck would hold up the whole window.

@@ -77,8 +77,7 @@ impl Watcher {
         let Some(keeper) = &mut self.keeper else {
             return;
         };
-        keeper.flush();
-        keeper.fill();
+        keeper.transfer();
 
         let mut latest = None;
         while let Some(message) = keeper.pop() {

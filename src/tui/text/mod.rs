@@ -264,8 +264,8 @@ pub fn draw_right(buffer: &mut Buffer, line: Rect, spans: &[Span]) {
 }
 
 /// As many as fit in a line. The last one, which says how to leave, goes last.
-pub fn hints(all: &[&str], width: u16) -> String {
-    let mut shown = all.to_vec();
+pub fn hints(all: &[impl AsRef<str>], width: u16) -> String {
+    let mut shown = Vec::from_iter(all.iter().map(AsRef::as_ref));
     while shown.len() > 1 && shown.join(" · ").width() >= width.into() {
         shown.remove(shown.len() - 2);
     }

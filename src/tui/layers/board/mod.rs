@@ -97,10 +97,7 @@ impl Layer for Footer {
                 hint(Action::Cancel, "clears"),
             ]
         };
-        let hints = text::hints(
-            &Vec::from_iter(hints.iter().map(String::as_str)),
-            line.width,
-        );
+        let hints = text::hints(&hints, line.width);
         text::draw(buffer, line, &[span(hints, window.theme.faint)]);
 
         if let Some(flash) = window.flashed() {

@@ -292,12 +292,7 @@ impl Layer for Review {
         self.draw_cursor(buffer, theme);
 
         let hints = self.hints(cx.chat.comments.len());
-        pager::draw_title(
-            buffer,
-            TITLE,
-            &Vec::from_iter(hints.iter().map(String::as_str)),
-            cx,
-        );
+        pager::draw_title(buffer, TITLE, &hints, cx);
         caret
     }
 
