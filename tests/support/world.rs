@@ -1,15 +1,19 @@
 //! One user's machine in a temporary folder: a home, a workspace, perch's state and a model.
 
+mod confinement;
+mod running;
+
 use std::cell::RefCell;
 use std::fs;
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::sync::LazyLock;
+use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+
+pub use confinement::Confinement;
+pub use running::{Ran, Running};
 
 use super::{Model, Tty, eventually, until};
 
@@ -21,80 +25,6 @@ pub struct World {
     pub env: RefCell<Vec<(String, String)>>,
     settings: RefCell<toml::Table>,
     _folder: tempfile::TempDir,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Confinement {
-    Namespaces,
-    Landlock,
-    NamespacesUnwitnessed,
-    LandlockUnwitnessed,
-}
-
-/// A finished run of the binary.
-pub struct Ran {
-    pub code: i32,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-/// `perch exec`, under way.
-pub struct Running {
-    pub child: Child,
-    files: [tempfile::NamedTempFile; 2],
-}
-
-impl Confinement {
-    /// As perch would choose.
-    pub fn best() -> Self {
-        if Self::Namespaces.works_here() {
-            Self::Namespaces
-        } else {
-            Self::Landlock
-        }
-    }
-
-    /// Those of them that work here. The others are said to be skipped.
-    pub fn among<const N: usize>(all: [Self; N]) -> impl Iterator<Item = Self> {
-        all.into_iter()
-            .filter(|confinement| confinement.can_be_tested())
-    }
-
-    pub fn can_be_tested(self) -> bool {
-        super::can_run(
-            self.works_here(),
-            &format!("{self:?} does not work here; see `perch doctor`"),
-        )
-    }
-
-    pub fn is_witnessed(self) -> bool {
-        matches!(self, Self::Namespaces | Self::Landlock)
-    }
-
-    pub fn has_namespaces(self) -> bool {
-        matches!(self, Self::Namespaces | Self::NamespacesUnwitnessed)
-    }
-
-    fn settings(self) -> String {
-        let confinement = if self.has_namespaces() {
-            "namespaces"
-        } else {
-            "landlock"
-        };
-        let witness = if self.is_witnessed() { "auto" } else { "off" };
-        format!("[sandbox]\nconfinement = \"{confinement}\"\nwitness = \"{witness}\"")
-    }
-
-    fn works_here(self) -> bool {
-        static WORKS: LazyLock<[bool; 2]> = LazyLock::new(|| {
-            [Confinement::Namespaces, Confinement::Landlock].map(|confinement| {
-                let world = World::unconfined();
-                world.set(&confinement.settings());
-                world.run(&["doctor"]).stdout.contains("with the witness")
-            })
-        });
-        WORKS[usize::from(!self.has_namespaces())]
-    }
 }
 
 /// A world with the best sandbox here, or the end of the test on a machine that has none.
@@ -439,75 +369,5 @@ impl Drop for World {
             .arg(binary())
             .arg(&self.root)
             .output();
-    }
-}
-
-impl Running {
-    pub fn start(command: &mut Command) -> Self {
-        let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
-        Self {
-            child: command
-                .stdout(files[0].reopen().unwrap())
-                .stderr(files[1].reopen().unwrap())
-                .spawn()
-                .unwrap(),
-            files,
-        }
-    }
-
-    pub fn with_input(command: &mut Command, input: &[u8]) -> Self {
-        let mut running = Self::start(command.stdin(Stdio::piped()));
-        let _ = running.child.stdin.take().unwrap().write_all(input);
-        running
-    }
-
-    pub fn stdout(&self) -> String {
-        String::from_utf8_lossy(&fs::read(&self.files[0]).unwrap()).into_owned()
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
-    }
-
-    #[track_caller]
-    pub fn finish(mut self) -> Ran {
-        let code = eventually("the command's exit", || self.child.try_wait().unwrap())
-            .code()
-            .unwrap_or(-1);
-        Ran {
-            code,
-            stdout: self.stdout(),
-            stderr: String::from_utf8_lossy(&fs::read(&self.files[1]).unwrap()).into_owned(),
-        }
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
-}
-
-impl Ran {
-    pub fn events(&self, kind: &str) -> Vec<Value> {
-        self.stdout
-            .lines()
-            .map(|line| serde_json::from_str::<Value>(line).unwrap())
-            .filter(|event| event["type"] == kind)
-            .collect()
-    }
-
-    /// Its output, once it is known to have passed with no receipt.
-    #[track_caller]
-    pub fn passed(self) -> String {
-        assert!(
-            self.code == 0 && !self.stderr.contains("Sandbox "),
-            "exit {}\n{}{}",
-            self.code,
-            self.stdout,
-            self.stderr
-        );
-        self.stdout
     }
 }
