@@ -7,13 +7,27 @@ use crate::support::*;
 use crate::{has, needs, world};
 
 macro_rules! far {
-    ($world:ident, $ssh:ident) => {
-        let $world = world!();
+    ($world:ident, $ssh:ident $(, $confinement:expr)?) => {
+        let $world = world!($($confinement)?);
         let Some($ssh) = Ssh::start(&$world) else {
             return;
         };
         $world.set("environment = \"box\"");
     };
+}
+
+mod copying;
+
+/// Makes the environment `box` one whose command passes its arguments as they are, like `docker exec`.
+fn use_container(world: &World) {
+    world.write("../far/project/README", "");
+    world.set(&format!(
+        r#"environment = "box"
+        [environments.box]
+        command = ["env", "-i", "HOME={}", "PATH=/usr/bin:/bin"]
+        workspace = "~/project""#,
+        world.name("../far")
+    ));
 }
 
 #[test]

@@ -56,12 +56,26 @@ impl<'a> Worker<'a> {
     }
 
     pub async fn take_turn(&self) -> TurnOutcome {
+        let call = Call {
+            id: None,
+            origin: Origin::MainAgent,
+            cancel: self.cancel.clone(),
+        };
+        let reached = self.shared.orchestrator().reach_machine(&call).await;
+
         let changes = self.shared.orchestrator().changes();
         changes.begin_turn();
         self.shared.models().ask_again_if_cramped();
         self.shared.terms().begin_turn();
 
-        let worked = self.work().await;
+        let worked = match reached {
+            Ok(()) => self.work().await,
+            Err(error) => {
+                // Messages that were left waiting would start the next turn at once.
+                self.catch_up().await;
+                Err(error)
+            }
+        };
 
         *self.shared.terms() = Default::default();
         changes.end_turn().await;

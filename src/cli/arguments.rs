@@ -190,6 +190,13 @@ pub enum Command {
         #[arg(long)]
         yes: bool,
     },
+    /// Copy a static perch to an environment that has none
+    CopyTo {
+        environment: String,
+        /// Don't ask
+        #[arg(long)]
+        yes: bool,
+    },
     /// Run commands for a perch on another machine, on stdio
     ExecServer,
     /// Print a shell's completion script

@@ -4,6 +4,7 @@ mod approvals;
 mod arguments;
 mod attach;
 mod conversations;
+mod copy_to;
 mod doctor;
 mod exec;
 mod import;
@@ -133,6 +134,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         },
         Command::Mcp { command } => mcp::run(setting()?, command)?,
         Command::Import { yes } => import::run(&setting()?, yes)?,
+        Command::CopyTo { environment, yes } => copy_to::run(&setting()?, &environment, yes)?,
         Command::ExecServer => block_on(session::remote::server::serve())?,
         Command::Completions { shell } => print_completions(shell)?,
         Command::Man => print_manual()?,

@@ -31,6 +31,8 @@ pub struct Environment {
     pub workspace: PathBuf,
     /// perch's path there, if it is not on `PATH`.
     pub binary: Option<String>,
+    /// A file on this machine, to copy there if the running binary does not fit.
+    pub static_binary: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

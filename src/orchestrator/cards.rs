@@ -286,6 +286,13 @@ pub fn no_sandbox(unavailable: &Unavailable, cwd: &Path) -> Question {
         .or_no("run no commands")
 }
 
+pub fn copy_perch(environment: &str, plan: &str, cwd: &Path) -> Question {
+    let title = format!("{environment} has no perch. Copy one there?");
+    Draft::new(Kind::Copy, &title, Subject::outside_session(plan, cwd))
+        .once("copy it, and run it there from now on")
+        .or_no("don't copy it")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -172,6 +172,22 @@ pub fn backend_for_visit(
     base_backend(config, &place, Generation::default())
 }
 
+/// To the environment's own workspace, for no conversation.
+pub fn route_for_visit(config: &Config, name: &str) -> Result<Route> {
+    let environment = config
+        .environments
+        .get(name)
+        .with_context(|| format!("the settings have no [environments.{name}]"))?;
+    Ok(Route {
+        name: name.to_owned(),
+        environment: environment.clone(),
+        workspace: environment.workspace.clone(),
+        owner: crate::os::random_hex(8),
+        settings: config.machine(),
+        key_variables: config.key_variables(),
+    })
+}
+
 fn base_backend(
     config: &Config,
     place: &Place,
@@ -202,17 +218,10 @@ fn base_backend(
                 !is_editor,
                 "the editor back end can't run commands in another environment"
             );
-            let environment = config
-                .environments
-                .get(name)
-                .with_context(|| format!("the settings have no [environments.{name}]"))?;
             let route = Route {
-                name: name.to_owned(),
-                environment: environment.clone(),
                 workspace: folder.to_owned(),
                 owner,
-                settings: config.machine(),
-                key_variables: config.key_variables(),
+                ..route_for_visit(config, name)?
             };
             Ok(Box::new(Remote::new(route, conversation)))
         }

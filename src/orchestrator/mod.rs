@@ -9,6 +9,7 @@ pub mod cards;
 pub mod changes;
 mod commands;
 mod file_jobs;
+mod first_contact;
 mod helper;
 mod holds;
 mod input;
@@ -33,7 +34,7 @@ pub use changes::Changes;
 pub use commands::{Command, Commands, Escalation};
 pub use file_jobs::FileJobs;
 pub use input::{Input, Interaction};
-pub use machine::backend_for_visit;
+pub use machine::{backend_for_visit, route_for_visit};
 pub use notices::Notices;
 pub use permissions::Permissions;
 pub use reporter::Reporter;
@@ -46,6 +47,7 @@ use crate::protocol::receipt::Grant;
 use crate::session::Manager;
 use crate::store::Journal;
 use approvals::Source;
+use first_contact::FirstContact;
 use holds::Holds;
 use sandboxes::Sandboxes;
 use settings::CurrentSettings;
@@ -64,6 +66,7 @@ pub struct Orchestrator {
     commands: Commands,
     input: Input,
     file_jobs: FileJobs,
+    first_contact: FirstContact,
 }
 
 /// What a conversation has one of, however many workspaces its agents work in.
@@ -161,6 +164,7 @@ impl Orchestrator {
                 paths,
             ),
             common,
+            first_contact: FirstContact::default(),
             branches: RefCell::default(),
             workspace: workspace.clone(),
             settings,
@@ -196,6 +200,11 @@ impl Orchestrator {
         self.sandboxes.warm_up(&settings).await;
         // The first command meets the same failure, and reports it.
         let _ = settings.resolver(&self.common.journal).await;
+    }
+
+    /// Makes sure that a far machine has a perch, with the person's leave if one must be copied.
+    pub async fn reach_machine(&self, call: &Call) -> Result<()> {
+        self.first_contact.make(self, call).await
     }
 
     pub async fn briefing(&self) -> String {

@@ -50,6 +50,8 @@ pub enum Kind {
     Apply,
     Tool,
     Trust,
+    /// Of perch itself, to an environment that has none.
+    Copy,
     /// The model's own. A yes comes with the answer as its message.
     Question,
     /// A yes ends plan mode. Its message is the plan, if the person has edited that.

@@ -3,11 +3,15 @@
 //! Each session gets a folder here that looks like a local one: a socket that leads to its keeper, a
 //! copy of its output, and in the end its last status. So attach, logs and kill need nothing new.
 
+mod copy;
+mod elf;
 mod link;
 mod mirror;
 mod opening;
 mod peer;
 mod relay;
+mod route;
+mod scripts;
 pub mod server;
 
 use std::path::{Path, PathBuf};
@@ -16,7 +20,8 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-pub use link::Route;
+pub use copy::{Missing, Parcel};
+pub use route::Route;
 
 use super::{Backend, Handle, LocalFuture};
 use crate::keeper;

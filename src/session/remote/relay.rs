@@ -50,7 +50,7 @@ enum Link {
 
 struct Question {
     query: Query,
-    asker: oneshot::Sender<Result<Answer, String>>,
+    asker: oneshot::Sender<Result<Answer>>,
 }
 
 /// For the back end.
@@ -74,7 +74,7 @@ impl Relay {
                 limit.as_secs()
             );
         };
-        answer?.map_err(|reason| anyhow!(reason))
+        answer?
     }
 
     pub fn mirror(self: &Rc<Self>, folder: &Path, session: &str) -> Result<()> {
@@ -124,9 +124,9 @@ impl Relay {
     }
 
     /// The link could not be made at all, and nobody should go on waiting for it.
-    pub fn fail_questions(&self, reason: &str) {
+    pub fn fail_questions(&self, error: impl Fn() -> anyhow::Error) {
         for question in self.questions.take().into_values() {
-            let _ = question.asker.send(Err(reason.to_owned()));
+            let _ = question.asker.send(Err(error()));
         }
     }
 
@@ -134,7 +134,9 @@ impl Relay {
         match message {
             FromServer::Answer { id, answer } => {
                 if let Some(question) = self.questions.borrow_mut().remove(&id) {
-                    let _ = question.asker.send(answer);
+                    let _ = question
+                        .asker
+                        .send(answer.map_err(|reason| anyhow!(reason)));
                 }
             }
             FromServer::Message { channel, message } => self.on_keeper(channel, &message),

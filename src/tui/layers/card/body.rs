@@ -65,7 +65,7 @@ fn write_subject(sheet: &mut Sheet, question: &Question, theme: &Theme) {
             );
         }
         Kind::Question | Kind::Plan => markdown::render(sheet, subject, theme),
-        Kind::NoSandbox => sheet.say(subject, Style::new()),
+        Kind::NoSandbox | Kind::Copy => sheet.say(subject, Style::new()),
         Kind::Input => {
             let marked = subject.replace('\n', "⏎\n");
             sheet.write(vec![plain(marked.trim_end_matches('\n'))], Break::Anywhere);
