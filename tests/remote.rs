@@ -17,6 +17,7 @@ macro_rules! far {
 }
 
 mod copying;
+mod ports;
 
 /// Makes the environment `box` one whose command passes its arguments as they are, like `docker exec`.
 fn use_container(world: &World) {

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::base64_bytes;
 use super::changes::{Done, Job};
 use super::guidance::{Guidance, Wanted};
 use super::keeper::{FromKeeper, ToKeeper};
 use super::receipt::Grant;
 use super::sandbox::{Abilities, Profile};
 use super::session::{Env, LogPosition, Spec, Status};
+use super::{TunnelId, base64_bytes};
 
 /// Each can be asked again, and then does nothing twice.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -147,6 +147,15 @@ pub enum ToServer {
         session: String,
     },
     Ping,
+    /// Opens a tunnel to a port of the server's loopback, at which a session is published.
+    Connect {
+        tunnel: TunnelId,
+        port: u16,
+    },
+    Flow {
+        tunnel: TunnelId,
+        flow: Flow,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -155,6 +164,9 @@ pub enum FromServer {
     Hello {
         version: u32,
         release: String,
+        /// False for an earlier release, which would pass over a `Connect` in silence.
+        #[serde(default)]
+        forwards_ports: bool,
     },
     Refused {
         reason: String,
@@ -180,6 +192,28 @@ pub enum FromServer {
         status: Box<Status>,
     },
     Pong,
+    Flow {
+        tunnel: TunnelId,
+        flow: Flow,
+    },
+}
+
+/// What passes through a tunnel, either way.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Flow {
+    Data {
+        #[serde(with = "base64_bytes")]
+        bytes: Vec<u8>,
+    },
+    /// One `Data` has left the link.
+    Arrived,
+    /// One `Data` has been written to the program that it was for.
+    Taken,
+    /// No more `Data` comes this way.
+    End,
+    /// The connection was refused, or has broken.
+    Reset,
 }
 
 /// From `perch acp`, to the helper that stands for a command in the editor's terminal.

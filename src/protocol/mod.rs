@@ -6,6 +6,7 @@ pub mod approval;
 pub mod changes;
 pub mod diff;
 pub mod event;
+pub mod forwarding;
 pub mod guidance;
 pub mod host;
 mod image;
@@ -68,6 +69,10 @@ id!(
 id!(
     /// Unique in a session.
     HoldId(u64), Copy
+);
+id!(
+    /// A forwarded connection. Unique on a link.
+    TunnelId(u64), Copy
 );
 id!(
     /// A sub-agent of a conversation.

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::changes::{Recording, Turn};
+use super::forwarding::Forwarding;
 use super::receipt::{Denial, Receipt};
 use super::sandbox::Profile;
 use super::{ConversationId, HoldId, SessionId, text};
@@ -99,6 +100,9 @@ pub struct Status {
     pub receipts: Vec<Receipt>,
     pub changes: Changes,
     pub ports: Vec<Port>,
+    /// Set by the host for a far session, whose `ports` then tell of the host's loopback.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forwarding: Option<Forwarding>,
     /// Things that went wrong in the keeper itself.
     pub problems: Vec<String>,
     pub carried: Option<String>,

@@ -105,7 +105,10 @@ impl Heard {
         facts.append(&mut self.remarks);
         for port in &status.ports {
             if !self.ports.contains(port) && !status.has_ended() {
-                facts.push(port.to_string());
+                facts.push(match status.forwarding {
+                    Some(forwarding) => forwarding.describe(*port),
+                    None => port.to_string(),
+                });
             }
         }
         if self.lacks_typing(status) {

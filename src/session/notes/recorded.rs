@@ -95,6 +95,10 @@ impl Recorded {
 fn warnings(status: &Status) -> Vec<String> {
     let mut warnings: Vec<String> = status.changes.git_warnings().collect();
     for port in status.ports.iter().filter(|port| !port.published) {
+        if let (Some(forwarding), None) = (status.forwarding, port.moved_to) {
+            warnings.push(forwarding.failure(*port));
+            continue;
+        }
         let number = port.number;
         let fate = match port.moved_to {
             Some(outside) => format!("published at http://localhost:{outside}"),

@@ -116,7 +116,16 @@ async fn listen(
 ) -> Result<Option<()>> {
     let greeting = timeout(CONNECT_LIMIT, inbox.read(&mut stdout)).await;
     match greeting.context("it did not answer in time")? {
-        Some(FromServer::Hello { version, release }) => opening::check_server(version, &release)?,
+        Some(FromServer::Hello {
+            version,
+            release,
+            forwards_ports,
+        }) => {
+            opening::check_server(version, &release)?;
+            if forwards_ports {
+                relay.doors().on_link_up(outbox.clone());
+            }
+        }
         Some(FromServer::Refused { reason }) => bail!(reason),
         _ => return Ok(None),
     }

@@ -4,15 +4,18 @@
 //! copy of its output, and in the end its last status. So attach, logs and kill need nothing new.
 
 mod copy;
+mod doors;
 mod elf;
 mod link;
 mod mirror;
 mod opening;
 mod peer;
 mod relay;
+mod reported;
 mod route;
 mod scripts;
 pub mod server;
+mod tunnels;
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;

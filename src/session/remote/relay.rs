@@ -10,6 +10,7 @@ use anyhow::{Result, anyhow, bail};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{Notify, mpsc, oneshot};
 
+use super::doors::Doors;
 use super::mirror::Mirror;
 use super::peer::Peer;
 use crate::os::socket::AsyncStream;
@@ -34,6 +35,7 @@ pub struct Relay {
     /// By channel.
     peers: RefCell<BTreeMap<u64, Peer>>,
     questions: RefCell<BTreeMap<u64, Question>>,
+    doors: Doors,
     next_id: Cell<u64>,
     /// Its back end has been replaced, and it only sees out its sessions.
     is_retiring: Cell<bool>,
@@ -106,6 +108,10 @@ impl Relay {
 
 /// For the link.
 impl Relay {
+    pub fn doors(&self) -> &Doors {
+        &self.doors
+    }
+
     pub fn on_link_up(&self, outbox: mpsc::UnboundedSender<ToServer>) {
         self.link.replace(Link::Up(outbox));
         for (id, question) in self.questions.borrow().iter() {
@@ -118,6 +124,7 @@ impl Relay {
 
     pub fn on_link_lost(&self) {
         self.link.replace(Link::Down);
+        self.doors.on_link_lost();
         for peer in self.peers.borrow().values() {
             self.say_unreachable(peer);
         }
@@ -139,7 +146,7 @@ impl Relay {
                         .send(answer.map_err(|reason| anyhow!(reason)));
                 }
             }
-            FromServer::Message { channel, message } => self.on_keeper(channel, &message),
+            FromServer::Message { channel, message } => self.on_keeper(channel, message),
             FromServer::Output {
                 session,
                 after_gap,
@@ -149,7 +156,8 @@ impl Relay {
                     mirror.append(after_gap, &bytes);
                 }
             }
-            FromServer::Ended { session, status } => self.on_ended(&session, &status),
+            FromServer::Ended { session, status } => self.on_ended(&session, *status),
+            FromServer::Flow { tunnel, flow } => self.doors.on_flow(tunnel, flow),
             FromServer::Hello { .. } | FromServer::Refused { .. } | FromServer::Pong => {}
         }
     }
@@ -263,7 +271,7 @@ impl Relay {
             logged: self.logged(&session),
             ..Status::default()
         };
-        self.on_ended(&session, &lost);
+        self.on_ended(&session, lost);
     }
 
     /// It answers for all that was sent, so that nothing waits on a keeper that can't be heard.
@@ -277,30 +285,32 @@ impl Relay {
         }
     }
 
-    fn on_keeper(&self, channel: u64, message: &FromKeeper) {
+    fn on_keeper(&self, channel: u64, mut message: FromKeeper) {
         let mut peers = self.peers.borrow_mut();
         let Some(peer) = peers.get_mut(&channel) else {
             return;
         };
         if let FromKeeper::Status {
             handled, status, ..
-        } = message
+        } = &mut message
         {
             peer.on_handled(*handled);
             if let Some(mirror) = self.mirrors.borrow_mut().get_mut(peer.session()) {
+                self.doors.follow(peer.session(), status);
                 mirror.latest = Status::clone(status);
             }
         }
-        if !peer.pass_on(message) {
+        if !peer.pass_on(&message) {
             peers.remove(&channel);
         }
     }
 
-    fn on_ended(&self, session: &str, status: &Status) {
+    fn on_ended(&self, session: &str, mut status: Status) {
         let Some(mirror) = self.mirrors.borrow_mut().remove(session) else {
             return;
         };
-        mirror.close(status);
+        self.doors.on_ended(session, &mut status);
+        mirror.close(&status);
         self.peers
             .borrow_mut()
             .retain(|_, peer| peer.session() != session);

@@ -16,6 +16,7 @@ use tokio::time::{sleep, timeout};
 
 use super::link::HEARTBEAT;
 use super::opening::{self, Opening, RELEASE};
+use super::reported::Reported;
 use crate::config::Paths;
 use crate::keeper::log::Log;
 use crate::os::socket::Stream;
@@ -46,6 +47,7 @@ struct Server {
     channels: RefCell<HashMap<u64, mpsc::UnboundedSender<ToKeeper>>>,
     /// How much of each session's output has been sent.
     mirrored: RefCell<HashMap<String, Rc<Mutex<u64>>>>,
+    reported: Reported,
 }
 
 /// The keeper that a channel leads to.
@@ -65,11 +67,14 @@ pub async fn serve() -> Result<()> {
     };
 
     let (outbox, queue) = mpsc::channel(QUEUED_MESSAGES);
-    let server = check(opening).and_then(|opening| Server::open(opening, outbox.clone()));
+    let (flow_outbox, flows) = mpsc::unbounded_channel();
+    let reported = Reported::new(flow_outbox);
+    let server = check(opening).and_then(|opening| Server::open(opening, outbox.clone(), reported));
     let greeting = match &server {
         Ok(_) => FromServer::Hello {
             version: VERSION,
             release: RELEASE.to_owned(),
+            forwards_ports: true,
         },
         Err(error) => FromServer::Refused {
             reason: format!("{error:#}"),
@@ -78,7 +83,7 @@ pub async fn serve() -> Result<()> {
     outbox.send(greeting).await?;
 
     tokio::select! {
-        written = write_messages(queue) => written,
+        written = write_messages(queue, flows) => written,
         () = read_requests(stdin, inbox, server.ok().map(Rc::new)) => Ok(()),
     }
 }
@@ -100,15 +105,23 @@ fn check(opening: Result<Opening, Versioned>) -> Result<Opening> {
     Ok(opening)
 }
 
-async fn write_messages(mut queue: mpsc::Receiver<FromServer>) -> Result<()> {
+/// The two queues take turns, so neither a download nor a flood of output holds up the other.
+async fn write_messages(
+    mut queue: mpsc::Receiver<FromServer>,
+    mut flows: mpsc::UnboundedReceiver<FromServer>,
+) -> Result<()> {
     let mut stdout = tokio::io::stdout();
     // A start-up file may have printed something with no line break after it.
     stdout.write_all(b"\n").await?;
-    while let Some(message) = queue.recv().await {
+    loop {
+        let message = tokio::select! {
+            Some(message) = queue.recv() => message,
+            Some(message) = flows.recv() => message,
+            else => return Ok(()),
+        };
         stdout.write_all(&wire::encode(&message)?).await?;
         stdout.flush().await?;
     }
-    Ok(())
 }
 
 /// With no server, it only waits for the host to read the refusal and leave.
@@ -122,7 +135,11 @@ async fn read_requests(mut stdin: Stdin, mut inbox: Inbox, server: Option<Rc<Ser
 }
 
 impl Server {
-    fn open(opening: Opening, outbox: mpsc::Sender<FromServer>) -> Result<Self> {
+    fn open(
+        opening: Opening,
+        outbox: mpsc::Sender<FromServer>,
+        reported: Reported,
+    ) -> Result<Self> {
         let paths = Paths::prepare()?;
         let wanted = paths.expand(&opening.workspace, &paths.home);
         let workspace = wanted
@@ -145,6 +162,7 @@ impl Server {
             outbox,
             channels: RefCell::default(),
             mirrored: RefCell::default(),
+            reported,
         })
     }
 
@@ -164,6 +182,8 @@ impl Server {
             }
             ToServer::Close { channel } => _ = self.channels.borrow_mut().remove(&channel),
             ToServer::Forget { session } => self.forget(&session),
+            ToServer::Connect { tunnel, port } => self.reported.connect(tunnel, port),
+            ToServer::Flow { tunnel, flow } => self.reported.on_flow(tunnel, flow),
             // When the queue is full, what is in it is the sign of life.
             ToServer::Ping => _ = self.outbox.try_send(FromServer::Pong),
         }
@@ -255,6 +275,7 @@ impl Server {
             }
             self.send_output(&session, u64::MAX).await;
             let status = Box::new(status_on_disk(&folder));
+            self.reported.follow(&session, &status);
             self.send(FromServer::Ended { session, status }).await;
         }
     }
@@ -281,6 +302,7 @@ impl Server {
             match &message {
                 FromKeeper::Status { status, .. } => {
                     has_ended = status.has_ended();
+                    self.reported.follow(session, status);
                     self.send_output(session, status.logged.bytes).await;
                 }
                 FromKeeper::CouldNotStart { .. } => has_ended = true,
