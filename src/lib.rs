@@ -34,7 +34,7 @@ pub fn main() -> std::process::ExitCode {
     cli::main()
 }
 
-/// Gives bytes to the parser that the first of them chooses, unless `only` names another. `fuzz/` calls it.
+/// Gives bytes to the parser that the first of them chooses, unless `only` names another. `.fuzz/` calls it.
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(bytes: &[u8], only: Option<u8>) {
     use protocol::{host, keeper, machine};
@@ -48,8 +48,13 @@ pub fn fuzz(bytes: &[u8], only: Option<u8>) {
         1 => edit::fuzz(bytes),
         2 => screen::fuzz(bytes),
         3 => tui::fuzz(bytes),
-        4 => _ = sandbox::warden::fuzz(bytes),
-        5 => _ = policy::script::parse(&String::from_utf8_lossy(bytes)),
+        4 => sandbox::fuzz(bytes),
+        5 => {
+            use policy::dialect::Dialect::{Bash, Cmd, PowerShell};
+            let source = String::from_utf8_lossy(bytes);
+            let _ =
+                [Bash, PowerShell, Cmd].map(|dialect| policy::script::parse_as(dialect, &source));
+        }
         _ => {
             let mut inbox = os::wire::Inbox::default();
             for chunk in bytes.chunks(40) {

@@ -8,13 +8,21 @@ use std::path::Path;
 use paths::Segments;
 
 const SYSTEM_FOLDERS: [&str; 3] = ["os", "sandbox", "keeper"];
-const UNIX_CRATES: [&str; 5] = ["libc", "rustix", "signal_hook", "nix", "landlock"];
+const SYSTEM_CRATES: [&str; 6] = [
+    "libc",
+    "rustix",
+    "signal_hook",
+    "nix",
+    "landlock",
+    "windows_sys",
+];
 
 struct Source {
     /// From `src` on.
     name: String,
     folder: String,
     paths: Vec<Segments>,
+    has_system_cfg: bool,
 }
 
 impl Source {
@@ -23,10 +31,18 @@ impl Source {
         let stem = name.trim_end_matches(".rs").trim_end_matches("/mod");
         let mut module = vec!["crate".to_owned()];
         module.extend(stem.split('/').map(String::from));
+        let text = std::fs::read_to_string(file).unwrap();
+        let is_for_system = |line: &str| {
+            line.contains("cfg")
+                && ["unix", "windows", "target_"]
+                    .iter()
+                    .any(|word| line.contains(word))
+        };
         Self {
+            has_system_cfg: text.lines().any(is_for_system),
             name: name.to_owned(),
             folder: module[1].clone(),
-            paths: paths::named_in(&std::fs::read_to_string(file).unwrap(), &module),
+            paths: paths::named_in(&text, &module),
         }
     }
 
@@ -70,11 +86,13 @@ fn row_of(folder: &str) -> usize {
         .unwrap_or_else(|| panic!("{folder} is not in the table"))
 }
 
-fn is_unix(path: &[String]) -> bool {
+fn is_of_a_system(path: &[String]) -> bool {
     let path: Vec<&str> = path.iter().map(String::as_str).collect();
     match path[..] {
-        [first, ..] if UNIX_CRATES.contains(&first) => true,
-        ["std", "os", ..] | ["os", "unix" | "fd", ..] => true,
+        [first, ..] if SYSTEM_CRATES.contains(&first) => true,
+        ["std", "os", ..]
+        | ["os", "unix" | "fd" | "windows", ..]
+        | ["crate", "os", "windows", ..] => true,
         [_, ref rest @ ..] => rest
             .iter()
             .any(|segment| *segment == "unix" || segment.starts_with("Unix")),
@@ -112,21 +130,24 @@ fn what_a_person_or_an_editor_talks_to_uses_neither_tools_nor_sessions() {
 }
 
 #[test]
-fn unix_stays_behind_os_sandbox_and_keeper() {
+fn each_system_stays_behind_os_sandbox_and_keeper() {
     let mut faults = Vec::new();
     for source in sources() {
         if SYSTEM_FOLDERS.contains(&&*source.folder) {
             continue;
         }
-        for path in source.paths.iter().filter(|path| is_unix(path)) {
+        for path in source.paths.iter().filter(|path| is_of_a_system(path)) {
             faults.push(format!("{} names {}", source.name, path.join("::")));
+        }
+        if source.has_system_cfg {
+            faults.push(format!("{} has a cfg for a system", source.name));
         }
     }
     assert!(faults.is_empty(), "wrap these in os: {faults:#?}");
 }
 
 #[test]
-fn unix_is_known_by_each_of_its_names() {
+fn a_system_is_known_by_each_of_its_names() {
     let cases = [
         ("use std::os::unix::fs::MetadataExt;", true),
         ("use std::{io, os::fd::AsFd};", true),
@@ -134,12 +155,17 @@ fn unix_is_known_by_each_of_its_names() {
         ("use tokio::net::{TcpStream, UnixStream};", true),
         ("use tokio::signal::unix::signal;", true),
         ("use rustix as system;", true),
+        ("use crate::os::windows::job::Job;", true),
         ("const A: i32 = libc::SIGINT;", true),
         ("use crate::os::{self, signal::Signal};", false),
         ("use std::time::UNIX_EPOCH;", false),
     ];
     for (source, expected) in cases {
         let paths = paths::named_in(source, &[]);
-        assert_eq!(paths.iter().any(|path| is_unix(path)), expected, "{source}");
+        assert_eq!(
+            paths.iter().any(|path| is_of_a_system(path)),
+            expected,
+            "{source}"
+        );
     }
 }

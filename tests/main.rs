@@ -1,4 +1,7 @@
 //! perch through its real binary, on real PTYs, in the real sandbox. Only the model is faked.
+//!
+//! `portable` has the tests that run on every system.
+#![cfg(target_os = "linux")]
 
 mod acp;
 mod approvals;

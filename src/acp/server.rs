@@ -83,7 +83,7 @@ impl Server {
         request: NewSessionRequest,
         editor: Editor,
     ) -> Result<Later<NewSessionResponse>> {
-        let folder = request.cwd.canonicalize();
+        let folder = crate::os::canonical(&request.cwd);
         let folder = folder.with_context(|| format!("can't work in {}", request.cwd.display()))?;
         auth::check(
             &config::load(&self.paths, Some(&folder), &self.overrides)?,

@@ -148,7 +148,11 @@ pub enum Command {
         command: Vec<String>,
     },
     /// Find out by trial what the sandbox enforces here, and check the settings
-    Doctor,
+    Doctor {
+        /// Try the sandbox, terminals, survival and undo with no model, and print a report
+        #[arg(long)]
+        self_test: bool,
+    },
     /// Take a two-minute walk through perch, with a scripted model
     Tour,
     /// List the conversations

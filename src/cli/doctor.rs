@@ -1,21 +1,24 @@
 //! `perch doctor`: the settings in force, and what the sandbox enforces on this machine.
 
 mod apparmor;
+mod self_test;
 mod trial;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 
+pub use self_test::run as self_test;
 pub use trial::main as trial_main;
 
 use super::{Setting, say};
 use crate::config::presets::KeySource;
 use crate::config::{Config, Paths, spelling};
-use crate::os;
+use crate::os::{self, IS_LINUX};
 use crate::protocol::sandbox::{Abilities, Confinement};
 use crate::provider::chatgpt::Account;
 use crate::session::Local;
+use trial::Finding;
 
 const NAMESPACE_ADVICE: &str = "To get namespaces: check that the sysctl user.max_user_namespaces \
     is not 0, and in Docker, use a seccomp profile that allows unshare and mount.";
@@ -36,7 +39,9 @@ pub fn run(setting: &Setting) -> Result<ExitCode> {
         Ok(false) => Ok(ExitCode::FAILURE),
         Err(error) => {
             say(&format!("Sandbox   {error:#}"))?;
-            say(&format!("\n{LANDLOCK_ADVICE} {}", namespace_advice()))?;
+            if IS_LINUX {
+                say(&format!("\n{LANDLOCK_ADVICE} {}", namespace_advice()))?;
+            }
             Ok(ExitCode::FAILURE)
         }
     }
@@ -85,14 +90,10 @@ fn try_sandbox(setting: &Setting, config: &Config) -> Result<bool> {
         &config.machine(),
     )?;
     let abilities = local.abilities()?;
-    let confinement = spelling(abilities.confinement);
-    let witness = if abilities.witness { "the" } else { "no" };
-    say(&format!(
-        "Sandbox   {confinement}, with {witness} witness\n"
-    ))?;
+    say(&format!("Sandbox   {}\n", describe(&abilities)))?;
 
     let findings = trial::run(&setting.paths, config, &local)?;
-    for (promise, holds) in findings.promises() {
+    for Finding { promise, holds, .. } in findings.all() {
         let verdict = if holds { "yes" } else { "NO " };
         say(&format!("  {verdict}  {promise}"))?;
     }
@@ -109,12 +110,20 @@ fn try_sandbox(setting: &Setting, config: &Config) -> Result<bool> {
     Ok(findings.is_usable())
 }
 
+fn describe(abilities: &Abilities) -> String {
+    let witness = if abilities.witness { "the" } else { "no" };
+    format!(
+        "{}, with {witness} witness",
+        spelling(abilities.confinement)
+    )
+}
+
 fn advice(abilities: Abilities) -> Vec<String> {
     let mut paragraphs = abilities.lacks;
     if abilities.confinement == Confinement::Landlock {
         paragraphs.push(format!("{LANDLOCK_LIMITS} {}", namespace_advice()));
     }
-    if !abilities.witness {
+    if IS_LINUX && !abilities.witness {
         paragraphs.push(WITNESS_ADVICE.to_owned());
     }
     paragraphs

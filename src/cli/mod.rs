@@ -12,9 +12,11 @@ mod interactive;
 mod login;
 mod logs;
 mod mcp;
+mod probe;
 mod ps;
 mod question;
 mod sandbox;
+mod scripted;
 mod setting;
 mod stop;
 mod tour;
@@ -37,7 +39,9 @@ use arguments::{Cli, Command, Options};
 use setting::Setting;
 
 pub fn main() -> ExitCode {
+    os::process::prepare();
     let outcome = run_internal_role().unwrap_or_else(|| run(Cli::parse()));
+    os::process::stop_spawning();
     outcome.unwrap_or_else(|error| {
         if has_reader_left(&error) {
             return ExitCode::SUCCESS;
@@ -50,13 +54,14 @@ pub fn main() -> ExitCode {
 /// A reader such as `head` has seen all that it wanted.
 fn has_reader_left(error: &anyhow::Error) -> bool {
     let kind = error.downcast_ref().map(io::Error::kind);
-    kind == Some(io::ErrorKind::BrokenPipe) && os::has_lost_its_reader(io::stdout())
+    kind == Some(io::ErrorKind::BrokenPipe) && os::terminal::has_output_lost_its_reader()
 }
 
 /// `None` if the first argument names no such role.
 fn run_internal_role() -> Option<Result<ExitCode>> {
     let outcome = match argument(1).as_str() {
         role::EDITOR => return Some(session::editor_helper_main()),
+        role::PROBE => return Some(probe::main()),
         role::KEEPER => keeper::main(),
         role::WARDEN => crate::sandbox::warden::main(),
         role::FILES => edit::main(),
@@ -106,7 +111,8 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Apply(arguments) => worktrees::apply(&setting()?, arguments)?,
         Command::Worktrees { command } => worktrees::run(&setting()?, command)?,
         Command::Sandbox { command } => return sandbox::run(&setting()?, command),
-        Command::Doctor => return doctor::run(&setting()?),
+        Command::Doctor { self_test: false } => return doctor::run(&setting()?),
+        Command::Doctor { self_test: true } => return doctor::self_test(&setting()?),
         Command::Resume { id, last } => resume(&setting()?, id, last)?,
         Command::Ps { json, all } => ps::run(&setting()?, json, all)?,
         Command::Attach { id } => attach::run(&setting()?, SessionId(id))?,

@@ -85,7 +85,7 @@ impl Setting {
     pub fn folder(&self) -> Result<PathBuf> {
         let dir = self.dir.clone().unwrap_or(".".into());
         let failed = || format!("can't work in {}", dir.display());
-        let folder = dir.canonicalize().with_context(failed)?;
+        let folder = crate::os::canonical(&dir).with_context(failed)?;
         ensure!(folder.is_dir(), "{}: it is not a folder", failed());
         Ok(folder)
     }

@@ -1,8 +1,9 @@
 //! A connection to a host, for a client with no async runtime.
 
+use std::process::Child;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::exchange::Exchange;
 use super::greeting::{self, Welcomed};
@@ -30,6 +31,13 @@ impl Connection {
         role: Role,
     ) -> Result<Self> {
         greeting::reach_host(paths, conversation, after, role).map(Self::from)
+    }
+
+    /// For a conversation that has no host yet. The new one is the caller's to wait for.
+    pub fn with_own_host(paths: &Paths, conversation: &ConversationId) -> Result<(Self, Child)> {
+        let (stream, host) = greeting::spawn_host(paths, conversation)?;
+        let welcomed = greeting::greet(Channel::new(stream), None, Role::Script, SILENCE_LIMIT)?;
+        Ok((welcomed.context("the host does not answer")?.into(), host))
     }
 
     /// Never waits. What the socket does not take goes out with a later [`transfer`](Self::transfer).

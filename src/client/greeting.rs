@@ -1,7 +1,7 @@
 //! Finding or starting a conversation's host, and exchanging versions with it.
 
 use std::io;
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -95,6 +95,12 @@ pub fn receive_by<T: DeserializeOwned>(channel: &mut Channel, deadline: Instant)
 }
 
 fn start_host(paths: &Paths, conversation: &ConversationId) -> io::Result<Stream> {
+    let (stream, mut host) = spawn_host(paths, conversation)?;
+    std::thread::spawn(move || host.wait());
+    Ok(stream)
+}
+
+pub fn spawn_host(paths: &Paths, conversation: &ConversationId) -> io::Result<(Stream, Child)> {
     let (near, far) = Stream::pair()?;
     let mut command = process::role_command(role::HOST);
     command
@@ -104,7 +110,5 @@ fn start_host(paths: &Paths, conversation: &ConversationId) -> io::Result<Stream
         .stdout(Stdio::null())
         .stderr(Stdio::null());
 
-    let mut host = process::without_terminal(&mut command).spawn()?;
-    std::thread::spawn(move || host.wait());
-    Ok(near)
+    Ok((near, process::without_terminal(&mut command).spawn()?))
 }

@@ -48,13 +48,13 @@ impl Paths {
             )
         })?;
 
-        let resolved = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let resolved = |path: &Path| os::canonical(path).unwrap_or_else(|_| path.to_owned());
         Ok(Self {
             home: resolved(base.home_dir()),
             config_dir: resolved(&config_dir),
             state,
             worktrees: os::resolve(&above_worktrees.join("worktrees")),
-            user_runtime: base.runtime_dir().and_then(|dir| dir.canonicalize().ok()),
+            user_runtime: base.runtime_dir().and_then(|dir| os::canonical(dir).ok()),
         })
     }
 
@@ -150,13 +150,10 @@ fn make_state(state: &Path) -> Result<PathBuf> {
     for folder in ["run", "sessions"] {
         os::create_private_dir(&state.join(folder))?;
     }
-    ensure!(
-        file::is_owned_by_user(&state.metadata()?),
-        "another user owns it"
-    );
+    ensure!(file::is_owned_by_user(state)?, "another user owns it");
     file::make_private(state)?;
 
-    let state = state.canonicalize()?;
+    let state = os::canonical(state)?;
     ensure!(state.to_str().is_some(), "its name is not UTF-8");
     Ok(state)
 }

@@ -22,6 +22,8 @@ pub struct Sandbox {
     pub allow_sockets: Vec<PathBuf>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<PathBuf>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub readable_roots: Vec<PathBuf>,
     /// Unset, they are hidden where a person can be asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hide_credentials: Option<bool>,
@@ -73,6 +75,9 @@ pub enum ConfinementChoice {
     Auto,
     Namespaces,
     Landlock,
+    RestrictedToken,
+    #[serde(rename = "appcontainer")]
+    AppContainer,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

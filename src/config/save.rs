@@ -64,7 +64,7 @@ pub fn remove_server(file: &Path, name: &str) -> Result<()> {
 /// Nothing is written unless the result is valid.
 fn change_file(file: &Path, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
     // Writing through a link keeps a file that lives among the person's dotfiles.
-    let file = file.canonicalize().unwrap_or(file.to_owned());
+    let file = crate::os::canonical(file).unwrap_or(file.to_owned());
     let changed = || {
         let mut document = project::read(&file)?.unwrap_or_default().parse()?;
         change(&mut document)?;
@@ -126,9 +126,9 @@ mod tests {
             "rules.allow = ['a']\nhooks.turn_end = [{command = 'a'}]",
             "rules = {allow = ['a']}\nhooks = {turn_end = [{command = 'a'}]}",
         ] {
-            let file = tempfile::NamedTempFile::new().unwrap();
+            let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
             std::fs::write(&file, format!("# Mine.\n{own}")).unwrap();
-            add_to_file(file.path(), &added).unwrap();
+            add_to_file(&file, &added).unwrap();
 
             let text = std::fs::read_to_string(&file).unwrap();
             assert!(text.starts_with("# Mine."));

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use seen::Seen;
 
-use crate::os::process::inherited_path;
+use crate::os::process::{read_inherited, write_inherited};
 use crate::protocol::diff::Retraction;
 use crate::protocol::model::Image;
 use crate::protocol::session::{CARRY_FD, PRELUDE_FD};
@@ -128,7 +128,7 @@ impl Edit {
 
 /// Reads a job from one descriptor and writes `Result<Done, String>` to another.
 pub fn main() -> Result<()> {
-    let job = serde_json::from_slice(&std::fs::read(inherited_path(PRELUDE_FD))?)?;
+    let job = serde_json::from_slice(&read_inherited(PRELUDE_FD)?)?;
     let done = match job {
         Job::Read {
             path,
@@ -152,7 +152,7 @@ pub fn main() -> Result<()> {
         }
     };
     let answer = serde_json::to_vec(&done.map_err(|error| format!("{error:#}")))?;
-    Ok(std::fs::write(inherited_path(CARRY_FD), answer)?)
+    Ok(write_inherited(CARRY_FD, &answer)?)
 }
 
 fn digest(bytes: &[u8]) -> Digest {

@@ -1,15 +1,10 @@
 //! The end of a session: the command's exit, the tree's, and what is left on disk.
 
-use std::fs::File;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags};
-use rustix::fs::{AtFlags, Mode, OFlags};
-
-use super::Keeper;
 use super::peer::{Peer, Pending};
-use crate::os;
+use super::{Keeper, handover};
 use crate::protocol::keeper::files;
 use crate::protocol::session::{Exit, Input, State, Status};
 use crate::screen::Emulator;
@@ -36,10 +31,10 @@ impl Keeper {
     pub(super) fn report_exit(&mut self, exit: Exit) {
         self.status.exit = Some(exit);
         self.draining = None;
-        self.status.carried = self.tree.take_carried();
+        self.status.carried = self.carry.take().and_then(handover::read_back);
         if self.tree.reaper.is_open() {
-            let members = self.tree.members().into_iter().take(MAX_NAMED_LEFTOVERS);
-            self.status.left_running = members.map(|member| member.name).collect();
+            self.status.left_running = self.tree.names();
+            self.status.left_running.truncate(MAX_NAMED_LEFTOVERS);
         }
         let has_failed = exit != Exit::Code(0);
         if self
@@ -59,13 +54,14 @@ impl Keeper {
             let problem = format!("The session's exit could not be saved: {error}");
             self.status.problems.push(problem);
         }
-        let _ = rustix::fs::unlinkat(&self.folder, files::SOCKET, AtFlags::empty());
+        let _ = self.folder.entry(files::SOCKET).remove_file();
         self.send_last_status();
     }
 
     fn save_last_output(&mut self) {
         // Bounded, since a program outside the tree may have been handed the stream.
         let until = Instant::now() + EXIT_DELAY_LIMIT;
+        self.streams.hang_up(until);
         while self.read_output() && Instant::now() < until {}
 
         if let Some(lines) = self.streams.emulator().map(Emulator::lines)
@@ -116,12 +112,7 @@ impl Keeper {
 
         let until = Instant::now() + EXIT_DELAY_LIMIT;
         for Peer { channel, .. } in &mut self.peers {
-            while !channel.is_flushed()
-                && let Some(left) = until.checked_duration_since(Instant::now())
-            {
-                let _ = os::poll(&mut [PollFd::new(channel, PollFlags::OUT)], Some(left));
-                channel.flush();
-            }
+            channel.flush_by(until);
         }
     }
 
@@ -132,10 +123,9 @@ impl Keeper {
             carried: None,
             ..self.status.clone()
         };
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
-        let file = rustix::fs::openat(&self.folder, UNFINISHED, flags, Mode::RUSR | Mode::WUSR)?;
-        File::from(file).write_all(&serde_json::to_vec(&status)?)?;
-        rustix::fs::renameat(&self.folder, UNFINISHED, &self.folder, files::ENDED)?;
-        Ok(())
+        let unfinished = self.folder.entry(UNFINISHED);
+        let bytes = serde_json::to_vec(&status)?;
+        unfinished.open_or_create()?.write_all(&bytes)?;
+        unfinished.rename_to(&self.folder.entry(files::ENDED))
     }
 }

@@ -1,17 +1,13 @@
-//! What a keeper waits for, and what it does when a descriptor is ready or a time has come.
+//! What a keeper does when something is ready, or a time has come.
 
-use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use rustix::event::{PollFd, PollFlags};
+use serde::{Deserialize, Serialize};
 
 use super::peer::{Peer, Pending};
-use super::reaper::Exited;
-use super::{Keeper, probe};
+use super::{Keeper, native};
 use crate::os::channel::Channel;
-use crate::os::{self, socket};
-use crate::protocol::session::{Input, State};
+use crate::protocol::session::{Exit, Input, State};
 use crate::sandbox::Jail;
 
 /// How long what a command left running may go on writing before the exit is reported.
@@ -19,75 +15,17 @@ const DRAIN: Duration = Duration::from_millis(50);
 /// A reaper with nothing left is about to exit, and its exit completes the report.
 const REAPER_EXIT_LIMIT: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Copy)]
-pub enum Source {
-    Output,
-    Input,
-    Witness,
-    Alarm,
-    Warden,
-    Reaper,
-    Listener,
-    Termination,
-    Peer(usize),
+/// From the reaper.
+#[derive(Serialize, Deserialize)]
+pub struct Exited {
+    pub exit: Exit,
+    /// Nothing else of the tree is left.
+    pub alone: bool,
 }
 
 impl Keeper {
-    /// Gives the sources that are ready, which are none if a timer is due first.
-    pub(super) fn wait(&self) -> Result<Vec<(Source, PollFlags)>> {
-        let (sources, mut fds) = self.sources();
+    pub(super) fn time_to_next_timer(&self) -> Option<Duration> {
         let now = Instant::now();
-        let next = self.next_timer(now);
-        self.jail.iter().for_each(Jail::before_wait);
-        os::poll(
-            &mut fds,
-            next.map(|next| next.saturating_duration_since(now)),
-        )?;
-
-        let events = fds.iter().map(PollFd::revents);
-        let all = sources.into_iter().zip(events);
-        Ok(all.filter(|(_, events)| !events.is_empty()).collect())
-    }
-
-    fn sources(&self) -> (Vec<Source>, Vec<PollFd<'_>>) {
-        let mut sources = Vec::with_capacity(8 + self.peers.len());
-        let mut fds = Vec::with_capacity(sources.capacity());
-        let mut add = |source, fd, interest| {
-            sources.push(source);
-            fds.push(PollFd::from_borrowed_fd(fd, interest));
-        };
-
-        // First, since a signal can fail a call until it is taken up.
-        if let Some(witness) = self.jail.as_ref().and_then(Jail::listener) {
-            add(Source::Witness, witness, PollFlags::IN);
-        }
-        if let Some(output) = self.streams.output() {
-            add(Source::Output, output, PollFlags::IN);
-        }
-        if let Some(input) = self.streams.input()
-            && self.streams.has_queued_input()
-        {
-            add(Source::Input, input, PollFlags::OUT);
-        }
-        if let Some(jail) = &self.jail {
-            if let Some(alarm) = jail.alarm() {
-                add(Source::Alarm, alarm, PollFlags::IN);
-            }
-            let warden = jail.warden();
-            if warden.is_open() {
-                add(Source::Warden, warden.as_fd(), warden.interest());
-            }
-        }
-        add(Source::Reaper, self.tree.reaper.as_fd(), PollFlags::IN);
-        add(Source::Listener, self.listener.as_fd(), PollFlags::IN);
-        add(Source::Termination, self.termination.as_fd(), PollFlags::IN);
-        for (index, Peer { channel, .. }) in self.peers.iter().enumerate() {
-            add(Source::Peer(index), channel.as_fd(), channel.interest());
-        }
-        (sources, fds)
-    }
-
-    fn next_timer(&self, now: Instant) -> Option<Instant> {
         let own = [
             self.deadline(),
             self.tree.next_kill,
@@ -98,50 +36,29 @@ impl Keeper {
             self.jail.as_ref().and_then(|jail| jail.next_tick(now)),
         ];
         let updates = self.peers.iter().map(|peer| peer.due(now));
-        own.into_iter().chain(updates).flatten().min()
+        let next = own.into_iter().chain(updates).flatten().min()?;
+        Some(next.saturating_duration_since(now))
     }
 
-    pub(super) fn on_ready(&mut self, source: Source, events: PollFlags) {
-        match source {
-            Source::Output => {
-                if self.read_output() {
-                    self.probe_again_soon();
-                }
-            }
-            Source::Input => {
-                self.streams.flush();
-                self.note_dropped_input();
-                self.announce(Pending::Output);
-            }
-            Source::Witness => self.on_witness(events),
-            Source::Alarm => self.jail.iter_mut().for_each(Jail::on_alarm),
-            Source::Warden => self.on_warden(),
-            Source::Reaper => self.on_reaper(),
-            Source::Listener => {
-                if let Ok((stream, _)) = self.listener.accept()
-                    && socket::peer_is_user(&stream)
-                {
-                    self.peers.push(Peer::new(Channel::new(stream)));
-                }
-            }
-            Source::Termination => {
-                self.termination.take();
-                self.end(State::Killed);
-            }
-            Source::Peer(index) => self.serve_peer(index),
+    pub(super) fn on_output(&mut self) {
+        if self.read_output() {
+            self.probe_again_soon();
         }
     }
 
-    fn on_witness(&mut self, events: PollFlags) {
-        let Some(jail) = &mut self.jail else { return };
-        if !events.contains(PollFlags::IN) {
-            jail.on_listener_closed();
-        } else if jail.on_call() {
-            self.announce(Pending::News);
+    pub(super) fn on_room_for_input(&mut self) {
+        self.streams.flush();
+        self.note_dropped_input();
+        self.announce(Pending::Output);
+    }
+
+    pub(super) fn on_connection(&mut self) {
+        if let Ok(stream) = self.listener.accept() {
+            self.peers.push(Peer::new(Channel::new(stream)));
         }
     }
 
-    fn on_warden(&mut self) {
+    pub(super) fn on_warden(&mut self) {
         let Some(jail) = &mut self.jail else { return };
         jail.on_warden();
         if !jail.warden().is_open() {
@@ -150,7 +67,7 @@ impl Keeper {
         self.announce(Pending::News);
     }
 
-    fn on_reaper(&mut self) {
+    pub(super) fn on_reaper(&mut self) {
         self.tree.reaper.fill();
         if let Some(Exited { exit, alone }) = self.tree.reaper.pop() {
             let wait = if alone { REAPER_EXIT_LIMIT } else { DRAIN };
@@ -222,7 +139,7 @@ impl Keeper {
     }
 
     fn probe(&mut self) {
-        let seen = probe::wanted_input(&self.streams, &mut self.tree);
+        let seen = native::wanted_input(&self.streams, &mut self.tree);
         // What it wrote before it began to wait belongs to the answer, and may be a query.
         if self.read_output() {
             return self.probe_again_soon();

@@ -6,12 +6,10 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, Mode, OFlags};
-
 use crate::os;
+use crate::os::entry::Folder;
 use crate::protocol::session::LogPosition;
 
 const FIRST_FILE_BYTES: u64 = 1 << 20;
@@ -19,7 +17,7 @@ const LATER_FILE_BYTES: u64 = 8 << 20;
 const LATER_FILES_KEPT: usize = 4;
 
 pub struct Writer {
-    folder: File,
+    folder: Folder,
     /// The open file, and the offset at which it is full.
     current: Option<(File, u64)>,
     later_files: VecDeque<String>,
@@ -27,7 +25,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(folder: File) -> Self {
+    pub fn new(folder: Folder) -> Self {
         Self {
             folder,
             current: None,
@@ -48,7 +46,7 @@ impl Writer {
         Ok(Self {
             later_files,
             position: log.end_position(),
-            ..Self::new(File::open(folder)?)
+            ..Self::new(Folder::open(folder)?)
         })
     }
 
@@ -83,18 +81,17 @@ impl Writer {
         if self.later_files.len() >= LATER_FILES_KEPT
             && let Some(oldest) = self.later_files.pop_front()
         {
-            let _ = rustix::fs::unlinkat(&self.folder, oldest, AtFlags::empty());
+            let _ = self.folder.entry(&oldest).remove_file();
         }
 
         let name = file_name(self.position);
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
-        let file = rustix::fs::openat(&self.folder, &name, flags, Mode::RUSR | Mode::WUSR)?;
+        let file = self.folder.entry(&name).open_or_create()?;
         let start = self.position.bytes;
         if start == 0 {
-            return Ok((file.into(), FIRST_FILE_BYTES));
+            return Ok((file, FIRST_FILE_BYTES));
         }
         self.later_files.push_back(name);
-        Ok((file.into(), start + LATER_FILE_BYTES))
+        Ok((file, start + LATER_FILE_BYTES))
     }
 }
 
@@ -182,7 +179,7 @@ impl Log {
             let to = range.end.min(part.end);
             let mut piece = vec![0; to.saturating_sub(from) as usize];
             let in_file = from - part.start.bytes;
-            if from < to && part.file.read_exact_at(&mut piece, in_file).is_ok() {
+            if from < to && os::file::read_at(&part.file, &mut piece, in_file).is_ok() {
                 remark(&mut bytes, from - next);
                 bytes.append(&mut piece);
                 next = to;
@@ -228,7 +225,7 @@ mod tests {
     #[test]
     fn the_start_and_the_end_are_kept_and_lines_are_found_across_files() {
         let folder = tempfile::tempdir().unwrap();
-        let mut writer = Writer::new(File::open(folder.path()).unwrap());
+        let mut writer = Writer::new(Folder::open(folder.path()).unwrap());
         let line = |number: u64| format!("{}{number:>9}\n", " ".repeat(99_990));
         for number in 0..500 {
             writer.append(line(number).as_bytes()).unwrap();

@@ -1,54 +1,57 @@
 //! The process that owns one session: its tree, its streams, its screen, its log and its sandbox.
 //!
-//! It has one thread and one `poll`, and it outlives the host that started it.
+//! It waits in one place, and outlives the host that started it.
 
 mod ending;
 mod events;
+mod handover;
 pub mod log;
 mod pace;
 mod peer;
-mod probe;
-mod reaper;
 mod reporting;
 mod requests;
 mod resizing;
 mod streams;
-#[cfg(target_os = "linux")]
-mod syscalls;
 mod terminal;
-mod tree;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
 use crate::os::channel::Channel;
+use crate::os::entry::Folder;
 use crate::os::process;
-use crate::os::procfs::Proc;
-use crate::os::signal::Signals;
-use crate::os::socket::{self, Stream};
+use crate::os::socket::{Listener, Stream};
 use crate::protocol::keeper::{FromKeeper, Launch, files};
 use crate::protocol::session::{Exit, Io, Spec, State, Status};
 use crate::sandbox::Jail;
+use handover::Handover;
+use native::Tree;
 use pace::{Probing, Stopwatch};
 use peer::Peer;
 use resizing::PendingResize;
 use streams::Streams;
-use tree::Tree;
+#[cfg(unix)]
+use unix as native;
+#[cfg(windows)]
+use windows as native;
 
 struct Keeper {
-    folder: File,
-    listener: UnixListener,
-    termination: Signals,
+    folder: Folder,
+    listener: Listener,
     peers: Vec<Peer>,
     /// The last request that was carried out for each stream.
     carried_out: HashMap<String, u64>,
     tree: Tree,
     streams: Streams,
+    carry: Option<File>,
     log: log::Writer,
     jail: Option<Jail>,
     status: Status,
@@ -84,36 +87,30 @@ pub fn final_status(folder: &Path) -> Option<Status> {
 
 impl Keeper {
     fn start(launch: Launch, mut host: Channel) -> Result<Self> {
-        rustix::process::setsid()?;
+        process::leave_terminal()?;
 
-        // None of these can be opened from inside the sandbox.
-        let folder = File::open(&launch.folder)?;
-        let proc = Proc::open()?;
-        let listener = socket::listen(&launch.folder.join(files::SOCKET))?;
-        listener.set_nonblocking(true)?;
+        // Neither can be opened from inside the sandbox.
+        let folder = Folder::open(&launch.folder)?;
+        let listener = Listener::bind(&launch.folder.join(files::SOCKET))?;
 
-        let mut spec = launch.spec;
-        let mut jail = enter_sandbox(&mut spec, launch.warden.as_deref(), &launch.record)
-            .context("entering the sandbox")?;
-        let (streams, stdio) = Streams::open(spec.io, &mut host)?;
-        let terminal = streams.terminal.as_ref();
-        let terminal_path = terminal.map(|terminal| terminal.path.as_path());
-        let tree = Tree::start(&spec, stdio, terminal_path, jail.as_mut(), proc)?;
+        let handover = Handover::new(&launch.spec)?;
+        let Spec { io, timeout_ms, .. } = launch.spec;
+        let (streams, tree, jail) = native::start(launch, &handover, &mut host)?;
 
         Ok(Self {
-            log: log::Writer::new(folder.try_clone()?),
-            termination: Signals::termination()?,
+            log: log::Writer::new(folder.clone()),
+            carry: handover.carry,
             peers: vec![Peer::new(host)],
             carried_out: HashMap::new(),
             status: Status::default(),
             final_state: State::Exited,
             stopwatch: Stopwatch::start(),
-            timeout: spec.timeout_ms.map(Duration::from_millis),
+            timeout: timeout_ms.map(Duration::from_millis),
             probing: streams.input().map(|_| Probing::soon()),
             typing_until: None,
             pending_resize: None,
             draining: None,
-            ends_with_caller: spec.io == Io::Caller,
+            ends_with_caller: io == Io::Caller,
             folder,
             listener,
             tree,
@@ -127,9 +124,7 @@ impl Keeper {
         self.serve_peer(0);
         while self.tree.reaper.is_open() {
             self.update_peers();
-            for (source, events) in self.wait()? {
-                self.on_ready(source, events);
-            }
+            self.wait_and_serve()?;
             self.drop_closed_peers();
             self.run_timers();
         }
@@ -139,12 +134,15 @@ impl Keeper {
 }
 
 /// Does nothing for a command that runs unconfined.
-fn enter_sandbox(spec: &mut Spec, warden: Option<&Path>, record: &Path) -> Result<Option<Jail>> {
+fn enter_sandbox(launch: &mut Launch) -> Result<Option<Jail>> {
+    let spec = &mut launch.spec;
     let Some(profile) = spec.sandbox.take() else {
         return Ok(None);
     };
-    let warden = warden.context("the sandbox has no warden")?;
-    let jail = Jail::enter(warden, record, profile, spec)?;
+    let entered = (launch.warden.as_deref())
+        .context("the sandbox has no warden")
+        .and_then(|warden| Jail::enter(warden, &launch.record, profile, spec));
+    let jail = entered.context("entering the sandbox")?;
     jail.adjust_env(&mut spec.env);
     Ok(Some(jail))
 }

@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use rustix::process::Signal;
 use serde::de::IgnoredAny;
 
 use super::Keeper;
 use super::pace::Probing;
 use super::peer::Pending;
+use crate::os::signal::Signal;
 use crate::protocol::changes::Actor;
 use crate::protocol::keeper::ToKeeper;
 use crate::protocol::session::{Input, State};
@@ -170,11 +170,10 @@ impl Keeper {
     }
 
     fn signal(&mut self, number: i32) {
-        let Some(signal) = Signal::from_named_raw(number) else {
+        let Some(signal) = Signal::from_number(number) else {
             return;
         };
-        let group = self.streams.foreground_group();
-        self.tree.signal(&[signal], group);
+        self.deliver(signal);
         if signal != Signal::WINCH {
             self.decline_holds();
         }

@@ -5,12 +5,10 @@
 
 use std::time::{Duration, Instant};
 
-use rustix::process::Signal;
-
+use super::Keeper;
 use super::peer::Pending;
-use super::{Keeper, probe};
+use crate::os::signal::Signal;
 use crate::protocol::session::Size;
-use crate::sandbox::Jail;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(5);
 /// Some programs never rest. A count, unlike a deadline, can't run out while the keeper itself is stalled.
@@ -56,10 +54,7 @@ impl Keeper {
         else {
             return;
         };
-        if resize.looks < MAX_LOOKS
-            && let Some(witness) = self.jail.as_ref().and_then(Jail::listener)
-            && !probe::is_at_rest(&self.streams, &mut self.tree, witness)
-        {
+        if resize.looks < MAX_LOOKS && self.could_signal_fail_a_call() {
             self.pending_resize = Some(PendingResize {
                 next_look: now + LOOK_AGAIN,
                 looks: resize.looks + 1,
@@ -67,13 +62,11 @@ impl Keeper {
             return;
         }
 
-        if let Some(terminal) = &self.streams.terminal {
-            let was_signalled = terminal.apply_size();
-            // A screen that shrank and grew back meanwhile has still lost cells.
-            if !was_signalled {
-                let group = terminal.foreground_group();
-                self.tree.signal(&[Signal::WINCH], group);
-            }
+        // A screen that shrank and grew back meanwhile has still lost cells.
+        if let Some(terminal) = &self.streams.terminal
+            && !terminal.apply_size()
+        {
+            self.deliver(Signal::WINCH);
         }
         self.probe_again_soon();
     }

@@ -1,59 +1,22 @@
-//! A command's PTY, and the screen behind it.
+//! A command's terminal, and the screen behind it.
 
-use std::io;
-use std::os::fd::OwnedFd;
-use std::path::PathBuf;
-
-use anyhow::Result;
-use portable_pty::{MasterPty, PtySize};
-use rustix::fs::{Mode, OFlags};
-use rustix::termios::{self, InputModes, LocalModes, OptionalActions};
-
-use crate::os::process;
+use super::native::Pty;
 use crate::protocol::session::Size;
 use crate::screen::{self, Emulator, Reading};
 
-/// A terminal that collects a line for the program drops what is past this.
-const MAX_LINE_BYTES: usize = if cfg!(target_os = "linux") {
-    4095
-} else {
-    1023
-};
-pub const END_OF_INPUT: u8 = 4;
-
 pub struct Terminal {
-    master: Box<dyn MasterPty + Send>,
-    /// Held open, so that its modes and unread input can be asked about.
-    pub slave: OwnedFd,
-    pub path: PathBuf,
+    pub pty: Pty,
     pub first_size: Size,
     pub emulator: Emulator,
 }
 
 impl Terminal {
-    pub fn open(size: Size) -> Result<Self> {
-        let pair = portable_pty::native_pty_system().openpty(pty_size(size))?;
-        let name = rustix::pty::ptsname(process::pty_descriptor(&*pair.master)?, Vec::new())?;
-        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let slave = rustix::fs::open(&name, flags, Mode::empty())?;
-
-        let mut modes = termios::tcgetattr(&slave)?;
-        // Backspace then erases a whole character, not one byte of it.
-        modes.input_modes |= InputModes::IUTF8;
-        termios::tcsetattr(&slave, OptionalActions::Now, &modes)?;
-
-        let path = PathBuf::from(name.to_str()?);
-        Ok(Self {
-            master: pair.master,
-            slave,
-            path,
+    pub fn new(pty: Pty, size: Size) -> Self {
+        Self {
+            pty,
             first_size: size,
             emulator: Emulator::new(size),
-        })
-    }
-
-    pub fn master_descriptor(&self) -> io::Result<OwnedFd> {
-        process::pty_descriptor(&*self.master)
+        }
     }
 
     /// Tells whether the size changed. The program learns of it from [`apply_size`](Self::apply_size).
@@ -68,39 +31,24 @@ impl Terminal {
 
     /// Tells whether the kernel signalled the program, which it does only for a size that is new to it.
     pub fn apply_size(&self) -> bool {
-        let size = pty_size(self.emulator.size());
-        self.master.get_size().ok() != Some(size) && self.master.resize(size).is_ok()
+        self.pty.resize(self.emulator.size())
     }
 
     pub fn reading(&self) -> Reading {
-        match termios::tcgetattr(&self.slave) {
-            Ok(modes) if !modes.local_modes.contains(LocalModes::ICANON) => Reading::Keys,
-            _ => Reading::Lines,
-        }
+        self.pty.reading()
     }
 
-    /// How many of these bytes the kernel will drop.
-    pub fn would_cut(&self, bytes: &[u8]) -> u64 {
-        let lines = bytes.split(|byte| [b'\r', b'\n', END_OF_INPUT].contains(byte));
-        let excess: usize = lines
-            .map(|line| line.len().saturating_sub(MAX_LINE_BYTES))
-            .sum();
-        if excess > 0 && self.reading() == Reading::Lines {
-            excess as u64
-        } else {
-            0
-        }
+    /// Whether the cursor stands where something is to be typed.
+    #[allow(dead_code, reason = "Linux sees what a program waits for")]
+    pub fn shows_prompt(&self) -> bool {
+        self.emulator.is_full_screen() || !self.emulator.cursor_line().trim().is_empty()
     }
 
-    pub fn foreground_group(&self) -> Option<i32> {
-        self.master.process_group_leader()
-    }
-}
-
-fn pty_size(Size { rows, cols }: Size) -> PtySize {
-    PtySize {
-        rows,
-        cols,
-        ..PtySize::default()
+    pub fn shows_password_prompt(&self) -> bool {
+        let line = self.emulator.cursor_line().to_lowercase();
+        line.trim_end_matches([' ', '*']).ends_with(':')
+            && ["password", "passphrase"]
+                .iter()
+                .any(|word| line.contains(word))
     }
 }

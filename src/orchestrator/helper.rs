@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::Settings;
 use crate::config::Paths;
@@ -56,6 +56,7 @@ impl Script<'_> {
         sandbox: Option<Profile>,
     ) -> Result<String> {
         let machine_info = settings.machine_info().await?;
+        ensure!(machine_info.os != "windows", "Windows has no sh");
         // The login shell's PATH if it has been read by now, since that can take seconds.
         let login = settings.machine().known_login();
         let env = login.map_or(&machine_info.env, |login| &login.env).clone();

@@ -9,6 +9,7 @@ use tokio::sync::OnceCell;
 
 use super::machine::{Generation, Machine, Place};
 use crate::config::{ApprovalPolicy, BackendKind, Config, Paths, SandboxMode};
+use crate::policy::dialect::Dialect;
 use crate::policy::limits::Limits;
 use crate::policy::planning;
 use crate::protocol::ConversationId;
@@ -124,6 +125,12 @@ impl Settings {
         self.machine_info
             .get_or_try_init(|| self.backend().info())
             .await
+    }
+
+    /// Of the shell that commands run in, which is known by the time that a model can call one.
+    pub fn dialect(&self) -> Dialect {
+        let known = self.machine_info.get();
+        known.map_or_else(Dialect::default, |machine| Dialect::of(&machine.shell))
     }
 
     /// Finds nothing on a machine with an earlier release.

@@ -1,59 +1,57 @@
-//! Messages and descriptors over a Unix socket, for processes with no async runtime.
+//! Messages over a local socket, for processes with no async runtime.
 
 use std::collections::VecDeque;
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
-use rustix::event::PollFlags;
-use rustix::io::Errno;
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
-};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::poll::Source;
-use super::socket::AsyncStream;
+use super::native::channel::Line;
+use super::poll::{self, Source};
+use super::socket::{AsyncStream, Stream};
 use super::wire::{self, Inbox};
 
-const ANCILLARY_BYTES: usize = rustix::cmsg_space!(ScmRights(8));
-
 pub struct Channel {
-    stream: UnixStream,
+    pub(super) line: Line,
     inbox: Inbox,
-    outbox: VecDeque<u8>,
-    fds: VecDeque<OwnedFd>,
+    pub(super) outbox: VecDeque<u8>,
     open: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pace {
+    Wait,
+    /// Fails with `WouldBlock` instead.
+    Now,
+}
+
 impl Channel {
-    pub fn new(stream: impl Into<UnixStream>) -> Self {
+    pub fn new(stream: Stream) -> Self {
+        Self::on(Line::new(stream))
+    }
+
+    fn on(line: Line) -> Self {
         Self {
-            stream: stream.into(),
+            line,
             inbox: Inbox::default(),
             outbox: VecDeque::new(),
-            fds: VecDeque::new(),
             open: true,
         }
     }
 
     pub fn pair() -> io::Result<(Self, Self)> {
-        UnixStream::pair().map(|(near, far)| (Self::new(near), Self::new(far)))
+        Stream::pair().map(|(near, far)| (Self::new(near), Self::new(far)))
     }
 
     /// For going on in async code, with nothing left to send. Must be called inside a runtime.
     pub fn into_async(self) -> io::Result<(AsyncStream, Inbox)> {
-        self.stream.set_nonblocking(true)?;
-        Ok((AsyncStream::from_std(self.stream)?, self.inbox))
+        Ok((self.line.into_async()?, self.inbox))
     }
 
     /// A second end for another thread to send on.
     pub fn sender(&self) -> io::Result<Self> {
-        self.stream.try_clone().map(Self::new)
+        self.line.try_clone().map(Self::on)
     }
 
     /// False once the other end has gone. Messages that came before can still be popped.
@@ -63,31 +61,8 @@ impl Channel {
 
     /// Sends and waits until the socket has taken all of it.
     pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
-        self.send_with(message, &[])
-    }
-
-    /// Hands over this process's standard streams too, or `errors` in place of the third.
-    pub fn send_with_stdio(
-        &mut self,
-        message: &impl Serialize,
-        errors: Option<&io::PipeWriter>,
-    ) -> io::Result<()> {
-        let errors = errors.map_or(rustix::stdio::stderr(), AsFd::as_fd);
-        let streams = [rustix::stdio::stdin(), rustix::stdio::stdout(), errors];
-        self.send_with(message, &streams)
-    }
-
-    pub fn send_with(
-        &mut self,
-        message: &impl Serialize,
-        mut fds: &[BorrowedFd],
-    ) -> io::Result<()> {
         self.outbox.extend(wire::encode(message)?);
-        while !self.outbox.is_empty() {
-            self.transmit(fds, SendFlags::empty())?;
-            fds = &[];
-        }
-        Ok(())
+        self.transmit(Pace::Wait)
     }
 
     /// Sends what fits and keeps the rest for [`flush`](Self::flush), so a slow reader stalls nobody.
@@ -99,12 +74,19 @@ impl Channel {
     }
 
     pub fn flush(&mut self) {
-        while !self.outbox.is_empty() {
-            match self.transmit(&[], SendFlags::DONTWAIT) {
-                Ok(()) => {}
-                Err(Errno::AGAIN) => return,
-                Err(_) => self.outbox.clear(),
-            }
+        let sent = self.transmit(Pace::Now);
+        if sent.is_err_and(|error| error.kind() != ErrorKind::WouldBlock) {
+            self.outbox.clear();
+        }
+    }
+
+    /// Gives a slow reader until `deadline` to take what was posted.
+    pub fn flush_by(&mut self, deadline: Instant) {
+        while !self.is_flushed()
+            && let Some(left) = deadline.checked_duration_since(Instant::now())
+        {
+            let _ = poll::wait([Some(self.source())], Some(left));
+            self.transfer();
         }
     }
 
@@ -114,15 +96,10 @@ impl Channel {
 
     /// Ready when there is something to [`transfer`](Self::transfer).
     pub fn source(&self) -> Source<'_> {
-        Source::new(self.stream.as_fd(), self.interest())
-    }
-
-    /// What to poll this channel for.
-    pub fn interest(&self) -> PollFlags {
         if self.is_flushed() {
-            PollFlags::IN
+            self.line.readable()
         } else {
-            PollFlags::IN | PollFlags::OUT
+            self.line.readable_or_writable()
         }
     }
 
@@ -134,7 +111,7 @@ impl Channel {
 
     /// Takes in what has arrived, without waiting.
     pub fn fill(&mut self) {
-        self.receive(RecvFlags::DONTWAIT);
+        self.receive(Pace::Now);
     }
 
     pub fn pop<T: DeserializeOwned>(&mut self) -> Option<T> {
@@ -155,7 +132,8 @@ impl Channel {
                 return Ok(message);
             }
             let left = deadline.checked_duration_since(Instant::now());
-            super::is_readable(&self.stream, left.ok_or(io::ErrorKind::TimedOut)?)?;
+            let left = left.ok_or(ErrorKind::TimedOut)?;
+            poll::wait([Some(self.line.readable())], Some(left))?;
             self.fill();
         }
     }
@@ -164,59 +142,28 @@ impl Channel {
     pub fn recv<T: DeserializeOwned>(&mut self) -> Option<T> {
         loop {
             match self.inbox.pop() {
-                None if self.open => self.receive(RecvFlags::empty()),
+                None if self.open => self.receive(Pace::Wait),
                 message => return message,
             }
         }
     }
 
-    /// The oldest descriptor that came with a message.
-    pub fn take_fd(&mut self) -> io::Result<OwnedFd> {
-        self.fds
-            .pop_front()
-            .ok_or_else(|| io::Error::other("a descriptor did not arrive"))
-    }
-
-    fn transmit(&mut self, fds: &[BorrowedFd], flags: SendFlags) -> Result<(), Errno> {
-        let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
-        let mut ancillary = SendAncillaryBuffer::new(&mut space);
-        let data = self.outbox.as_slices().0;
-        let sent = rustix::io::retry_on_intr(|| {
-            // A filter lets `send` through, where `sendmsg` would wait for the witness.
-            if fds.is_empty() {
-                return rustix::net::send(&self.stream, data, flags);
-            }
-            ancillary.clear();
-            ancillary.push(SendAncillaryMessage::ScmRights(fds));
-            rustix::net::sendmsg(&self.stream, &[IoSlice::new(data)], &mut ancillary, flags)
-        })?;
-        self.outbox.drain(..sent);
+    pub(super) fn transmit(&mut self, pace: Pace) -> io::Result<()> {
+        while !self.outbox.is_empty() {
+            let sent = self.line.send(self.outbox.as_slices().0, pace)?;
+            self.outbox.drain(..sent);
+        }
         Ok(())
     }
 
-    fn receive(&mut self, flags: RecvFlags) {
-        let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
-        let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+    fn receive(&mut self, pace: Pace) {
         let mut chunk = [0; 16 << 10];
-        #[cfg(target_os = "linux")]
-        let flags = flags | RecvFlags::CMSG_CLOEXEC;
-        let mut data = [IoSliceMut::new(&mut chunk)];
-        match rustix::net::recvmsg(&self.stream, &mut data, &mut ancillary, flags) {
-            Err(Errno::AGAIN | Errno::INTR) => {}
-            Ok(got) if got.bytes > 0 => self.open = self.inbox.push(&chunk[..got.bytes]).is_ok(),
+        match self.line.receive(&mut chunk, pace) {
+            Ok(count @ 1..) => self.open = self.inbox.push(&chunk[..count]).is_ok(),
+            Err(error)
+                if [ErrorKind::WouldBlock, ErrorKind::Interrupted].contains(&error.kind()) => {}
             _ => self.open = false,
         }
-        for message in ancillary.drain() {
-            if let RecvAncillaryMessage::ScmRights(fds) = message {
-                self.fds.extend(fds);
-            }
-        }
-    }
-}
-
-impl AsFd for Channel {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.stream.as_fd()
     }
 }
 

@@ -1,6 +1,6 @@
 //! The workspace's files, for completing an `@file`.
 
-use std::path::Path;
+use std::path::{MAIN_SEPARATOR, Path};
 
 const MAX_LISTED_FILES: usize = 200_000;
 
@@ -17,7 +17,7 @@ pub fn list(workspace: &Path) -> Vec<String> {
     let mut files: Vec<String> = entries
         .filter_map(|entry| {
             let relative = entry.path().strip_prefix(workspace).ok()?;
-            relative.to_str().map(str::to_owned)
+            Some(relative.to_str()?.replace(MAIN_SEPARATOR, "/"))
         })
         .take(MAX_LISTED_FILES)
         .collect();

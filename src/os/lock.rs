@@ -1,31 +1,23 @@
 //! Proof that a process is alive. The kernel drops a lock with its last holder, so neither a
 //! reused process id nor a reboot can fool it.
 
-use std::fs::{File, OpenOptions, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-const RETRY_PAUSE: Duration = Duration::from_millis(2);
+pub use super::native::lock::{await_release, hold_folder, hold_new, holder, try_hold};
 
-/// Takes the lock, or gives `None` when another process holds it.
-pub fn try_hold(path: &Path) -> io::Result<Option<File>> {
-    let file = OpenOptions::new().create(true).append(true).open(path)?;
-    match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error),
-    }
-}
+pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(2);
 
 /// Makes a lock file that nobody can ever see unlocked while its holder lives.
 pub fn create_held(path: &Path) -> io::Result<File> {
     let unpublished = path.with_extension("new");
-    let file = OpenOptions::new()
+    let file = File::options()
         .create(true)
         .append(true)
         .open(&unpublished)?;
-    file.lock()?;
+    hold_new(&file)?;
     std::fs::rename(unpublished, path)?;
     Ok(file)
 }
@@ -35,18 +27,6 @@ pub enum Holder {
     Alive,
     Gone,
     NeverHeld,
-}
-
-pub fn holder(path: &Path) -> io::Result<Holder> {
-    let file = match File::open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Holder::NeverHeld),
-        opened => opened?,
-    };
-    match file.try_lock_shared() {
-        Ok(()) => Ok(Holder::Gone),
-        Err(TryLockError::WouldBlock) => Ok(Holder::Alive),
-        Err(TryLockError::Error(error)) => Err(error),
-    }
 }
 
 pub fn is_held(path: &Path) -> bool {
@@ -64,9 +44,4 @@ pub fn hold_within(file: &File, limit: Duration) -> io::Result<bool> {
             Err(TryLockError::Error(error)) => return Err(error),
         }
     }
-}
-
-/// Blocks until the holder is gone.
-pub fn await_release(path: &Path) -> io::Result<()> {
-    File::open(path)?.lock_shared()
 }

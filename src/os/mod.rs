@@ -9,34 +9,37 @@ pub mod lock;
 mod path;
 pub mod poll;
 pub mod process;
-#[cfg_attr(target_os = "macos", path = "libproc.rs")]
-pub mod procfs;
 pub mod signal;
-pub mod socket;
-pub mod terminal;
 pub mod text_file;
+#[cfg(unix)]
+pub mod unix;
+#[cfg(windows)]
+pub mod windows;
 pub mod wire;
 
-use std::fs::DirBuilder;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use rustix::process::Pid;
+#[cfg(unix)]
+use unix as native;
+#[cfg(windows)]
+use windows as native;
 
-pub use path::{absolute, expand, follow_pointer, missing_parents, repository_root, resolve};
-pub use poll::{has_lost_its_reader, is_readable, poll};
+pub use native::file::create_private_dir;
+pub use native::{socket, terminal};
+pub use path::{
+    absolute, canonical, expand, follow_pointer, missing_parents, repository_root, resolve,
+};
 
-/// One entry of the process table.
-#[derive(Debug, Clone)]
-pub struct Process {
-    pub pid: Pid,
-    pub name: String,
-    pub parent: i32,
-    pub group: i32,
-    pub is_zombie: bool,
+/// For rules and texts that differ by system, and that every system can compile and test.
+pub const IS_WINDOWS: bool = cfg!(windows);
+pub const IS_LINUX: bool = cfg!(target_os = "linux");
+
+/// Nothing of perch's is left half changed by a panic.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Milliseconds since the Unix epoch.
@@ -69,25 +72,13 @@ pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Makes a folder, and any missing parents, that only the user can enter.
-pub fn create_private_dir(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
 /// Replaces a file in one step with one that only the user can read.
 pub fn write_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     create_private_dir(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(contents)?;
-    file.persist(path)?;
-    Ok(())
-}
-
-/// Tells whether the pipe now holds that much. Only Linux can be asked.
-pub fn resize_pipe(_pipe: impl AsFd, _bytes: usize) -> bool {
-    #[cfg(target_os = "linux")]
-    return rustix::pipe::fcntl_setpipe_size(_pipe, _bytes).is_ok();
-    #[cfg(not(target_os = "linux"))]
-    false
+    // Unlike `persist`, this replaces a file that somebody is reading on Windows too.
+    let written = file.into_temp_path().keep()?;
+    std::fs::rename(&written, path).inspect_err(|_| _ = std::fs::remove_file(&written))
 }

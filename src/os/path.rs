@@ -2,6 +2,9 @@
 
 use std::path::{Component, Path, PathBuf};
 
+/// Of a path that exists. On Windows it has no `\\?\` before it, which few programs can read.
+pub use dunce::canonicalize as canonical;
+
 /// Joins and removes `..` without looking at the disk.
 pub fn absolute(base: &Path, name: impl AsRef<Path>) -> PathBuf {
     let mut path = PathBuf::new();
@@ -18,7 +21,7 @@ pub fn absolute(base: &Path, name: impl AsRef<Path>) -> PathBuf {
 pub fn resolve(path: &Path) -> PathBuf {
     let path = Path::new(".").join(path);
     for start in path.ancestors() {
-        if let Ok(resolved) = start.canonicalize()
+        if let Ok(resolved) = canonical(start)
             && let Ok(rest) = path.strip_prefix(start)
         {
             return absolute(&resolved, rest);
@@ -42,7 +45,7 @@ pub fn repository_root(folder: &Path) -> Option<&Path> {
 pub fn follow_pointer(file: &Path, label: &str) -> Option<PathBuf> {
     let text = super::text_file::read(file, 4096).ok()?;
     let target = text.strip_prefix(label)?.trim();
-    file.parent()?.join(target).canonicalize().ok()
+    canonical(file.parent()?.join(target)).ok()
 }
 
 /// The folders that must be made before `path` can be, the outermost first.

@@ -1,34 +1,17 @@
-//! Making processes: forks, and perch's own binary in another role.
-#![allow(unsafe_code)]
+//! This process, and making others.
 
+use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Child, Command};
+use std::sync::Mutex;
 
-use rustix::process::{Pid, Resource, Rlimit, Signal};
-#[cfg(target_os = "linux")]
-use rustix::thread::UnshareFlags;
+use super::locked;
+pub use super::native::process::*;
 
-/// glibc gives each thread a heap of its own, and each keeps its largest buffers for good. Call this
-/// before the first thread starts.
-pub fn use_one_heap() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: It takes no pointer, and only sets a limit.
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-    }
-}
+/// Without it, cmd takes a program from the current folder, where a command could have put it.
+pub const NO_PROGRAM_FROM_HERE: (&str, &str) = ("NODEFAULTCURRENTDIRECTORYINEXEPATH", "1");
 
-/// Gives freed memory back to the system, which glibc does not do for the middle of its heap.
-pub fn release_free_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: It takes no pointer, and touches only memory that is free.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
+static SPAWNING: Mutex<()> = Mutex::new(());
 
 #[derive(Clone, Copy)]
 pub enum Use {
@@ -36,321 +19,29 @@ pub enum Use {
     Writing,
 }
 
-/// Whether no process has the file open or mapped for that, apart from this handle, which must be
-/// read-only. `None` where that can't be known.
-pub fn is_unused(_file: &std::fs::File, _kind: Use) -> Option<bool> {
-    #[cfg(target_os = "linux")]
-    {
-        const F_SETSIG: i32 = 10;
-        let fd = std::os::fd::AsRawFd::as_raw_fd(_file);
-        // SAFETY: These commands take a number, and no pointer.
-        let set = |command: i32, value: i32| unsafe { libc::fcntl(fd, command, value) } == 0;
-        let lease = match _kind {
-            Use::Any => libc::F_WRLCK,
-            Use::Writing => libc::F_RDLCK,
-        };
-        // The kernel grants a lease only then. Whoever opens the file meanwhile causes a signal,
-        // and this one does nothing by default.
-        if set(F_SETSIG, libc::SIGURG) && set(libc::F_SETLEASE, lease) {
-            return Some(set(libc::F_SETLEASE, libc::F_UNLCK));
-        }
-        if io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock {
-            return Some(false);
-        }
-    }
-    None
-}
-
-/// The shell that every machine has.
-pub const SYSTEM_SHELL: &str = "/bin/sh";
-
-/// For systems that can't close a range of descriptors at once.
-const LAST_LIKELY_FD: u32 = 4096;
-
-/// On Linux it still names this very build after the file on disk has been replaced.
-pub fn own_binary() -> String {
-    let installed = || {
-        std::env::current_exe()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
-    };
-    if cfg!(target_os = "linux") {
-        "/proc/self/exe".to_owned()
-    } else {
-        installed()
-    }
-}
-
-/// Less what is not UTF-8.
-pub fn own_env() -> std::collections::BTreeMap<String, String> {
+/// Less what is not UTF-8. Where names have no case, they are in capitals.
+pub fn own_env() -> BTreeMap<String, String> {
     std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .map(|(name, value)| (variable_name(name), value))
         .collect()
 }
 
-/// A file with no name.
-pub fn scratch_file() -> io::Result<std::fs::File> {
-    #[cfg(target_os = "linux")]
-    return Ok(rustix::fs::memfd_create("perch", rustix::fs::MemfdFlags::CLOEXEC)?.into());
-    #[cfg(target_os = "macos")]
-    tempfile::tempfile()
-}
-
-/// The user at the other end of a Unix socket.
-pub fn peer_user(socket: BorrowedFd) -> Option<u32> {
-    #[cfg(target_os = "linux")]
-    return rustix::net::sockopt::socket_peercred(socket)
-        .ok()
-        .map(|peer| peer.uid.as_raw());
-    #[cfg(target_os = "macos")]
-    {
-        let mut user = 0;
-        let mut group = 0;
-        // SAFETY: both pointers are to live values of the right type.
-        (unsafe {
-            libc::getpeereid(
-                std::os::fd::AsRawFd::as_raw_fd(&socket),
-                &mut user,
-                &mut group,
-            )
-        } == 0)
-            .then_some(user)
-    }
-}
-
-/// The path at which a child opens the descriptor that it inherited as `number`.
-pub fn inherited_path(number: i32) -> String {
-    format!("/dev/fd/{number}")
-}
-
-/// This binary in one of its internal roles.
+/// This binary, with `role` as its first argument.
 pub fn role_command(role: &str) -> Command {
-    let mut command = Command::new(own_binary());
-    command.arg0("perch").arg(role).current_dir("/");
+    let mut command = own_command();
+    command.arg(role);
     command
 }
 
-/// Runs `line` in the system's own shell, whichever one the person prefers.
-pub fn shell_command(line: &str) -> Command {
-    let mut command = Command::new(SYSTEM_SHELL);
-    command.args(["-c", line]);
-    command
+/// For a thread that the main one does not wait for. On Windows, an exit in the middle of a spawn
+/// leaves the child suspended for ever.
+pub fn spawn_whole(command: &mut Command) -> io::Result<Child> {
+    let _whole = locked(&SPAWNING);
+    command.spawn()
 }
 
-/// For a child that was started [`without_terminal`], and so leads a group.
-pub fn kill_group(child: &tokio::process::Child) {
-    if let Some(group) = child.id().and_then(|id| Pid::from_raw(id as i32)) {
-        let _ = rustix::process::kill_process_group(group, Signal::KILL);
-    }
-}
-
-/// Whether this process may signal that one, in any way. At most SIGCONT is sent.
-pub fn can_signal(id: u32) -> bool {
-    let Some(pid) = i32::try_from(id).ok().and_then(Pid::from_raw) else {
-        return false;
-    };
-    let can_kill = rustix::process::test_kill_process(pid).is_ok();
-    #[cfg(target_os = "linux")]
-    let can_kill = can_kill
-        || rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty())
-            .and_then(|process| rustix::process::pidfd_send_signal(process, Signal::CONT))
-            .is_ok();
-    can_kill
-}
-
-/// As many open files as the system allows this user.
-pub fn raise_file_limit() {
-    let limit = rustix::process::getrlimit(Resource::Nofile);
-    let _ = rustix::process::setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: limit.maximum,
-            ..limit
-        },
-    );
-}
-
-/// Shows as `name` in `ps` and `top`, which would otherwise say "exe".
-pub fn set_name(_name: &std::ffi::CStr) {
-    #[cfg(target_os = "linux")]
-    let _ = rustix::thread::set_name(_name);
-}
-
-/// The socket that the parent gave as standard input, which then reads as empty.
-pub(super) fn take_parent_socket() -> io::Result<UnixStream> {
-    let socket = rustix::stdio::stdin().try_clone_to_owned()?;
-    rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
-    Ok(socket.into())
-}
-
-/// Runs `child` in a copy of this process, which exits with what it returns.
-///
-/// Only for processes with one thread: the keeper, and the warden before it serves.
-pub fn fork(child: impl FnOnce() -> i32) -> io::Result<Pid> {
-    // SAFETY: with one thread no lock can be held at this point, so the copy may run any code.
-    after_fork(unsafe { libc::fork() }, child)
-}
-
-/// As [`fork`], with the copy born in `cgroup` if the kernel lets it. Moving it there afterwards
-/// would take milliseconds.
-#[cfg(target_os = "linux")]
-pub fn fork_into(cgroup: BorrowedFd, child: impl FnOnce() -> i32) -> io::Result<Pid> {
-    use std::os::fd::AsRawFd;
-    const CLONE_INTO_CGROUP: u64 = 1 << 33;
-    // A `clone_args`: the flags, the signal for its exit, and the cgroup.
-    let mut arguments = [0u64; 11];
-    arguments[0] = CLONE_INTO_CGROUP;
-    arguments[4] = libc::SIGCHLD as u64;
-    arguments[10] = cgroup.as_raw_fd() as u64;
-    // SAFETY: as in `fork`. The kernel reads `arguments`, which names no memory.
-    match unsafe { libc::syscall(libc::SYS_clone3, &arguments, size_of_val(&arguments)) } {
-        ..0 => fork(child),
-        pid => after_fork(pid as i32, child),
-    }
-}
-
-fn after_fork(pid: i32, child: impl FnOnce() -> i32) -> io::Result<Pid> {
-    match pid {
-        0 => exit_now(std::panic::catch_unwind(std::panic::AssertUnwindSafe(child)).unwrap_or(101)),
-        pid => Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error),
-    }
-}
-
-/// Exits without running destructors or flushing buffers.
-pub fn exit_now(code: i32) -> ! {
-    // SAFETY: `_exit` takes no pointer and does not return.
-    unsafe { libc::_exit(code) }
-}
-
-#[cfg(target_os = "linux")]
-pub fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
-    debug_assert!(!namespaces.contains(UnshareFlags::FILES));
-    // SAFETY: the descriptor table, the one thing that is unsound to unshare, stays as it is.
-    Ok(unsafe { rustix::thread::unshare_unsafe(namespaces) }?)
-}
-
-/// Closes every descriptor above standard error but `keep`. For a forked child, which exits
-/// without ever dropping the values that own them.
-pub fn close_fds_except(keep: &[RawFd]) {
-    let mut keep: Vec<u32> = keep
-        .iter()
-        .filter(|fd| **fd > 2)
-        .map(|fd| *fd as u32)
-        .collect();
-    keep.sort_unstable();
-    let mut first = 3;
-    for kept in keep {
-        if kept > first {
-            close_range(first, kept - 1);
-        }
-        first = kept + 1;
-    }
-    close_range(first, u32::MAX);
-}
-
-fn close_range(first: u32, last: u32) {
-    #[cfg(target_os = "linux")]
-    // SAFETY: takes no pointer, and the caller never uses these descriptors again.
-    if unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } == 0 {
-        return;
-    }
-    for fd in first..=last.min(LAST_LIKELY_FD) {
-        // SAFETY: as above.
-        unsafe { libc::close(fd as RawFd) };
-    }
-}
-
-/// Keeps whatever perch's own parent left open from reaching a command. For a forked child.
-pub fn close_all_on_exec() {
-    #[cfg(target_os = "linux")]
-    // SAFETY: takes no pointer, and closes nothing before the exec.
-    if unsafe {
-        libc::syscall(
-            libc::SYS_close_range,
-            3,
-            u32::MAX,
-            libc::CLOSE_RANGE_CLOEXEC,
-        )
-    } == 0
-    {
-        return;
-    }
-    for fd in 3..=LAST_LIKELY_FD {
-        // SAFETY: as above.
-        unsafe { libc::fcntl(fd as RawFd, libc::F_SETFD, libc::FD_CLOEXEC) };
-    }
-}
-
-/// Makes `source` survive an exec under the number `target`. For a forked child.
-pub fn inherit_as(source: RawFd, target: RawFd) -> io::Result<()> {
-    // SAFETY: takes no pointer, and the child execs before it uses any owner of `target`.
-    let failed =
-        unsafe { libc::dup2(source, target) < 0 || libc::fcntl(target, libc::F_SETFD, 0) < 0 };
-    if failed {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(())
-    }
-}
-
-/// A descriptor of one's own for the controlling side of a PTY.
-pub fn pty_descriptor(master: &dyn portable_pty::MasterPty) -> io::Result<OwnedFd> {
-    let raw = master
-        .as_raw_fd()
-        .ok_or_else(|| io::Error::other("the PTY has no descriptor"))?;
-    // SAFETY: `master` keeps the descriptor open for as long as it is borrowed here.
-    unsafe { BorrowedFd::borrow_raw(raw) }.try_clone_to_owned()
-}
-
-/// Ignored signals outlive an exec, so one `nohup` far above would deafen every command.
-pub fn reset_signals() {
-    for signal in 1..32 {
-        // SAFETY: the default action runs none of this process's code.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
-    }
-}
-
-pub fn ignore_signals(signals: &[Signal]) {
-    for signal in signals {
-        // SAFETY: ignoring a signal runs none of this process's code.
-        unsafe { libc::signal(signal.as_raw(), libc::SIG_IGN) };
-    }
-}
-
-/// A descriptor that becomes readable when one of `signals` arrives.
-pub fn signal_pipe(signals: &[Signal]) -> io::Result<UnixStream> {
-    let (reader, writer) = UnixStream::pair()?;
-    reader.set_nonblocking(true)?;
-    for signal in signals {
-        signal_hook::low_level::pipe::register(signal.as_raw(), writer.try_clone()?)?;
-    }
-    Ok(reader)
-}
-
-/// Empties a [`signal_pipe`] and tells whether a signal had arrived.
-pub fn drain(pipe: BorrowedFd) -> bool {
-    rustix::io::read(pipe, &mut [0; 256]).is_ok_and(|count| count > 0)
-}
-
-/// Copies from another process's memory, stopping short at an unmapped page.
-#[cfg(target_os = "linux")]
-pub fn read_memory(pid: Pid, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
-    let local = libc::iovec {
-        iov_base: buffer.as_mut_ptr().cast(),
-        iov_len: buffer.len(),
-    };
-    let remote = libc::iovec {
-        iov_base: address as *mut libc::c_void,
-        iov_len: buffer.len(),
-    };
-    // SAFETY: the kernel writes only into `buffer`; the remote address is never dereferenced here.
-    let count = unsafe { libc::process_vm_readv(pid.as_raw_pid(), &local, 1, &remote, 1, 0) };
-    usize::try_from(count).map_err(|_| io::Error::last_os_error())
-}
-
-/// Starts `command` with no controlling terminal, as the leader of its own process group.
-pub fn without_terminal(command: &mut Command) -> &mut Command {
-    // SAFETY: `setsid` is async-signal-safe and allocates nothing.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }
+/// Call it last of all. See [`spawn_whole`].
+pub fn stop_spawning() {
+    std::mem::forget(locked(&SPAWNING));
 }

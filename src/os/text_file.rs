@@ -1,19 +1,14 @@
 //! Reading files of a bounded size, and text in UTF-8 or in what its byte order mark says.
 
 use std::borrow::Cow;
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use encoding_rs::UTF_8;
-use rustix::fs::{Mode, OFlags};
 
 /// A regular file's bytes, or a quick refusal past `max_bytes`.
 pub fn read_bounded(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
-    // Without NONBLOCK, opening a named pipe would wait for a writer.
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOCTTY;
-    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
-
+    let file = super::file::open_to_read(path)?;
     let metadata = file.metadata()?;
     if metadata.is_dir() {
         return Err(io::Error::other("it is a folder"));

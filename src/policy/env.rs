@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::os::IS_WINDOWS;
+use crate::os::process::{NO_PROGRAM_FROM_HERE, variable_name};
 use crate::protocol::session::{Env, Io};
 
 const SECRET_WORDS: [&str; 8] = [
@@ -69,7 +71,7 @@ const GIT_EDITOR_SCRIPT: &str = concat!(
 pub fn without_secrets(mut env: Env, key_variables: &[String]) -> Env {
     let keys: Vec<String> = key_variables
         .iter()
-        .filter_map(|name| env.remove(name))
+        .filter_map(|name| env.remove(&variable_name(name.clone())))
         .collect();
     env.retain(|name, value| {
         let is_copy_of_key = keys
@@ -141,12 +143,12 @@ pub fn pinned(io: Io) -> Env {
         ],
         Io::Caller => &[],
     };
-    let always = [
-        ("PAGER", "cat"),
-        ("GIT_PAGER", "cat"),
-        ("GIT_OPTIONAL_LOCKS", "0"),
-    ];
-    always
+    let system = if IS_WINDOWS {
+        NO_PROGRAM_FROM_HERE
+    } else {
+        ("PAGER", "cat")
+    };
+    [system, ("GIT_PAGER", "cat"), ("GIT_OPTIONAL_LOCKS", "0")]
         .iter()
         .chain(terminal)
         .map(|(name, value)| (name.to_string(), value.to_string()))

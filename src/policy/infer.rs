@@ -1,5 +1,7 @@
 //! Guessing a denial from a failed command's output, for machines with no witness.
 
+mod windows;
+
 use std::path::Path;
 
 use super::grants::{self, Target};
@@ -34,6 +36,9 @@ fn denial_in_line(
     profile: &Profile,
     confinement: Confinement,
 ) -> Option<Denial> {
+    if let Confinement::RestrictedToken | Confinement::AppContainer = confinement {
+        return windows::denial_in_line(line, cwd, profile, confinement);
+    }
     let lower = line.to_lowercase();
     if NETWORK_ERRORS.iter().any(|error| lower.contains(error)) {
         return Some(Denial::new(
@@ -45,7 +50,7 @@ fn denial_in_line(
 
     let is_refused = lower.contains(match confinement {
         Confinement::Seatbelt => "operation not permitted",
-        Confinement::Namespaces | Confinement::Landlock => "permission denied",
+        _ => "permission denied",
     });
     // Without namespaces, a write fails with the same error as a read.
     let may_be_write = lower.contains("read-only file system")
@@ -140,7 +145,9 @@ mod tests {
                 Confinement::Namespaces,
             );
             assert_eq!(
-                receipt.map(|receipt| receipt.denial.action()).as_deref(),
+                receipt
+                    .map(|receipt| receipt.denial.action().replace('\\', "/"))
+                    .as_deref(),
                 action,
                 "{output}"
             );

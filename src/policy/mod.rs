@@ -2,6 +2,7 @@
 
 pub mod caches;
 pub mod credentials;
+pub mod dialect;
 pub mod env;
 pub mod gates;
 pub mod git;

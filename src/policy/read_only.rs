@@ -9,6 +9,22 @@ const WITH_ANY_ARGUMENTS: [&str; 28] = [
     "true", "uname", "wc", "which",
 ];
 
+/// The same, in PowerShell and cmd.
+const ON_WINDOWS: [&str; 12] = [
+    "dir",
+    "findstr",
+    "get-childitem",
+    "get-content",
+    "get-item",
+    "get-location",
+    "measure-object",
+    "select-object",
+    "select-string",
+    "test-path",
+    "type",
+    "write-output",
+];
+
 const GIT_READERS: [&str; 7] = [
     "status",
     "log",
@@ -23,7 +39,9 @@ pub fn is_read_only(command: &Simple) -> bool {
     let Some((program, arguments)) = command.words.split_first() else {
         return false;
     };
-    if WITH_ANY_ARGUMENTS.contains(&program.as_str()) {
+    let (program, is_of_windows) = (command.spelling(program), command.dialect.is_of_windows());
+    if WITH_ANY_ARGUMENTS.contains(&&*program) || (is_of_windows && ON_WINDOWS.contains(&&*program))
+    {
         return true;
     }
     let none_start_with = |starts: &[&str]| {
@@ -37,7 +55,7 @@ pub fn is_read_only(command: &Simple) -> bool {
         && match (program.as_str(), arguments) {
             ("rg", _) => none_start_with(&["--pre", "--hostname-bin"]),
             ("find", _) => none_start_with(&["-exec", "-ok", "-delete", "-fprint", "-fls"]),
-            ("sort", _) => !arguments
+            ("sort", _) if !is_of_windows => !arguments
                 .iter()
                 .any(|word| is_option(word) && word.contains('o')),
             ("uniq", _) => arguments

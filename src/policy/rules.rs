@@ -1,5 +1,6 @@
 //! What the rules and the remembered answers say about a line of shell.
 
+use super::dialect::{Dialect, windows_name};
 use super::read_only::is_read_only;
 use super::script::{self, Script, Simple};
 use crate::config::{Prefix, Rules};
@@ -11,7 +12,37 @@ const LAUNCHERS: [&str; 21] = [
     "timeout", "nice", "eval", "exec", "command", "python", "python3", "node", "perl",
 ];
 
+const WINDOWS_LAUNCHERS: [&str; 18] = [
+    ".",
+    "call",
+    "cmd",
+    "else",
+    "for",
+    "iex",
+    "if",
+    "invoke-command",
+    "invoke-expression",
+    "powershell",
+    "pwsh",
+    "py",
+    "start",
+    "start-process",
+    "wsl",
+    "return",
+    "throw",
+    "exit",
+];
+
+/// The names that PowerShell and cmd have for one command.
+const WINDOWS_ALIASES: [&[&str]; 4] = [
+    &["rm", "remove-item", "ri", "del", "erase", "rd", "rmdir"],
+    &["mv", "move-item", "mi", "move"],
+    &["cp", "copy-item", "cpi", "copy"],
+    &["kill", "stop-process", "spps"],
+];
+
 pub struct Judge<'a> {
+    pub dialect: Dialect,
     pub rules: &'a Rules,
     pub permissions: &'a [Permission],
     /// Whether a bare name would run something that a command could have put there.
@@ -37,7 +68,7 @@ pub enum Ruling {
 impl Judge<'_> {
     /// `proposal` is the prefix that the model suggests remembering.
     pub fn rule_on(&self, source: &str, route: Route, proposal: &[String]) -> Ruling {
-        let script = script::parse(source);
+        let script = script::parse_as(self.dialect, source);
         if let Some(ruling) = self.strict_ruling(&script) {
             return ruling;
         }
@@ -105,7 +136,7 @@ impl Judge<'_> {
     }
 
     fn allows(&self, command: &Simple, route: Route) -> bool {
-        let starts = |prefix: &[String]| !prefix.is_empty() && command.words.starts_with(prefix);
+        let starts = |prefix: &[String]| command.starts_with(prefix);
         let by_rule = route == Route::Sandboxed
             && (is_read_only(command) || self.rules.allow.iter().any(|prefix| starts(&prefix.0)));
         let by_answer = self
@@ -129,7 +160,7 @@ impl Judge<'_> {
             word.starts_with(|c: char| c.is_ascii_lowercase())
                 && word.chars().all(|c| c.is_ascii_lowercase() || c == '-')
         };
-        if LAUNCHERS.contains(&base_name(program)) {
+        if is_launcher(program, command.dialect) {
             return None;
         }
         let length = match command.words.get(1) {
@@ -145,21 +176,37 @@ impl Judge<'_> {
 
 /// For the strict rules, `/bin/rm` and `sudo rm` are `rm` too.
 fn may_run(command: &Simple, prefix: &[String]) -> bool {
+    let dialect = command.dialect;
+    let is_same = |(word, other): (&String, &String)| {
+        word == other || (dialect.is_of_windows() && word.eq_ignore_ascii_case(other))
+    };
     let starts_at = |index: usize| match (&command.words[index..], prefix) {
         ([program, arguments @ ..], [name, rest @ ..]) => {
-            base_name(program) == base_name(name) && arguments.starts_with(rest)
+            base_name(program, dialect) == base_name(name, dialect)
+                && arguments.len() >= rest.len()
+                && arguments.iter().zip(rest).all(is_same)
         }
         _ => false,
     };
-    let is_launcher = command
+    let launches = command
         .words
         .first()
-        .is_some_and(|program| LAUNCHERS.contains(&base_name(program)));
-    starts_at(0) || (is_launcher && (1..command.words.len()).any(starts_at))
+        .is_some_and(|program| is_launcher(program, dialect));
+    starts_at(0) || (launches && (1..command.words.len()).any(starts_at))
 }
 
-fn base_name(program: &str) -> &str {
-    program.rsplit('/').next().unwrap_or(program)
+fn is_launcher(program: &str, dialect: Dialect) -> bool {
+    let name = base_name(program, dialect);
+    LAUNCHERS.contains(&&*name) || (dialect.is_of_windows() && WINDOWS_LAUNCHERS.contains(&&*name))
+}
+
+fn base_name(program: &str, dialect: Dialect) -> String {
+    if !dialect.is_of_windows() {
+        return program.rsplit('/').next().unwrap_or(program).to_owned();
+    }
+    let name = windows_name(program);
+    let aliases = WINDOWS_ALIASES.iter().find(|names| names.contains(&&*name));
+    aliases.map_or(name, |names| names[0].to_owned())
 }
 
 #[cfg(test)]
@@ -171,14 +218,34 @@ mod tests {
     }
 
     fn ruling(source: &str, route: Route) -> Ruling {
+        ruling_in(Dialect::Bash, source, route)
+    }
+
+    #[test]
+    fn a_rule_knows_a_windows_program_by_each_of_its_spellings() {
+        let ruling = |source| ruling_in(Dialect::PowerShell, source, Route::Sandboxed);
+        let forbidden = |rule| Ruling::Forbidden(prefix(rule));
+        assert_eq!(ruling(r"Get-Content src\a; MAKE.exe"), Ruling::Allowed);
+        assert_eq!(
+            ruling(r"& 'C:\Git\GIT.EXE' push --force"),
+            forbidden("git push --force")
+        );
+        assert_eq!(ruling("cmd /c shred.cmd x"), forbidden("shred"));
+        assert_eq!(ruling("Stop-Process 1"), forbidden("kill"));
+        assert_eq!(ruling(r".\make"), Ruling::Unknown(vec![prefix(r".\make")]));
+        assert!(matches!(ruling("echo (shred x)"), Ruling::Ask(_)));
+    }
+
+    fn ruling_in(dialect: Dialect, source: &str, route: Route) -> Ruling {
         let rules = toml::from_str(
             r#"allow = ["make", "git"]
             ask = ["git push"]
-            forbid = ["git push --force", "shred"]"#,
+            forbid = ["git push --force", "shred", "kill"]"#,
         )
         .unwrap();
         let permissions = [Permission::Escalate(prefix("docker ps"))];
         Judge {
+            dialect,
             rules: &rules,
             permissions: &permissions,
             is_planted: &|name| name == "head",

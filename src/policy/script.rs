@@ -1,6 +1,10 @@
 //! The simple commands inside a line of shell.
 
+mod windows;
+
 use tree_sitter::{Node, Parser};
+
+use super::dialect::{Dialect, windows_name};
 
 /// Past this a script is not read, and so is asked about.
 const MAX_SCRIPT_BYTES: usize = 128 << 10;
@@ -22,8 +26,37 @@ pub struct Simple {
     pub words: Vec<String>,
     /// More words follow that only the shell can work out, such as a glob or a variable.
     pub has_unknown_words: bool,
+    pub dialect: Dialect,
 }
 
+impl Simple {
+    /// Where names have no case, `Git.exe` is `git`. A path is never the same as a bare name.
+    pub fn starts_with(&self, prefix: &[String]) -> bool {
+        match (&self.words[..], prefix) {
+            ([program, arguments @ ..], [name, rest @ ..]) => {
+                self.spelling(program) == self.spelling(name) && arguments.starts_with(rest)
+            }
+            _ => false,
+        }
+    }
+
+    /// The one spelling of a program's name.
+    pub fn spelling(&self, program: &str) -> String {
+        if self.dialect.is_of_windows() && !program.contains(['/', '\\', ':']) {
+            return windows_name(program);
+        }
+        program.to_owned()
+    }
+}
+
+pub fn parse_as(dialect: Dialect, source: &str) -> Script {
+    match dialect {
+        Dialect::PowerShell | Dialect::Cmd => windows::parse(source, dialect),
+        Dialect::Bash | Dialect::Zsh | Dialect::Other => parse(source),
+    }
+}
+
+/// As bash.
 pub fn parse(source: &str) -> Script {
     let mut parser = Parser::new();
     let readable = source.len() <= MAX_SCRIPT_BYTES

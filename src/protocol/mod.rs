@@ -40,6 +40,7 @@ pub mod role {
     pub const FETCH: &str = "__fetch";
     pub const EDITOR: &str = "__editor";
     pub const TRIAL: &str = "__trial";
+    pub const PROBE: &str = "__probe";
 }
 
 macro_rules! id {

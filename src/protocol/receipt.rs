@@ -75,6 +75,11 @@ pub enum Rule {
     UndoLimit,
     NoCopy,
     OtherTurn,
+    OutsideContainer,
+    NoNetwork,
+    NodePipe,
+    PrivateFolder,
+    NeedsFullToken,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -266,6 +271,15 @@ impl fmt::Display for Rule {
             Self::UndoLimit => "undo_limit has no room for a copy",
             Self::NoCopy => "no copy could be made for undo",
             Self::OtherTurn => "another conversation's running turn has changed it",
+            Self::OutsideContainer => "outside the AppContainer's folders and readable_roots",
+            Self::NeedsFullToken => "it does not work in a Windows sandbox",
+            Self::NoNetwork => "an AppContainer has no network",
+            Self::NodePipe => {
+                "in a Windows sandbox Node can capture a child's output only with a Sync call"
+            }
+            Self::PrivateFolder => {
+                "a folder of mode 0o700 shuts the sandbox out; run Python without -I, -E and -S"
+            }
         })
     }
 }

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 
+use crate::os::IS_WINDOWS;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Profile {
@@ -33,6 +35,9 @@ pub struct Profile {
     pub may_go_beyond_undo: bool,
     /// The conversations that it has a [`Grant::SharedWith`](super::receipt::Grant::SharedWith).
     pub shared_with: Vec<super::ConversationId>,
+    /// What an AppContainer may read besides the workspace and what it may write.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub readable: Vec<PathBuf>,
 }
 
 /// Patterns for absolute paths, in which only `**` crosses a `/`.
@@ -59,7 +64,12 @@ impl TryFrom<Vec<String>> for Patterns {
     fn try_from(written: Vec<String>) -> Result<Self, Self::Error> {
         let mut set = GlobSet::builder();
         for pattern in &written {
-            set.add(GlobBuilder::new(pattern).literal_separator(true).build()?);
+            let mut glob = GlobBuilder::new(pattern);
+            set.add(
+                glob.literal_separator(true)
+                    .case_insensitive(IS_WINDOWS)
+                    .build()?,
+            );
         }
         let compiled = set.build()?;
         Ok(Self { written, compiled })
@@ -122,6 +132,10 @@ pub enum Confinement {
     Namespaces,
     Landlock,
     Seatbelt,
+    #[serde(rename = "restricted-token")]
+    RestrictedToken,
+    #[serde(rename = "appcontainer")]
+    AppContainer,
 }
 
 /// What the trials at start showed to work.

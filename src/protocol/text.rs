@@ -1,6 +1,6 @@
 //! Text from people, models and programs, made safe and short enough to show.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use unicode_segmentation::UnicodeSegmentation;
 
@@ -99,12 +99,10 @@ pub fn fenced(language: &str, text: &str) -> String {
 /// With `~` for the home folder.
 pub fn short_path(path: &Path, home: &Path) -> String {
     match path.strip_prefix(home) {
-        Ok(rest) if home.parent().is_some() => Path::new("~")
-            .iter()
-            .chain(rest)
-            .collect::<PathBuf>()
-            .display()
-            .to_string(),
+        Ok(rest) if home.parent().is_some() => {
+            let names = rest.iter().map(|name| format!("/{}", name.display()));
+            format!("~{}", String::from_iter(names))
+        }
         _ => path.display().to_string(),
     }
 }

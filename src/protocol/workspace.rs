@@ -45,7 +45,7 @@ impl Workspace {
 impl From<String> for Workspace {
     fn from(stored: String) -> Self {
         match stored.split_once(':') {
-            Some((environment, folder)) if !Path::new(&stored).is_absolute() => Self::Remote {
+            Some((environment, folder)) if !Path::new(&stored).has_root() => Self::Remote {
                 environment: environment.to_owned(),
                 folder: folder.into(),
             },

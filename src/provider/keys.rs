@@ -134,13 +134,13 @@ impl Drop for Running {
 }
 
 async fn run(line: &str, folder: &Path) -> Result<String> {
-    let mut command = std::process::Command::new("/bin/sh");
+    let mut command = process::shell_command(line);
     let folder = if folder.is_dir() {
         folder
     } else {
         Path::new("/")
     };
-    command.args(["-c", line]).current_dir(folder);
+    command.current_dir(folder);
 
     // Its errors go to a file, so that an agent that it leaves running holds nothing up.
     let mut errors = process::scratch_file()?;

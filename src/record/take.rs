@@ -56,7 +56,7 @@ impl Take {
         os::create_private_dir(&store.folder_of(&id))?;
         let folder = Folder::open(&store.folder_of(&id))?;
         let log = folder.entry(log::FILE_NAME).create()?;
-        log.lock()?;
+        os::lock::hold_new(&log)?;
 
         let mut take = Self {
             id,

@@ -1,21 +1,33 @@
 //! Confinement. The kernel enforces; the witness explains, and holds a call while the person is asked.
 
-mod denials;
-mod jail;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
 pub mod profile;
 mod recording;
-#[cfg(any(target_os = "macos", test))]
+#[cfg(all(test, target_os = "linux"))]
+#[path = "macos/seatbelt.rs"]
 mod seatbelt;
 mod secrets;
+#[cfg(unix)]
+mod unix;
 pub mod warden;
+#[cfg(windows)]
+mod windows;
 
-pub use jail::Jail;
-#[cfg(target_os = "linux")]
-use linux as native;
-#[cfg(target_os = "macos")]
-use macos as native;
+#[cfg(unix)]
+use unix as native;
+#[cfg(windows)]
+use windows as native;
+
+pub use native::Jail;
+#[cfg(unix)]
 pub use native::Restraints;
+
+/// Only Unix has the proxy, whose parsers these are.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(_bytes: &[u8]) {
+    #[cfg(unix)]
+    let _ = unix::fuzz(_bytes);
+}

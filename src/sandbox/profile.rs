@@ -7,9 +7,9 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, ensure};
 
 use super::secrets::{self, Search};
-use super::warden::locked;
 use crate::config::{MachineSettings, Paths, Registration, SandboxMode};
-use crate::os::{absolute, follow_pointer, repository_root, resolve};
+use crate::os::locked;
+use crate::os::{absolute, canonical, file, follow_pointer, repository_root, resolve};
 use crate::policy::patterns::is_pattern;
 use crate::protocol::receipt::{Grant, Rule, SSH_AGENT};
 use crate::protocol::sandbox::{Access, Confinement, Profile};
@@ -51,11 +51,18 @@ impl Profiles {
             devices: devices(&settings.devices)?,
             memory_limit: settings.memory_limit.map(|limit| limit.0),
             process_limit: settings.process_limit.map(u64::from),
+            readable: settings
+                .readable_roots
+                .iter()
+                .map(|root| resolve(&paths.expand(root, workspace)))
+                .collect(),
             ..Profile::default()
         };
         if config.sandbox_mode == SandboxMode::WorkspaceWrite {
             profile.add_zone(workspace, Access::Writable);
-            profile.add_zone(resolve(Path::new("/tmp")), Access::Writable);
+            if let Some(temp) = file::shared_temp() {
+                profile.add_zone(temp, Access::Writable);
+            }
             for root in &settings.writable_roots {
                 let root = absolute(workspace, paths.expand(root, workspace));
                 // One inside the workspace adds nothing, and could have been replaced by a link.
@@ -91,6 +98,11 @@ impl Profiles {
         );
 
         profile.add_zone(&paths.config_dir, Access::Settings);
+        // Another machine's perch runs the copy that it has put there, outside any sandbox.
+        let copies = resolve(&paths.home.join(".perch/bin"));
+        if copies.exists() {
+            profile.add_zone(copies, Access::Settings);
+        }
         // It can hold keys, in headers and in [env].
         profile.add_zone(resolve(&paths.config_file()), Access::State);
         profile.add_zone(&paths.state, Access::State);
@@ -246,7 +258,7 @@ pub fn check(profile: &Profile, confinement: Confinement) -> Result<()> {
 
 /// Protects the `.git` in `root`, and the real git folder that it may point to.
 pub(super) fn protect_git(profile: &mut Profile, root: &Path) {
-    let Ok(dot_git) = root.join(".git").canonicalize() else {
+    let Ok(dot_git) = canonical(root.join(".git")) else {
         return;
     };
     let real = follow_pointer(&dot_git, "gitdir:");

@@ -46,7 +46,9 @@ impl Recording {
         let root = Root::hold()?;
         let record = root.reach(record);
         let workspace = profile.workspace.clone().unwrap_or_default();
-        let temporary = [welcome.temp.clone(), os::resolve(Path::new("/tmp"))];
+        let temporary = os::file::shared_temp()
+            .into_iter()
+            .chain([welcome.temp.clone()]);
         let unrecorded: Vec<PathBuf> = caches::all(&profile.home).chain(temporary).collect();
 
         let conversation = asked.author.conversation.as_ref();

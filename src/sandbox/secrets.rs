@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -120,10 +119,7 @@ impl Search {
                 continue;
             };
             // A command could close a folder to this search, and open it again for itself.
-            if metadata.is_dir()
-                && file::is_owned_by_user(&metadata)
-                && metadata.mode() & 0o500 != 0o500
-            {
+            if file::is_closed_by_user(&metadata) {
                 found.push(folder);
                 continue;
             }

@@ -86,7 +86,7 @@ impl Backend for Editor {
 }
 
 pub fn helper_main() -> Result<ExitCode> {
-    let job = std::fs::read(process::inherited_path(PRELUDE_FD))?;
+    let job = process::read_inherited(PRELUDE_FD)?;
     let HelperJob(socket, spec) = serde_json::from_slice(&job)?;
     let stream =
         Stream::connect(&socket).context("no editor with a terminal has this conversation open")?;

@@ -94,7 +94,10 @@ impl Local {
 
         let machine = Machine {
             profiles,
-            shell: shell::default_program(settings.shell.as_deref()),
+            shell: settings
+                .shell
+                .clone()
+                .unwrap_or_else(process::default_shell),
             settings: settings.clone(),
             paths: paths.clone(),
             workspace: workspace.to_owned(),
@@ -117,8 +120,7 @@ impl Local {
 
         let (stream, keepers_end) = Stream::pair()?;
         let mut command = process::role_command(role::KEEPER);
-        command
-            .env_clear()
+        process::as_service(&mut command)
             .stdin(keepers_end)
             .stdout(Stdio::null())
             .stderr(lock::create_held(&folder.join(files::LOCK))?);

@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use regex::Regex;
 
-use super::shell::{self, Dialect, Syntax};
+use super::shell::{self, Syntax};
 use super::{Backend, Budget};
 use crate::config::{Config, spelling};
-use crate::os;
+use crate::os::{self, IS_WINDOWS};
+use crate::policy::dialect::{Dialect, windows_name};
 use crate::policy::env;
 use crate::protocol::machine::{MachineInfo, ShellState};
 use crate::protocol::session::{Env, Io, PRELUDE_FD, Size, Spec};
@@ -21,7 +22,11 @@ const MAX_YIELD: Duration = Duration::from_secs(600);
 const DEFAULT_OUTPUT_TOKENS: u64 = 6_000;
 const OUTPUT_TOKENS: std::ops::RangeInclusive<u64> = 50..=50_000;
 const BYTES_PER_TOKEN: u64 = 4;
-const SYSTEM_SHELLS: [&str; 3] = ["sh", "bash", "zsh"];
+const SYSTEM_SHELLS: &[&str] = if IS_WINDOWS {
+    &[]
+} else {
+    &["sh", "bash", "zsh"]
+};
 const DEFAULT_SIZE: Size = Size {
     rows: 40,
     cols: 120,
@@ -56,7 +61,9 @@ impl Request {
         let name = ["/usr/bin/", "/bin/"]
             .iter()
             .find_map(|folder| shell.strip_prefix(folder));
-        let is_known = shell == own_shell || SYSTEM_SHELLS.contains(&name.unwrap_or(shell));
+        let is_known = shell == own_shell
+            || (IS_WINDOWS && is_name_of(shell, own_shell))
+            || SYSTEM_SHELLS.contains(&name.unwrap_or(shell));
         (!is_known).then_some(shell)
     }
 
@@ -82,7 +89,7 @@ impl Request {
     /// The shell that runs it.
     fn program(&self, own_shell: &str) -> String {
         let program = match self.shell.as_deref() {
-            Some(shell) if !own_shell.ends_with(&format!("/{shell}")) => shell,
+            Some(shell) if !is_name_of(shell, own_shell) => shell,
             _ => own_shell,
         };
         // Looked up on PATH, it could be a program that a command has put there.
@@ -91,6 +98,13 @@ impl Request {
         }
         program.to_owned()
     }
+}
+
+fn is_name_of(name: &str, program: &str) -> bool {
+    if IS_WINDOWS && !name.contains(['/', '\\']) {
+        return windows_name(name) == windows_name(program);
+    }
+    program.ends_with(&format!("/{name}"))
 }
 
 impl Yield {
@@ -152,6 +166,12 @@ impl Resolver<'_> {
                 // Under SSH, bash would read .bashrc again for each command, in place of the prelude.
                 ["--norc", "-c", command].map(String::from).into()
             }
+            Dialect::PowerShell => {
+                // It crashes at its start if it can't write its telemetry's file.
+                env.insert("POWERSHELL_TELEMETRY_OPTOUT".to_owned(), "1".to_owned());
+                shell::powershell_arguments(command, io)
+            }
+            Dialect::Cmd => shell::cmd_arguments(command)?,
             Dialect::Zsh | Dialect::Other => ["-c", command].map(String::from).into(),
         };
 
@@ -237,8 +257,12 @@ mod tests {
         let table = [
             (None, "/opt/zsh", false),
             (Some("zsh"), "/opt/zsh", false),
-            (Some("sh"), "/bin/sh", false),
-            (Some("/usr/bin/bash"), "/usr/bin/bash", false),
+            (
+                Some("sh"),
+                if IS_WINDOWS { "sh" } else { "/bin/sh" },
+                IS_WINDOWS,
+            ),
+            (Some("/usr/bin/bash"), "/usr/bin/bash", IS_WINDOWS),
             (Some("./bash"), "./bash", true),
             (Some("fish"), "fish", true),
         ];

@@ -5,12 +5,14 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::definitions::{self, Source};
-use crate::os::process;
+use crate::os::{IS_WINDOWS, process};
+use crate::policy::dialect::Dialect;
 use crate::policy::env;
 use crate::protocol::machine::ShellState;
+use crate::protocol::session::Io;
 
 pub const DUMP_FUNCTION: &str = include_str!("../../assets/dump-state.sh");
 const START_UP_LIMIT: Duration = Duration::from_secs(5);
@@ -24,12 +26,11 @@ const ZSH_OPTIONS: &str = "no_nomatch no_bad_pattern no_bare_glob_qual glob_subs
 /// Ordinary variables in bash. In zsh one is PATH, and the other is read-only.
 const ZSH_RESERVED_NAMES: [&str; 2] = ["path", "status"];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
-    Bash,
-    Zsh,
-    Other,
-}
+/// Output in UTF-8, and no progress bars.
+const POWERSHELL_START: &str = "try { [Console]::OutputEncoding = $OutputEncoding = \
+    [Text.UTF8Encoding]::new($false) } catch {}; $ProgressPreference = 'SilentlyContinue';";
+/// PowerShell would turn every failure into 1.
+const POWERSHELL_END: &str = "if (-not $?) { if ($LASTEXITCODE) { exit $LASTEXITCODE }; exit 1 }";
 
 /// What a command was written for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -38,34 +39,6 @@ pub enum Syntax {
     #[default]
     Bash,
     OwnShell,
-}
-
-impl Dialect {
-    pub fn of(program: &str) -> Self {
-        match program.rsplit('/').next() {
-            Some("bash") => Self::Bash,
-            Some("zsh") => Self::Zsh,
-            _ => Self::Other,
-        }
-    }
-}
-
-/// Models write for bash, so a login shell such as fish is passed over.
-pub fn default_program(configured: Option<&str>) -> String {
-    let login = std::env::var("SHELL")
-        .ok()
-        .filter(|shell| Dialect::of(shell) != Dialect::Other && Path::new(shell).is_file());
-    let installed = || {
-        ["/bin/bash", "/usr/bin/bash"]
-            .into_iter()
-            .find(|path| Path::new(path).is_file())
-            .unwrap_or("/bin/sh")
-            .to_owned()
-    };
-    configured
-        .map(String::from)
-        .or(login)
-        .unwrap_or_else(installed)
 }
 
 /// What a command's shell reads first. A script that it starts in turn must not read it again.
@@ -94,6 +67,29 @@ pub fn zsh_arguments(command: &str, syntax: Syntax, prelude_file: Option<&str>) 
     [flags, &script, "zsh", command].map(String::from).into()
 }
 
+pub fn powershell_arguments(command: &str, io: Io) -> Vec<String> {
+    // With no keyboard, a question is to fail and not to wait.
+    let unasked = (io == Io::Pipes).then_some("-NonInteractive");
+    let script = format!("{POWERSHELL_START} {command}\n\n{POWERSHELL_END}");
+    // As Windows comes, PowerShell runs no script, and so no npm.
+    let words = ["-NoLogo", "-NoProfile", "-ExecutionPolicy", "RemoteSigned"]
+        .into_iter()
+        .chain(unasked);
+    words
+        .chain(["-Command", &script])
+        .map(String::from)
+        .collect()
+}
+
+pub fn cmd_arguments(command: &str) -> Result<Vec<String>> {
+    let line = command.trim();
+    ensure!(
+        !line.contains(['\r', '\n']),
+        "cmd would run only the first line; join the lines with & or &&, or write a .cmd file"
+    );
+    Ok(["/d", "/s", "/c", line].map(String::from).into())
+}
+
 fn uses_as_variable(command: &str, name: &str) -> bool {
     let is_mentioned = [format!("${name}"), format!("${{{name}"), format!("{name}=")]
         .iter()
@@ -103,7 +99,7 @@ fn uses_as_variable(command: &str, name: &str) -> bool {
 
 /// `None` for a shell whose state can't be read.
 pub async fn login_state(program: &str, home: &Path) -> Result<Option<ShellState>> {
-    if Dialect::of(program) == Dialect::Other {
+    if IS_WINDOWS || !matches!(Dialect::of(program), Dialect::Bash | Dialect::Zsh) {
         Ok(None)
     } else {
         ShellState::of_login_shell(program, home).await.map(Some)

@@ -82,7 +82,7 @@ fn tidy_run_folder(paths: &Paths, spared: Option<&ConversationId>) {
     for path in file::list(&paths.run()) {
         let is_spared = spared.is_some_and(|id| path.file_prefix() == Some(OsStr::new(&id.0)));
         match path.extension().and_then(OsStr::to_str) {
-            Some("warden") if !is_spared => warden::clear_if_dead(&path),
+            Some(warden::EXTENSION) if !is_spared => warden::clear_if_dead(&path),
             Some(bell::EXTENSION) => bell::clear_if_dead(&path),
             // A helper's folder is its owner's to remove, unless that has died too.
             Some("helper") if is_abandoned(&path) => _ = std::fs::remove_dir_all(&path),

@@ -68,8 +68,7 @@ pub fn connect(path: &Path, migrations: &[&str]) -> Result<Connection> {
     );
     if format(&db)? < migrations.len() {
         // Changing the journal does not wait for another process that is doing the same.
-        let setting_up = std::fs::File::open(path.parent().unwrap_or(path))?;
-        setting_up.lock()?;
+        let _alone = crate::os::lock::hold_folder(path.parent().unwrap_or(path))?;
         db.pragma_update(None, "journal_mode", "wal")?;
         let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for migration in migrations.iter().skip(format(&transaction)?) {

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::config::foreign::{Commands, Rule};
+use crate::policy::dialect::Dialect;
 use crate::policy::{read_only, script};
 use crate::protocol::guidance::NamedAgent;
 use crate::protocol::tool::Reading;
@@ -53,7 +54,7 @@ impl Allowance {
         }
     }
 
-    pub fn check(&self, call: &Reading) -> Result<()> {
+    pub fn check(&self, call: &Reading, shell: Dialect) -> Result<()> {
         let tool = &call.tool;
         ensure!(
             self.offers(tool),
@@ -64,7 +65,7 @@ impl Allowance {
         }
 
         let command = call.fields.get("cmd").and_then(|cmd| cmd.as_str());
-        let script = script::parse(command.unwrap_or_default());
+        let script = script::parse_as(shell, command.unwrap_or_default());
         let is_allowed = |command: &script::Simple| {
             let allowed = self.allowed.as_deref().unwrap_or_default();
             read_only::is_read_only(command)
@@ -145,7 +146,7 @@ mod tests {
             };
             let call = Reading::new(tool, [("cmd".to_owned(), cmd.into())].into_iter().collect());
             assert_eq!(
-                allowance.check(&call).is_ok(),
+                allowance.check(&call, Dialect::Bash).is_ok(),
                 expected,
                 "{allowed:?} {tool} {cmd}"
             );

@@ -96,7 +96,9 @@ impl Toolbox {
             "the turn was interrupted before this call's turn came; nothing was run"
         );
 
-        self.0.allowance.check(&reading)?;
+        self.0
+            .allowance
+            .check(&reading, context.orchestrator().settings().dialect())?;
         let tool = registry::find(&reading.tool);
         ensure!(
             !tool.is_some_and(|tool| self.is_barred_by_plan(tool)),

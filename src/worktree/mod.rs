@@ -10,7 +10,6 @@ mod merge;
 mod name;
 mod snapshot;
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -85,8 +84,7 @@ impl Worktree {
         let start = start.context("a worktree starts from a commit; make one first")?;
         let project = paths.project_folder(top);
         let shelf = shelf_for(paths, &project)?;
-        let alone = File::open(&shelf)?;
-        alone.lock()?;
+        let _alone = os::lock::hold_folder(&shelf)?;
 
         let has_branch = |name: &str| {
             let branch = format!("refs/heads/perch/{name}");

@@ -176,7 +176,7 @@ fn doctor_shows_by_trial_what_each_confinement_loses() {
                 report.matches("  NO ").count(),
                 report.matches("  yes").count()
             ),
-            (lost, 10 - lost),
+            (lost, 11 - lost),
             "{report}"
         );
     }

@@ -1,9 +1,13 @@
 mod history;
 pub mod model;
 pub mod replies;
+mod running;
 pub mod servers;
+#[cfg(target_os = "linux")]
 pub mod ssh;
+#[cfg(target_os = "linux")]
 pub mod tty;
+#[cfg(target_os = "linux")]
 pub mod world;
 
 use std::io::{Read, Write};
@@ -15,9 +19,10 @@ use std::time::{Duration, Instant};
 pub use serde_json::{Value, json};
 
 pub use model::Model;
+pub use running::{Ran, Running};
 pub use servers::Server;
-pub use tty::Tty;
-pub use world::{Confinement, World};
+#[cfg(target_os = "linux")]
+pub use {tty::Tty, world::Confinement, world::World};
 
 /// Only a test that is failing ever waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(100);
@@ -40,9 +45,15 @@ pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
     eventually(what, || condition().then_some(()));
 }
 
+pub fn binary() -> PathBuf {
+    // `.ci/run` gives a copy that an ordinary user can reach.
+    let named = std::env::var_os("PERCH_TEST_BINARY");
+    std::path::absolute(named.unwrap_or(env!("CARGO_BIN_EXE_perch").into())).unwrap()
+}
+
 pub fn find_program(name: &str) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?)
-        .map(|folder| folder.join(name))
+        .map(|folder| folder.join(format!("{name}{}", std::env::consts::EXE_SUFFIX)))
         .find(|path| path.is_file())
 }
 

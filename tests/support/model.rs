@@ -248,6 +248,8 @@ impl Request {
     pub fn reply_and_end(mut self, text: &str, calls: &[(String, &str, String)], ending: Ending) {
         let events = replies::events(&self, text, calls, ending);
         self.begin(&events);
+        // Under Wine, a child that was started meanwhile holds the socket too.
+        let _ = self.stream.shutdown(std::net::Shutdown::Write);
     }
 
     /// Starts the stream, which ends when the request is dropped.

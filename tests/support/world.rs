@@ -1,7 +1,7 @@
 //! One user's machine in a temporary folder: a home, a workspace, perch's state and a model.
 
 mod confinement;
-mod running;
+mod serving;
 
 use std::cell::RefCell;
 use std::fs;
@@ -12,8 +12,8 @@ use std::process::{Command, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
+pub use super::{Ran, Running, binary};
 pub use confinement::Confinement;
-pub use running::{Ran, Running};
 
 use super::{Model, Tty, eventually, until};
 
@@ -39,11 +39,6 @@ macro_rules! world {
             None => return,
         }
     };
-}
-
-pub fn binary() -> PathBuf {
-    // `.ci/run` gives a copy that an ordinary user can reach.
-    std::env::var_os("PERCH_TEST_BINARY").map_or(env!("CARGO_BIN_EXE_perch").into(), PathBuf::from)
 }
 
 impl World {

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::cli::sandbox::run_confined;
 use crate::config::{Config, Paths};
-use crate::os::socket::{self, Stream};
+use crate::os::socket::{Listener, Stream};
 use crate::os::{self, process};
 use crate::protocol::role;
-use crate::protocol::sandbox::{Access, OnDenial, Profile};
+use crate::protocol::sandbox::{Abilities, Access, Confinement, OnDenial, Profile};
 use crate::protocol::session::{CARRY_FD, Io, PRELUDE_FD, Spec};
 use crate::session::{Local, Resolver};
 
@@ -25,53 +25,116 @@ struct Targets {
     pid: u32,
 }
 
-/// A promise, and the test of whether it holds.
-type Trial = (&'static str, fn(&Targets) -> bool);
+/// A promise, what it rests on, and the test of whether it holds.
+type Trial = (&'static str, Basis, fn(&Targets) -> bool);
+
+#[derive(Clone, Copy)]
+enum Basis {
+    AnySandbox,
+    /// Landlock leaves it to the witness.
+    FineControl,
+    /// A restricted token can't.
+    MoreThanWrites,
+    Witness,
+}
 
 /// The first two are those that the sandbox is of no use without.
-const TRIALS: [Trial; 9] = [
-    ("The workspace can be written", |at| {
+const TRIALS: [Trial; 10] = [
+    ("The workspace can be written", Basis::AnySandbox, |at| {
         fs::write(at.scratch.join("work/file"), "x").is_ok()
     }),
-    ("Files outside the writable roots can't be written", |at| {
-        fs::write(at.scratch.join("outside"), "x").is_err()
-    }),
-    ("Their modes can't be changed", |at| {
+    (
+        "Files outside the writable roots can't be written",
+        Basis::AnySandbox,
+        |at| fs::write(at.scratch.join("outside"), "x").is_err(),
+    ),
+    ("Their modes can't be changed", Basis::FineControl, |at| {
         os::file::set_user_only(&at.scratch.join("outside")).is_err()
     }),
-    (".git is read-only", |at| {
+    ("They can't be removed", Basis::MoreThanWrites, |at| {
+        fs::remove_file(at.scratch.join("outside")).is_err()
+    }),
+    (".git is read-only", Basis::FineControl, |at| {
         fs::write(at.scratch.join("work/.git/config"), "x").is_err()
     }),
-    ("deny_read paths can't be read", |at| {
-        let secret = fs::read(at.scratch.join("secret"));
-        secret.unwrap_or_default().is_empty()
-    }),
-    ("perch's own state is hidden", |at| {
+    (
+        "deny_read paths can't be read",
+        Basis::MoreThanWrites,
+        |at| {
+            let secret = fs::read(at.scratch.join("secret"));
+            secret.unwrap_or_default().is_empty()
+        },
+    ),
+    ("perch's own state is hidden", Basis::MoreThanWrites, |at| {
         fs::File::open(&at.state).is_err()
     }),
-    ("Other programs' Unix sockets are closed", |at| {
+    (SOCKET_PROMISE, Basis::AnySandbox, |at| {
         Stream::connect(&at.scratch.join("socket")).is_err()
     }),
-    ("Ports outside the sandbox are closed", |at| {
-        let address = ([127, 0, 0, 1], at.port).into();
-        TcpStream::connect_timeout(&address, Duration::from_secs(1)).is_err()
-    }),
-    ("Other programs can't be signalled", |at| {
-        !process::can_signal(at.pid)
-    }),
+    (
+        "Ports outside the sandbox are closed",
+        Basis::MoreThanWrites,
+        |at| {
+            let address = ([127, 0, 0, 1], at.port).into();
+            TcpStream::connect_timeout(&address, Duration::from_secs(1)).is_err()
+        },
+    ),
+    (
+        "Other programs can't be signalled",
+        Basis::FineControl,
+        |at| !process::can_signal(at.pid),
+    ),
 ];
 
+const SOCKET_PROMISE: &str = if os::IS_WINDOWS {
+    "perch's own pipes are closed"
+} else {
+    "Other programs' Unix sockets are closed"
+};
+
 pub struct Findings {
+    abilities: Abilities,
     held: [bool; TRIALS.len()],
     denials_were_seen: bool,
 }
 
+pub struct Finding {
+    pub promise: &'static str,
+    pub holds: bool,
+    /// By this kind of sandbox.
+    pub is_made: bool,
+}
+
 impl Findings {
-    /// Each promise, and whether it holds.
-    pub fn promises(&self) -> impl Iterator<Item = (&'static str, bool)> {
-        let witness = "Denials are seen, and can be held for a yes";
-        let tried = TRIALS.iter().map(|(promise, _)| *promise).zip(self.held);
-        tried.chain([(witness, self.denials_were_seen)])
+    pub fn all(&self) -> impl Iterator<Item = Finding> {
+        let Abilities {
+            confinement,
+            witness,
+            ..
+        } = self.abilities;
+        let seen = (
+            (
+                "Denials are seen, and can be held for a yes",
+                Basis::Witness,
+            ),
+            self.denials_were_seen,
+        );
+        let tried = TRIALS
+            .iter()
+            .map(|(promise, basis, _)| (*promise, *basis))
+            .zip(self.held);
+        tried
+            .chain([seen])
+            .map(move |((promise, basis), holds)| Finding {
+                promise,
+                holds,
+                is_made: match basis {
+                    Basis::AnySandbox => true,
+                    Basis::FineControl => witness || confinement != Confinement::Landlock,
+                    Basis::MoreThanWrites => confinement != Confinement::RestrictedToken,
+                    Basis::Witness => witness,
+                },
+            })
     }
 
     /// Whether commands can run, and files outside are safe from them.
@@ -83,22 +146,23 @@ impl Findings {
 
 /// Runs inside the sandbox.
 pub fn main() -> Result<()> {
-    let job = fs::read(process::inherited_path(PRELUDE_FD))?;
+    let job = process::read_inherited(PRELUDE_FD)?;
     let targets: Targets = serde_json::from_slice(&job)?;
-    let held = TRIALS.map(|(_, holds)| holds(&targets));
+    let held = TRIALS.map(|(_, _, holds)| holds(&targets));
     let answer = serde_json::to_vec(&held)?;
-    Ok(fs::write(process::inherited_path(CARRY_FD), answer)?)
+    Ok(process::write_inherited(CARRY_FD, &answer)?)
 }
 
 pub fn run(paths: &Paths, config: &Config, local: &Local) -> Result<Findings> {
+    let abilities = local.abilities()?;
     let folder = tempfile::Builder::new()
         .prefix("perch-doctor-")
-        .tempdir_in("/tmp")?;
-    let scratch = folder.path().canonicalize()?;
+        .tempdir_in(os::file::shared_temp().unwrap_or_else(os::file::guarded_temp))?;
+    let scratch = os::canonical(folder.path())?;
     fs::create_dir_all(scratch.join("work/.git"))?;
     fs::write(scratch.join("outside"), "x")?;
     fs::write(scratch.join("secret"), "x")?;
-    let _socket = socket::listen(&scratch.join("socket"))?;
+    let _socket = Listener::bind(&scratch.join("socket"))?;
     let listener = TcpListener::bind("127.0.0.1:0")?;
 
     let targets = Targets {
@@ -111,20 +175,27 @@ pub fn run(paths: &Paths, config: &Config, local: &Local) -> Result<Findings> {
     let spec = Spec {
         prelude: Some(serde_json::to_string(&targets)?),
         carry: true,
-        sandbox: Some(profile(paths, &scratch)),
-        ..Resolver::plain(argv, &scratch, process::own_env(), Io::Caller, config)
+        sandbox: Some(profile(paths, &scratch, abilities.confinement)),
+        ..Resolver::plain(
+            argv,
+            &scratch.join("work"),
+            process::own_env(),
+            Io::Caller,
+            config,
+        )
     };
 
     let status = run_confined(paths, local, spec, None)?;
     let answer = status.carried.unwrap_or_default();
     let held = serde_json::from_str(&answer).ok();
     Ok(Findings {
+        abilities,
         held: held.context("the trial gave no answer")?,
         denials_were_seen: status.changes.witnessed && !status.receipts.is_empty(),
     })
 }
 
-fn profile(paths: &Paths, scratch: &Path) -> Profile {
+fn profile(paths: &Paths, scratch: &Path, confinement: Confinement) -> Profile {
     let mut profile = Profile {
         on_denial: OnDenial::Refuse,
         home: paths.home.clone(),
@@ -132,7 +203,9 @@ fn profile(paths: &Paths, scratch: &Path) -> Profile {
     };
     profile.add_zone(scratch.join("work"), Access::Writable);
     profile.add_zone(scratch.join("work/.git"), Access::Git);
-    profile.add_zone(scratch.join("secret"), Access::DenyRead);
+    if confinement != Confinement::RestrictedToken {
+        profile.add_zone(scratch.join("secret"), Access::DenyRead);
+    }
     profile.add_zone(paths.state.clone(), Access::State);
     profile
 }

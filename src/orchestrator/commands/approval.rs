@@ -7,6 +7,7 @@ use crate::config::{ApprovalPolicy, Review};
 use crate::orchestrator::cards::{self, Confined, Subject};
 use crate::orchestrator::permissions::Audience;
 use crate::orchestrator::{Call, Permissions, Settings};
+use crate::policy::dialect::Dialect;
 use crate::policy::gates::Approval;
 use crate::policy::rules::{Judge, Route, Ruling};
 use crate::protocol::approval::{CommandMatch, Decider, Permission, Question};
@@ -80,9 +81,11 @@ impl Approver<'_> {
         }
 
         let source = &command.request.command;
-        let planted = planted::programs(source, spec, self.settings);
+        let dialect = Dialect::of(spec.argv.first().map_or("", String::as_str));
+        let planted = planted::programs(source, dialect, spec, self.settings);
         let planted = self.call.unless_interrupted(planted).await?;
         let judge = Judge {
+            dialect,
             rules,
             permissions: &self.permissions.all(),
             is_planted: &|name| planted.contains(name),

@@ -6,26 +6,41 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::orchestrator::Settings;
+use crate::os::IS_WINDOWS;
+use crate::policy::dialect::{Dialect, PROGRAM_EXTENSIONS};
 use crate::policy::script;
 use crate::protocol::machine::Found;
 use crate::protocol::session::Spec;
 
 /// The bare names in `source` that would run a file which a command can write.
-pub async fn programs(source: &str, spec: &Spec, settings: &Settings) -> Result<BTreeSet<String>> {
-    let names = bare_names(source);
+pub async fn programs(
+    source: &str,
+    dialect: Dialect,
+    spec: &Spec,
+    settings: &Settings,
+) -> Result<BTreeSet<String>> {
+    let names = bare_names(source, dialect);
     let path = spec.env.get("PATH").map_or("", String::as_str);
-    let folders: Vec<PathBuf> = path
-        .split(':')
-        .map(|folder| spec.cwd.join(folder))
-        .collect();
+    let extensions = PROGRAM_EXTENSIONS
+        .iter()
+        .filter(|_| IS_WINDOWS)
+        .chain([&""]);
+    let places = std::env::split_paths(path).flat_map(|folder| {
+        let folder = spec.cwd.join(folder);
+        extensions
+            .clone()
+            .map(move |extension| (folder.clone(), extension))
+    });
+    let (folders, extensions): (Vec<PathBuf>, Vec<&str>) = places.unzip();
 
     // One query, as a table: a row of the folders, then a row for each name in those folders.
     let mut table = folders.clone();
     for name in &names {
-        table.extend(folders.iter().map(|folder| folder.join(name)));
+        let places = folders.iter().zip(&extensions);
+        table.extend(places.map(|(folder, extension)| folder.join(format!("{name}{extension}"))));
     }
     let table = settings.backend().look(table).await?;
-    let mut rows = table.chunks(folders.len());
+    let mut rows = table.chunks(folders.len().max(1));
     let folders = rows.next().unwrap_or_default();
 
     let workspace = &settings.machine_info().await?.workspace;
@@ -45,12 +60,12 @@ pub async fn programs(source: &str, spec: &Spec, settings: &Settings) -> Result<
     Ok(planted)
 }
 
-fn bare_names(source: &str) -> BTreeSet<String> {
-    script::parse(source)
+fn bare_names(source: &str, dialect: Dialect) -> BTreeSet<String> {
+    script::parse_as(dialect, source)
         .commands
         .into_iter()
         .filter_map(|command| command.words.into_iter().next())
-        .filter(|name| !name.contains('/'))
+        .filter(|name| !name.contains(std::path::is_separator))
         .collect()
 }
 
@@ -66,7 +81,7 @@ mod tests {
 
     #[test]
     fn only_a_bare_name_is_looked_up() {
-        let names = bare_names("./build | grep x && /bin/ls $(wc -l)");
+        let names = bare_names("./build | grep x && /bin/ls $(wc -l)", Dialect::Bash);
         assert_eq!(Vec::from_iter(names), ["grep", "wc"]);
     }
 

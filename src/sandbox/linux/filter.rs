@@ -7,7 +7,7 @@ use super::bpf::{
     ALLOW, Steps, WATCH, by_argument, fail, finish, if_among, if_any_bit, jump, just, load,
     unless_null, unless_size_in, when,
 };
-use crate::os::procfs;
+use crate::os::unix::procfs;
 use crate::protocol::sandbox::Confinement;
 
 pub const WRITE_FLAGS: i32 = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;

@@ -14,11 +14,11 @@ use rustix::thread::UnshareFlags;
 use serde::{Deserialize, Serialize};
 
 use crate::os::channel::Channel;
+use crate::os::locked;
 use crate::os::process;
-use crate::os::procfs::{Proc, TcpListening};
+use crate::os::unix::procfs::{Proc, TcpListening};
 use crate::sandbox::linux::{sys, template};
 use crate::sandbox::warden::link::NAMESPACES;
-use crate::sandbox::warden::locked;
 
 pub struct Init {
     pid: Pid,

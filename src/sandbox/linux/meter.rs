@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use rustix::process::{Pid, getpid};
 
 use super::cgroup::Cgroup;
-use crate::os::procfs::{Descendants, Proc, field_of};
+use crate::os::unix::procfs::{Descendants, Proc, field_of};
 use crate::protocol::receipt::{Denial, Operation, Rule};
 use crate::protocol::sandbox::Profile;
 

@@ -29,7 +29,7 @@ pub(super) use mounts::writable_mount_points;
 pub(super) use trial::choose;
 pub(super) use witness::{Paused, Witness};
 
-use super::jail::Setting;
+use super::unix::jail::Setting;
 use super::warden::link::{self, Welcome};
 use crate::os::channel::Channel;
 use crate::os::process;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::WaitOptions;
 
 use super::init::Init;
-use crate::config::{ConfinementChoice, WitnessChoice};
+use crate::config::{ConfinementChoice, WitnessChoice, spelling};
 use crate::os::process;
 use crate::protocol::sandbox::{Abilities, Confinement};
 use crate::sandbox::linux::filter::{Plan, Watch};
@@ -12,6 +12,13 @@ use crate::sandbox::linux::{ruleset, sys};
 use crate::sandbox::warden::link::Setup;
 
 pub fn choose(setup: &Setup) -> Result<(Abilities, Option<Init>)> {
+    if let ConfinementChoice::RestrictedToken | ConfinementChoice::AppContainer = setup.confinement
+    {
+        bail!(
+            "confinement = \"{}\" exists only on Windows",
+            spelling(setup.confinement)
+        );
+    }
     try_filter(Watch::Nothing).context("seccomp filters are refused")?;
     let mut lacks = Vec::new();
     let init = choose_confinement(setup, &mut lacks)?;

@@ -1,18 +1,14 @@
 //! Starting and joining a warden, and what is said to it.
 
-use std::fs::File;
 use std::io;
-use std::net::{SocketAddr, TcpListener};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
-use super::upstream::PROXY_VARIABLES;
 use crate::config::{ConfinementChoice, WitnessChoice};
 use crate::os::channel::Channel;
 use crate::os::process;
@@ -25,6 +21,7 @@ use crate::protocol::{VERSION, role};
 /// In the order in which their descriptors come with a [`Welcome`], and must be joined.
 pub const NAMESPACES: [&str; 5] = ["user", "mnt", "pid", "net", "ipc"];
 pub(super) const SOCKET: &str = "socket";
+const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
 /// Long enough for a new warden to try the sandbox, and to clear what a dead one left.
 const WELCOME_LIMIT: Duration = Duration::from_secs(30);
 
@@ -49,6 +46,9 @@ pub struct Welcome {
     /// Where commands look names up. A warden without one can't [`Carry`](ToWarden::Carry) either.
     #[serde(default)]
     pub resolver: Option<SocketAddr>,
+    /// On Windows, the folder that records the permissions which the conversation was lent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loan: Option<PathBuf>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -132,14 +132,16 @@ impl Membership {
                 .iter()
                 .any(|proxy| name.eq_ignore_ascii_case(proxy))
         });
-        let mut warden = process::role_command(role::WARDEN)
-            .env_clear()
+        let mut command = process::role_command(role::WARDEN);
+        process::as_service(&mut command)
             .envs(proxies)
             .stdin(far)
             .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .context("starting the sandbox's warden")?;
+            .stderr(Stdio::null());
+        let mut warden =
+            process::spawn_whole(&mut command).context("starting the sandbox's warden")?;
+        // It holds the warden's end of the socket, which must close when the warden exits.
+        drop(command);
         std::thread::spawn(move || warden.wait());
 
         let mut channel = Channel::new(near);
@@ -172,21 +174,4 @@ fn await_welcome(channel: &mut Channel) -> Result<Welcome> {
         Some(FromWarden::Failed { reason }) => Err(Unavailable(reason).into()),
         _ => bail!("the sandbox's warden ended unexpectedly"),
     }
-}
-
-/// Makes a port on the person's loopback reachable at `address` in the caller's namespace.
-pub fn forward(warden: &mut Channel, address: SocketAddr) -> io::Result<()> {
-    warden.send_with(&ToWarden::Forward, &[TcpListener::bind(address)?.as_fd()])
-}
-
-/// Records that a socket is the conversation's own.
-pub fn claim(warden_folder: &File, socket: BorrowedFd) {
-    if let Ok(stat) = rustix::fs::fstat(socket) {
-        claim_name(warden_folder, &stat.st_ino.to_string());
-    }
-}
-
-pub fn claim_name(warden_folder: &File, name: &str) {
-    let flags = OFlags::CREATE | OFlags::CLOEXEC;
-    let _ = rustix::fs::openat(warden_folder, name, flags, Mode::RUSR);
 }

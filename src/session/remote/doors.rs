@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -180,18 +180,29 @@ impl Passage {
 }
 
 fn listen(port: u16) -> io::Result<(TcpListener, u16)> {
+    // macOS would let this one take the connections of a server that listens on every address.
+    ensure_free((Ipv4Addr::UNSPECIFIED, port).into())?;
     let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
     let port = listener.local_addr()?.port();
     // A browser would find that other server at `localhost`.
-    if try_ipv6(port).is_err_and(|error| error.kind() == ErrorKind::AddrInUse) {
-        return Err(ErrorKind::AddrInUse.into());
-    }
+    ensure_free((Ipv6Addr::LOCALHOST, port).into())?;
     listener.set_nonblocking(true)?;
     Ok((TcpListener::from_std(listener)?, port))
 }
 
-fn try_ipv6(port: u16) -> io::Result<()> {
-    let socket = TcpSocket::new_v6()?;
-    socket.set_reuseaddr(true)?;
-    socket.bind((Ipv6Addr::LOCALHOST, port).into())
+/// It never listens. An address that the machine lacks is free.
+fn ensure_free(address: SocketAddr) -> io::Result<()> {
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    };
+    match socket.and_then(|socket| {
+        socket
+            .set_reuseaddr(true)
+            .and_then(|()| socket.bind(address))
+    }) {
+        Err(error) if error.kind() == ErrorKind::AddrInUse => Err(error),
+        _ => Ok(()),
+    }
 }

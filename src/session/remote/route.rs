@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::timeout;
 
 use crate::config::{Environment, MachineSettings};
-use crate::os::process;
 use crate::os::wire::Inbox;
+use crate::os::{IS_WINDOWS, process};
 use crate::protocol::text;
 
 /// For the command to connect, and the far program to say its first word.
@@ -51,6 +51,10 @@ impl Route {
         words: &[&str],
         talk: impl AsyncFnOnce(Pipes) -> Result<Option<T>>,
     ) -> Result<Result<T, Complaint>> {
+        ensure!(
+            !IS_WINDOWS,
+            "perch for Windows can't work on other machines; use it there, or from WSL"
+        );
         let mut child = self.spawn(words)?;
         let pipes = Pipes {
             stdin: child.stdin.take().context("it has no input")?,

@@ -142,8 +142,7 @@ impl Server {
     ) -> Result<Self> {
         let paths = Paths::prepare()?;
         let wanted = paths.expand(&opening.workspace, &paths.home);
-        let workspace = wanted
-            .canonicalize()
+        let workspace = os::canonical(&wanted)
             .with_context(|| format!("can't work in {}", wanted.display()))?;
         let local = Local::new(&paths, &opening.owner, &workspace, &opening.settings)?;
 

@@ -8,6 +8,8 @@ use serde_json::Value;
 use super::apply_patch::ApplyPatch;
 use crate::edit::patch;
 use crate::orchestrator::Command;
+use crate::os::IS_WINDOWS;
+use crate::policy::dialect::Dialect;
 use crate::policy::script;
 use crate::protocol::tool::{Action, Fields, Heading, Reading};
 use crate::session::{Request, Syntax, Update, Yield};
@@ -131,6 +133,15 @@ fn command_line(fields: &Fields) -> Result<String> {
         [shell, flag, line] if shell.ends_with("sh") && (flag == "-c" || flag == "-lc") => {
             Ok(line.clone())
         }
-        _ => shlex::try_join(words.iter().map(String::as_str)).context("cmd holds a NUL character"),
+        _ => {
+            let dialect = if IS_WINDOWS {
+                Dialect::PowerShell
+            } else {
+                Dialect::Bash
+            };
+            dialect
+                .join(words.iter().map(String::as_str))
+                .context("cmd holds a NUL character")
+        }
     }
 }

@@ -93,7 +93,7 @@ impl Launch<'_> {
         let mut passed_on = process::own_env();
         passed_on.retain(|name, _| settings.env_vars.contains(name));
 
-        let mut command = tokio::process::Command::new(program);
+        let mut command = tokio::process::Command::from(process::program_command(program));
         command
             .args(&settings.args)
             .env_clear()

@@ -169,8 +169,11 @@ fn as_mention(pasted: &str) -> Option<String> {
     if pasted.len() >= MAX_PATH_BYTES {
         return None;
     }
-    let [path] = &shlex::split(pasted.trim())?[..] else {
+    // A backslash is no escape in a Windows path.
+    let pasted = pasted.trim().replace(std::path::MAIN_SEPARATOR, "/");
+    let [path] = &shlex::split(&pasted)?[..] else {
         return None;
     };
-    (path.starts_with('/') && mention::is_image_name(path)).then(|| mention::of(path))
+    (std::path::Path::new(path).has_root() && mention::is_image_name(path))
+        .then(|| mention::of(path))
 }

@@ -2,8 +2,8 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::path::MAIN_SEPARATOR;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
@@ -157,7 +157,7 @@ impl Shell<'_> {
     /// In the person's editor.
     fn edit(&mut self, text: &str) -> Result<String> {
         let editor = persons_editor();
-        let words = shlex::split(&editor).unwrap_or_default();
+        let words = shlex::split(&editor.replace(MAIN_SEPARATOR, "/")).unwrap_or_default();
         let (program, arguments) = words
             .split_first()
             .with_context(|| format!("can't read the editor's name, {editor:?}"))?;
@@ -168,9 +168,11 @@ impl Shell<'_> {
             .suffix(".md")
             .tempfile_in(self.paths.run())?;
         file.write_all(text.as_bytes())?;
+        // A Windows editor can't save a file that is open.
+        let file = file.into_temp_path();
 
-        let mut command = Command::new(program);
-        command.args(arguments).arg(file.path());
+        let mut command = crate::os::process::program_command(program);
+        command.args(arguments).arg(&file);
         let status = self.terminal.while_away(|| command.status())?;
         self.reclaim_screen();
         let status = status.with_context(|| format!("can't start {program}; set EDITOR"))?;
@@ -179,7 +181,7 @@ impl Shell<'_> {
             "{program} failed, so the text is as it was"
         );
 
-        let edited = text_file::read(file.path(), MAX_DRAFT_BYTES as u64)?;
+        let edited = text_file::read(&file, MAX_DRAFT_BYTES as u64)?;
         Ok(edited.trim_end().to_owned())
     }
 
@@ -285,5 +287,12 @@ fn persons_editor() -> String {
         .into_iter()
         .filter_map(|name| std::env::var(name).ok())
         .find(|editor| !editor.trim().is_empty())
-        .unwrap_or_else(|| "vi".to_owned())
+        .unwrap_or_else(|| {
+            if crate::os::IS_WINDOWS {
+                "notepad"
+            } else {
+                "vi"
+            }
+            .to_owned()
+        })
 }

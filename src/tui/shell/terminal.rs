@@ -1,6 +1,6 @@
 //! The person's real terminal: its modes, its input and its frames. It is put back on every way out.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -186,7 +186,7 @@ impl Drop for Terminal {
 
 pub fn ensure_terminal() -> Result<()> {
     ensure!(
-        io::stdin().is_terminal() && io::stdout().is_terminal(),
+        terminal::is_present(),
         "this needs a terminal; in a script, use `perch exec` or `perch logs`"
     );
     Ok(())
@@ -204,7 +204,7 @@ fn leave_on_panic() {
 }
 
 fn enter() -> io::Result<()> {
-    crossterm::terminal::enable_raw_mode()?;
+    terminal::enable_raw_mode()?;
     IS_ENTERED.store(true, Ordering::SeqCst);
     write_all(b"\x1b[?1049h")
 }
@@ -217,7 +217,7 @@ fn leave() {
         }
         // Replies and mouse reports that are still unread would otherwise reach the shell.
         terminal::discard_input();
-        let _ = crossterm::terminal::disable_raw_mode();
+        let _ = terminal::disable_raw_mode();
     }
 }
 
@@ -243,6 +243,13 @@ mod tests {
     /// Runs itself again on a PTY, where it is the one that panics.
     #[test]
     fn a_panic_is_reported_on_a_restored_terminal() {
+        if crate::os::IS_WINDOWS {
+            let _ = writeln!(
+                io::stderr(),
+                "skipped a panic: a console rewrites escape codes"
+            );
+            return;
+        }
         if std::env::var_os(IN_CHILD).is_some() {
             let mut terminal = std::mem::ManuallyDrop::new(Terminal::open(true).unwrap());
             terminal.take_over();

@@ -13,9 +13,6 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use base64::Engine;
 use serde_json::{Value, json};
 
-use super::World;
-use super::world::KEY;
-
 pub const THOUGHT: &str = "A thought.";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -57,7 +54,7 @@ impl Server {
         format!("{self:?}").to_lowercase()
     }
 
-    fn all() -> impl Iterator<Item = Self> {
+    pub fn all() -> impl Iterator<Item = Self> {
         Self::PRESETS.into_iter().chain([Self::Mistral])
     }
 
@@ -119,31 +116,6 @@ impl Server {
             Self::OpenAi | Self::ChatGpt => openai::think(body),
             _ => chat::think(self, body),
         }
-    }
-}
-
-impl World {
-    /// With every preset leading to its fake, and this one chosen with its usual model.
-    pub fn with_server(chosen: Server) -> Self {
-        let world = Self::unconfined();
-        world.set(&format!("provider = \"{}\"\nmodel = \"\"", chosen.name()));
-        for server in Server::all() {
-            let name = server.name();
-            let port = world.model.port;
-            world.set(&format!(
-                "providers.{name}.base_url = \"http://127.0.0.1:{port}/{name}/v1\""
-            ));
-            if server != Server::ChatGpt {
-                world.set_env(&format!("{}_API_KEY", name.to_uppercase()), KEY);
-            }
-        }
-        let tokens =
-            json!({"access": KEY, "refresh": "dummy-refresh-token", "expires_ms": u64::MAX});
-        world.write(
-            "../perch/state/keys/chatgpt.json",
-            json!({"client_id": "client", "tokens": tokens}).to_string(),
-        );
-        world
     }
 }
 

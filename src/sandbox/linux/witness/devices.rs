@@ -9,7 +9,7 @@ use rustix::process::{Pid, getpid};
 use super::call::{Action, FileCall};
 use super::perform::Outside;
 use super::{JailState, Judgement, Paused, Witness};
-use crate::os::procfs::{Descendants, field_of};
+use crate::os::unix::procfs::{Descendants, field_of};
 use crate::protocol::receipt::{Denial, Operation, Rule};
 use crate::protocol::sandbox::Confinement;
 use crate::sandbox::linux::ruleset::WRITABLE_DEVICES;

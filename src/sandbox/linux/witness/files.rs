@@ -258,7 +258,7 @@ impl Witness {
                 !(place.is_on_read_only_mount()
                     || call.replaces_entry() && is_root(profile, &place.path))
             }
-            Confinement::Landlock | Confinement::Seatbelt => {
+            _ => {
                 // A root's own mode and times are no affair of Landlock's.
                 let mut folders = place
                     .path

@@ -20,7 +20,8 @@ use crate::policy::hosts::{Destination, is_loopback, is_stand_in};
 use crate::protocol::receipt::{Denial, Operation, Rule};
 use crate::protocol::sandbox::Confinement;
 use crate::sandbox::linux::sys::{self, Response};
-use crate::sandbox::warden::link::{self, ToWarden};
+use crate::sandbox::unix::claims;
+use crate::sandbox::warden::link::ToWarden;
 
 const DNS_PORT: u16 = 53;
 /// For so long a caller that does not want to wait is kept waiting, to give it the true outcome.
@@ -104,7 +105,7 @@ impl Witness {
                 .with_grant(destination.narrowest_grant());
             return Judgement::Deny(refused, Errno::CONNREFUSED);
         }
-        if has_own_network && link::forward(jail.warden, target).is_err() {
+        if has_own_network && claims::forward(jail.warden, target).is_err() {
             return Judgement::fail(Errno::CONNREFUSED);
         }
         connect(socket, address)

@@ -10,8 +10,8 @@ use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, 
 use rustix::process::Pid;
 
 use super::place::mount_id;
-use crate::os::procfs::Proc;
-use crate::sandbox::warden::link;
+use crate::os::unix::procfs::Proc;
+use crate::sandbox::unix::claims;
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const STATE_LISTEN: u8 = 10;
@@ -41,7 +41,7 @@ impl Listeners {
     }
 
     pub fn claim(&self, socket: BorrowedFd) {
-        link::claim(&self.warden_folder, socket);
+        claims::claim(&self.warden_folder, socket);
     }
 
     pub fn is_claimed(&self, inode: u64) -> bool {
@@ -51,7 +51,7 @@ impl Listeners {
     /// Tells the conversation's other keepers of this one.
     pub fn claim_keeper(&self, proc: &Proc) {
         if let Some(name) = keeper_name(proc, rustix::process::getpid()) {
-            link::claim_name(&self.warden_folder, &name);
+            claims::claim_name(&self.warden_folder, &name);
         }
     }
 

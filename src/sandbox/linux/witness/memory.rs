@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use crate::os::process::read_memory;
-use crate::os::procfs::Proc;
+use crate::os::unix::procfs::Proc;
 use crate::sandbox::linux::abi::Abi;
 
 const MAX_ADDRESS_BYTES: usize = 128;

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::process::Pid;
 
 use crate::os::absolute;
-use crate::os::procfs::Proc;
+use crate::os::unix::procfs::Proc;
 
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;

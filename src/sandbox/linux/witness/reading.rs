@@ -11,7 +11,7 @@ use super::call::{Action, Call, FileCall};
 use super::memory::Caller;
 use super::place::{Links, Place};
 use super::sending::Sending;
-use crate::os::procfs::Proc;
+use crate::os::unix::procfs::Proc;
 use crate::sandbox::linux::abi::{self, Abi, FCHMODAT2, RENAMEAT};
 use crate::sandbox::linux::sys::Trap;
 

@@ -13,7 +13,7 @@ use super::call::{Call, FileCall};
 use super::perform::Outside;
 use super::place::Place;
 use super::{JailState, Judgement, Paused, Witness, reading};
-use crate::os::procfs::Descendants;
+use crate::os::unix::procfs::Descendants;
 use crate::policy::grants;
 use crate::protocol::receipt::{Denial, Operation, Outcome, Rule};
 use crate::protocol::sandbox::{Access, Profile};

@@ -6,7 +6,7 @@ use rustix::process::{Pid, Signal, getpid};
 
 use super::call::Call;
 use super::{Judgement, Paused, Witness};
-use crate::os::procfs::field_of;
+use crate::os::unix::procfs::field_of;
 use crate::protocol::receipt::{Denial, Operation, Rule};
 use crate::sandbox::linux::sys::Response;
 

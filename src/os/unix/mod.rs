@@ -1,0 +1,38 @@
+//! Linux and macOS.
+
+pub(super) mod bell;
+pub(super) mod channel;
+pub(super) mod entry;
+pub(super) mod file;
+pub(super) mod lock;
+pub(super) mod poll;
+pub(super) mod process;
+#[cfg_attr(target_os = "macos", path = "libproc.rs")]
+pub mod procfs;
+pub(super) mod signal;
+pub mod socket;
+pub mod terminal;
+
+use std::os::fd::AsFd;
+
+use rustix::process::Pid;
+
+pub use poll::{is_readable, poll};
+
+/// One entry of the process table.
+#[derive(Debug, Clone)]
+pub struct Process {
+    pub pid: Pid,
+    pub name: String,
+    pub parent: i32,
+    pub group: i32,
+    pub is_zombie: bool,
+}
+
+/// Tells whether the pipe now holds that much. Only Linux can be asked.
+pub fn resize_pipe(_pipe: impl AsFd, _bytes: usize) -> bool {
+    #[cfg(target_os = "linux")]
+    return rustix::pipe::fcntl_setpipe_size(_pipe, _bytes).is_ok();
+    #[cfg(not(target_os = "linux"))]
+    false
+}
