@@ -16,6 +16,7 @@ mod files;
 mod first_run;
 mod holds;
 mod hooks;
+mod install;
 mod layers;
 mod limits;
 mod long_output;
