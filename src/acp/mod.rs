@@ -9,7 +9,7 @@ mod server;
 mod terminal;
 mod updates;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{
@@ -26,6 +26,7 @@ use futures_util::future::BoxFuture;
 pub use auth::SignIn;
 
 use crate::config::Paths;
+use crate::os::locked;
 use server::Server;
 
 type Editor = ConnectionTo<Client>;
@@ -83,7 +84,7 @@ pub async fn serve(paths: Paths, overrides: Vec<String>) -> Result<()> {
 
 impl Shared {
     fn with<T>(&self, act: impl FnOnce(&mut Server) -> Result<T>) -> Result<T> {
-        act(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        act(&mut locked(&self.0))
     }
 }
 

@@ -1,6 +1,6 @@
 //! A connection to a host, for a client that runs on tokio.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
@@ -9,6 +9,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use super::exchange::Exchange;
 use super::greeting;
 use crate::config::Paths;
+use crate::os::locked;
 use crate::os::wire::{self, Inbox};
 use crate::protocol::ConversationId;
 use crate::protocol::host::{Op, OpId, Request, Role, ToClient};
@@ -50,7 +51,7 @@ impl Sender {
     /// The receiver gets one [`ToClient::Response`] with this id, unless it has ended already.
     pub fn send(&self, op: Op) -> OpId {
         // Held to the end, so that requests go out in the order of their ids.
-        let mut exchange = lock(&self.exchange);
+        let mut exchange = locked(&self.exchange);
         let (op_id, requests) = exchange.start(op);
         for request in requests {
             let _ = self.requests.send(request);
@@ -78,17 +79,13 @@ async fn read_messages(
     received: UnboundedSender<ToClient>,
 ) {
     while let Some(message) = inbox.read(&mut reader).await {
-        if let Some(message) = lock(&exchange).receive(message)
+        if let Some(message) = locked(&exchange).receive(message)
             && received.send(message).is_err()
         {
             return;
         }
     }
-    while let Some(refusal) = lock(&exchange).give_up_on_next() {
+    while let Some(refusal) = locked(&exchange).give_up_on_next() {
         let _ = received.send(refusal);
     }
-}
-
-fn lock(exchange: &Mutex<Exchange>) -> MutexGuard<'_, Exchange> {
-    exchange.lock().unwrap_or_else(PoisonError::into_inner)
 }

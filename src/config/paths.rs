@@ -20,6 +20,9 @@ pub struct Paths {
 }
 
 impl Paths {
+    /// Under the home folder: where another machine's perch puts a copy of itself.
+    pub const COPIES: &str = ".perch/bin";
+
     /// Finds the folders and makes the ones for state.
     pub fn prepare() -> Result<Self> {
         Self::prepare_under(folder_in("PERCH_HOME"))

@@ -99,7 +99,7 @@ impl Profiles {
 
         profile.add_zone(&paths.config_dir, Access::Settings);
         // Another machine's perch runs the copy that it has put there, outside any sandbox.
-        let copies = resolve(&paths.home.join(".perch/bin"));
+        let copies = resolve(&paths.home.join(Paths::COPIES));
         if copies.exists() {
             profile.add_zone(copies, Access::Settings);
         }

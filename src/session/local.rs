@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -12,7 +12,7 @@ use tokio::task::spawn_blocking;
 use super::{Backend, Handle, LocalFuture, guidance, shell};
 use crate::config::{MachineSettings, Paths, spelling};
 use crate::os::socket::Stream;
-use crate::os::{self, file_list, lock, process};
+use crate::os::{self, file_list, lock, locked, process};
 use crate::protocol::changes::{Done, Job};
 use crate::protocol::guidance::{Guidance, Wanted};
 use crate::protocol::keeper::{Launch, files};
@@ -179,7 +179,7 @@ impl Local {
 
 impl Machine {
     fn abilities(&self) -> Result<Abilities> {
-        let mut warden = self.warden.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut warden = locked(&self.warden);
         match &mut *warden {
             Warden::Unavailable(reason) => return Err(Unavailable(reason.clone()).into()),
             Warden::Joined(membership) => {
@@ -192,7 +192,7 @@ impl Machine {
 
         // The back end of the earlier settings may be starting the same warden.
         static STARTING: Mutex<()> = Mutex::new(());
-        let _alone = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = locked(&STARTING);
         match Membership::obtain(&self.setup) {
             Ok(membership) => {
                 let abilities = membership.welcome.abilities.clone();

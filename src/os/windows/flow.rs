@@ -139,13 +139,13 @@ impl Outflow {
         state.bytes.write(&bytes[..room.min(bytes.len())])
     }
 
-    /// Waits until all has been written, or never can be.
-    pub(super) fn drain(&self, limit: Option<Duration>) {
+    /// Waits until all has been written or never can be, for at most `limit`.
+    pub(super) fn drain(&self, limit: Duration) {
         let is_drained = || {
             let state = locked(&self.0.state);
             state.is_closed || state.bytes.is_empty()
         };
-        poll::until(is_drained, limit);
+        poll::until(is_drained, Some(limit));
     }
 
     pub(super) fn close(&self) {

@@ -93,7 +93,7 @@ impl From<Stream> for Stdio {
 
 impl Connection {
     fn part(&self) {
-        self.outflow.drain(Some(PARTING_LIMIT));
+        self.outflow.drain(PARTING_LIMIT);
         self.outflow.close();
     }
 }

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use super::opening::RELEASE;
 use super::route::{CONNECT_LIMIT, Pipes};
+use crate::config::Paths;
 use crate::os;
 
 pub const SHELL: &[&str] = &["sh"];
@@ -37,7 +38,7 @@ pub struct Script(String);
 
 /// Where the copy is kept, from the far user's home.
 pub fn copy_path() -> String {
-    format!(".perch/bin/{RELEASE}/perch")
+    format!("{}/{RELEASE}/perch", Paths::COPIES)
 }
 
 impl Script {
