@@ -14,7 +14,9 @@ use crate::{in_turns, milliseconds};
 pub const FLOOD: &str = "yes 'Compiling a crate of the usual name v0.1.0 (some/folder/of/the/project)' | head -n 2777778";
 /// Writes the same from a file, in far less time than either agent takes to read it.
 pub const FLOOD_FROM_FILE: &str = "cat build.log";
-const RUNS: usize = 9;
+/// As much, in cargo's colours.
+pub const COLOURED_FLOOD: &str = "yes '\x1b[1m\x1b[32m   Compiling\x1b[0m a crate v0.1.0 (some/folder/of/the/big/project)' | head -n 2702703";
+const RUNS: usize = 7;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Through {
@@ -54,22 +56,14 @@ impl Reader {
     }
 }
 
-pub fn beside_codex(command: &str, through: Through) -> [f64; 2] {
+/// The times of perch, of Codex, and of a reader that drops the bytes.
+pub fn three_ways(command: &str, through: Through) -> [f64; 3] {
     let (perch, codex) = (Reader::new(Agent::Perch), Agent::codex().map(Reader::new));
-    in_turns(RUNS, || {
-        [
-            perch.time(command, through),
-            codex
-                .as_ref()
-                .map_or(f64::NAN, |codex| codex.time(command, through)),
-        ]
-    })
-}
-
-pub fn beside_bare_reader(command: &str, through: Through) -> [f64; 2] {
-    let perch = Reader::new(Agent::Perch);
+    let time = |reader: &Reader| reader.time(command, through);
     let bare = || milliseconds(|| drop_output(&perch.bench.world, command, through));
-    in_turns(RUNS, || [perch.time(command, through), bare()])
+    in_turns(RUNS, || {
+        [time(&perch), codex.as_ref().map_or(f64::NAN, time), bare()]
+    })
 }
 
 fn drop_output(world: &World, command: &str, through: Through) {

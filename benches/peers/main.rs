@@ -5,7 +5,9 @@
 
 mod agents;
 mod board;
+mod files;
 mod floods;
+mod history;
 mod own;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/support/mod.rs"]
@@ -16,181 +18,148 @@ use std::time::Instant;
 
 use agents::Agent;
 use floods::Through::{Pipe, Pty};
-use floods::{FLOOD, FLOOD_FROM_FILE, beside_bare_reader, beside_codex};
+use floods::{COLOURED_FLOOD, FLOOD, FLOOD_FROM_FILE};
 use rustix::process::Pid;
 
 const ISOLATED: &str = "PERCH_BENCH_ISOLATED";
-
-/// What is measured, its unit, and the two figures: perch's, and the one that it is held against.
-type Row = (&'static str, &'static str, Box<dyn Fn() -> [f64; 2]>);
+const AGAINST_READERS: &[&str] = &["Codex", "a bare reader"];
+const AGAINST_NO_SANDBOX: &[&str] = &["unsandboxed", "a bare supervisor"];
 
 fn main() {
     if std::env::var_os(ISOLATED).is_none() {
-        // With only loopback, nothing that is measured can reach or wait on the network.
-        let mut again = Command::new("unshare");
-        again.args([
-            if rustix::process::geteuid().is_root() {
-                "-n"
-            } else {
-                "-rn"
-            },
-            "sh",
-            "-c",
-            "ip link set lo up && exec \"$@\"",
-            "sh",
-        ]);
-        std::process::exit(
-            again
-                .args(std::env::args())
-                .env(ISOLATED, "1")
-                .status()
-                .expect("unshare")
-                .code()
-                .unwrap_or(1),
-        );
+        start_again_with_only_loopback();
     }
-    let both = |measure: fn(Agent) -> f64| {
-        Box::new(move || {
+    println!("| Work | perch | Against, with that over perch's |\n|---|---|---|");
+    against_codex();
+    floods();
+    files();
+    own();
+}
+
+/// So nothing that is measured can reach or wait on the network.
+fn start_again_with_only_loopback() -> ! {
+    let is_root = rustix::process::geteuid().is_root();
+    let script = "ip link set lo up && exec \"$@\"";
+    let status = Command::new("unshare")
+        .args([if is_root { "-n" } else { "-rn" }, "sh", "-c", script, "sh"])
+        .args(std::env::args())
+        .env(ISOLATED, "1")
+        .status();
+    std::process::exit(status.expect("unshare").code().unwrap_or(1))
+}
+
+fn against_codex() {
+    let each = |work, unit, rounds, measure: fn(Agent) -> f64| {
+        let round = || {
             [
                 measure(Agent::Perch),
                 Agent::codex().map_or(f64::NAN, measure),
             ]
-        })
+        };
+        row(work, unit, &["Codex"], || in_turns(rounds, round))
     };
-    let rows: [Row; _] = [
-        (
-            "One sandboxed `true` call; Codex",
-            "ms",
-            both(agents::true_call),
-        ),
-        (
-            "A line to a Python REPL and back; Codex",
-            "ms",
-            both(agents::repl_line),
-        ),
-        ("Starting a REPL; Codex", "ms", both(agents::repl_start)),
-        (
-            "Launch until the model's name shows; Codex",
-            "ms",
-            both(agents::launch),
-        ),
-        (
-            "Idle memory after a turn; Codex",
-            "MiB",
-            both(agents::idle_memory),
-        ),
-        (
-            "Wake-ups in ten idle seconds; Codex",
-            "",
-            both(agents::idle_wake_ups),
-        ),
-        ("First request; Codex", "kB", both(agents::first_request)),
-        (
-            "200 MB through a pipe, from cat; Codex",
-            "ms",
-            Box::new(|| beside_codex(FLOOD_FROM_FILE, Pipe)),
-        ),
-        (
-            "200 MB through a pipe, from cat; a bare reader",
-            "ms",
-            Box::new(|| beside_bare_reader(FLOOD_FROM_FILE, Pipe)),
-        ),
-        (
-            "200 MB through a pipe, from head; Codex",
-            "ms",
-            Box::new(|| beside_codex(FLOOD, Pipe)),
-        ),
-        (
-            "200 MB through a pipe, from head; a bare reader",
-            "ms",
-            Box::new(|| beside_bare_reader(FLOOD, Pipe)),
-        ),
-        (
-            "200 MB through a PTY; Codex",
-            "ms",
-            Box::new(|| beside_codex(FLOOD, Pty)),
-        ),
-        (
-            "200 MB through a PTY; a bare reader",
-            "ms",
-            Box::new(|| beside_bare_reader(FLOOD, Pty)),
-        ),
-        (
-            "Peak memory with that pipe; without",
-            "MiB",
-            Box::new(own::flood_memory),
-        ),
-        (
-            "Key echo while attached; tmux",
-            "ms",
-            Box::new(own::attached_echo),
-        ),
-        (
-            "Unpacking 10,000 files; unsandboxed",
-            "ms",
-            Box::new(own::unpacking),
-        ),
-        (
-            "Removing 10,000 files; unsandboxed",
-            "ms",
-            Box::new(own::removing),
-        ),
-        (
-            "A cargo build; unsandboxed",
-            "ms",
-            Box::new(own::cargo_build),
-        ),
-        (
-            "Memory for each of 64 idle PTY sessions; the target",
-            "MiB",
-            Box::new(|| [own::session_memory(), 2.0]),
-        ),
-        (
-            "Opening the board on 50 live conversations; a bare launch",
-            "ms",
-            Box::new(board::opening),
-        ),
-        (
-            "Wake-ups of that board in 30 idle seconds; the target",
-            "",
-            Box::new(|| [board::idle_wake_ups(), 0.0]),
-        ),
-        (
-            "Memory for each conversation on that board; the target",
-            "MiB",
-            Box::new(|| [board::conversation_memory(), 10.0]),
-        ),
-        (
-            "A turn with one call, in 100,000 files; in none",
-            "ms",
-            Box::new(|| [100_000, 0].map(own::turn_among_files)),
-        ),
-        (
-            "Key echo at 10,000 entries; at 10",
-            "ms",
-            Box::new(|| [10_000, 10].map(own::composer_echo)),
-        ),
-        (
-            "A call at 10,000 entries; at 10",
-            "ms",
-            Box::new(|| [10_000, 10].map(own::call_overhead)),
-        ),
-    ];
-    let wanted: Vec<String> = std::env::args()
-        .skip(1)
-        .filter(|word| !word.starts_with("--"))
-        .collect();
-    println!("| Work; against | perch | Other | Other / perch |\n|---|---|---|---|");
-    for (work, unit, measure) in rows
-        .into_iter()
-        .filter(|(work, ..)| wanted.is_empty() || wanted.iter().any(|word| work.contains(word)))
-    {
-        let [own, other] = measure();
-        println!(
-            "| {work} | {own:.2} {unit} | {other:.2} {unit} | {:.2} |",
-            other / own
-        );
+    each("One sandboxed `true` call", "ms", 3, agents::true_call);
+    each(
+        "A line to a Python REPL and back",
+        "ms",
+        1,
+        agents::repl_line,
+    );
+    each("Starting a REPL", "ms", 1, agents::repl_start);
+    each(
+        "Launch until the model's name shows",
+        "ms",
+        3,
+        agents::launch,
+    );
+    each("Idle memory after a turn", "MiB", 1, agents::idle_memory);
+    each("Wake-ups in ten idle seconds", "", 1, agents::idle_wake_ups);
+    each("First request", "kB", 1, agents::first_request);
+}
+
+fn floods() {
+    for (work, command, through) in [
+        ("200 MB through a pipe, from `cat`", FLOOD_FROM_FILE, Pipe),
+        ("200 MB through a pipe, from `head`", FLOOD, Pipe),
+        ("200 MB through a PTY, plain", FLOOD, Pty),
+        ("200 MB through a PTY, coloured", COLOURED_FLOOD, Pty),
+    ] {
+        row(work, "ms", AGAINST_READERS, || {
+            floods::three_ways(command, through)
+        });
     }
+    row(
+        "Peak memory with that pipe",
+        "MiB",
+        &["no flood"],
+        own::flood_memory,
+    );
+}
+
+fn files() {
+    let each = |work, measure: fn() -> [f64; 3]| row(work, "ms", AGAINST_NO_SANDBOX, measure);
+    each("Unpacking 10,000 files", files::unpacking);
+    each("Removing 10,000 files", files::removing);
+    each("`npm install` of 10,000 files", files::npm_install);
+    each("`git checkout` across 10,000 files", files::git_checkout);
+    each("A cargo build", files::cargo_build);
+    row("A turn among 100,000 files", "ms", &["among none"], || {
+        [100_000, 0].map(files::turn_among_files)
+    });
+}
+
+fn own() {
+    row(
+        "Resuming 10,000 entries, to the first key",
+        "ms",
+        &["a launch", "until all is read"],
+        history::resuming,
+    );
+    row("Key echo at 10,000 entries", "ms", &["at 10"], || {
+        [10_000, 10].map(history::composer_echo)
+    });
+    row("A call at 10,000 entries", "ms", &["at 10"], || {
+        [10_000, 10].map(history::call_overhead)
+    });
+    row(
+        "Key echo while attached",
+        "ms",
+        &["tmux"],
+        own::attached_echo,
+    );
+    row("Each of 64 idle PTY sessions", "MiB", &[], || {
+        [own::session_memory()]
+    });
+    row(
+        "Opening the board on 50 live conversations",
+        "ms",
+        &["a launch"],
+        board::opening,
+    );
+    row("Wake-ups of that board in 30 idle seconds", "", &[], || {
+        [board::idle_wake_ups()]
+    });
+    row("Each conversation on that board", "MiB", &[], || {
+        [board::conversation_memory()]
+    });
+}
+
+/// `measure` gives perch's figure, and then one for each of `others`.
+fn row<const N: usize>(work: &str, unit: &str, others: &[&str], measure: impl Fn() -> [f64; N]) {
+    let words = std::env::args().skip(1);
+    let wanted = Vec::from_iter(words.filter(|word| !word.starts_with("--")));
+    if !wanted.is_empty() && !wanted.iter().any(|word| work.contains(word)) {
+        return;
+    }
+    let figures = measure();
+    let own = figures[0];
+    let against = others.iter().zip(&figures[1..]);
+    let against =
+        against.map(|(name, other)| format!("{name} {other:.2} {unit}, {:.2}", other / own));
+    println!(
+        "| {work} | {own:.2} {unit} | {} |",
+        Vec::from_iter(against).join("; ")
+    );
 }
 
 fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
@@ -199,10 +168,10 @@ fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
     samples[samples.len() / 2]
 }
 
-/// The two sides take turns, so that a change in the machine's pace meets both.
-fn in_turns(runs: usize, pair: impl Fn() -> [f64; 2]) -> [f64; 2] {
-    let pairs: Vec<[f64; 2]> = (0..runs).map(|_| pair()).collect();
-    [0, 1].map(|side| median(pairs.iter().map(|pair| pair[side])))
+/// The sides take turns, so that a change in the machine's pace meets them all.
+fn in_turns<const N: usize>(runs: usize, round: impl Fn() -> [f64; N]) -> [f64; N] {
+    let rounds: Vec<[f64; N]> = (0..runs).map(|_| round()).collect();
+    std::array::from_fn(|side| median(rounds.iter().map(|round| round[side])))
 }
 
 fn milliseconds(work: impl FnOnce()) -> f64 {
