@@ -165,13 +165,13 @@ impl Store {
     }
 
     /// What the person has sent lately, in any conversation, the oldest first.
-    pub fn recent_messages(&self) -> Result<Vec<String>> {
+    pub fn recent_messages(&self, at_most: usize) -> Result<Vec<String>> {
         let sql = r#"SELECT record ->> 'text'
             FROM (SELECT record FROM events ORDER BY rowid DESC LIMIT 20000)
             WHERE instr(record, '"type":"user_message"')
-            AND record ->> 'type' = 'user_message' AND record ->> 'agent' IS NULL"#;
+            AND record ->> 'type' = 'user_message' AND record ->> 'agent' IS NULL LIMIT ?"#;
         let mut statement = self.db.prepare(sql)?;
-        let rows = statement.query_map([], |row| row.get(0))?;
+        let rows = statement.query_map([at_most as i64], |row| row.get(0))?;
 
         let mut messages: Vec<String> = rows.flatten().collect();
         messages.reverse();

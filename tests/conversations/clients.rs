@@ -332,3 +332,34 @@ fn a_provider_is_not_shown_in_place_of_a_model_that_is_not_known_yet() {
     let screen = world.terminal(&[]).wait_for("danger-full-access");
     has!(screen; not "silent ·");
 }
+
+#[test]
+fn a_long_conversation_shows_its_end_and_takes_keys_before_its_host_has_answered() {
+    let world = World::unconfined();
+    let id = first_turn(&world, &[]);
+    until("the host's exit", || {
+        world.processes("perch-host").is_empty()
+    });
+    let store = rusqlite::Connection::open(world.path("../perch/state/perch.db")).unwrap();
+    let notices = "WITH numbers(seq) AS (SELECT 100 UNION SELECT seq + 1 FROM numbers LIMIT 1000)
+        INSERT INTO events SELECT ?, seq, json_object('seq', seq, 'time_ms', 0, 'type', 'notice',
+            'level', 'info', 'text', 'notice ' || seq) FROM numbers";
+    store.execute(notices, [&id]).unwrap();
+    let turn = world.start(&["exec", "--keep", "--resume", &id, "second"]);
+    start_session(&world);
+    world.model.say("the last words");
+    turn.finish().passed();
+
+    let host = world.processes("perch-host")[0];
+    rustix::process::kill_process(host, Signal::STOP).unwrap();
+    let tty = world.terminal(&["resume", &id]);
+    tty.wait_for("the last words");
+    tty.send("go on");
+    has!(tty.wait_for("› go on"); not "mock-model");
+    tty.send("\r");
+
+    rustix::process::kill_process(host, Signal::CONT).unwrap();
+    assert_eq!(world.model.request().last_message(), "go on");
+    tty.send("\x1b<");
+    tty.wait_for("› first");
+}

@@ -6,6 +6,8 @@ mod clipboard;
 mod effects;
 mod front;
 mod host;
+mod keyboard;
+mod lobby;
 mod opening;
 mod others;
 mod providers;
@@ -13,7 +15,6 @@ mod tab;
 mod terminal;
 mod watcher;
 
-use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -24,17 +25,19 @@ pub use terminal::ensure_terminal;
 
 use super::Leaving;
 use super::effect::Effect;
-use super::input::{Decoder, Input};
+use super::input::Input;
+use super::keymap::Stroke;
 use super::layers::Event;
 use super::view::{Context, Draft};
 use super::window::Window;
 use crate::client::roll::{Reach, Roll};
 use crate::client::tasks::Origin;
-use crate::config::Paths;
+use crate::config::{Action, Paths};
 use crate::os::{self, poll};
 use crate::store::Store;
 use attach::Attachment;
 use front::Front;
+use keyboard::Keyboard;
 use others::Starting;
 use tab::Tab;
 use terminal::Terminal;
@@ -43,6 +46,7 @@ use terminal::Terminal;
 const FRAME_INTERVAL: Duration = Duration::from_millis(16);
 /// Until they have sent this many, a person counts as new.
 const NEWCOMERS_MESSAGES: usize = 20;
+const MAX_OLDER_MESSAGES: usize = 20_000;
 /// How often it looks whether work on another thread is done.
 const THREAD_CHECK: Duration = Duration::from_millis(15);
 
@@ -50,9 +54,8 @@ struct Shell<'a> {
     paths: &'a Paths,
     store: &'a Store,
     terminal: Terminal,
-    decoder: Decoder,
-    /// Each with its bytes. They stay here only while the view waits for its host.
-    inputs: VecDeque<(Input, Vec<u8>)>,
+    keyboard: Keyboard,
+    has_read_older_messages: bool,
     window: Window,
     front: Front,
     /// Those that were left for the board, the latest last.
@@ -73,17 +76,18 @@ struct Shell<'a> {
 impl Shell<'_> {
     fn run(&mut self) -> Result<Leaving> {
         self.catch_up();
+        self.offer_inputs();
         self.draw();
         let mut last_frame = Instant::now();
         let mut next_frame = None;
 
         // After the first frame, which must not wait for it.
-        match self.store.recent_messages() {
-            Ok(messages) => self.window.older_messages = messages,
-            Err(error) => self.front.view().chat.report(&error),
-        }
-        self.window.is_switching = self.window.older_messages.len() < NEWCOMERS_MESSAGES
-            && (self.paths.claude().exists() || self.paths.codex().exists());
+        let is_new = |sent: Vec<String>| sent.len() < NEWCOMERS_MESSAGES;
+        self.window.is_switching = (self.paths.claude().exists() || self.paths.codex().exists())
+            && self
+                .store
+                .recent_messages(NEWCOMERS_MESSAGES)
+                .is_ok_and(is_new);
         if self.roll.is_none()
             && let Err(error) = self.call_roll(Reach::Live)
         {
@@ -205,7 +209,7 @@ impl Shell<'_> {
             Front::Board(board) => board.view.deadline(&self.window),
         };
         let starting = (!self.starting.is_empty()).then(|| self.window.now + THREAD_CHECK);
-        [own, starting, self.decoder.deadline()]
+        [own, starting, self.keyboard.decoder.deadline()]
             .into_iter()
             .flatten()
             .min()
@@ -232,7 +236,7 @@ impl Shell<'_> {
 
     fn on_silence(&mut self, until: Instant) {
         self.decode(&[], until);
-        if self.inputs.is_empty() {
+        if self.keyboard.inputs.is_empty() {
             self.front
                 .view()
                 .offer(Event::Silence(until), &mut self.window);
@@ -240,17 +244,32 @@ impl Shell<'_> {
     }
 
     fn decode(&mut self, bytes: &[u8], now: Instant) {
-        self.inputs.extend(self.decoder.push(bytes, now));
+        self.keyboard.decode(bytes, now);
         self.offer_inputs();
     }
 
     fn offer_inputs(&mut self) {
         while !self.front.view().is_waiting_for_host(&self.window)
-            && let Some((input, bytes)) = self.inputs.pop_front()
+            && let Some((input, bytes)) = self.keyboard.inputs.pop_front()
         {
+            self.read_older_messages_for(&input);
             self.front.view().on_input(input, bytes, &mut self.window);
             // What one key does decides where the next one goes.
             self.catch_up();
+        }
+    }
+
+    /// Not before a key may want them, since it takes as long as a launch.
+    fn read_older_messages_for(&mut self, input: &Input) {
+        if let Input::Key(chord) = input
+            && let Stroke::Action(Action::Up | Action::History) =
+                self.window.keymap.stroke_of(*chord)
+            && !std::mem::replace(&mut self.has_read_older_messages, true)
+        {
+            match self.store.recent_messages(MAX_OLDER_MESSAGES) {
+                Ok(messages) => self.window.older_messages = messages,
+                Err(error) => self.front.view().chat.report(&error),
+            }
         }
     }
 

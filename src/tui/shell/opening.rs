@@ -5,7 +5,8 @@ use anyhow::Result;
 use super::Shell;
 use super::board::Board;
 use super::front::Front;
-use super::tab::Tab;
+use super::keyboard::Keyboard;
+use super::lobby;
 use super::terminal::Terminal;
 use crate::client::tasks::Origin;
 use crate::config::{Config, Paths};
@@ -24,7 +25,7 @@ pub fn run(
     overrides: Vec<String>,
     opening: Opening,
 ) -> Result<Departure> {
-    let (terminal, mut window) = open_window(conversation.config(paths, &overrides)?, paths)?;
+    let (mut terminal, mut window) = open_window(conversation.config(paths, &overrides)?, paths)?;
     let is_new = conversation.title.is_empty();
     let origin = Origin {
         workspace: conversation.workspace.clone(),
@@ -35,14 +36,23 @@ pub fn run(
         },
     };
 
-    let mut tab = Tab::open(paths, conversation, &mut window)?;
+    let mut keyboard = Keyboard::default();
+    let mut tab = lobby::open_tab(
+        paths,
+        store,
+        conversation,
+        &mut terminal,
+        &mut keyboard,
+        &mut window,
+    )?;
     window.roster.wants_worktree = tab.view.chat.worktree.is_some();
     if !overrides.is_empty() {
         tab.host.configure(overrides, None);
     }
     tab.view.with(&mut window, |cx| begin(opening, is_new, cx));
     let front = Front::Conversation(Box::new(tab));
-    Shell::new(paths, store, terminal, window, front, origin).see_through()
+    let shell = Shell::new(paths, store, terminal, window, front, origin);
+    Shell { keyboard, ..shell }.see_through()
 }
 
 pub fn run_board(
@@ -94,8 +104,8 @@ impl<'a> Shell<'a> {
             paths,
             store,
             terminal,
-            decoder: Default::default(),
-            inputs: Default::default(),
+            keyboard: Keyboard::default(),
+            has_read_older_messages: false,
             window,
             front,
             hidden: Vec::new(),

@@ -28,18 +28,24 @@ pub struct Tab {
 
 impl Tab {
     pub fn open(paths: &Paths, conversation: Conversation, window: &mut Window) -> Result<Self> {
-        let mut host = Host::connect(paths, &conversation.id)?;
+        let host = Host::connect(paths, &conversation.id)?;
+        let mut tab = Self::new(paths, conversation, host, window);
+        tab.host.replay(&mut tab.view, window)?;
+        Ok(tab)
+    }
+
+    /// Its view is empty until the host's replay has been taken in.
+    pub fn new(paths: &Paths, conversation: Conversation, host: Host, window: &Window) -> Self {
         let mut view = View::new(window);
         let worktree = Registration::of(paths, conversation.workspace.folder_here());
         view.chat.worktree = worktree.map(|worktree| worktree.name);
-        host.replay(&mut view, window)?;
-        Ok(Self {
+        Self {
             conversation,
             view,
             host,
             watcher: None,
             listing: None,
-        })
+        }
     }
 
     pub fn deadline(&self, window: &Window) -> Option<Instant> {
