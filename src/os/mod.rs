@@ -22,6 +22,8 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
+use ring::rand::{SecureRandom, SystemRandom};
+
 #[cfg(unix)]
 use unix as native;
 #[cfg(windows)]
@@ -30,7 +32,8 @@ use windows as native;
 pub use native::file::create_private_dir;
 pub use native::{socket, terminal};
 pub use path::{
-    absolute, canonical, expand, follow_pointer, missing_parents, repository_root, resolve,
+    absolute, canonical, expand, follow_pointer, is_within, missing_parents, repository_root,
+    resolve,
 };
 
 /// For rules and texts that differ by system, and that every system can compile and test.
@@ -52,8 +55,9 @@ pub fn now_ms() -> u64 {
 /// `bytes` random bytes as hexadecimal digits.
 pub fn random_hex(bytes: usize) -> String {
     let mut random = vec![0u8; bytes];
-    // Small requests cannot fail once the system has booted.
-    let _ = getrandom::fill(&mut random);
+    // To go on with zeros would give away a sign-in's secrets.
+    let filled = SystemRandom::new().fill(&mut random);
+    filled.expect("the system gives no random numbers");
     hex(&random)
 }
 

@@ -17,6 +17,20 @@ pub fn absolute(base: &Path, name: impl AsRef<Path>) -> PathBuf {
     path
 }
 
+/// The same as `path.starts_with(top)`, but most answers come from the bytes alone. The witness asks
+/// this dozens of times for each call.
+pub fn is_within(path: &Path, top: &Path) -> bool {
+    let [own, other] = [path, top].map(|path| path.as_os_str().as_encoded_bytes());
+    let shared = own.iter().zip(other).take_while(|(a, b)| a == b).count();
+    let is_in_name = |rest: &[u8]| !matches!(rest, [] | [b'/', ..] | [b'.'] | [b'.', b'/', ..]);
+    match (&own[shared..], &other[shared..]) {
+        _ if super::IS_WINDOWS => path.starts_with(top),
+        ([] | [b'/', ..], []) => true,
+        (own, other) if is_in_name(own) && is_in_name(other) => false,
+        _ => path.starts_with(top),
+    }
+}
+
 /// Absolute, with the links followed in as much of it as exists.
 pub fn resolve(path: &Path) -> PathBuf {
     let path = Path::new(".").join(path);
@@ -54,4 +68,24 @@ pub fn missing_parents(path: &Path) -> Vec<&Path> {
     let mut missing: Vec<&Path> = parents.take_while(|folder| !folder.exists()).collect();
     missing.reverse();
     missing
+}
+
+#[test]
+fn within_agrees_with_the_standard_library_on_every_short_path() {
+    let mut paths = vec![String::new()];
+    for length in 0..5 {
+        let longest = paths.iter().filter(|path| path.len() == length);
+        let longer =
+            longest.flat_map(|path| ["/", ".", "a", "b"].map(|end| format!("{path}{end}")));
+        paths.extend(Vec::from_iter(longer));
+    }
+    for path in paths.iter().map(Path::new) {
+        for top in paths.iter().map(Path::new) {
+            assert_eq!(
+                is_within(path, top),
+                path.starts_with(top),
+                "{path:?} {top:?}"
+            );
+        }
+    }
 }
