@@ -10,12 +10,12 @@ use crate::config::Config;
 use crate::orchestrator::{self, changes};
 use crate::os;
 use crate::os::block_on;
+use crate::policy::git::outermost_git;
 use crate::protocol::changes::{
     Account, Actor, Among, Done, Job, Kind, Listed, Order, Plan, Reversal, Selection,
 };
 use crate::protocol::host::Op;
 use crate::protocol::{SessionId, Workspace, text};
-use crate::record::change::git_folder;
 use crate::session::Backend;
 use crate::undo::Site;
 
@@ -32,7 +32,7 @@ pub fn list(setting: &Setting, json: bool, path: Option<String>) -> Result<()> {
     let is_inside = target.folder.as_deref() != target.workspace.local_folder();
     let path = path.or_else(|| is_inside.then(|| ".".to_owned()));
     let paths = target.paths(path);
-    let asks_about_git = paths.iter().any(|path| git_folder(path).is_some());
+    let asks_about_git = paths.iter().any(|path| outermost_git(path).is_some());
     block_on(async {
         let backend = target.reach(setting)?;
         let Done::Listed(rows) = changes::ask(&*backend, Job::List { paths }).await? else {
@@ -56,7 +56,7 @@ pub fn list(setting: &Setting, json: bool, path: Option<String>) -> Result<()> {
 /// One row stands for all that a command did in a `.git`.
 fn fold_git(rows: &[Listed]) -> Vec<Listed> {
     fn git(row: &Listed) -> Option<&Path> {
-        git_folder(Path::new(&row.path))
+        outermost_git(Path::new(&row.path))
     }
     let runs = rows.chunk_by(|one, next| {
         one.time_ms == next.time_ms && git(one).is_some() && git(one) == git(next)

@@ -80,10 +80,21 @@ pub enum Guard {
     Nested,
 }
 
+/// The outermost `.git` that is `path` or holds it.
+pub fn outermost_git(path: &Path) -> Option<&Path> {
+    let above = mentions_git(path).then(|| path.ancestors())?;
+    above.filter(|folder| folder.ends_with(".git")).last()
+}
+
+/// Rules out most paths, far sooner than going through their names.
+fn mentions_git(path: &Path) -> bool {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    memchr::memchr_iter(b'.', bytes).any(|dot| bytes[dot..].starts_with(b".git"))
+}
+
 impl Profile {
     /// The guarded git folder that `path` is, or is in.
     pub fn git_folder(&self, path: &Path) -> Option<GitFolder> {
-        let is_named_git = |folder: &&Path| folder.ends_with(".git");
         // A grant of one file in it leaves the folder guarded.
         let zone = self
             .zone_of(path)
@@ -92,7 +103,7 @@ impl Profile {
         let (folder, guard) = match zone.access {
             Access::Git => (zone.path.as_path(), Guard::Whole),
             Access::Writable => {
-                let folder = path.ancestors().filter(is_named_git).last()?;
+                let folder = outermost_git(path)?;
                 let is_granted = zone.path.starts_with(folder);
                 let is_nested = folder.starts_with(self.workspace.as_ref()?) && !is_granted;
                 (is_nested.then_some(folder)?, Guard::Nested)
@@ -234,6 +245,9 @@ pub fn configures(words: &[String]) -> bool {
 
 /// Whether a change here, under a grant of the whole folder, is worth a warning.
 pub fn is_hook_or_setting(path: &Path) -> bool {
+    if !mentions_git(path) {
+        return false;
+    }
     let mut inside = path
         .iter()
         .skip_while(|name| !name.as_encoded_bytes().ends_with(b".git"))

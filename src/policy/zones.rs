@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::os::is_within;
 use crate::protocol::receipt::{Grant, Rule, SSH_AGENT};
 use crate::protocol::sandbox::{Access, Profile, Zone};
 
@@ -9,7 +10,7 @@ use crate::protocol::sandbox::{Access, Profile, Zone};
 pub fn is_kernel_folder(path: &Path) -> bool {
     ["/dev", "/proc", "/sys"]
         .iter()
-        .any(|folder| path.starts_with(folder))
+        .any(|folder| is_within(path, Path::new(folder)))
 }
 
 impl Profile {
@@ -17,7 +18,7 @@ impl Profile {
     pub fn zone_of(&self, path: &Path) -> Option<&Zone> {
         let holds = |zone: &&Zone| match zone.access {
             Access::WritableFile => path == zone.path,
-            _ => path.starts_with(&zone.path),
+            _ => is_within(path, &zone.path),
         };
         let rank = |zone: &&Zone| {
             (
@@ -76,7 +77,7 @@ impl Profile {
 
     pub fn credential_at(&self, path: &Path) -> Option<&Path> {
         let mut all = self.credentials.iter().map(PathBuf::as_path);
-        all.find(|credential| path.starts_with(credential))
+        all.find(|credential| is_within(path, credential))
     }
 
     /// Whether there is a credential at `path`, above it or below it.

@@ -1,6 +1,6 @@
 //! What became of one path.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::state::State;
@@ -51,41 +51,34 @@ impl Change {
 
 /// What changes that were made one after the other come to, sorted by path.
 pub fn net(changes: impl IntoIterator<Item = Change>) -> Vec<Change> {
-    let mut by_path: BTreeMap<PathBuf, Change> = BTreeMap::new();
-    for mut change in changes {
-        if let Some(earlier) = by_path.remove(&change.path) {
+    // Boxed, since sorting moves them.
+    let mut sorted = Vec::from_iter(changes.into_iter().map(Box::new));
+    sorted.sort_by(|one, other| one.path.cmp(&other.path));
+    let mut all: Vec<Change> = Vec::with_capacity(sorted.len());
+    for mut change in sorted {
+        if let Some(earlier) = all.pop_if(|earlier| earlier.path == change.path) {
             if let State::File(file) = &mut change.after {
                 file.is_only_refreshed &= earlier.is_refresh();
             }
             change.before = earlier.before;
         }
-        by_path.insert(change.path.clone(), change);
+        all.push(*change);
     }
 
+    all.retain(|change| change.before != change.after || change.before.is_rebuilt());
     let mut claimed = HashSet::new();
-    let mut is_vacated = |path: &PathBuf| {
-        let source = by_path.get(path);
-        source.is_some_and(|source| source.before.exists() && !source.after.exists())
-            && claimed.insert(path.clone())
-    };
-    by_path
-        .values()
-        .filter(|change| change.before != change.after || change.before.is_rebuilt())
-        .map(|change| Change {
-            from: change.from.clone().filter(&mut is_vacated),
-            ..change.clone()
-        })
-        .collect()
+    for index in 0..all.len() {
+        let from = all[index].from.take();
+        all[index].from = from.filter(|path| {
+            find(&all, path).is_some_and(|source| source.before.exists() && !source.after.exists())
+                && claimed.insert(path.clone())
+        });
+    }
+    all
 }
 
 /// Among changes that are sorted by path.
 pub fn find<'a>(changes: &'a [Change], path: &Path) -> Option<&'a Change> {
     let index = changes.binary_search_by(|change| change.path.as_path().cmp(path));
     changes.get(index.ok()?)
-}
-
-/// The outermost `.git` that is `path` or holds it.
-pub fn git_folder(path: &Path) -> Option<&Path> {
-    let above = path.ancestors();
-    above.filter(|folder| folder.ends_with(".git")).last()
 }

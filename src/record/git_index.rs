@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::change::git_folder;
+use crate::policy::git::outermost_git;
 
 const HEADER_BYTES: usize = 12;
 /// Where an entry has these, as gitformat-index(5) gives them for SHA-1.
@@ -12,7 +12,7 @@ const FLAGS_AT: usize = 60;
 const HAS_MORE_FLAGS: u8 = 0x40;
 
 pub fn is_at(path: &Path) -> bool {
-    path.ends_with("index") && git_folder(path).is_some()
+    path.ends_with("index") && outermost_git(path).is_some()
 }
 
 /// Whether the two contents of the file at `path` mean the same.

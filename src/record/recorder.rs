@@ -11,6 +11,7 @@ use super::state::State;
 use super::take::{Patience, Take};
 use super::{Room, Scope, Store, Unkept, summary};
 use crate::os::file;
+use crate::policy::git::outermost_git;
 use crate::protocol::changes::Author;
 
 /// What a call is about to do.
@@ -80,7 +81,7 @@ impl Recorder {
     /// When the file last changed, if it is one whose changes are recorded one by one.
     pub fn changed_ms(&mut self, path: &Path) -> Option<u64> {
         let is_covered = matches!(self.scope.coverage(path), Coverage::Full);
-        if !is_covered || change::git_folder(path).is_some() {
+        if !is_covered || outermost_git(path).is_some() {
             return None;
         }
         let found = self.scope.root.reach(path).symlink_metadata().ok()?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::state::State;
 use crate::os::entry::{Entry, Root, Stat};
-use crate::os::file;
+use crate::os::{file, is_within};
 
 const REBUILT_NAMES: [&str; 2] = ["node_modules", "__pycache__"];
 const CACHE_MARK: &str = "CACHEDIR.TAG";
@@ -59,9 +59,9 @@ impl Scope {
     }
 
     pub(super) fn coverage(&mut self, path: &Path) -> Coverage {
-        let is_in_workspace = path.starts_with(&self.workspace);
+        let is_in_workspace = is_within(path, &self.workspace);
         let leaves_out = |folder: &PathBuf| {
-            path.starts_with(folder) && !(is_in_workspace && self.workspace.starts_with(folder))
+            is_within(path, folder) && !(is_in_workspace && is_within(&self.workspace, folder))
         };
         if self.unrecorded.iter().any(leaves_out) {
             return Coverage::None;
@@ -73,6 +73,14 @@ impl Scope {
 
     pub(super) fn look<'a>(&mut self, path: &'a Path) -> io::Result<Sight<'a>> {
         let found = self.root.find(path)?;
+        self.sight_of(path, found)
+    }
+
+    pub(super) fn sight_of<'a>(
+        &mut self,
+        path: &Path,
+        found: Option<(Entry<'a>, Stat)>,
+    ) -> io::Result<Sight<'a>> {
         let state = match &found {
             None => State::Absent,
             Some((entry, stat)) => match State::of(entry, stat)? {
@@ -86,8 +94,8 @@ impl Scope {
     /// The folder that a new file at `path` would mark as rebuilt.
     pub(super) fn marked_by<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let folder = path.parent().filter(|_| self.given.is_none())?;
-        let is_mark =
-            path.ends_with(CACHE_MARK) || path.ends_with(VENV_MARK) && self.is_only_venv(folder);
+        let name = path.file_name()?;
+        let is_mark = name == CACHE_MARK || name == VENV_MARK && self.is_only_venv(folder);
         (is_mark && !self.workspace.starts_with(folder)).then_some(folder)
     }
 

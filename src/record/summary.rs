@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::change::{self, Change, git_folder};
+use super::change::{self, Change};
+use crate::policy::git::outermost_git;
 use crate::protocol::changes::Kind;
 use crate::protocol::text;
 
@@ -27,10 +28,11 @@ pub fn without_implied(changes: &[Change]) -> impl Iterator<Item = &Change> {
         .filter_map(|change| change.from.as_deref())
         .collect();
     let is_taken_along = |change: &Change| {
+        let from = change.from.as_ref()?;
         let parent = change::find(changes, change.path.parent()?)?;
         let old_path = parent.from.as_ref()?.join(change.path.file_name()?);
         let source = change::find(changes, &old_path)?;
-        Some(change.from.as_ref() == Some(&old_path) && source.before == change.after)
+        Some(*from == old_path && source.before == change.after)
     };
     changes.iter().filter(move |change| {
         !sources.contains(change.path.as_path())
@@ -44,7 +46,7 @@ pub fn items<'a>(changes: &'a [Change], workspace: &Path) -> Vec<Item<'a>> {
     let mut items: Vec<Item> = Vec::new();
     for change in without_implied(changes).filter(|change| change.path != workspace) {
         let is_folder = change.before.is_folder() || change.after.is_folder();
-        let git = git_folder(&change.path);
+        let git = outermost_git(&change.path);
         let holds = |item: &&mut Item| {
             let is_whole = item.kind == change.kind() && item.kind != Kind::Modified;
             git == Some(item.path) || is_whole && change.path.starts_with(item.path)

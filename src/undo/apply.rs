@@ -12,9 +12,9 @@ use super::history::{History, on_disk};
 use super::simulation::Simulation;
 use super::tree::Slot;
 use super::{Site, plan};
+use crate::policy::git::outermost_git;
 use crate::protocol::changes::{Account, Actor, Author, Order};
 use crate::protocol::text;
-use crate::record::change::git_folder;
 use crate::record::log::{Header, Line};
 use crate::record::state::State;
 use crate::record::{Recorder, Room, Scope};
@@ -93,7 +93,7 @@ fn account(simulation: &Simulation, work: &Work) -> Account {
     let mut paths = Vec::from_iter(
         changed
             .iter()
-            .map(|(path, _)| git_folder(path).unwrap_or(path)),
+            .map(|(path, _)| outermost_git(path).unwrap_or(path)),
     );
     paths.dedup();
     let names = plan::listed(simulation.names(paths.into_iter()));

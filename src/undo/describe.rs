@@ -8,8 +8,9 @@ use bytesize::ByteSize;
 use super::contents::Contents;
 use crate::edit;
 use crate::os::file;
+use crate::policy::git::outermost_git;
 use crate::protocol::text;
-use crate::record::change::{self, Change, git_folder};
+use crate::record::change::{self, Change};
 use crate::record::state::{Stamp, State};
 use crate::record::summary;
 
@@ -39,7 +40,7 @@ pub fn changes(
 ) {
     let name = |path: &Path| text::one_line(&summary::name(path, workspace), usize::MAX);
     for item in summary::items(changes, workspace) {
-        if git_folder(item.path).is_some() {
+        if outermost_git(item.path).is_some() {
             let label = item.label(workspace, usize::MAX);
             *shown += &format!("Git's own folder {label} is {}\n", item.kind.name());
         }
@@ -52,7 +53,7 @@ pub fn changes(
         .filter(|it| secrets == Secrets::Hidden && looks_secret(it));
     let hidden: HashSet<Stamp> = hidden.flat_map(stamps).flatten().collect();
 
-    for change in summary::without_implied(changes).filter(|it| git_folder(&it.path).is_none()) {
+    for change in summary::without_implied(changes).filter(|it| outermost_git(&it.path).is_none()) {
         if is_full(shown) {
             return;
         }

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::tree::Tree;
-use crate::record::change::git_folder;
+use crate::policy::git::outermost_git;
 
 /// What stays as it is when `path` must. Half of a commit taken back would be no repository at all.
 pub fn unit_of(path: &Path) -> &Path {
-    let git = git_folder(path);
+    let git = outermost_git(path);
     git.filter(|git| git.join("index") != path).unwrap_or(path)
 }
 
 pub fn is_object(path: &Path) -> bool {
-    git_folder(path).is_some_and(|git| is_among_objects(git, path))
+    outermost_git(path).is_some_and(|git| is_among_objects(git, path))
 }
 
 fn is_among_objects(git: &Path, path: &Path) -> bool {
@@ -26,7 +26,7 @@ fn is_among_objects(git: &Path, path: &Path) -> bool {
 pub fn spare_objects_in_use(tree: &mut Tree, since_ms: u64) {
     let mut going: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
     for (path, _) in tree.changing().filter(|(_, slot)| !slot.wanted.exists()) {
-        if let Some(git) = git_folder(path) {
+        if let Some(git) = outermost_git(path) {
             let paths = going.entry(git.to_owned()).or_default();
             paths.push(path.to_owned());
         }

@@ -7,6 +7,7 @@ use super::describe::{self, Secrets};
 use super::git;
 use super::history::History;
 use super::simulation::{Simulation, Why};
+use crate::policy::git::outermost_git;
 use crate::protocol::changes::{Actor, Kind, Order, Plan};
 use crate::protocol::text;
 use crate::record::change::{self, Change};
@@ -49,7 +50,7 @@ pub fn make(history: &History, order: Order) -> Plan {
 fn show(simulation: &Simulation, changes: &[Change]) -> String {
     let workspace = &simulation.history.workspace;
     let items = summary::items(changes, workspace);
-    let outside_git = |change: &&Change| change::git_folder(&change.path).is_none();
+    let outside_git = |change: &&Change| outermost_git(&change.path).is_none();
     let files = summary::without_implied(changes).filter(outside_git);
     if files.count() <= MAX_FILES_WITH_DIFFS {
         let mut shown = String::new();

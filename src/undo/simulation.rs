@@ -11,8 +11,9 @@ use super::contents::Contents;
 use super::git;
 use super::history::{History, Take};
 use super::tree::Tree;
+use crate::policy::git::outermost_git;
 use crate::protocol::changes::Order;
-use crate::record::change::{self, Change, git_folder};
+use crate::record::change::{self, Change};
 use crate::record::state::State;
 use crate::record::summary;
 pub use hard_links::HardLinks;
@@ -111,7 +112,7 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn is_left(&self, path: &Path) -> bool {
-        let git = git_folder(path).and_then(|git| self.left.get(git));
+        let git = outermost_git(path).and_then(|git| self.left.get(git));
         self.left.contains_key(path) || git == Some(&Why::Overlap)
     }
 

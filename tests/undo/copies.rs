@@ -79,3 +79,24 @@ mmap.mmap(os.open(f'/proc/self/fd/{reading}', os.O_RDWR), 0)[:3] = b'new'""#,
     world.undo(&[]);
     assert_same(&world.tree(), &before, "undone");
 }
+
+#[test]
+fn a_folder_that_has_just_moved_is_not_taken_for_the_one_that_had_its_name() {
+    needs!("python3");
+    let world = world!();
+    world.shell("for n in $(seq 40); do mkdir -p $n/inner; echo old > $n/inner/file; done");
+    let before = world.tree();
+    let script = "import os
+for n in map(str, range(1, 41)):
+    os.mkdir(n + '/inner/new')
+    os.rename(n, n + '.moved')
+    os.symlink(n + '.moved', n)
+    os.truncate(n + '/inner/file', 0)";
+    world.write("../outside/script.py", script);
+    has!(
+        world.agent("python3 $OUTSIDE/script.py"),
+        "exited with code 0"
+    );
+    world.undo(&[]);
+    assert_same(&world.tree(), &before, script);
+}

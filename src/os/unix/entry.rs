@@ -47,13 +47,24 @@ impl Root {
 
     /// `None` if nothing has that name, or only by way of a link.
     pub fn find<'a>(&self, path: &'a Path) -> io::Result<Option<(Entry<'a>, Stat)>> {
-        let found = self
-            .entry(path)
-            .and_then(|entry| entry.stat().map(|stat| (entry, stat)));
-        match found.as_ref().err().and_then(Errno::from_io_error) {
-            Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
-            _ => found.map(Some),
+        // Most paths that are asked about are new, which this finds out in one call and not three.
+        if let (Some(root), [b'/', inside @ ..]) = (&self.0, path.as_os_str().as_encoded_bytes())
+            && fs::statat(root, inside, AtFlags::SYMLINK_NOFOLLOW).err() == Some(Errno::NOENT)
+        {
+            return Ok(None);
         }
+        if_present(self.entry(path))
+    }
+
+    /// The same, for a path in the same folder as `neighbour`.
+    pub fn find_beside<'a>(
+        &self,
+        neighbour: &Entry,
+        path: &'a Path,
+    ) -> io::Result<Option<(Entry<'a>, Stat)>> {
+        let name = path.file_name().ok_or(io::ErrorKind::InvalidInput)?;
+        let folder = Arc::clone(&neighbour.folder);
+        if_present(Ok(Entry { folder, name }))
     }
 
     /// The path as the standard library can use it, which does follow links.
@@ -174,6 +185,14 @@ impl<'a> Entry<'a> {
         let flags = access | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let if_new = fs::Mode::RUSR | fs::Mode::WUSR;
         Ok(fs::openat(&self.folder, self.name, flags, if_new)?.into())
+    }
+}
+
+fn if_present(entry: io::Result<Entry>) -> io::Result<Option<(Entry, Stat)>> {
+    let found = entry.and_then(|entry| entry.stat().map(|stat| (entry, stat)));
+    match found.as_ref().err().and_then(Errno::from_io_error) {
+        Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
+        _ => found.map(Some),
     }
 }
 

@@ -96,6 +96,14 @@ impl Root {
         }
     }
 
+    pub fn find_beside<'a>(
+        &self,
+        _: &Entry,
+        path: &'a Path,
+    ) -> io::Result<Option<(Entry<'a>, Stat)>> {
+        self.find(path)
+    }
+
     pub fn reach(&self, path: &Path) -> PathBuf {
         path.to_owned()
     }

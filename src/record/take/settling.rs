@@ -1,7 +1,6 @@
 //! Looking at what the calls have done, so that a later change can be told from the command's.
 
 use std::collections::HashSet;
-use std::io;
 use std::path::Path;
 
 use super::{Original, Take};
@@ -38,9 +37,27 @@ impl Take {
             patience,
             digests_left: MAX_DIGESTS,
         };
-        for path in std::mem::take(&mut self.unsettled) {
-            if !self.settle_path(&path, &mut settling).unwrap_or(false) {
-                self.unsettled.insert(path);
+        // In order, so that each folder is opened once.
+        let mut paths = Vec::from_iter(std::mem::take(&mut self.unsettled));
+        paths.sort_unstable_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
+        let mut last: Option<(&Path, Entry)> = None;
+        for path in &paths {
+            let root = &settling.scope.root;
+            let found = match &last {
+                Some((other, entry)) if other.parent() == path.parent() => {
+                    root.find_beside(entry, path)
+                }
+                _ => root.find(path),
+            };
+            let sight = found.and_then(|found| settling.scope.sight_of(path, found));
+            if !sight
+                .as_ref()
+                .is_ok_and(|sight| self.settle_path(path, sight, &mut settling))
+            {
+                self.unsettled.insert(path.clone());
+            }
+            if let Ok(Some((entry, _))) = sight.map(|sight| sight.found) {
+                last = Some((path, entry));
             }
         }
         if patience == Patience::None {
@@ -50,12 +67,12 @@ impl Take {
     }
 
     /// Tells whether the path has come to rest.
-    fn settle_path(&mut self, path: &Path, settling: &mut Settling) -> io::Result<bool> {
+    fn settle_path(&mut self, path: &Path, sight: &Sight, settling: &mut Settling) -> bool {
         let Some(seen) = self.paths.get(path) else {
-            return Ok(true);
+            return true;
         };
         let (before, earlier) = (seen.before.clone(), seen.after.clone());
-        let Sight { mut state, found } = settling.scope.look(path)?;
+        let (mut state, found) = (sight.state.clone(), &sight.found);
         // It was made before its folder got the mark.
         if !before.exists() && matches!(settling.scope.coverage(path), Coverage::Rebuilt(_)) {
             state = State::Absent;
@@ -73,7 +90,7 @@ impl Take {
         }
 
         let mut is_at_rest = true;
-        if let (State::File(file), Some((entry, stat))) = (&mut state, &found) {
+        if let (State::File(file), Some((entry, stat))) = (&mut state, found) {
             is_at_rest = settling.patience == Patience::None || has_no_writer(entry);
             if is_at_rest {
                 self.examine(path, entry, stat.inode, file, &was, settling);
@@ -88,7 +105,7 @@ impl Take {
         if let Some(seen) = self.paths.get_mut(path) {
             (seen.after, seen.from) = (Some(state), from);
         }
-        Ok(is_at_rest)
+        is_at_rest
     }
 
     /// What was elsewhere before, and is now at `path` or was replaced there.

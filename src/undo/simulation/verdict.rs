@@ -4,7 +4,8 @@ use std::path::Path;
 
 use super::{Simulation, Why};
 use crate::os::entry::Kind;
-use crate::record::change::{Change, git_folder};
+use crate::policy::git::outermost_git;
+use crate::record::change::Change;
 use crate::record::state::{File, State};
 use crate::undo::{checkpoint, merge};
 
@@ -77,7 +78,7 @@ impl Simulation<'_> {
             let texts = [before, after, present].map(|file| contents.read(file.stamp));
             let merged = match &texts {
                 // Git's files mean something only as a whole.
-                [Some(before), Some(after), Some(present)] if git_folder(path).is_none() => {
+                [Some(before), Some(after), Some(present)] if outermost_git(path).is_none() => {
                     merge::take_out(before, after, present)
                 }
                 _ => None,

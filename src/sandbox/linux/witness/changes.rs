@@ -6,6 +6,7 @@ use rustix::io::Errno;
 
 use super::call::{Action, FileCall};
 use super::{JailState, Judgement, Paused, Witness};
+use crate::os::is_within;
 use crate::policy::git;
 use crate::protocol::receipt::{Grant, Operation, Rule};
 use crate::protocol::sandbox::{Access, OnDenial, Profile};
@@ -70,7 +71,7 @@ impl Witness {
                 list.push(name.into_owned());
             }
         };
-        if !path.starts_with(&jail.welcome.temp) {
+        if !is_within(path, &jail.welcome.temp) {
             add(&mut self.changes.paths);
             let profile = jail.profile;
             let is_guarded_unless_granted = || {

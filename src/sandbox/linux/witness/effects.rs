@@ -62,6 +62,11 @@ impl FileCall {
         matches!(self.action, Action::Remove { .. } | Action::Rename { .. })
     }
 
+    pub(super) fn takes_folder_away(&self) -> bool {
+        let is_folder = |place: &Place| place.existing == Some(FileType::Directory);
+        self.replaces_entry() && self.all_places().any(is_folder)
+    }
+
     pub(super) fn gives_file_away(&self) -> bool {
         let is_other = |id: u32, own: u32| id != own && id != u32::MAX;
         matches!(self.action, Action::SetOwner { user, group }

@@ -243,6 +243,7 @@ impl Witness {
         for folder in jail.profile.paths(Access::Writable) {
             if !self.opened.contains(folder) && folder.is_dir() {
                 self.opened.insert(folder.to_owned());
+                self.recent.forget();
                 let opened = mounts::open_up(jail.profile, folder, &jail.welcome.mount_points);
                 if let Err(error) = opened {
                     let problem = format!("A grant is only partly in force: {error:#}");

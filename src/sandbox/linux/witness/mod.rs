@@ -16,6 +16,7 @@ mod perform;
 mod place;
 mod reading;
 mod reads;
+mod recent;
 mod sending;
 mod signals;
 mod sockets;
@@ -45,6 +46,7 @@ use call::Call;
 use internet::Carry;
 use listeners::Listeners;
 use reads::Readable;
+use recent::RecentFolders;
 
 /// A call that the other side is not ready for is tried again after a part of the time that it has
 /// waited, within these bounds.
@@ -55,6 +57,7 @@ pub struct Witness {
     listener: Option<Listener>,
     confinement: Confinement,
     proc: Proc,
+    recent: RecentFolders,
     /// The root as the person sees it. Nothing but regular files opened below it is ever handed over.
     outside: OwnedFd,
     listeners: Listeners,
@@ -140,6 +143,7 @@ impl Witness {
             listener: None,
             confinement,
             proc,
+            recent: RecentFolders::default(),
             outside: File::open("/")?.into(),
             listeners,
             opened: roots.map(Path::to_owned).collect(),
@@ -178,6 +182,7 @@ impl Witness {
     }
 
     pub(in crate::sandbox) fn on_grant(&mut self, jail: &JailState) {
+        self.recent.forget();
         self.stand_ins.uncover_granted(jail.profile);
     }
 
@@ -232,7 +237,7 @@ impl Witness {
         let Some(trap) = self.listener.as_ref().and_then(Listener::next) else {
             return false;
         };
-        match reading::read(&trap, &self.proc) {
+        match self.read(&trap) {
             Ok(Some(call)) => return self.resume(Paused::new(trap, call), jail),
             Ok(None) => self.respond(&trap, Response::Continue),
             Err(errno) => self.respond(&trap, Response::Return(Err(errno))),
@@ -240,11 +245,21 @@ impl Witness {
         false
     }
 
+    /// `Ok(None)` is a call that the kernel can be left to judge.
+    fn read(&self, trap: &Trap) -> Result<Option<Call>, Errno> {
+        reading::read(trap, &self.proc, &self.recent)
+    }
+
     /// Judges a call, perhaps for a second time with a wider profile.
     pub(in crate::sandbox) fn resume(&mut self, paused: Paused, jail: &mut JailState) -> bool {
         let git_controls = self.changes.git_controls.len();
         let judgement = match &paused.call {
-            Call::File(call) => self.judge_file(&paused, call, jail),
+            Call::File(call) => {
+                if call.takes_folder_away() {
+                    self.recent.forget();
+                }
+                self.judge_file(&paused, call, jail)
+            }
             Call::Probe(place) => self.judge_probe(&paused, place, jail),
             // It goes on when it is dropped, and finds the real file.
             Call::OpenStandIn { .. } => return false,
@@ -361,7 +376,7 @@ impl Witness {
             && !self.kernel_guards_truncation
             && reading::is_truncation(trap)
         {
-            let exists = matches!(reading::read(trap, &self.proc), Ok(Some(Call::File(call))) if call.place.existing.is_some());
+            let exists = matches!(self.read(trap), Ok(Some(Call::File(call))) if call.place.existing.is_some());
             response = Response::Return(Err(if exists { Errno::ACCESS } else { Errno::NOENT }));
         }
         self.send_last_response();

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use rustix::fs::{
     AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatVfsMountFlags, StatxFlags,
@@ -30,7 +31,7 @@ pub struct Place {
     pub path: PathBuf,
     pub existing: Option<FileType>,
     /// The folder as the command reaches it. `None` when it can't, and `path` is only as written.
-    pub parent: Option<OwnedFd>,
+    pub parent: Option<Rc<OwnedFd>>,
     /// It was named by way of a descriptor that is open for writing, as `/dev/stderr` is.
     pub is_open_for_writing: bool,
 }
@@ -122,7 +123,7 @@ impl Place {
         Self {
             path,
             existing,
-            parent,
+            parent: parent.map(Rc::new),
             is_open_for_writing: false,
         }
     }
@@ -148,7 +149,7 @@ pub fn mount_id(fd: BorrowedFd) -> Option<u64> {
     )
 }
 
-fn descriptor_link(thread: Pid, descriptor: i32) -> String {
+pub fn descriptor_link(thread: Pid, descriptor: i32) -> String {
     match descriptor {
         libc::AT_FDCWD => format!("{thread}/cwd"),
         _ => format!("{thread}/fd/{descriptor}"),
@@ -170,7 +171,7 @@ fn open_folder(
     Ok((folder, found))
 }
 
-fn open_directly(base: BorrowedFd, path: &Path) -> Result<OwnedFd, Errno> {
+pub fn open_directly(base: BorrowedFd, path: &Path) -> Result<OwnedFd, Errno> {
     let path = if path.as_os_str().is_empty() {
         Path::new(".")
     } else {

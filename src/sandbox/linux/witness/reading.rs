@@ -1,5 +1,7 @@
 //! From a call's number and arguments to what it asks for.
 
+use std::path::PathBuf;
+
 use libc::{
     AT_EMPTY_PATH, AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, O_CREAT, O_EXCL,
     O_NOFOLLOW,
@@ -10,6 +12,7 @@ use rustix::io::Errno;
 use super::call::{Action, Call, FileCall};
 use super::memory::Caller;
 use super::place::{Links, Place};
+use super::recent::RecentFolders;
 use super::sending::Sending;
 use crate::os::unix::procfs::Proc;
 use crate::sandbox::linux::abi::{self, Abi, FCHMODAT2, RENAMEAT};
@@ -18,8 +21,7 @@ use crate::sandbox::linux::sys::Trap;
 const MAX_ATTRIBUTE_BYTES: u64 = 64 << 10;
 const CWD: u64 = AT_FDCWD as u64;
 
-/// `Ok(None)` is a call that the kernel can be left to judge.
-pub fn read(trap: &Trap, proc: &Proc) -> Result<Option<Call>, Errno> {
+pub fn read(trap: &Trap, proc: &Proc, recent: &RecentFolders) -> Result<Option<Call>, Errno> {
     let caller = Caller {
         thread: trap.thread,
         abi: trap.abi,
@@ -28,7 +30,11 @@ pub fn read(trap: &Trap, proc: &Proc) -> Result<Option<Call>, Errno> {
     let (number, args) = native_form(trap, &caller)?;
     let [a, b, c, d, e, _] = args;
     let socket = || caller.descriptor(a);
-    let reader = Reader { caller, trap };
+    let reader = Reader {
+        caller,
+        trap,
+        recent,
+    };
     Ok(Some(match number {
         libc::SYS_bind => Call::Bind { socket: socket()? },
         libc::SYS_connect => Call::Connect {
@@ -111,6 +117,7 @@ fn native_form(trap: &Trap, caller: &Caller) -> Result<(i64, [u64; 6]), Errno> {
 struct Reader<'a> {
     caller: Caller<'a>,
     trap: &'a Trap,
+    recent: &'a RecentFolders,
 }
 
 impl Reader<'_> {
@@ -219,13 +226,9 @@ impl Reader<'_> {
 
     fn place(&self, folder: u64, name: u64, links: Links) -> Option<Place> {
         let Caller { proc, thread, .. } = self.caller;
-        Place::find(
-            proc,
-            thread,
-            folder as i32,
-            self.caller.string(name)?.as_ref(),
-            links,
-        )
+        let (folder, name) = (folder as i32, PathBuf::from(self.caller.string(name)?));
+        let recent = self.recent.find(proc, thread, folder, &name, links);
+        recent.or_else(|| Place::find(proc, thread, folder, &name, links))
     }
 
     fn place_by_flags(&self, folder: u64, name: u64, flags: u64) -> Option<Place> {

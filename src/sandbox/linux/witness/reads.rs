@@ -12,7 +12,7 @@ use rustix::process::{Pid, getpid};
 use super::call::{Call, FileCall};
 use super::perform::Outside;
 use super::place::Place;
-use super::{JailState, Judgement, Paused, Witness, reading};
+use super::{JailState, Judgement, Paused, Witness};
 use crate::os::unix::procfs::Descendants;
 use crate::policy::grants;
 use crate::protocol::receipt::{Denial, Operation, Outcome, Rule};
@@ -181,7 +181,7 @@ impl Witness {
     fn waiting_to_open(&self, path: &Path) -> Vec<Trap> {
         // Any other open of it is paused by the filter, and can't be stopped again.
         let opens_it = |trap: &Trap| {
-            let Ok(Some(Call::File(call))) = reading::read(trap, &self.proc) else {
+            let Ok(Some(Call::File(call))) = self.read(trap) else {
                 return false;
             };
             call.operation() == Operation::Read
