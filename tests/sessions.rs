@@ -314,3 +314,35 @@ fn a_new_host_does_not_record_an_end_a_second_time() {
     );
     assert_eq!(world.events("session_report").len(), 1);
 }
+
+#[test]
+fn a_spare_keeper_waits_only_during_a_turn_and_its_death_costs_no_command() {
+    let world = world!();
+    let tty = world.chat();
+    let spare = || eventually("a spare", || world.processes("perch-spare").pop());
+    spare();
+    world.kill("perch-spare");
+    has!(
+        world.model.exec("echo first"),
+        "exited with code 0",
+        "first"
+    );
+
+    // One that is seen may not have been handed to the host yet.
+    let mut count = 0;
+    until("a command to take the spare", || {
+        let waiting = spare();
+        count += 1;
+        world
+            .model
+            .exec_with(&format!("echo up {count}; cat"), json!({"tty": true}));
+        world.processes("perch-keeper").contains(&waiting)
+    });
+    world.model.say("done");
+    tty.wait_for("done");
+    until("no spare", || world.processes("perch-spare").is_empty());
+    until("no lock", || {
+        !world.shell("ls $PERCH_HOME/state/run").contains(".spare")
+    });
+    assert_eq!(world.states().last().unwrap(), "running");
+}

@@ -65,6 +65,7 @@ impl<'a> Worker<'a> {
 
         let changes = self.shared.orchestrator().changes();
         changes.begin_turn();
+        let _spare = self.shared.orchestrator().expect_commands();
         self.shared.models().ask_again_if_cramped();
         self.shared.terms().begin_turn();
 

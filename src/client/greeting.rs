@@ -110,5 +110,5 @@ pub fn spawn_host(paths: &Paths, conversation: &ConversationId) -> io::Result<(S
         .stdout(Stdio::null())
         .stderr(Stdio::null());
 
-    Ok((near, process::without_terminal(&mut command).spawn()?))
+    Ok((near, process::as_detached(&mut command).spawn()?))
 }

@@ -69,6 +69,7 @@ struct Host {
 /// Its standard input is the connection of the client that started it.
 pub fn main(conversation: ConversationId, paths: Paths) -> Result<()> {
     process::set_name(c"perch-host");
+    process::leave_terminal()?;
     process::use_one_heap();
     let first_client = Stream::from_parent()?;
     let Some(_alive) = lock::try_hold(&paths.host_lock(&conversation))? else {

@@ -68,9 +68,14 @@ struct Keeper {
 }
 
 pub fn main() -> Result<()> {
-    process::set_name(c"perch-keeper");
+    // It may have been started ahead of need, and never be given a command.
+    process::set_name(c"perch-spare");
+    process::leave_terminal()?;
     let mut host = Channel::new(Stream::from_parent()?);
-    let launch: Launch = host.recv().context("no launch arrived")?;
+    let Some(launch) = host.recv::<Launch>() else {
+        return Ok(());
+    };
+    process::set_name(c"perch-keeper");
     let mut answer = host.sender()?;
     match Keeper::start(launch, host) {
         Ok(keeper) => keeper.run(),
@@ -87,8 +92,6 @@ pub fn final_status(folder: &Path) -> Option<Status> {
 
 impl Keeper {
     fn start(launch: Launch, mut host: Channel) -> Result<Self> {
-        process::leave_terminal()?;
-
         // Neither can be opened from inside the sandbox.
         let folder = Folder::open(&launch.folder)?;
         let listener = Listener::bind(&launch.folder.join(files::SOCKET))?;

@@ -44,7 +44,7 @@ use crate::config::{Config, Paths};
 use crate::policy::limits::Limits;
 use crate::protocol::Workspace;
 use crate::protocol::receipt::Grant;
-use crate::session::Manager;
+use crate::session::{Manager, Spare};
 use crate::store::Journal;
 use approvals::Source;
 use first_contact::FirstContact;
@@ -228,6 +228,11 @@ impl Orchestrator {
 
     pub fn settings(&self) -> Rc<Settings> {
         self.settings.get()
+    }
+
+    /// Commands start sooner for as long as the answer is kept.
+    pub fn expect_commands(&self) -> Option<Rc<Spare>> {
+        self.settings().backend().expect_commands()
     }
 
     pub fn journal(&self) -> &Rc<Journal> {

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
+use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::Handle;
+use super::{Handle, Spare};
 use crate::protocol::changes::{Done, Job};
 use crate::protocol::guidance::{Guidance, Wanted};
 use crate::protocol::machine::{Answer, Found, MachineInfo, Query, Readiness, ShellState};
@@ -42,6 +43,11 @@ pub trait Backend {
 
     /// Takes over a session that an earlier host started.
     fn adopt(&self, folder: &Path) -> Handle;
+
+    /// Keeps a keeper waiting, for as long as the answer is kept.
+    fn expect_commands(&self) -> Option<Rc<Spare>> {
+        None
+    }
 
     fn runs_unsandboxed(&self) -> bool {
         true

@@ -1,14 +1,17 @@
 //! The back end that runs commands on this machine, each under a keeper.
 
+use std::cell::RefCell;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::rc::{Rc, Weak};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tokio::task::spawn_blocking;
 
+use super::spare::{Spare, keeper_command};
 use super::{Backend, Handle, LocalFuture, guidance, shell};
 use crate::config::{MachineSettings, Paths, spelling};
 use crate::os::socket::Stream;
@@ -18,7 +21,6 @@ use crate::protocol::guidance::{Guidance, Wanted};
 use crate::protocol::keeper::{Launch, files};
 use crate::protocol::machine::{Found, MachineInfo, Readiness, Ready, ShellState};
 use crate::protocol::receipt::Grant;
-use crate::protocol::role;
 use crate::protocol::sandbox::Abilities;
 use crate::protocol::session::Spec;
 use crate::sandbox::profile::{self, Profiles};
@@ -34,6 +36,7 @@ pub struct Local {
     /// Answers come in the order of the questions, so calls made together start in their order.
     queue: tokio::sync::Mutex<()>,
     checkpoints: Checkpoints,
+    spare: RefCell<Weak<Spare>>,
 }
 
 /// The part that other threads use. Its methods block.
@@ -107,6 +110,7 @@ impl Local {
         Ok(Self {
             machine: Arc::new(machine),
             queue: tokio::sync::Mutex::default(),
+            spare: RefCell::default(),
             checkpoints: Checkpoints::new(
                 &Site::new(paths, workspace),
                 &settings.sandbox.deny_read,
@@ -118,29 +122,30 @@ impl Local {
         os::create_private_dir(folder)
             .with_context(|| format!("can't make {}", folder.display()))?;
 
-        let (stream, keepers_end) = Stream::pair()?;
-        let mut command = process::role_command(role::KEEPER);
-        process::as_service(&mut command)
-            .stdin(keepers_end)
-            .stdout(Stdio::null())
-            .stderr(lock::create_held(&folder.join(files::LOCK))?);
+        let (command, stream) = keeper_command(lock::create_held(&folder.join(files::LOCK))?)?;
+        Ok(NewKeeper {
+            command,
+            stream,
+            launch: self.launch(spec, folder),
+        })
+    }
 
+    fn launch(&self, spec: Spec, folder: &Path) -> Launch {
         let warden_folder = &self.machine.setup.folder;
-        let launch = Launch {
+        Launch {
             warden: spec.sandbox.is_some().then(|| warden_folder.clone()),
             folder: folder.to_owned(),
             record: self.machine.paths.record(),
             spec,
-        };
-        Ok(NewKeeper {
-            command,
-            stream,
-            launch,
-        })
+        }
     }
 
     /// Must be called inside a runtime, which reaps the keeper.
     pub(super) fn start_keeper(&self, spec: Spec, folder: &Path) -> Result<(Stream, Launch)> {
+        let spare = self.spare.borrow().upgrade();
+        if let Some(stream) = spare.and_then(|spare| spare.take(folder)) {
+            return Ok((stream, self.launch(spec, folder)));
+        }
         let keeper = self.new_keeper(spec, folder)?;
         tokio::process::Command::from(keeper.command)
             .spawn()
@@ -294,6 +299,13 @@ impl Backend for Local {
     fn execute(&self, spec: Spec, folder: &Path) -> Result<Handle> {
         let (stream, launch) = self.start_keeper(spec, folder)?;
         Ok(Handle::new(folder, Some(stream), Some(launch)))
+    }
+
+    fn expect_commands(&self) -> Option<Rc<Spare>> {
+        // There a lock can't be moved while it is held.
+        let spare = (!os::IS_WINDOWS).then(|| Spare::start(self.machine.paths.run()))?;
+        self.spare.replace(Rc::downgrade(&spare));
+        Some(spare)
     }
 
     fn adopt(&self, folder: &Path) -> Handle {

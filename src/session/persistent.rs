@@ -10,7 +10,7 @@ use anyhow::Result;
 
 use super::definitions::Source;
 use super::shell::{self, DUMP_FUNCTION};
-use super::{Backend, Handle, LocalFuture};
+use super::{Backend, Handle, LocalFuture, Spare};
 use crate::policy::env;
 use crate::protocol::changes::{Done, Job};
 use crate::protocol::guidance::{Guidance, Wanted};
@@ -168,6 +168,10 @@ impl Backend for Persistent {
             }
         });
         Ok(handle)
+    }
+
+    fn expect_commands(&self) -> Option<Rc<Spare>> {
+        self.inner.expect_commands()
     }
 
     fn adopt(&self, folder: &Path) -> Handle {

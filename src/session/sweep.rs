@@ -8,6 +8,7 @@ use anyhow::{Context, Error, Result};
 
 use super::handle::status_on_disk;
 use super::remote::Marker;
+use super::spare;
 use crate::config::Paths;
 use crate::os::lock::{self, Holder};
 use crate::os::{bell, file};
@@ -84,6 +85,7 @@ fn tidy_run_folder(paths: &Paths, spared: Option<&ConversationId>) {
         match path.extension().and_then(OsStr::to_str) {
             Some(warden::EXTENSION) if !is_spared => warden::clear_if_dead(&path),
             Some(bell::EXTENSION) => bell::clear_if_dead(&path),
+            Some(spare::EXTENSION) if !lock::is_held(&path) => _ = std::fs::remove_file(&path),
             // A helper's folder is its owner's to remove, unless that has died too.
             Some("helper") if is_abandoned(&path) => _ = std::fs::remove_dir_all(&path),
             _ => {}

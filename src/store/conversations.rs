@@ -48,15 +48,9 @@ impl Store {
         let id = format!("c{}", &os::random_hex(5)[1..]);
         let sql =
             "INSERT INTO conversations (id, workspace, updated_ms, overrides) VALUES (?, ?, ?, ?)";
-        self.db.execute(
-            sql,
-            params![
-                id,
-                workspace_text(workspace)?,
-                os::now_ms() as i64,
-                to_json(&overrides)?
-            ],
-        )?;
+        let (workspace, overrides) = (workspace_text(workspace)?, to_json(&overrides)?);
+        let row = params![id, workspace, os::now_ms() as i64, overrides];
+        self.sparing_first_sync(|| self.db.execute(sql, row))?;
         self.conversation(&id)
     }
 

@@ -45,6 +45,20 @@ impl Store {
         Ok(self.waiting_at_most(wait, begin)?)
     }
 
+    /// SQLite waits for the disk when it begins a log, so that a power cut can't mix old pages into
+    /// it. An empty log has none, and the wait would be a third of a launch.
+    fn sparing_first_sync<T>(&self, write: impl FnOnce() -> rusqlite::Result<T>) -> Result<T> {
+        let log = format!("{}-wal", self.db.path().unwrap_or_default());
+        let is_empty = std::fs::metadata(log).is_ok_and(|log| log.len() == 0);
+        if !is_empty || !self.db.is_autocommit() {
+            return Ok(write()?);
+        }
+        self.db.execute_batch("PRAGMA synchronous = off")?;
+        let written = write();
+        self.db.execute_batch("PRAGMA synchronous = normal")?;
+        Ok(written?)
+    }
+
     fn waiting_at_most<T>(&self, wait: Duration, work: impl FnOnce() -> T) -> T {
         // It fails only for a wait of many days.
         let _ = self.db.busy_timeout(wait);

@@ -131,10 +131,10 @@ pub fn write_inherited(number: i32, bytes: &[u8]) -> io::Result<()> {
     std::fs::write(format!("/dev/fd/{number}"), bytes)
 }
 
-/// This binary, in no folder that anybody would want to remove.
+/// This binary. It is given no folder or session, since a static build would then have to fork.
 pub fn own_command() -> Command {
     let mut command = Command::new(own_binary());
-    command.arg0("perch").current_dir("/");
+    command.arg0("perch");
     command
 }
 
@@ -143,9 +143,16 @@ pub fn as_service(command: &mut Command) -> &mut Command {
     command.env_clear()
 }
 
-/// From now on nothing that happens to the parent's terminal reaches this process.
+/// For a role that calls [`leave_terminal`].
+pub fn as_detached(command: &mut Command) -> &mut Command {
+    command
+}
+
+/// From now on nothing that happens to the parent's terminal reaches this process, and it is in no
+/// folder that anybody would want to remove.
 pub fn leave_terminal() -> io::Result<()> {
-    Ok(rustix::process::setsid().map(drop)?)
+    rustix::process::setsid()?;
+    std::env::set_current_dir("/")
 }
 
 /// Runs `line` in the system's own shell, whichever one the person prefers.

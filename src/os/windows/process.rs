@@ -120,7 +120,9 @@ pub fn as_service(command: &mut Command) -> &mut Command {
         .envs(kept.into_iter().flatten())
 }
 
-/// [`as_service`] has seen to it.
+pub use without_terminal as as_detached;
+
+/// [`as_service`] or [`as_detached`] has seen to it.
 pub fn leave_terminal() -> io::Result<()> {
     Ok(())
 }

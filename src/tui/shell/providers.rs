@@ -43,6 +43,8 @@ impl Shell<'_> {
     /// On the ordinary screen, where the address can be clicked and copied whole.
     fn sign_in(&mut self) -> Result<()> {
         let mut login = process::role_command("login");
+        // Away from the project and its settings, as a sign-in is for all projects.
+        login.current_dir(&self.paths.state);
         login.stdin(Stdio::inherit()).stdout(Stdio::inherit());
         let output = self.terminal.while_away(|| login.output())?;
         self.reclaim_screen();
