@@ -1,95 +1,95 @@
-//! Emulation is slower than a PTY, so plain lines that are certain to scroll away skip it.
+//! Emulation is slower than a PTY, so simple lines that are certain to scroll away skip it.
 
-use memchr::{memchr_iter, memrchr_iter};
+use memchr::{memchr, memrchr_iter};
 
-use super::Emulator;
+use super::{Emulator, simple_lines};
 
-const BLOCK_BYTES: usize = 32;
+/// Whole simple lines, as the program wrote them and as the history is to have them.
+#[derive(Clone, Copy)]
+struct Lines<'a> {
+    bytes: &'a [u8],
+    text: &'a [u8],
+}
+
+impl<'a> Lines<'a> {
+    /// The first line's bytes, and the other lines.
+    fn split_first(self) -> Option<(&'a [u8], Self)> {
+        let (first, bytes) = self.bytes.split_at(memchr(b'\n', self.bytes)? + 1);
+        let text = &self.text[memchr(b'\n', self.text)? + 1..];
+        Some((first, Self { bytes, text }))
+    }
+
+    /// `None` if that leaves no line.
+    fn without_last(self, count: usize) -> Option<Self> {
+        let cut = |lines: &'a [u8]| Some(&lines[..=memrchr_iter(b'\n', lines).nth(count)?]);
+        Some(Self {
+            bytes: cut(self.bytes)?,
+            text: cut(self.text)?,
+        })
+    }
+
+    fn last_printed(self) -> Option<char> {
+        let end = self.text.iter().rposition(|byte| *byte != b'\n')?;
+        let last = &self.text[end.saturating_sub(3)..=end];
+        last.utf8_chunks().last()?.valid().chars().next_back()
+    }
+}
 
 impl Emulator {
-    pub(super) fn feed_skipping_floods(&mut self, mut bytes: &[u8]) {
-        let rows = usize::from(self.size().rows);
-        let mut searched = 0;
-        while rows > 1 && searched < bytes.len() {
-            let end = searched + plain_length(&bytes[searched..]);
-            let run = &bytes[searched..end];
+    pub(super) fn feed_skipping_floods(&mut self, bytes: &[u8]) {
+        let size = self.size();
+        if size.rows == 1 {
+            return self.emulate(bytes);
+        }
+        let mut text = std::mem::take(&mut self.flood_text);
+        let (mut fed, mut start) = (0, 0);
+        loop {
+            text.clear();
+            let end = start + simple_lines::read(&bytes[start..], size.cols.into(), &mut text);
+            let lines = Lines {
+                bytes: &bytes[start..end],
+                text: &text,
+            };
             // The last screenful draws the screen.
-            match memrchr_iter(b'\n', run).nth(rows) {
-                Some(last) => {
-                    self.emulate(&bytes[..searched]);
-                    self.skip_once_sure(&run[..=last]);
-                    self.emulate(&run[last + 1..]);
-                    bytes = &bytes[end..];
-                    searched = 0;
-                }
-                None => searched = end + 1,
+            if let Some(scrolling) = lines.without_last(size.rows.into()) {
+                self.emulate(&bytes[fed..start]);
+                self.skip_once_sure(scrolling);
+                fed = start + scrolling.bytes.len();
+            }
+            match memchr(b'\n', &bytes[end..]) {
+                Some(length) => start = end + length + 1,
+                None => break,
             }
         }
-        self.emulate(bytes);
+        self.flood_text = text;
+        self.emulate(&bytes[fed..]);
     }
 
     /// Emulates lines until the cursor is on a blank last row, which takes at most a screenful.
-    fn skip_once_sure(&mut self, lines: &[u8]) {
+    fn skip_once_sure(&mut self, mut lines: Lines) {
         let rows = self.size().rows;
         let printed = self.terminal.printed;
-        let mut start = 0;
-        for end in memchr_iter(b'\n', lines).take(usize::from(rows) + 1) {
-            self.emulate(&lines[start..=end]);
-            start = end + 1;
-            // The parser prints only outside an escape sequence, and plain text starts none.
+        for _ in 0..=rows {
+            let Some((first, others)) = lines.split_first() else {
+                break;
+            };
+            self.emulate(first);
+            lines = others;
+            // The parser prints only outside an escape sequence, and a simple line leaves none open.
             if self.terminal.printed > printed
                 && self.terminal.scrolls_plainly()
                 && self.terminal.cursor() == (rows - 1, 0)
                 && self.cursor_line().is_empty()
             {
-                return self.skip(&lines[start..]);
+                return self.skip(lines);
             }
         }
-        self.emulate(&lines[start..]);
+        self.emulate(lines.bytes);
     }
 
-    fn skip(&mut self, lines: &[u8]) {
-        self.emulate(format!("\x1b[{}S\x1b[H", self.size().rows - 1).as_bytes());
-        self.terminal.painting.end();
-        let history = self.terminal.history();
-        let mut start = 0;
-        for end in memchr_iter(b'\r', lines).chain([lines.len()]) {
-            history.push(&lines[start..end]);
-            start = end + 1;
-        }
+    fn skip(&mut self, lines: Lines) {
+        self.terminal.scroll_away(lines.last_printed());
+        self.terminal.history().push(lines.text);
+        self.emulate(&simple_lines::style_after(lines.bytes));
     }
-}
-
-/// How much of the start is printable ASCII and whole line endings.
-fn plain_length(bytes: &[u8]) -> usize {
-    let is_plain = |before: u8, byte: u8, after: u8| {
-        (b' '..=b'~').contains(&byte)
-            | (byte == b'\r') & (after == b'\n')
-            | (byte == b'\n') & (before == b'\r')
-    };
-    let is_plain_at = |index: usize| {
-        let neighbour = |index: usize| bytes.get(index).copied().unwrap_or(0);
-        bytes.get(index).is_some_and(|byte| {
-            is_plain(
-                neighbour(index.wrapping_sub(1)),
-                *byte,
-                neighbour(index + 1),
-            )
-        })
-    };
-    let mut length = usize::from(is_plain_at(0));
-    // With no branch inside a block, the compiler tests all of its bytes at once.
-    while let Some(block) = length
-        .checked_sub(1)
-        .and_then(|start| bytes[start..].first_chunk::<{ BLOCK_BYTES + 2 }>())
-        && (0..BLOCK_BYTES).fold(true, |all, index| {
-            all & is_plain(block[index], block[index + 1], block[index + 2])
-        })
-    {
-        length += BLOCK_BYTES;
-    }
-    while is_plain_at(length) {
-        length += 1;
-    }
-    length
 }

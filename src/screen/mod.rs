@@ -7,6 +7,7 @@ mod history;
 mod painting;
 pub mod plain;
 mod queries;
+mod simple_lines;
 mod terminal;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,8 @@ pub struct Emulator {
     parser: vte::Parser,
     terminal: Terminal,
     bytes_without_effect: usize,
+    /// Kept from one batch of a flood to the next, which saves growing it again.
+    flood_text: Vec<u8>,
 }
 
 impl Emulator {
@@ -36,6 +39,7 @@ impl Emulator {
             parser: vte::Parser::new(),
             terminal: Terminal::new(size),
             bytes_without_effect: 0,
+            flood_text: Vec::new(),
         }
     }
 
@@ -104,7 +108,16 @@ impl Emulator {
 
     fn emulate(&mut self, bytes: &[u8]) {
         let before = self.terminal.effects;
-        self.parser.advance(&mut self.terminal, bytes);
+        // When vte completes a character that was cut in two, it can drop the one that follows.
+        let continuing = bytes
+            .iter()
+            .take(3)
+            .take_while(|byte| matches!(byte, 0x80..=0xbf));
+        let (end_of_character, rest) = bytes.split_at(continuing.count());
+        if !end_of_character.is_empty() {
+            self.parser.advance(&mut self.terminal, end_of_character);
+        }
+        self.parser.advance(&mut self.terminal, rest);
         self.terminal.flush();
         self.bytes_without_effect = if self.terminal.effects == before {
             self.bytes_without_effect + bytes.len()

@@ -1,7 +1,5 @@
 //! Answers to a program's questions about its terminal. They never go to a real one.
 
-use vt100::{MouseProtocolEncoding, MouseProtocolMode};
-
 use super::terminal::Terminal;
 
 impl Terminal {
@@ -15,17 +13,18 @@ impl Terminal {
             (b">", 'q', 0) => format!("\x1bP>|perch {}\x1b\\", env!("CARGO_PKG_VERSION")),
             (b"", 'n', 5) => "\x1b[0n".to_owned(),
             (b"" | b"?", 'n', 6) => {
-                let (row, column) = self.cursor();
+                let (row, column) = self.addressed_cursor();
                 let private = if intermediates.is_empty() { "" } else { "?" };
                 format!("\x1b[{private}{};{}R", row + 1, size.cols.min(column + 1))
             }
             (b"", 't', 18) => format!("\x1b[8;{};{}t", size.rows, size.cols),
-            (b"?$", 'p', mode) => {
-                let state = self
-                    .private_mode(mode)
-                    .map_or(0, |on| if on { 1 } else { 2 });
-                format!("\x1b[?{mode};{state}$y")
-            }
+            (b"", 't', 19) => format!("\x1b[9;{};{}t", size.rows, size.cols),
+            // No printer, no keys to define, and a keyboard of unknown language.
+            (b"?", 'n', 15) => "\x1b[?13n".to_owned(),
+            (b"?", 'n', 25) => "\x1b[?21n".to_owned(),
+            (b"?", 'n', 26) => "\x1b[?27;0n".to_owned(),
+            (b"$", 'p', mode) => format!("\x1b[{mode};{}$y", self.ansi_mode(mode) as u8),
+            (b"?$", 'p', mode) => format!("\x1b[?{mode};{}$y", self.private_mode(mode) as u8),
             _ => return false,
         };
         self.replies.extend(reply.as_bytes());
@@ -43,23 +42,5 @@ impl Terminal {
         let end = if bell_terminated { "\x07" } else { "\x1b\\" };
         self.replies
             .extend(format!("\x1b]{number};rgb:{colour}{end}").as_bytes());
-    }
-
-    fn private_mode(&mut self, mode: u16) -> Option<bool> {
-        self.flush();
-        let screen = self.screen();
-        Some(match mode {
-            1 => screen.application_cursor(),
-            7 => !self.modes.no_autowrap,
-            25 => !screen.hide_cursor(),
-            47 | 1047 | 1049 => screen.alternate_screen(),
-            1000 => screen.mouse_protocol_mode() == MouseProtocolMode::PressRelease,
-            1002 => screen.mouse_protocol_mode() == MouseProtocolMode::ButtonMotion,
-            1003 => screen.mouse_protocol_mode() == MouseProtocolMode::AnyMotion,
-            1004 => self.modes.reports_focus,
-            1006 => screen.mouse_protocol_encoding() == MouseProtocolEncoding::Sgr,
-            2004 => screen.bracketed_paste(),
-            _ => return None,
-        })
     }
 }

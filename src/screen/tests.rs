@@ -1,3 +1,6 @@
+mod conformance;
+mod floods;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -66,6 +69,13 @@ fn a_wide_character_cut_by_a_resize_can_be_overwritten() {
         emulator.emulate(then.as_bytes());
         assert!(emulator.lines().starts_with("keep"));
     }
+}
+
+#[test]
+fn an_emoji_stays_narrow_on_a_screen_of_one_column() {
+    let mut emulator = Emulator::new(Size { rows: 2, cols: 1 });
+    emulator.emulate("❤\u{fe0f}".as_bytes());
+    assert_eq!(emulator.lines(), "❤");
 }
 
 #[test]
@@ -164,6 +174,19 @@ fn pieces() -> impl Strategy<Value = Vec<String>> {
         "\x1b[?6h",
         "\x1b[99b",
         "\x08",
+        "\x1b[!p",
+        "\x1bc",
+        "\x1b7",
+        "\x1b8",
+        "\x1b#8",
+        "\x1b[20h",
+        "\x1b[3g",
+        "\x1b[?45h",
+        "\x1b[?1045h",
+        "\x1b[?47h",
+        "\x1b[65535D",
+        "\x1b[65535e",
+        "\x1b[65535;65535H",
     ];
     prop::collection::vec(
         prop_oneof![
@@ -190,22 +213,6 @@ proptest! {
         failure_persistence: None,
         ..Default::default()
     })]
-
-    #[test]
-    fn skipping_a_flood_gives_the_same_screen_and_history(pieces in pieces()) {
-        let mut quick = Emulator::new(SMALL);
-        let mut slow = after(&pieces.concat());
-        quick.feed_skipping_floods(pieces.concat().as_bytes());
-        prop_assert_eq!(
-            quick.terminal.screen().state_formatted(),
-            slow.terminal.screen().state_formatted()
-        );
-        let words = |history: Vec<u8>| {
-            let text = String::from_utf8_lossy(&history);
-            text.lines().map(|line| line.trim_end().to_owned()).collect::<Vec<_>>()
-        };
-        prop_assert_eq!(words(quick.take_history()), words(slow.take_history()));
-    }
 
     #[test]
     fn frames_keep_a_viewer_in_step_while_keys_are_echoed(
