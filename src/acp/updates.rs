@@ -16,6 +16,7 @@ use crate::protocol::event::{Event, Record};
 use crate::protocol::guidance::Command;
 use crate::protocol::host::Live;
 use crate::protocol::model::{PlanStep, Reply, StepStatus, ToolCall, ToolResult};
+use crate::protocol::slash;
 use crate::protocol::text::fenced;
 use crate::protocol::tool::{Action, Heading, Outcome, Reading};
 use crate::protocol::{AgentId, CallId, SessionId, text};
@@ -221,12 +222,7 @@ fn update(
 
 /// `prompts` are those that the host makes a message of.
 fn available(prompts: Vec<Command>) -> SessionUpdate {
-    let plan = Command::new(
-        "plan",
-        "[TASK]",
-        "Turn plan mode on or off, or have a task planned",
-    );
-    let mut all: Vec<Command> = commands::all().chain([plan]).collect();
+    let mut all: Vec<Command> = commands::all().chain([slash::PLAN.into()]).collect();
     for mut prompt in prompts {
         if all.iter().any(|own| own.name == prompt.name) {
             prompt.name.insert_str(0, "prompts:");

@@ -5,39 +5,24 @@ use anyhow::{Result, bail};
 use crate::protocol::changes::Reversal;
 use crate::protocol::guidance::{Command, invocation};
 use crate::protocol::host::{Op, ServerAction};
+use crate::protocol::slash::{self, Help};
 
-pub const MCP_ARGUMENTS: &str = "[restart | login | logout NAME]";
-
-/// A name, its arguments, and what it does.
-const TABLE: [[&str; 3]; 10] = [
-    [
-        "context",
-        "",
-        "Show what fills the model's window, and which files it was given",
-    ],
-    ["status", "", "Show the model, the sandbox and the servers"],
-    ["cost", "", "Show the tokens and the cost so far"],
-    [
-        "mcp",
-        MCP_ARGUMENTS,
-        "Show each MCP server's state, tools and stderr",
-    ],
-    ["rename", "TITLE", "Give the conversation a title"],
-    ["compact", "", "Replace older messages with notes on them"],
-    ["diff", "", "Show what each turn and command has changed"],
-    ["undo", "", "Take back the last turn's changes"],
-    ["redo", "", "Take the last undo back"],
-    [
-        "trust",
-        "",
-        "Look at the repository's own settings, and choose whether they apply",
-    ],
+const TABLE: [Help; 10] = [
+    slash::CONTEXT,
+    slash::STATUS,
+    slash::COST,
+    slash::MCP,
+    slash::RENAME,
+    slash::COMPACT,
+    // The interface's own two take arguments.
+    Help::new("diff", "", "Show what each turn and command has changed"),
+    Help::new("undo", "", "Take back the last turn's changes"),
+    slash::REDO,
+    slash::TRUST,
 ];
 
 pub fn all() -> impl Iterator<Item = Command> {
-    TABLE
-        .iter()
-        .map(|[name, arguments, help]| Command::new(name, arguments, help))
+    TABLE.into_iter().map(Command::from)
 }
 
 /// `None` for any other message.
@@ -67,7 +52,7 @@ pub fn on_servers(arguments: &str) -> Result<Op> {
         ("restart" | "reconnect", false) => ServerAction::Restart,
         ("login", false) => ServerAction::Login,
         ("logout", false) => ServerAction::Logout,
-        _ => bail!("use it as /mcp {MCP_ARGUMENTS}"),
+        _ => bail!("use it as /mcp {}", slash::MCP.arguments),
     };
     Ok(Op::Server { name, action })
 }

@@ -17,6 +17,7 @@ pub mod model;
 pub mod receipt;
 pub mod sandbox;
 pub mod session;
+pub mod slash;
 pub mod standing;
 pub mod text;
 pub mod tool;

@@ -7,21 +7,12 @@ use anyhow::Result;
 
 use super::shared::Shared;
 use crate::protocol::guidance::{Author, Command, Prompt, Wanted, first_of_each_name};
+use crate::protocol::slash::{self, Help};
 
-/// A name, its arguments, what it does, and its prompt. A file of the same name goes before it.
-const BUILT_IN: [[&str; 4]; 2] = [
-    [
-        "init",
-        "[NOTES]",
-        "Have the model write an AGENTS.md for this repository",
-        include_str!("../../../assets/init.md"),
-    ],
-    [
-        "review",
-        "[BRANCH | COMMIT]",
-        "Have the model review uncommitted work, a branch or a commit",
-        include_str!("../../../assets/review.md"),
-    ],
+/// Each with its prompt. A file of the same name goes before it.
+const BUILT_IN: [(Help, &str); 2] = [
+    (slash::INIT, include_str!("../../../assets/init.md")),
+    (slash::REVIEW, include_str!("../../../assets/review.md")),
 ];
 /// They reach a command whose name is also one of a client's own.
 const PREFIXES: [&str; 3] = ["prompts:", "project:", "user:"];
@@ -58,9 +49,9 @@ async fn read(shared: &Shared) -> Result<Vec<Prompt>> {
 pub async fn list(shared: &Shared) -> Result<Vec<Command>> {
     let prompts = read(shared).await?;
     let mut commands: Vec<Command> = prompts.into_iter().map(|one| one.command).collect();
-    for [name, arguments, help, _] in BUILT_IN {
-        if commands.iter().all(|command| command.name != name) {
-            commands.push(Command::new(name, arguments, help));
+    for (own, _) in BUILT_IN {
+        if commands.iter().all(|command| command.name != own.name) {
+            commands.push(own.into());
         }
     }
     for server in shared.servers().all() {
@@ -86,7 +77,7 @@ pub async fn expand(shared: &Shared, name: &str, arguments: &str) -> Result<Opti
             by: Some(prompt.by),
         }));
     }
-    if let Some([.., template]) = BUILT_IN.iter().find(|[own, ..]| *own == name) {
+    if let Some((_, template)) = BUILT_IN.iter().find(|(own, _)| own.name == name) {
         let text = template::fill(template.trim_end(), &[], arguments);
         return Ok(Some(Expansion { text, by: None }));
     }
@@ -114,7 +105,7 @@ fn find<'a>(prompts: &'a [Prompt], name: &str) -> Option<&'a Prompt> {
             .iter()
             .find(|one| one.command.name.ends_with(&format!(":{bare}")))
     };
-    let is_built_in = BUILT_IN.iter().any(|[own, ..]| *own == name);
+    let is_built_in = BUILT_IN.iter().any(|(own, _)| own.name == name);
     named(name)
         .or(named(bare))
         .or_else(|| in_folder().filter(|_| !is_built_in))

@@ -18,6 +18,7 @@ use super::view::Context;
 use crate::client;
 use crate::protocol::changes::Reversal;
 use crate::protocol::host::Op;
+use crate::protocol::slash::{self, Help};
 
 pub struct Command {
     pub name: &'static str,
@@ -112,66 +113,23 @@ pub const TABLE: &[Command] = &[
         help: "Change a setting for this conversation",
         run: settings::set,
     },
-    Command {
-        name: "plan",
-        arguments: "[TASK]",
-        help: "Turn plan mode on or off, or have a task planned",
-        run: settings::plan,
-    },
-    Command {
-        name: "review",
-        arguments: "[BRANCH | COMMIT]",
-        help: "Have the model review uncommitted work, a branch or a commit",
-        run: invoke,
-    },
-    Command {
-        name: "init",
-        arguments: "[NOTES]",
-        help: "Have the model write an AGENTS.md for this repository",
-        run: invoke,
-    },
-    Command {
-        name: "mcp",
-        arguments: client::commands::MCP_ARGUMENTS,
-        help: "Show each MCP server's state, tools and stderr",
-        run: |arguments, cx| send(client::commands::on_servers(arguments)?, cx),
-    },
-    Command {
-        name: "status",
-        arguments: "",
-        help: "Show the model, the sandbox and the servers",
-        run: |_, cx| send(Op::Status, cx),
-    },
-    Command {
-        name: "cost",
-        arguments: "",
-        help: "Show the tokens and the cost so far",
-        run: |_, cx| send(Op::Cost, cx),
-    },
-    Command {
-        name: "trust",
-        arguments: "",
-        help: "Look at the repository's own settings, and choose whether they apply",
-        run: |_, cx| send(Op::Trust, cx),
-    },
+    shared(slash::PLAN, settings::plan),
+    shared(slash::REVIEW, invoke),
+    shared(slash::INIT, invoke),
+    shared(slash::MCP, |arguments, cx| {
+        send(client::commands::on_servers(arguments)?, cx)
+    }),
+    shared(slash::STATUS, |_, cx| send(Op::Status, cx)),
+    shared(slash::COST, |_, cx| send(Op::Cost, cx)),
+    shared(slash::TRUST, |_, cx| send(Op::Trust, cx)),
     Command {
         name: "retry",
         arguments: "",
         help: "Try a failed turn again",
         run: |_, cx| send(Op::Retry, cx),
     },
-    Command {
-        name: "context",
-        arguments: "",
-        help: "Show what fills the model's window, and which files it was given",
-        run: |_, cx| send(Op::Context, cx),
-    },
-    Command {
-        name: "compact",
-        arguments: "",
-        help: "Replace older messages with notes on them",
-        run: |_, cx| send(Op::Compact, cx),
-    },
+    shared(slash::CONTEXT, |_, cx| send(Op::Context, cx)),
+    shared(slash::COMPACT, |_, cx| send(Op::Compact, cx)),
     Command {
         name: "diff",
         arguments: undo::SELECTION,
@@ -190,12 +148,7 @@ pub const TABLE: &[Command] = &[
         help: "Take back the last turn's changes, or one command's with --session ID",
         run: undo::undo,
     },
-    Command {
-        name: "redo",
-        arguments: "",
-        help: "Take the last undo back",
-        run: |_, cx| send(Op::Reverse(Reversal::Redo), cx),
-    },
+    shared(slash::REDO, |_, cx| send(Op::Reverse(Reversal::Redo), cx)),
     Command {
         name: "rewind",
         arguments: "[TURN]",
@@ -226,12 +179,7 @@ pub const TABLE: &[Command] = &[
         help: "Start a new conversation; so does /clear",
         run: |_, cx| request(Effect::NewConversation, cx),
     },
-    Command {
-        name: "rename",
-        arguments: "TITLE",
-        help: "Give the conversation a title",
-        run: conversation::rename,
-    },
+    shared(slash::RENAME, conversation::rename),
     Command {
         name: "resume",
         arguments: "",
@@ -271,6 +219,16 @@ pub fn find(name: &str) -> Option<&'static Command> {
     let other = OTHER_NAMES.iter().find(|(other, _)| *other == name);
     let name = other.map_or(name, |(_, own)| own);
     TABLE.iter().find(|command| command.name == name)
+}
+
+/// One that editors have too.
+const fn shared(help: Help, run: fn(&str, &mut Context) -> Result<()>) -> Command {
+    Command {
+        name: help.name,
+        arguments: help.arguments,
+        help: help.does,
+        run,
+    }
 }
 
 impl Command {
