@@ -31,7 +31,7 @@ fn opening(prompt: String) -> Opening {
 
 pub fn resume(setting: &Setting, id: Option<String>, last: bool) -> Result<()> {
     let conversation = match id {
-        Some(id) => setting.store.conversation(&id)?,
+        Some(id) => setting.conversation_to_resume(&id)?,
         None if last => latest(setting)?,
         None => return start_with(setting, Opening::ResumePicker),
     };

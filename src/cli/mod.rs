@@ -113,7 +113,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Sandbox { command } => return sandbox::run(&setting()?, command),
         Command::Doctor { self_test: false } => return doctor::run(&setting()?),
         Command::Doctor { self_test: true } => return doctor::self_test(&setting()?),
-        Command::Resume { id, last } => resume(&setting()?, id, last)?,
+        Command::Resume { id, last } => interactive::resume(&setting()?, id, last)?,
         Command::Ps { json, all } => ps::run(&setting()?, json, all)?,
         Command::Attach { id } => attach::run(&setting()?, SessionId(id))?,
         Command::Logs { id, follow } => logs::run(&setting()?, SessionId(id), follow)?,
@@ -161,7 +161,7 @@ fn converse(mut owned: Setting, mut cli: Cli) -> Result<ExitCode> {
         Some(Some(id)) => Some(setting.conversation_to_resume(id)?),
         Some(None) => {
             ensure!(!cli.print, "with -p, --resume needs an ID");
-            return resume(setting, None, false).map(|()| ExitCode::SUCCESS);
+            return interactive::resume(setting, None, false).map(|()| ExitCode::SUCCESS);
         }
         None => None,
     };
@@ -174,13 +174,6 @@ fn converse(mut owned: Setting, mut cli: Cli) -> Result<ExitCode> {
         None => interactive::start(setting, cli.prompt.join(" "))?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn resume(setting: &Setting, id: Option<String>, last: bool) -> Result<()> {
-    if let Some(id) = &id {
-        setting.conversation_to_resume(id)?;
-    }
-    interactive::resume(setting, id, last)
 }
 
 fn print_completions(shell: clap_complete::Shell) -> Result<()> {

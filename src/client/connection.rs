@@ -76,7 +76,7 @@ impl Connection {
     /// Waits for a message that is due, such as the next of a replay. `None` once the host has gone.
     pub fn recv(&mut self) -> Result<Option<ToClient>> {
         let deadline = Instant::now() + SILENCE_LIMIT;
-        while let Some(message) = greeting::receive_by(&mut self.channel, deadline) {
+        while let Ok(Some(message)) = self.channel.recv_by(deadline) {
             if let Some(message) = self.exchange.receive(message) {
                 return Ok(Some(message));
             }

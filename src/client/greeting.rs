@@ -5,12 +5,11 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::de::DeserializeOwned;
 
 use crate::config::Paths;
 use crate::os::channel::Channel;
+use crate::os::process;
 use crate::os::socket::Stream;
-use crate::os::{poll, process};
 use crate::protocol::host::{Live, Op, Role, ToClient, VERSION};
 use crate::protocol::{ConversationId, role};
 
@@ -65,7 +64,7 @@ pub fn greet(
         attended: role == Role::Person,
         watching: false,
     });
-    match receive_by(&mut channel, Instant::now() + limit) {
+    match channel.recv_within(limit).ok().flatten() {
         Some(ToClient::Live(Live::Welcome {
             version,
             other_clients,
@@ -77,20 +76,6 @@ pub fn greet(
         })),
         Some(ToClient::Live(Live::Refused { reason })) => bail!(reason),
         _ => Ok(None),
-    }
-}
-
-/// `None` if the other end hangs up, or the deadline comes first.
-pub fn receive_by<T: DeserializeOwned>(channel: &mut Channel, deadline: Instant) -> Option<T> {
-    loop {
-        let message = channel.pop();
-        if message.is_some() || !channel.is_open() {
-            return message;
-        }
-
-        let left = deadline.checked_duration_since(Instant::now())?;
-        poll::wait([Some(channel.source())], Some(left)).ok()?;
-        channel.transfer();
     }
 }
 

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::greeting::receive_by;
 use super::{Connection, Role};
 use crate::config::Paths;
 use crate::keeper::{self, log::Log};
@@ -123,7 +122,7 @@ fn wait_for_end(
 
 fn next_status(keeper: &mut Channel, deadline: Instant) -> Option<Status> {
     loop {
-        if let FromKeeper::Status { status, .. } = receive_by(keeper, deadline)? {
+        if let FromKeeper::Status { status, .. } = keeper.recv_by(deadline).ok()?? {
             return Some(*status);
         }
     }

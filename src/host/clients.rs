@@ -149,7 +149,6 @@ impl Client {
         *self.terms.borrow() != Terms::default()
     }
 
-    /// Notes that it has sent a message, and gives the terms that go with that.
     pub fn note_message(&self) {
         self.has_sent_message.set(true);
     }

@@ -288,11 +288,7 @@ impl Host {
     }
 
     pub(super) async fn person_agrees(&self, question: Question) -> bool {
-        let call = Call {
-            id: None,
-            origin: Origin::Person,
-            cancel: Default::default(),
-        };
+        let call = Call::outside_turn(Origin::Person);
         let verdict = self
             .orchestrator
             .approvals()

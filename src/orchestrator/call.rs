@@ -18,7 +18,7 @@ pub struct Call {
 
 impl Call {
     /// For work that belongs to no turn, and so goes on when one is interrupted.
-    pub(super) fn outside_turn(origin: Origin) -> Self {
+    pub fn outside_turn(origin: Origin) -> Self {
         Self {
             id: None,
             origin,

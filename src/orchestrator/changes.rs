@@ -46,11 +46,11 @@ pub struct Covered(Option<Rc<()>>);
 
 /// For a caller that has no conversation.
 pub async fn ask(backend: &dyn Backend, job: Job) -> Result<Done> {
-    ensure_knows_changes(backend.info().await?.knows_changes)?;
+    ensure_machine_knows(backend.info().await?.knows_changes)?;
     backend.changes(job).await
 }
 
-fn ensure_knows_changes(knows: bool) -> Result<()> {
+pub(super) fn ensure_machine_knows(knows: bool) -> Result<()> {
     ensure!(
         knows,
         "the perch on that machine is too old for this; install this release there"
@@ -184,14 +184,14 @@ impl Changes {
     pub async fn ask(&self, job: Job) -> Result<Done> {
         let settings = self.settings.get();
         limit(&settings.config)?;
-        ensure_knows_changes(settings.machine_info().await?.knows_changes)?;
+        ensure_machine_knows(settings.machine_info().await?.knows_changes)?;
         self.wait_until_idle().await;
         settings.backend().changes(job).await
     }
 
     pub async fn list_files(&self) -> Result<Vec<String>> {
         let settings = self.settings.get();
-        ensure_knows_changes(settings.machine_info().await?.knows_changes)?;
+        ensure_machine_knows(settings.machine_info().await?.knows_changes)?;
         settings.backend().files().await
     }
 

@@ -276,10 +276,7 @@ impl FileJobs {
     pub async fn retract(&self, path: &Path, hunk: Retraction) -> Result<()> {
         let settings = self.settings.get();
         let info = settings.machine_info().await?;
-        ensure!(
-            info.knows_hunks,
-            "the perch on that machine is too old for this; install this release there"
-        );
+        super::changes::ensure_machine_knows(info.knows_hunks)?;
         let path = info.workspace.join(path);
         let purpose = path.display().to_string();
         let job = edit::Job::Edit {

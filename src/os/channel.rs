@@ -123,9 +123,8 @@ impl Channel {
         self.inbox.pop_or()
     }
 
-    /// As [`recv`](Self::recv), but fails with `TimedOut` after `limit`.
-    pub fn recv_within<T: DeserializeOwned>(&mut self, limit: Duration) -> io::Result<Option<T>> {
-        let deadline = Instant::now() + limit;
+    /// As [`recv`](Self::recv), but fails with `TimedOut` at `deadline`. Meanwhile it sends what was posted.
+    pub fn recv_by<T: DeserializeOwned>(&mut self, deadline: Instant) -> io::Result<Option<T>> {
         loop {
             let message = self.inbox.pop();
             if message.is_some() || !self.open {
@@ -133,9 +132,13 @@ impl Channel {
             }
             let left = deadline.checked_duration_since(Instant::now());
             let left = left.ok_or(ErrorKind::TimedOut)?;
-            poll::wait([Some(self.line.readable())], Some(left))?;
-            self.fill();
+            poll::wait([Some(self.source())], Some(left))?;
+            self.transfer();
         }
+    }
+
+    pub fn recv_within<T: DeserializeOwned>(&mut self, limit: Duration) -> io::Result<Option<T>> {
+        self.recv_by(Instant::now() + limit)
     }
 
     /// Waits for the next message; `None` when the other end has gone.

@@ -11,6 +11,9 @@ pub use super::native::process::*;
 /// Without it, cmd takes a program from the current folder, where a command could have put it.
 pub const NO_PROGRAM_FROM_HERE: (&str, &str) = ("NODEFAULTCURRENTDIRECTORYINEXEPATH", "1");
 
+/// Of the files that Windows starts when they are named without one, in the order in which it looks.
+pub const PROGRAM_EXTENSIONS: [&str; 4] = [".com", ".exe", ".bat", ".cmd"];
+
 static SPAWNING: Mutex<()> = Mutex::new(());
 
 #[derive(Clone, Copy)]

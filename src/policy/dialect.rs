@@ -1,7 +1,7 @@
 //! The kinds of shell, and how each names a program and quotes a word.
 
-/// Of a file that Windows runs when it is named without them.
-pub const PROGRAM_EXTENSIONS: [&str; 5] = [".exe", ".com", ".cmd", ".bat", ".ps1"];
+use crate::os::process::PROGRAM_EXTENSIONS;
+
 /// PowerShell takes each of these for a single quote.
 pub const POWERSHELL_QUOTES: [char; 5] = ['\'', '‘', '’', '‚', '‛'];
 
@@ -15,6 +15,11 @@ pub enum Dialect {
     Other,
 }
 
+/// Of the files that a Windows shell runs when they are named without one. PowerShell adds its scripts.
+pub fn program_extensions() -> impl Iterator<Item = &'static str> + Clone {
+    PROGRAM_EXTENSIONS.into_iter().chain([".ps1"])
+}
+
 /// In small letters, with no folder and no extension.
 pub fn windows_name(program: &str) -> String {
     let name = program
@@ -22,9 +27,7 @@ pub fn windows_name(program: &str) -> String {
         .next()
         .unwrap_or(program)
         .to_lowercase();
-    let stem = PROGRAM_EXTENSIONS
-        .iter()
-        .find_map(|kind| name.strip_suffix(kind));
+    let stem = program_extensions().find_map(|kind| name.strip_suffix(kind));
     stem.unwrap_or(&name).to_owned()
 }
 

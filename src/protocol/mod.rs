@@ -29,7 +29,8 @@ use serde::{Deserialize, Serialize};
 
 pub use workspace::Workspace;
 
-/// Sent first on every socket. It rises when a side must behave differently for an older peer.
+/// Sent first to and by keepers, wardens and exec servers; a host has [`host::VERSION`]. It rises
+/// when a side must behave differently for an older peer.
 pub const VERSION: u32 = 1;
 
 /// The first argument that puts the binary in an internal role.

@@ -127,11 +127,12 @@ pub fn dollars(amount: f64) -> String {
     format!("${amount:.*}", if amount < 0.1 { 4 } else { 2 })
 }
 
-/// "850ms", "12s", "3m", "5h", "2d".
+/// As [`duration`], but never less than a second.
 pub fn age(since_ms: u64, now_ms: u64) -> String {
     duration(now_ms.saturating_sub(since_ms).max(1000))
 }
 
+/// "850ms", "12s", "3m", "5h", "2d".
 pub fn duration(ms: u64) -> String {
     match ms / 1000 {
         0 => format!("{ms}ms"),

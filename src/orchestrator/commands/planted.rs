@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::orchestrator::Settings;
 use crate::os::IS_WINDOWS;
-use crate::policy::dialect::{Dialect, PROGRAM_EXTENSIONS};
+use crate::policy::dialect::{Dialect, program_extensions};
 use crate::policy::script;
 use crate::protocol::machine::Found;
 use crate::protocol::session::Spec;
@@ -21,10 +21,7 @@ pub async fn programs(
 ) -> Result<BTreeSet<String>> {
     let names = bare_names(source, dialect);
     let path = spec.env.get("PATH").map_or("", String::as_str);
-    let extensions = PROGRAM_EXTENSIONS
-        .iter()
-        .filter(|_| IS_WINDOWS)
-        .chain([&""]);
+    let extensions = program_extensions().filter(|_| IS_WINDOWS).chain([""]);
     let places = std::env::split_paths(path).flat_map(|folder| {
         let folder = spec.cwd.join(folder);
         extensions

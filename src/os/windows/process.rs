@@ -19,11 +19,10 @@ use windows_sys::Win32::System::Threading::{
 };
 
 use super::{check, job, own};
-use crate::os::process::{NO_PROGRAM_FROM_HERE, Use};
+use crate::os::process::{NO_PROGRAM_FROM_HERE, PROGRAM_EXTENSIONS, Use};
 
 /// What Windows itself needs, and where a user's own folders are.
 const SERVICE_VARIABLES: [&str; 5] = ["SYSTEMROOT", "USERPROFILE", "LOCALAPPDATA", "TEMP", "TMP"];
-const PROGRAM_EXTENSIONS: [&str; 4] = ["com", "exe", "bat", "cmd"];
 
 /// Call this first of all.
 pub fn prepare() {
@@ -156,11 +155,11 @@ pub(super) fn find_program(name: &str, path: &OsStr, cwd: &Path) -> Option<PathB
     } else {
         Vec::from_iter(std::env::split_paths(path).filter(|folder| folder.is_absolute()))
     };
-    let is_whole = |kind: &&str| name.to_lowercase().ends_with(&format!(".{kind}"));
+    let is_whole = |kind: &&str| name.to_lowercase().ends_with(kind);
     let names = match PROGRAM_EXTENSIONS.iter().any(is_whole) {
         true => vec![name.to_owned()],
         false => PROGRAM_EXTENSIONS
-            .map(|kind| format!("{name}.{kind}"))
+            .map(|kind| format!("{name}{kind}"))
             .into(),
     };
     let mut files = folders
