@@ -9,8 +9,8 @@ use super::exchange::Exchange;
 use super::greeting::{self, Welcomed};
 use crate::config::Paths;
 use crate::os::channel::Channel;
-use crate::protocol::ConversationId;
 use crate::protocol::host::{Op, OpId, Role, ToClient};
+use crate::protocol::{ConversationId, role};
 
 /// A host that owes a message and is silent for this long is stopped or stuck.
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
@@ -83,7 +83,8 @@ impl Connection {
         }
         ensure!(
             !self.is_open(),
-            "the conversation's host does not answer; look for its perch-host process with ps"
+            "the conversation's host does not answer; {}",
+            role::how_to_find(role::HOST)
         );
         Ok(self.exchange.give_up_on_next())
     }

@@ -14,7 +14,7 @@ use crate::os::lock::{self, Holder};
 use crate::os::socket::Stream;
 use crate::protocol::keeper::{FromKeeper, ToKeeper, files};
 use crate::protocol::session::Status;
-use crate::protocol::{SessionId, VERSION};
+use crate::protocol::{SessionId, VERSION, role};
 use crate::screen::plain;
 use crate::session::remote::Marker;
 
@@ -74,7 +74,8 @@ pub fn kill(paths: &Paths, ids: &[SessionId]) -> Result<()> {
         }
         ensure!(
             !is_alive(paths, id)?,
-            "session {id} does not answer; look for its perch-keeper process with ps"
+            "session {id} does not answer; {}",
+            role::how_to_find(role::KEEPER)
         );
     }
     Ok(())
@@ -95,7 +96,8 @@ pub fn abandon(paths: &Paths, id: SessionId) -> Result<()> {
     while next_status(&mut keeper, deadline).is_some() {}
     ensure!(
         !keeper.is_open(),
-        "the host of session {id} does not answer; look for its perch-host process with ps"
+        "the host of session {id} does not answer; {}",
+        role::how_to_find(role::HOST)
     );
     Ok(())
 }

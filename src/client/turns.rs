@@ -10,6 +10,7 @@ use crate::config::Paths;
 use crate::os::channel::Channel;
 use crate::os::socket::Stream;
 use crate::protocol::host::Op;
+use crate::protocol::role;
 use crate::store::{Conversation, Store};
 
 /// For a host that is stopped, or busy.
@@ -54,8 +55,12 @@ impl Turn {
     /// As Esc would, but no waiting message starts another. Returns once it has ended.
     pub fn stop(&mut self, store: &Store) -> Result<()> {
         let id = &self.conversation.id;
-        let stuck =
-            || format!("the turn of {id} does not stop; look for its perch-host process with ps");
+        let stuck = || {
+            format!(
+                "the turn of {id} does not stop; {}",
+                role::how_to_find(role::HOST)
+            )
+        };
         let host = self.host.as_mut().with_context(stuck)?;
         host.send(Op::Unqueue);
         host.send(Op::Interrupt);

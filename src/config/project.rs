@@ -2,7 +2,7 @@
 //! kept outside the workspace, so neither a checkout nor a command can change it.
 
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
@@ -54,7 +54,7 @@ impl Project {
     /// `None` where the project's settings are the person's own.
     pub fn of(paths: &Paths, workspace: &Path) -> Option<Self> {
         let workspace = &paths.project_folder(workspace);
-        let kept = paths.trusted().join(workspace.strip_prefix("/").ok()?);
+        let kept = paths.trusted().join(as_relative(workspace)?);
         let is_own = workspace.join(Part::Settings.name()) == paths.config_file();
         (!is_own).then(|| Self {
             workspace: workspace.to_owned(),
@@ -146,6 +146,17 @@ impl Project {
             Part::Imports => ".trusted-imports",
         })
     }
+}
+
+/// A place for an absolute path under another folder. A drive or a share is spelled in hexadecimal,
+/// since its own name has marks that no folder's can.
+fn as_relative(path: &Path) -> Option<PathBuf> {
+    let names = path.components().filter_map(|component| match component {
+        Component::Prefix(drive) => Some(os::hex(drive.as_os_str().as_encoded_bytes()).into()),
+        Component::RootDir => None,
+        name => Some(name.as_os_str().to_owned()),
+    });
+    path.has_root().then(|| names.collect())
 }
 
 /// `None` for a file that is not there.

@@ -43,6 +43,23 @@ pub mod role {
     pub const EDITOR: &str = "__editor";
     pub const TRIAL: &str = "__trial";
     pub const PROBE: &str = "__probe";
+
+    /// For an error about a process in `role` that is stuck. Only Linux lets it have a name of its own.
+    pub fn how_to_find(role: &str) -> String {
+        if crate::os::IS_LINUX {
+            format!(
+                "look for its perch-{} process with ps",
+                role.trim_start_matches('_')
+            )
+        } else {
+            let viewer = if crate::os::IS_WINDOWS {
+                "in Task Manager"
+            } else {
+                "with ps"
+            };
+            format!("look {viewer} for the perch that has {role} on its command line")
+        }
+    }
 }
 
 macro_rules! id {

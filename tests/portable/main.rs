@@ -3,6 +3,7 @@
 mod desk;
 mod sandbox;
 mod sessions;
+mod settings;
 mod shells;
 #[allow(dead_code, unused_imports)]
 #[path = "../support/mod.rs"]

@@ -111,7 +111,10 @@ pub struct Unavailable(pub String);
 enum Unusable {
     #[error("the sandbox was started by a later release of perch; use that one")]
     TooNew,
-    #[error("the sandbox's warden does not answer; look for its perch-warden process with ps")]
+    #[error(
+        "the sandbox's warden does not answer; {}",
+        role::how_to_find(role::WARDEN)
+    )]
     Silent,
 }
 

@@ -97,7 +97,10 @@ impl Reader<'_> {
                 continue;
             }
             let below = file.strip_prefix(folder).unwrap_or(&file);
-            let name = below.with_extension("").to_string_lossy().replace('/', ":");
+            let name = below
+                .with_extension("")
+                .to_string_lossy()
+                .replace(std::path::is_separator, ":");
             let prompt = self.prompt(&file, &name, &front, body);
             self.found.prompts.push(prompt);
         }

@@ -12,8 +12,8 @@ use super::tab::Tab;
 use crate::client::roll::{Entry, Health, Reach, Roll, State};
 use crate::client::tasks::{self, Origin};
 use crate::config::Paths;
-use crate::protocol::ConversationId;
 use crate::protocol::host::Op;
+use crate::protocol::{ConversationId, role};
 use crate::store::Store;
 use crate::tui::Leaving;
 use crate::worktree::Naming;
@@ -169,7 +169,8 @@ impl<'a> Shell<'a> {
         let is_stuck = roll.entry(id).is_some_and(|it| it.host == Health::Stuck);
         ensure!(
             !is_stuck,
-            "the host of {id} does not answer; look for its perch-host process with ps"
+            "the host of {id} does not answer; {}",
+            role::how_to_find(role::HOST)
         );
         Ok(())
     }

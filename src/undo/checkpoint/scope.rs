@@ -10,6 +10,7 @@ use super::WORK_LIMIT;
 use crate::config::Paths;
 use crate::os::{self, file, lock};
 use crate::policy::patterns;
+use crate::protocol::role;
 use crate::protocol::sandbox::Patterns;
 use crate::record::{KEPT, workspace_key};
 use crate::store;
@@ -82,9 +83,9 @@ fn wait_for_turn(database: &Path) -> Result<File> {
     let lock_file = File::create(&lock_path)?;
     ensure!(
         lock::hold_within(&lock_file, WORK_LIMIT)?,
-        "another conversation in this workspace does not let go of {}; look for a stopped \
-         perch-host process with ps",
-        lock_path.display()
+        "another conversation in this workspace does not let go of {}; {}",
+        lock_path.display(),
+        role::how_to_find(role::HOST)
     );
     Ok(lock_file)
 }
