@@ -55,6 +55,7 @@ pub struct Options {
 pub enum Command {
     /// Go back to a conversation; with no ID, choose from a list
     Resume {
+        /// A conversation's id, as `perch conversations` lists it
         id: Option<String>,
         /// The latest one in this folder, or else anywhere
         #[arg(long, conflicts_with = "id")]
@@ -65,9 +66,13 @@ pub enum Command {
     /// Show all conversations, answer their cards and start new ones
     Board,
     /// Wait for a conversation's turn to end, and print its answer
-    Wait { id: String },
+    Wait {
+        /// A conversation's id, as `perch conversations` lists it
+        id: String,
+    },
     /// List the cards that wait for an answer, in all conversations
     Approvals {
+        /// Print them as a JSON array
         #[arg(long)]
         json: bool,
     },
@@ -84,6 +89,7 @@ pub enum Command {
     },
     /// List the running sessions and turns of all conversations
     Ps {
+        /// Print them as a JSON array
         #[arg(long)]
         json: bool,
         /// Ended sessions too
@@ -91,9 +97,13 @@ pub enum Command {
         all: bool,
     },
     /// Show a session live, and type in it
-    Attach { id: u32 },
+    Attach {
+        /// A session's number, as `perch ps` lists it
+        id: u32,
+    },
     /// Print a session's output as plain text
     Logs {
+        /// A session's number, as `perch ps` lists it
         id: u32,
         /// Go on until the session ends
         #[arg(short, long)]
@@ -101,6 +111,7 @@ pub enum Command {
     },
     /// Stop a session and all its processes, or a conversation's turn
     Kill {
+        /// Sessions' numbers, or conversations' ids
         #[arg(required = true)]
         ids: Vec<stop::Target>,
         /// Mark as lost a session whose machine can't be reached
@@ -111,6 +122,7 @@ pub enum Command {
     Clean,
     /// List what was changed in this folder, and by which command, the newest first
     Changes {
+        /// Print them as a JSON array
         #[arg(long)]
         json: bool,
         /// Only this file or folder
@@ -157,17 +169,22 @@ pub enum Command {
     Tour,
     /// List the conversations
     Conversations {
+        /// Print them as a JSON array
         #[arg(long)]
         json: bool,
     },
     /// Print a conversation
     Export {
+        /// A conversation's id, as `perch conversations` lists it
         id: String,
         #[arg(long, value_enum, default_value_t = Format::Markdown)]
         format: Format,
     },
-    /// Delete a conversation and its sessions' output
-    Delete { id: String },
+    /// Delete a conversation, with its sessions' output and its copies for undo
+    Delete {
+        /// A conversation's id, as `perch conversations` lists it
+        id: String,
+    },
     /// Show the repository's own settings, and trust exactly those
     Trust {
         /// Don't ask
@@ -196,6 +213,7 @@ pub enum Command {
     },
     /// Copy a static perch to an environment that has none
     CopyTo {
+        /// Its name in the settings
         environment: String,
         /// Don't ask
         #[arg(long)]

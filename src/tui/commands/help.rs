@@ -21,7 +21,7 @@ const COMMANDS_HEAD: &str = "\
 const KEYS_HEAD: &str = "
 ## Keys
 
-A card takes `y`, `a`, `p` or `n`, and `m` to refuse with a message.
+A card takes `y`, `a`, `p`, `g` or `n`, and `m` to refuse with a message.
 
 | Keys | Does | Name in `[keys]` |
 |---|---|---|
