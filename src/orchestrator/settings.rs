@@ -187,7 +187,7 @@ impl Settings {
 
     /// Whether a command can ever be let out of a sandbox.
     pub fn can_escalate(&self) -> bool {
-        self.config.allows_escalation() && self.backend().runs_unsandboxed()
+        self.config.allows_escalation()
     }
 }
 

@@ -18,7 +18,6 @@ pub struct Attempt {
     pub policy: ApprovalPolicy,
     pub has_deny_read: bool,
     pub approval: Approval,
-    pub backend_runs_unsandboxed: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -98,7 +97,6 @@ pub fn decide(attempt: Attempt) -> Decision {
             Gate::PolicyOnRequest,
         ),
         (attempt.policy == ApprovalPolicy::Never, Gate::PolicyNever),
-        (!attempt.backend_runs_unsandboxed, Gate::BackendCannot),
     ];
     if let Some((_, gate)) = gates.into_iter().find(|(closed, _)| *closed) {
         Decision::Stop(gate)
@@ -171,7 +169,6 @@ mod tests {
             policy: ApprovalPolicy::Untrusted,
             has_deny_read: false,
             approval: Approval::CoversRetry,
-            backend_runs_unsandboxed: true,
         };
         let table = [
             (open, Retry),
@@ -237,13 +234,6 @@ mod tests {
                     ..open
                 },
                 Review,
-            ),
-            (
-                Attempt {
-                    backend_runs_unsandboxed: false,
-                    ..open
-                },
-                Stop(Gate::BackendCannot),
             ),
             (
                 Attempt {

@@ -152,7 +152,6 @@ pub enum Gate {
     PolicyNever,
     DenyRead,
     NotApproved,
-    BackendCannot,
     PlanMode,
 }
 
@@ -319,7 +318,6 @@ impl fmt::Display for Retry {
             Gate::PolicyNever => "the approval policy is never.",
             Gate::DenyRead => "deny_read is set, so nothing leaves the sandbox.",
             Gate::NotApproved => "no approval covers a second run.",
-            Gate::BackendCannot => "this back end can't run commands outside the sandbox.",
             Gate::PlanMode => "plan mode is on.",
         };
         write!(f, "Not retried: {reason}")

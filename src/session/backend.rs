@@ -43,10 +43,6 @@ pub trait Backend {
     /// Takes over a session that an earlier host started.
     fn adopt(&self, folder: &Path) -> Handle;
 
-    fn runs_unsandboxed(&self) -> bool {
-        true
-    }
-
     /// The folder that a command starts in when it names none, if that is not the workspace.
     fn current_dir(&self) -> Option<PathBuf> {
         None

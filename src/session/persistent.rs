@@ -122,10 +122,6 @@ impl Backend for Persistent {
         self.inner.changes(job)
     }
 
-    fn runs_unsandboxed(&self) -> bool {
-        self.inner.runs_unsandboxed()
-    }
-
     fn current_dir(&self) -> Option<PathBuf> {
         Some(self.carried.state.borrow().as_ref()?.cwd.clone())
     }

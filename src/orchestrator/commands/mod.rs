@@ -140,10 +140,6 @@ impl Commands {
                     settings.config.sandbox.deny_read.is_empty(),
                     "deny_read is set, so nothing leaves the sandbox; use one ! or another terminal"
                 );
-                ensure!(
-                    settings.backend().runs_unsandboxed(),
-                    "this back end can't run commands outside the sandbox; use one ! or another terminal"
-                );
                 None
             }
         };

@@ -103,7 +103,6 @@ impl RetryJudge<'_> {
             policy: self.settings.policy(),
             has_deny_read: denied.profile.has_deny_read(),
             approval,
-            backend_runs_unsandboxed: self.settings.backend().runs_unsandboxed(),
         }
     }
 
