@@ -9,8 +9,8 @@ use super::exchange::Exchange;
 use super::greeting::{self, Welcomed};
 use crate::config::Paths;
 use crate::os::channel::Channel;
-use crate::protocol::ConversationId;
 use crate::protocol::host::{Op, OpId, Role, ToClient};
+use crate::protocol::{ConversationId, role};
 
 /// A host that owes a message and is silent for this long is stopped or stuck.
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
@@ -76,14 +76,15 @@ impl Connection {
     /// Waits for a message that is due, such as the next of a replay. `None` once the host has gone.
     pub fn recv(&mut self) -> Result<Option<ToClient>> {
         let deadline = Instant::now() + SILENCE_LIMIT;
-        while let Some(message) = greeting::receive_by(&mut self.channel, deadline) {
+        while let Ok(Some(message)) = self.channel.recv_by(deadline) {
             if let Some(message) = self.exchange.receive(message) {
                 return Ok(Some(message));
             }
         }
         ensure!(
             !self.is_open(),
-            "the conversation's host does not answer; look for its perch-host process with ps"
+            "the conversation's host does not answer; {}",
+            role::how_to_find(role::HOST)
         );
         Ok(self.exchange.give_up_on_next())
     }

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::greeting::receive_by;
 use super::{Connection, Role};
 use crate::config::Paths;
 use crate::keeper::{self, log::Log};
@@ -15,7 +14,7 @@ use crate::os::lock::{self, Holder};
 use crate::os::socket::Stream;
 use crate::protocol::keeper::{FromKeeper, ToKeeper, files};
 use crate::protocol::session::Status;
-use crate::protocol::{SessionId, VERSION};
+use crate::protocol::{SessionId, VERSION, role};
 use crate::screen::plain;
 use crate::session::remote::Marker;
 
@@ -75,7 +74,8 @@ pub fn kill(paths: &Paths, ids: &[SessionId]) -> Result<()> {
         }
         ensure!(
             !is_alive(paths, id)?,
-            "session {id} does not answer; look for its perch-keeper process with ps"
+            "session {id} does not answer; {}",
+            role::how_to_find(role::KEEPER)
         );
     }
     Ok(())
@@ -96,7 +96,8 @@ pub fn abandon(paths: &Paths, id: SessionId) -> Result<()> {
     while next_status(&mut keeper, deadline).is_some() {}
     ensure!(
         !keeper.is_open(),
-        "the host of session {id} does not answer; look for its perch-host process with ps"
+        "the host of session {id} does not answer; {}",
+        role::how_to_find(role::HOST)
     );
     Ok(())
 }
@@ -123,7 +124,7 @@ fn wait_for_end(
 
 fn next_status(keeper: &mut Channel, deadline: Instant) -> Option<Status> {
     loop {
-        if let FromKeeper::Status { status, .. } = receive_by(keeper, deadline)? {
+        if let FromKeeper::Status { status, .. } = keeper.recv_by(deadline).ok()?? {
             return Some(*status);
         }
     }

@@ -17,6 +17,7 @@ pub mod model;
 pub mod receipt;
 pub mod sandbox;
 pub mod session;
+pub mod slash;
 pub mod standing;
 pub mod text;
 pub mod tool;
@@ -28,7 +29,8 @@ use serde::{Deserialize, Serialize};
 
 pub use workspace::Workspace;
 
-/// Sent first on every socket. It rises when a side must behave differently for an older peer.
+/// Sent first to and by keepers, wardens and exec servers; a host has [`host::VERSION`]. It rises
+/// when a side must behave differently for an older peer.
 pub const VERSION: u32 = 1;
 
 /// The first argument that puts the binary in an internal role.
@@ -41,6 +43,23 @@ pub mod role {
     pub const EDITOR: &str = "__editor";
     pub const TRIAL: &str = "__trial";
     pub const PROBE: &str = "__probe";
+
+    /// For an error about a process in `role` that is stuck. Only Linux lets it have a name of its own.
+    pub fn how_to_find(role: &str) -> String {
+        if crate::os::IS_LINUX {
+            format!(
+                "look for its perch-{} process with ps",
+                role.trim_start_matches('_')
+            )
+        } else {
+            let viewer = if crate::os::IS_WINDOWS {
+                "in Task Manager"
+            } else {
+                "with ps"
+            };
+            format!("look {viewer} for the perch that has {role} on its command line")
+        }
+    }
 }
 
 macro_rules! id {

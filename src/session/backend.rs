@@ -49,10 +49,6 @@ pub trait Backend {
         None
     }
 
-    fn runs_unsandboxed(&self) -> bool {
-        true
-    }
-
     /// The folder that a command starts in when it names none, if that is not the workspace.
     fn current_dir(&self) -> Option<PathBuf> {
         None
