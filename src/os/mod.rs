@@ -9,6 +9,7 @@ pub mod lock;
 mod path;
 pub mod poll;
 pub mod process;
+pub mod scratch;
 pub mod signal;
 pub mod text_file;
 #[cfg(unix)]

@@ -10,7 +10,7 @@ use super::handle::status_on_disk;
 use super::remote::Marker;
 use crate::config::Paths;
 use crate::os::lock::{self, Holder};
-use crate::os::{bell, file};
+use crate::os::{bell, file, scratch};
 use crate::protocol::keeper::files;
 use crate::protocol::session::{SessionInfo, Status};
 use crate::protocol::{ConversationId, SessionId};
@@ -84,6 +84,7 @@ fn tidy_run_folder(paths: &Paths, spared: Option<&ConversationId>) {
         match path.extension().and_then(OsStr::to_str) {
             Some(warden::EXTENSION) if !is_spared => warden::clear_if_dead(&path),
             Some(bell::EXTENSION) => bell::clear_if_dead(&path),
+            Some(scratch::EXTENSION) => scratch::clear_if_dead(&path),
             // A helper's folder is its owner's to remove, unless that has died too.
             Some("helper") if is_abandoned(&path) => _ = std::fs::remove_dir_all(&path),
             _ => {}

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Worktree;
+use super::git::Id;
 use super::merge::{self, Conflict, Merge};
+use crate::config::Registration;
 use crate::os::{self, bell};
 use crate::protocol::changes::Author;
 use crate::protocol::text::{count, short_path};
@@ -41,6 +43,16 @@ impl Worktree {
             worktree: self.clone(),
         })
     }
+
+    fn note_applied(&mut self, work: Id) -> Result<()> {
+        self.keep(&work)?;
+        self.registration.applied = Some(work);
+        self.registration.applied_ms = os::now_ms();
+        self.registration.unresolved.clear();
+        self.registration.save(&self.paths)?;
+        bell::ring_all(&self.paths.run());
+        Ok(())
+    }
 }
 
 impl Application {
@@ -49,6 +61,7 @@ impl Application {
             return Ok(Outlook::Conflict(names(conflicts).unwrap_or_default()));
         }
         if self.merge.changed.is_empty() {
+            self.note_work_that_has_arrived()?;
             let words = format!("Nothing is left to apply to {}.", self.target());
             return Ok(Outlook::Nothing(
                 [vec![words], self.warnings()].concat().join(" "),
@@ -62,6 +75,18 @@ impl Application {
         Ok(Outlook::Clean(format!(
             "The diff is over 2 MiB, so only its files are listed.\n{list}"
         )))
+    }
+
+    /// An apply that was killed may have written every file, and not noted it. The next merge would
+    /// then take those lines for the person's own, and find conflicts with them.
+    fn note_work_that_has_arrived(&self) -> Result<()> {
+        let mut worktree = self.worktree.clone();
+        let Registration { applied, start, .. } = &worktree.registration;
+        let (noted, work) = (applied.as_ref().unwrap_or(start), &self.merge.work.commit);
+        if worktree.checkout()?.changed(noted, work)?.is_empty() {
+            return Ok(());
+        }
+        worktree.note_applied(work.clone())
     }
 
     fn compare(&self, options: &[&str]) -> Result<String> {
@@ -148,12 +173,7 @@ impl Application {
         });
         written.context("the work could not be applied")?;
 
-        worktree.keep(&work.commit)?;
-        worktree.registration.applied = Some(work.commit);
-        worktree.registration.applied_ms = os::now_ms();
-        worktree.registration.unresolved.clear();
-        worktree.registration.save(&worktree.paths)?;
-        bell::ring_all(&worktree.paths.run());
+        worktree.note_applied(work.commit)?;
         let (files, target) = (count(changed.len(), "file"), self.target());
         Ok(format!(
             "Applied {files} to {target}, as changes that are not committed.{undoing}"

@@ -10,6 +10,7 @@ use std::process::{Command, Output, Stdio};
 use anyhow::{Context, Result, ensure};
 
 use crate::os::file;
+use crate::os::scratch::Scratch;
 
 /// Those with which a caller, such as a hook, could point git at another repository.
 const PLACES: [&str; 4] = [
@@ -176,7 +177,7 @@ impl Git {
         if names.is_empty() {
             return Ok(tree.to_owned());
         }
-        let folder = tempfile::tempdir_in(scratch)?;
+        let folder = Scratch::new(scratch)?;
         let git = self.clone().with_index(&folder.path().join("index"));
         git.text(&["read-tree", tree])?;
         let reset = ["--literal-pathspecs", "reset", "-q", "--no-refresh", other];

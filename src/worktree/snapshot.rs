@@ -5,11 +5,11 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use tempfile::TempDir;
 
 use super::git::{Git, Id};
 use crate::config::Paths;
 use crate::os::file;
+use crate::os::scratch::Scratch;
 use crate::protocol::sandbox::Profile;
 
 const SUBMODULE_MODE: &[u8] = b"160000 ";
@@ -19,7 +19,7 @@ pub struct Snapshot {
     /// Repositories inside it, and changed files that are hidden.
     pub left_out: Vec<PathBuf>,
     git: Git,
-    _index_folder: TempDir,
+    _index_folder: Scratch,
 }
 
 /// Which of the files that git does not watch are taken.
@@ -41,7 +41,7 @@ struct Tracked {
 impl Snapshot {
     /// A command can read git's objects, so nothing that `guard` hides is made into one.
     pub fn take(git: &Git, untracked: Untracked, guard: &Profile, paths: &Paths) -> Result<Self> {
-        let index_folder = tempfile::tempdir_in(paths.run())?;
+        let index_folder = Scratch::new(&paths.run())?;
         let index = index_folder.path().join("index");
         let own = git.text(&["rev-parse", "--git-path", "index"])?;
         copy_index(&git.folder().join(own), &index)?;

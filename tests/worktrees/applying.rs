@@ -69,6 +69,39 @@ fn a_second_apply_brings_only_what_is_new() {
 }
 
 #[test]
+fn an_apply_that_was_killed_after_its_last_file_is_finished_by_the_next() {
+    needs!("git");
+    let world = with_poem();
+    let id = work_in(&world, "w", "echo first >> poem");
+    world.shell("cp -a $PERCH_HOME/state/worktrees ../unapplied");
+    world.run(&["apply", "--yes", &id]).passed();
+    world.shell("cp -a ../unapplied/. $PERCH_HOME/state/worktrees");
+    has!(world.run(&["apply", &id]).passed(), "Nothing is left");
+
+    world.detach(&["--resume", &id, "again"]);
+    finish(&world, &id, "echo second >> poem");
+    world.run(&["apply", "--yes", &id]).passed();
+    assert_eq!(world.read("poem"), format!("{POEM}first\nsecond\n"));
+}
+
+#[test]
+fn the_copies_of_the_index_stay_while_an_apply_asks_and_go_once_it_is_killed() {
+    needs!("git");
+    let world = with_poem();
+    let id = work_in(&world, "w", "echo more >> poem");
+    let copies_after_a_sweep = || {
+        world.run(&["ps"]).passed();
+        let found = world.shell("find $PERCH_HOME/state/run -name index");
+        found.lines().count()
+    };
+    let mut asking = world.terminal(&["apply", &id]);
+    asking.wait_for("[y/N]");
+    assert_eq!(copies_after_a_sweep(), 2);
+    asking.kill();
+    assert_eq!(copies_after_a_sweep(), 0);
+}
+
+#[test]
 fn a_conflict_changes_nothing_and_can_be_handed_back() {
     needs!("git");
     let world = with_poem();
