@@ -92,6 +92,18 @@ fn clients_that_resume_at_once_share_one_host() {
 }
 
 #[test]
+fn a_deleted_conversation_leaves_nothing_of_a_host_that_was_killed() {
+    let world = World::unconfined();
+    let id = world.detach(&["do the task"]);
+    let _unanswered = world.model.request();
+    world.kill("perch-host");
+    until("its lock to be free", || {
+        world.run(&["delete", &id]).code == 0
+    });
+    has!(world.shell("ls $PERCH_HOME/state/run"); not id);
+}
+
+#[test]
 fn a_home_too_long_for_a_socket_address_works() {
     let world = world!();
     let home = format!("../{}", ["a rather long folder name"; 9].join("/"));

@@ -100,6 +100,8 @@ pub fn delete(store: &Store, paths: &Paths, id: &ConversationId) -> Result<Strin
         let _ = std::fs::remove_dir_all(paths.session(entry.info.id));
     }
     StoredStanding::of(paths, id).forget();
+    // A host that was killed has left its socket.
+    let _ = std::fs::remove_file(paths.host_socket(id));
     std::fs::remove_file(paths.host_lock(id))?;
     bell::ring_all(&paths.run());
 
