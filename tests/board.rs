@@ -1,6 +1,6 @@
 //! Many conversations at once: the board, the inbox, and what keeps them apart.
 
-mod inbox;
+pub mod inbox;
 mod neighbours;
 
 use rustix::process::{Signal, kill_process};

@@ -17,9 +17,9 @@ use crate::support::*;
 use crate::{has, world};
 
 /// For each path: its mode, its content or target, and the first name of the same file.
-type Snapshot = BTreeMap<PathBuf, String>;
+pub type Snapshot = BTreeMap<PathBuf, String>;
 
-fn snapshot(top: &Path) -> Snapshot {
+pub fn snapshot(top: &Path) -> Snapshot {
     let mut walk = ignore::WalkBuilder::new(top);
     walk.standard_filters(false).sort_by_file_path(Path::cmp);
     let mut first_names = BTreeMap::new();
@@ -45,7 +45,7 @@ fn snapshot(top: &Path) -> Snapshot {
 }
 
 #[track_caller]
-fn assert_same(found: &Snapshot, expected: &Snapshot, story: &str) {
+pub fn assert_same(found: &Snapshot, expected: &Snapshot, story: &str) {
     let paths = found.keys().chain(expected.keys());
     let differing = paths.filter(|path| found.get(*path) != expected.get(*path));
     let describe = |path: &PathBuf| {

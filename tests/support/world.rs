@@ -23,6 +23,8 @@ pub struct World {
     pub root: PathBuf,
     pub model: Model,
     pub env: RefCell<Vec<(String, String)>>,
+    /// What [`Self::perch`] runs.
+    pub program: RefCell<PathBuf>,
     settings: RefCell<toml::Table>,
     _folder: tempfile::TempDir,
 }
@@ -52,6 +54,7 @@ impl World {
             root: folder.path().canonicalize().unwrap(),
             model: Model::start(),
             env: RefCell::default(),
+            program: RefCell::new(binary()),
             settings: RefCell::default(),
             _folder: folder,
         };
@@ -163,7 +166,7 @@ impl World {
     }
 
     pub fn perch(&self, arguments: &[&str]) -> Command {
-        let mut command = self.command(binary());
+        let mut command = self.command(&*self.program.borrow());
         command.args(arguments);
         command
     }
