@@ -5,12 +5,13 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::process::Ran;
+use super::process::{MAX_OUTPUT_BYTES, Ran};
 use super::{Moment, Word, matches};
 use crate::config::{Hook, HookFormat};
 use crate::edit::{Edit, patch};
 use crate::orchestrator::Orchestrator;
 use crate::os;
+use crate::protocol::text::head;
 use crate::protocol::tool::Fields;
 
 const BLOCKING_EXIT: i32 = 2;
@@ -176,13 +177,17 @@ pub fn word(ran: &Ran) -> Word {
         Some(BLOCKING_EXIT) => return Word::Stop(ran.words_or_status(&ran.stderr)),
         _ => return Word::Fault(ran.words_or_status(&ran.stderr)),
     }
-    let answer: Value = match serde_json::from_str(&ran.stdout) {
-        Ok(answer) => answer,
+    let answer = match &ran.answer {
+        Some(answer) => answer,
         // It may have been a refusal, too long to be read whole.
-        Err(_) if ran.stdout.starts_with('{') && ran.stdout.contains("\"deny\"") => {
+        None if ran.stdout.starts_with('{')
+            && ["\"deny\"", "\"block\""]
+                .iter()
+                .any(|word| ran.stdout.contains(word)) =>
+        {
             return Word::Stop(ran.stdout.clone());
         }
-        Err(_) => Value::Null,
+        None => &Value::Null,
     };
 
     let specific = &answer["hookSpecificOutput"];
@@ -193,6 +198,7 @@ pub fn word(ran: &Ran) -> Word {
         &specific["additionalContext"],
     ];
     let words = Vec::from_iter(words.into_iter().filter_map(Value::as_str)).join("\n");
+    let words = head(&words, MAX_OUTPUT_BYTES).to_owned();
     let decision = specific["permissionDecision"].as_str();
     match decision.or(answer["decision"].as_str()) {
         Some("deny" | "block") => Word::Stop(words),
@@ -200,7 +206,7 @@ pub fn word(ran: &Ran) -> Word {
         // The call as it stands is not one that the hook has agreed to.
         _ if specific["updatedInput"].is_object() => Word::Stop(format!(
             "it wants the call made with this input instead: {}",
-            specific["updatedInput"]
+            head(&specific["updatedInput"].to_string(), MAX_OUTPUT_BYTES)
         )),
         Some("ask") => Word::Ask(words),
         _ => Word::Go(words),

@@ -13,15 +13,20 @@ use tokio_util::sync::CancellationToken;
 use crate::config::{Hook, HookFormat};
 use crate::orchestrator::Orchestrator;
 use crate::os::{self, process};
+use crate::protocol::text;
 
 const DEFAULT_TIMEOUT_MS: u64 = 30_000;
-const MAX_OUTPUT_BYTES: u64 = 8 << 10;
+pub const MAX_OUTPUT_BYTES: usize = 8 << 10;
+/// A verdict can come after a long reason, so JSON is read further than words are passed on.
+const MAX_ANSWER_BYTES: usize = 4 << 20;
 
 pub struct Ran {
     pub status: ExitStatus,
     /// In perch's own format, with what went to stderr in its place.
     pub stdout: String,
     pub stderr: String,
+    /// Its stdout, if that is JSON.
+    pub answer: Option<Value>,
 }
 
 impl Ran {
@@ -82,16 +87,18 @@ pub async fn run(
         ensure!(!cancel.is_cancelled(), "the turn was interrupted");
         bail!("it ran for more than {limit} ms");
     };
+    let stdout = start_of(stdout, MAX_ANSWER_BYTES)?;
     Ok(Ran {
         status: status?,
-        stdout: start_of(stdout)?,
-        stderr: start_of(stderr)?,
+        answer: serde_json::from_str(&stdout).ok(),
+        stdout: text::head(&stdout, MAX_OUTPUT_BYTES).to_owned(),
+        stderr: start_of(stderr, MAX_OUTPUT_BYTES)?,
     })
 }
 
-fn start_of(mut output: File) -> Result<String> {
+fn start_of(mut output: File, max_bytes: usize) -> Result<String> {
     let mut bytes = Vec::new();
     output.rewind()?;
-    output.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
+    output.take(max_bytes as u64).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
 }
