@@ -7,6 +7,9 @@ use std::collections::HashSet;
 
 use super::Guard;
 
+/// A header is repeated for each of its lines, so the list could be far longer than the file.
+const MAX_LISTED_BYTES: usize = 1 << 20;
+
 /// Each section, with its keys in lower case.
 const HARMLESS: [(&str, &[&str]); 12] = [
     (
@@ -71,7 +74,7 @@ struct Section<'a> {
     subsection: Option<&'a str>,
 }
 
-/// In order, each after the header of its section.
+/// In order, each after the header of its section. Where they are too many, the whole text counts as one.
 pub fn risky(text: &str, guard: Guard) -> Vec<String> {
     let lines = || {
         text.lines()
@@ -79,6 +82,7 @@ pub fn risky(text: &str, guard: Guard) -> Vec<String> {
     };
     let remotes = remotes_with_url(lines());
     let mut found = Vec::new();
+    let mut found_bytes = 0;
     let mut header = "";
     let mut section = None;
     let mut is_continued = false;
@@ -101,6 +105,10 @@ pub fn risky(text: &str, guard: Guard) -> Vec<String> {
                 .is_some_and(|section| section.allows(line, &remotes, guard));
         if !(is_plain && is_harmless) {
             found.push(format!("{header} {line}"));
+            found_bytes += header.len() + 1 + line.len();
+        }
+        if found_bytes > MAX_LISTED_BYTES {
+            return vec![text.to_owned()];
         }
     }
     found
