@@ -1,10 +1,12 @@
 //! A Markdown table, fitted to the width that there is.
 
 use super::{Break, Row, Sheet, Spans, plain, span, width};
+use crate::protocol::text::one_line;
 use crate::tui::theme::Theme;
 
 const COLUMN_GAP: &str = " │ ";
 const MIN_COLUMN_WIDTH: usize = 6;
+const MAX_REPEATED_TITLE_CHARS: usize = 60;
 
 /// The first row is the head.
 pub fn render(sheet: &mut Sheet, table: &[Vec<Spans>], theme: &Theme) {
@@ -77,12 +79,26 @@ fn wrap(cell: &Spans, width: usize) -> Vec<Row> {
 
 /// Where the columns don't fit, each row becomes a list of its cells.
 fn write_records(sheet: &mut Sheet, head: &[Spans], body: &[Vec<Spans>]) {
+    let repeated = Vec::from_iter(head.iter().map(shortened));
     for (index, row) in body.iter().enumerate() {
         if index > 0 {
             sheet.blank();
         }
-        for (title, cell) in head.iter().zip(row) {
+        let titles = if index == 0 { head } else { &repeated };
+        for (title, cell) in titles.iter().zip(row) {
             sheet.write([&title[..], &[plain(": ")], cell].concat(), Break::AtWords);
         }
     }
+}
+
+/// Whole in each record, a long title would take its length times their number.
+fn shortened(title: &Spans) -> Spans {
+    let text = String::from_iter(title.iter().map(|span| &*span.content));
+    if text.chars().count() <= MAX_REPEATED_TITLE_CHARS {
+        return title.clone();
+    }
+    vec![span(
+        one_line(&text, MAX_REPEATED_TITLE_CHARS),
+        title[0].style,
+    )]
 }
