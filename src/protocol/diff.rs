@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+/// Ends the remark for a file that is only named.
+pub const NOT_SHOWN: &str = "(not shown)";
 const NO_FILE: &str = "/dev/null";
 const LEFT_OUT: &str = "[the rest of this diff is left out: +";
 

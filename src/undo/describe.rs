@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use super::contents::Contents;
 use crate::edit;
 use crate::os::file;
+use crate::protocol::diff::NOT_SHOWN;
 use crate::protocol::text;
 use crate::record::change::{self, Change, git_folder};
 use crate::record::state::{Stamp, State};
@@ -99,12 +100,15 @@ fn describe(
             *shown += &format!("{name}{slash} is {kind}\n");
         }
     } else if before != after && (before.stamp().is_none() || before.stamp() != after.stamp()) {
-        let read = |state| contents.map_or(Err("not shown".to_owned()), |it| bytes(state, it));
+        let read = |state| match contents {
+            Some(contents) => bytes(state, contents).map_err(|why| format!("({why})")),
+            None => Err(NOT_SHOWN.to_owned()),
+        };
         match (read(before), read(after)) {
             (Ok(before), Ok(after)) => {
                 *shown += &edit::abridged(&edit::diff(name, before.as_deref(), after.as_deref()));
             }
-            (Err(why), _) | (_, Err(why)) => *shown += &format!("{name} is {kind} ({why})\n"),
+            (Err(why), _) | (_, Err(why)) => *shown += &format!("{name} is {kind} {why}\n"),
         }
     }
 

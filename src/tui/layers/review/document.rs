@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use ratatui::style::Style;
 
-use crate::protocol::diff::{self, Counts, File, Hunk, Line, Part, Sign};
+use crate::protocol::diff::{self, Counts, File, Hunk, Line, NOT_SHOWN, Part, Sign};
 use crate::protocol::text::count;
 use crate::tui::text::diff::{counts, heading, partners, write_gap, write_line, write_words};
 use crate::tui::text::{self, Break, Row, Sheet, Spans, plain, span};
@@ -159,7 +159,17 @@ impl Document {
                     _ => None,
                 });
                 let files = std::collections::HashSet::<&String>::from_iter(files).len();
-                let total = vec![span(count(files, "file") + "  ", BOLD)];
+                let named = self.parts.iter().filter(
+                    |part| matches!(part, Part::Remark(remark) if remark.ends_with(NOT_SHOWN)),
+                );
+                let total = match named.count() {
+                    0 => count(files, "file"),
+                    named => format!(
+                        "{}, of which {named} only named",
+                        count(files + named, "file")
+                    ),
+                };
+                let total = vec![span(total + "  ", BOLD)];
                 sheet.write(
                     [total, counts(Counts::of(&self.parts), theme)].concat(),
                     Break::AtWords,
