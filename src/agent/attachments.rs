@@ -1,5 +1,6 @@
 //! The files and MCP resources that a message names with an `@` go along with it.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -10,7 +11,7 @@ use crate::protocol::event::Level;
 use crate::protocol::guidance::{Author, Wanted};
 use crate::protocol::host::Live;
 use crate::protocol::mention;
-use crate::protocol::text::fenced;
+use crate::protocol::text::{fenced, one_line};
 use crate::session::Budget;
 
 const MAX_NAMES: usize = 50;
@@ -40,7 +41,15 @@ impl<'a> Attachments<'a> {
 
     pub async fn add_named_in(&mut self, text: &str, by: Author) -> Result<()> {
         let mut names = mention::names_outside_code(text);
-        names.retain(|name| !name.is_empty() && !mention::is_image_name(name));
+        let mut seen = HashSet::new();
+        names
+            .retain(|name| !name.is_empty() && !mention::is_image_name(name) && seen.insert(*name));
+        if let Some(first) = names.get(MAX_NAMES) {
+            self.warn(format!(
+                "Names from @{} on are past the limit of {MAX_NAMES}, so nothing is attached for them.",
+                one_line(first, 200)
+            ));
+        }
         names.truncate(MAX_NAMES);
 
         let mut files = Vec::new();

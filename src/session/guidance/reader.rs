@@ -183,12 +183,13 @@ impl<'a> Reader<'a> {
 
     fn read_if_allowed(&self, resolved: &Path) -> io::Result<String> {
         self.check_guard(resolved)?;
-        if self.total_bytes > MAX_TOTAL_BYTES {
+        let text = text_file::read_lossy(resolved, MAX_FILE_BYTES)?;
+        if self.total_bytes + text.len() > MAX_TOTAL_BYTES {
             let limit = MAX_TOTAL_BYTES >> 20;
-            let cause = format!("the files before it reach the limit of {limit} MiB");
+            let cause = format!("with the files before it, it is past the limit of {limit} MiB");
             return Err(io::Error::other(cause));
         }
-        text_file::read_lossy(resolved, MAX_FILE_BYTES)
+        Ok(text)
     }
 }
 
