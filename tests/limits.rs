@@ -1,6 +1,9 @@
 //! What happens past the limits in `docs/settings.md`.
 
+mod boundaries;
+mod capped;
 mod peers;
+mod tenfold;
 
 use crate::support::model::{Request, delta, finish};
 use crate::support::world::Running;
@@ -119,6 +122,16 @@ fn a_skill_whose_front_matter_is_not_valid_yaml_is_still_listed() {
     );
     world.model.say("done");
     has!(turn.finish().stderr, "broken/SKILL.md", "line 4: the description must be text"; not "loose");
+}
+
+#[test]
+fn a_hooks_verdict_holds_after_a_reason_that_is_too_long_to_pass_on() {
+    let world = World::unconfined();
+    let answer = json!({"reason": "x".repeat(20_000), "decision": "block"});
+    world.write("answer", answer.to_string());
+    world.set("hooks.before_tool = [{ command = 'cat answer', format = 'claude' }]");
+    let _turn = world.turn();
+    has!(world.model.exec("true"), "hook refused", "x".repeat(8192); not "x".repeat(8193));
 }
 
 #[test]

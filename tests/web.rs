@@ -7,7 +7,7 @@ use crate::support::*;
 use crate::{has, world};
 
 /// Answers each path with a status and headers, and a body. Gives its port.
-fn site(pages: Vec<(&'static str, String, Vec<u8>)>) -> u16 {
+pub fn site(pages: Vec<(&'static str, String, Vec<u8>)>) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
@@ -25,7 +25,7 @@ fn site(pages: Vec<(&'static str, String, Vec<u8>)>) -> u16 {
     port
 }
 
-fn ok(kind: &str) -> String {
+pub fn ok(kind: &str) -> String {
     format!("200 OK\r\ncontent-type: {kind}")
 }
 

@@ -28,7 +28,8 @@ def call(name):
     if name == "grow":
         tools.append("grown")
         notify("notifications/tools/list_changed")
-    return {"content": [{"type": "text", "text": f"{name} {os.environ.get('TOKEN')}"}]}
+    padding = "x" * int(os.environ.get("PADDING", 0))
+    return {"content": [{"type": "text", "text": f"{name} {os.environ.get('TOKEN')}{padding}"}]}
 
 
 def describe(name):
