@@ -31,6 +31,8 @@ use anyhow::Result;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+#[cfg(any(test, fuzzing))]
+pub use commands::fuzz;
 pub use memory::Recovered;
 pub use terms::AnswerSchema;
 

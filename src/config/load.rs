@@ -213,6 +213,19 @@ fn in_plain_words(message: &str) -> String {
     }
 }
 
+/// As a file of settings, as `.mcp.json`, and with each line after a `-c`.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(text: &str) {
+    let files = Files {
+        own: text.to_owned(),
+        ..Files::default()
+    };
+    let _ = files.parse(&[]).map(|config| config.keys.detach_bytes());
+    let _ = servers::in_mcp_json(text);
+    let _ = Files::default().parse(&Vec::from_iter(text.lines().map(String::from)));
+    super::completion::complete(text);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

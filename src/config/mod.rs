@@ -34,6 +34,8 @@ pub use servers::McpServer;
 pub use worktrees::Registration;
 
 pub use crate::protocol::host::{ApprovalPolicy, SandboxMode};
+#[cfg(any(test, fuzzing))]
+pub use load::fuzz;
 
 /// The values of `reasoning_effort` that most servers take.
 pub const EFFORTS: [&str; 3] = ["low", "medium", "high"];

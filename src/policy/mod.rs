@@ -4,6 +4,8 @@ pub mod caches;
 pub mod credentials;
 pub mod dialect;
 pub mod env;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod gates;
 pub mod git;
 pub mod grants;

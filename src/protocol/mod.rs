@@ -7,6 +7,8 @@ pub mod changes;
 pub mod diff;
 pub mod event;
 pub mod forwarding;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod guidance;
 pub mod host;
 mod image;

@@ -237,6 +237,20 @@ fn wait_in_words(body: &str) -> Option<Duration> {
     Duration::try_from_secs_f64(number(1) * 3600.0 + number(2) * 60.0 + number(3) * unit).ok()
 }
 
+/// The first line is also what the headers say of a retry.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(body: &str) {
+    let mut headers = HeaderMap::new();
+    if let Ok(value) = body.lines().next().unwrap_or_default().parse() {
+        headers.insert(["retry-after", "retry-after-ms"][body.len() % 2], value);
+    }
+    if let Failure::Rejected(rejection) = Failure::answered(400, &headers, body) {
+        let request = serde_json::json!({"max_tokens": 32_000, "thinking": {}});
+        super::habits::shown_by(&rejection, &request, &[]);
+    }
+    let _ = serde_json::from_str(body).map(|error| Failure::in_stream(&error));
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

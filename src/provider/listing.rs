@@ -304,3 +304,10 @@ async fn loaded_window(server: &Server, name: &str, key: Option<&str>) -> Option
         .find(|entry| text(&entry["name"]).trim_end_matches(":latest") == name)?;
     count(entry, &["/context_length"])
 }
+
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(answer: &Value) {
+    for entry in entries(answer) {
+        read(entry);
+    }
+}

@@ -28,6 +28,8 @@ use tokio::sync::OnceCell;
 pub use client::{client_builder, http_client, root_cause};
 pub use failure::{Failure, Rejection};
 pub use model::Model;
+#[cfg(any(test, fuzzing))]
+pub use {failure::fuzz as fuzz_refusal, listing::fuzz as fuzz_listing};
 
 use crate::config::WireApi;
 use crate::config::presets::{Endpoint, Vendor};

@@ -152,6 +152,13 @@ fn give_arrays_items(schema: &mut Value) {
     }
 }
 
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(schema: &Value) {
+    if let Some(accepted) = schema.as_object().and_then(acceptable) {
+        assert_eq!(accepted["type"], "object");
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,6 +5,8 @@
 
 pub mod change;
 mod copies;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod git_index;
 pub mod log;
 mod neighbours;

@@ -158,6 +158,13 @@ impl<'a> Definition<'a> {
     }
 }
 
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(dump: &str) {
+    for source in [Source::StartUpFiles, Source::Command] {
+        script(dump, source);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

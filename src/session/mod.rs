@@ -34,3 +34,5 @@ pub use shell::Syntax;
 pub use tracked::{Claim, Session};
 pub use update::Update;
 pub use wait::{Prompted, Stop, Wait};
+#[cfg(any(test, fuzzing))]
+pub use {definitions::fuzz as fuzz_definitions, output::fuzz as fuzz_output};

@@ -19,3 +19,5 @@ pub use hooks::Hooks;
 pub use mcp::{MCP_PREFIX, McpServers, SignIn, Surroundings, Tokens};
 pub use registry::{describe, describe_old, may_overlap, read, terminal_specs, touched};
 pub use toolbox::Toolbox;
+#[cfg(any(test, fuzzing))]
+pub use {hooks::fuzz as fuzz_hook, registry::fuzz as fuzz_arguments};

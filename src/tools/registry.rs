@@ -161,6 +161,20 @@ pub fn describe_old(record: &mut Record) {
     }
 }
 
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(arguments: &str) {
+    for tool in all() {
+        let mut call = ToolCall {
+            id: crate::protocol::CallId("call".to_owned()),
+            name: tool.name().to_owned(),
+            arguments: arguments.to_owned(),
+            heading: None,
+        };
+        describe(&mut call);
+        let _ = read(&call).map(|reading| touched(&reading));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

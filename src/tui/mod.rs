@@ -25,6 +25,8 @@ mod viewport;
 mod window;
 
 pub use shell::{Parting, attach, ensure_terminal, run, run_board};
+#[cfg(any(test, fuzzing))]
+pub use text::fuzz as fuzz_text;
 
 use crate::protocol::ConversationId;
 

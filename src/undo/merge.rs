@@ -97,6 +97,23 @@ impl Edit<'_> {
     }
 }
 
+/// Zeros part the three texts.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(bytes: &[u8]) {
+    let mut texts = bytes.split(|byte| *byte == 0);
+    let [before, after, present] = [(); 3].map(|()| texts.next().unwrap_or_default());
+    take_out(before, after, present).unwrap();
+
+    for (merged, expected) in [
+        (take_out(before, after, after), before),
+        (take_out(after, after, present), present),
+        (take_out(before, after, before), before),
+    ] {
+        let merged = merged.unwrap();
+        assert!(merged.bytes == expected && !merged.has_overlap);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -24,6 +24,8 @@ use crate::config::Paths;
 use crate::protocol::changes::{Done, Job};
 use crate::record::Store;
 use history::History;
+#[cfg(any(test, fuzzing))]
+pub use merge::fuzz;
 
 /// One workspace's record and checkpoints.
 #[derive(Clone)]

@@ -126,3 +126,8 @@ fn too_large(limit: usize) -> String {
         limit >> 20
     )
 }
+
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(page: &str) {
+    let _ = html::as_markdown(page, &"https://example.org/a/b".parse().unwrap());
+}

@@ -119,3 +119,11 @@ fn find<'a>(prompts: &'a [Prompt], name: &str) -> Option<&'a Prompt> {
         .or(named(bare))
         .or_else(|| in_folder().filter(|_| !is_built_in))
 }
+
+/// The first line is what was typed after the name.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(text: &str) {
+    let (arguments, prompt) = text.split_once('\n').unwrap_or(("", text));
+    let filled = template::fill(prompt, &["file".to_owned()], arguments);
+    assert!(prompt.contains('$') || filled.starts_with(prompt));
+}

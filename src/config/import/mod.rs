@@ -251,3 +251,28 @@ impl Source<'_> {
         }
     }
 }
+
+/// As each of the other agents' files. What it comes to must be settings that perch can load.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(text: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let mut import = Import {
+        for_person: Destination::at(folder.join("perch.toml")).unwrap(),
+        for_project: None,
+        left_behind: Vec::new(),
+        has_sandbox: true,
+        repository_servers: BTreeSet::new(),
+        workspace: folder.to_owned(),
+        allowed_tools: Vec::new(),
+        guarded_servers: BTreeSet::new(),
+    };
+    std::fs::create_dir(folder.join("rules")).unwrap();
+    for name in ["config.toml", "settings.json", "rules/a.rules"] {
+        std::fs::write(folder.join(name), text).unwrap();
+    }
+    codex::read_folder(&mut import, folder, Scope::Person);
+    claude::read_folder(&mut import, folder, Scope::Person);
+    claude::allow_tools(&mut import);
+    load::check(&import.for_person.added.to_string(), "the import").unwrap();
+}

@@ -16,8 +16,8 @@ use super::linux as system;
 use super::macos as system;
 
 pub use jail::Jail;
-#[cfg(any(test, fuzzing))]
-pub use proxy::fuzz;
 pub(super) use services::{Services, clear};
 pub use system::Restraints;
 pub(super) use system::{choose, fit};
+#[cfg(any(test, fuzzing))]
+pub use {names::fuzz as fuzz_resolver, proxy::fuzz};

@@ -129,3 +129,10 @@ fn in_hosts_file(address: IpAddr) -> Vec<String> {
     });
     names.flatten().map(String::from).collect()
 }
+
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(query: &[u8]) {
+    if let Some(reply) = Names::default().reply_to(query) {
+        assert_eq!(reply[..2], query[..2], "a reply has its query's id");
+    }
+}

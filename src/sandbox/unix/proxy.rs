@@ -182,7 +182,6 @@ pub fn read_array<const N: usize>(reader: &mut impl Read) -> io::Result<[u8; N]>
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(bytes: &[u8]) -> io::Result<()> {
     static PORTS: std::sync::OnceLock<Arc<Ports>> = std::sync::OnceLock::new();
-    super::names::Names::default().reply_to(bytes);
     let folder = std::fs::File::open("/")?;
     // The fuzzer does not ignore SIGPIPE, so the far end stays open.
     let (near, _far) = Channel::pair()?;

@@ -103,6 +103,28 @@ impl List {
     }
 }
 
+/// An entry that is added and removed leaves the others as they were.
+#[cfg(all(any(test, fuzzing), unix))]
+pub fn fuzz(bytes: &[u8]) {
+    let Some(mut list) = List::parse(bytes) else {
+        return;
+    };
+    let before = list.to_bytes();
+    let new = Allowance {
+        sid: b"ours",
+        rights: 1,
+        passes_down: true,
+        is_inherited: bytes.len().is_multiple_of(2),
+    };
+    if list.add(new)
+        && let Some(longer) = list.to_bytes()
+    {
+        let mut list = List::parse(&longer).unwrap();
+        assert!(list.remove(|sid| sid == new.sid));
+        assert_eq!(list.to_bytes(), before);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

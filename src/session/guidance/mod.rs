@@ -188,3 +188,14 @@ fn is_own_folder(root: &Path, folder: &Path) -> bool {
     let is_named_so = NOT_OWN.iter().any(|name| folder.ends_with(name));
     folder == root || (!is_named_so && folder.is_dir() && os::resolve(folder).starts_with(root))
 }
+
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(content: &str) {
+    let (front, body) = front_matter::FrontMatter::split(content);
+    assert!(content.trim_end().ends_with(body));
+    for key in ["name", "description", "paths"] {
+        assert!(!front.text(key).is_some_and(|text| text.contains('\n')));
+        front.flag(key);
+        front.list(key);
+    }
+}

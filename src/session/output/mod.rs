@@ -251,6 +251,25 @@ fn drop_unfinished_character(bytes: &mut Vec<u8>) -> u64 {
     count as u64
 }
 
+/// The first byte gives the budget.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(bytes: &[u8]) {
+    let Some((budget, output)) = bytes.split_first() else {
+        return;
+    };
+    let budget = usize::from(*budget) * 8;
+    let block = blocks::Block {
+        first_line: 1,
+        bytes: output.to_vec(),
+    };
+    let lines = block.lines();
+    let count = lines.len() as u64;
+    let cut = cut::cut(lines, budget);
+    assert!(cut.lines_left_out <= count && cut.text.len() <= 2 * budget + 200);
+    cut::cut(errors::gather([block].into_iter()), budget);
+    assert!(drop_unfinished_character(&mut output.to_vec()) < 4);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,6 +6,8 @@
 mod copy;
 mod doors;
 mod elf;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod link;
 mod mirror;
 mod opening;

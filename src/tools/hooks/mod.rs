@@ -199,3 +199,13 @@ fn append(result: &mut ToolResult, said: &str) {
         append(error);
     }
 }
+
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(printed: &str) {
+    foreign::word(&process::Ran {
+        status: Default::default(),
+        stdout: printed.to_owned(),
+        stderr: String::new(),
+        answer: serde_json::from_str(printed).ok(),
+    });
+}

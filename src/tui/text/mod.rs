@@ -271,3 +271,18 @@ pub fn hints(all: &[impl AsRef<str>], width: u16) -> String {
     }
     shown.join(" · ")
 }
+
+/// As Markdown and as a diff, at a width that the length gives.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(source: &str) {
+    let theme = super::theme::Theme::of(crate::config::ThemeChoice::Dark);
+    let mut sheet = Sheet::new(source.len() % 60);
+    markdown::render(&mut sheet, source, &theme);
+    markdown::code_blocks(source);
+    diff::render(&mut sheet, source, true, &theme);
+    for row in &sheet.rows {
+        for span in row.margin.iter().chain(&row.spans) {
+            assert!(!span.content.contains(|c: char| c.is_control() && c != '\t'));
+        }
+    }
+}
