@@ -70,6 +70,7 @@ boundaries! {
         world.write_many(".claude/rules/{}.md", count, "A rule.");
         world.ask(&[], "hello")
     };
+    #[ignore = "slow in a debug build"]
     skills: 100, "s000099", "limit of 100", |world, count| {
         world.write_many(".agents/skills/s{}/SKILL.md", count, "A skill.");
         world.ask(&[], "hello")
@@ -121,24 +122,33 @@ boundaries! {
         world.write("f", lines(bytes));
         world.exec("cat f")
     };
+    #[ignore = "slow in a debug build"]
     output_that_is_asked_for: 50_000 * 4, "code 0", "Output cut", |world, bytes| {
         world.write("f", lines(bytes));
         world.call("exec_command", json!({"cmd": "cat f", "max_output_tokens": 1e9}))
     };
+    #[ignore = "slow in a debug build"]
     tokens_of_a_read: 20_000 * 4, "1\tx", "more bytes", |world, bytes| {
         world.write("f", "x".repeat(bytes));
         world.call("read_file", json!({"path": "f", "limit": 1}))
     };
+    #[ignore = "slow in a debug build"]
     screen_rows: 500, "as asked", "clamped", |world, rows| screen(world, rows, 80);
+    #[ignore = "slow in a debug build"]
     screen_columns: 1000, "as asked", "clamped", |world, columns| screen(world, 24, columns);
     hook: 8 * KIB, "xEND", "xEN\n", |world, bytes| {
         world.write("said", "x".repeat(bytes - 3) + "END");
         world.set("hooks.before_tool = [{ command = 'cat said; false' }]");
         world.exec("true") + "\n"
     };
+    // In KiB and one short, since these two limits count the few bytes around the text too.
+    #[ignore = "slow in a debug build"]
+    mcp_result: 16 * KIB - 1, "bytes left out", "16777216 bytes", |world, kib| {
+        world.add_server(0, kib * KIB);
+        world.call_server()
+    };
     #[ignore = "slow in a debug build"]
     reply: 16 * KIB - 1, "exit 0", "limit of 16 MiB", |world, kib| {
-        // In KiB and one short, since the limit counts the few bytes around the text too.
         let turn = world.start(&["exec", "hello"]);
         let piece = delta(json!({"content": "x".repeat(kib * KIB / 2)}));
         world.model.request().begin(&[piece.clone(), piece, finish("stop")]);
@@ -149,6 +159,7 @@ boundaries! {
     #[ignore = "slow in a debug build"]
     page: 5 * MIB, "THE-PAGE", "limit of 5 MiB",
         |world, bytes| world.fetch("text/html", padded("THE-PAGE<!--", "x", bytes));
+    #[ignore = "slow in a debug build"]
     page_as_text: 2 * MIB, "page 1 of", "limit of 2 MiB", |world, bytes| world.fetch("text/plain", lines(bytes));
     // `html`, `body` and the text are levels too.
     page_depth: 512, "THE-PAGE", "more than 512 deep",

@@ -124,6 +124,16 @@ impl Capped {
         picture.save(self.path(name)).unwrap();
     }
 
+    pub fn call_server(&self) -> String {
+        self.during_turn(|model| {
+            until("the server's tools", || {
+                model.call("find_tools", json!({"query": "look"}));
+                model.peek(|request| request.tools().contains("mcp__s__look"))
+            });
+            model.call("mcp__s__look", json!({}))
+        })
+    }
+
     /// An MCP server named `s`. Its tool `look` answers with `answer_bytes`.
     pub fn add_server(&self, more_tools: usize, answer_bytes: usize) {
         self.write("../server.py", include_str!("../mcp/server.py"));

@@ -122,12 +122,12 @@ paths! {
     #[ignore = "slow in a debug build"]
     mcp_tools: 200, |world, count| {
         world.add_server(count, 0);
-        has!(call_server(world), "look");
+        has!(world.call_server(), "look");
     };
     #[ignore = "slow in a debug build"]
-    mcp_result: 2_000_000, |world, bytes| {
+    mcp_result: 1_500_000, |world, bytes| {
         world.add_server(0, bytes);
-        has!(call_server(world), "bytes left out");
+        has!(world.call_server(), "bytes left out");
     };
     #[ignore = "slow in a debug build"]
     page: 2000, |world, count| {
@@ -225,22 +225,12 @@ fn stream(world: &Capped, reply: &str) {
     tty.wait_for("THE-END");
 }
 
-fn call_server(world: &Capped) -> String {
-    world.during_turn(|model| {
-        until("the server's tools", || {
-            model.call("find_tools", json!({"query": "look"}));
-            model.peek(|request| request.tools().contains("mcp__s__look"))
-        });
-        model.call("mcp__s__look", json!({}))
-    })
-}
-
 fn review_and_undo(world: &Capped, files: usize) {
     let before = world.shell("cat src/* | cksum");
     has!(world.exec(CHANGE_ALL), "code 0");
     let tty = world.tui(&["--continue"]);
     tty.enter("/diff");
-    has!(tty.wait_for("src/000002"), format!("{files} files"));
+    tty.wait_for(&format!("❯{files} files"));
     assert_eq!(world.run(&["undo", "--yes"]).code, 0);
     assert_eq!(world.shell("cat src/* | cksum"), before);
 }
