@@ -1,7 +1,5 @@
 //! perch under a cap on memory, which its hosts, keepers and helpers inherit.
 
-use std::process::Command;
-
 use crate::support::*;
 
 /// For each process. It counts the stacks of threads too.
@@ -19,32 +17,10 @@ impl std::ops::Deref for Capped {
 
 impl Capped {
     /// Its model's window has room for whatever a test sends.
-    pub fn new(world: World) -> Self {
+    pub fn new(mut world: World) -> Self {
+        world.memory_cap = Some(CAP_MIB << 20);
         world.set("context_window = 100000000");
         Self(world)
-    }
-
-    pub fn perch(&self, arguments: &[&str]) -> Command {
-        let mut command = self.command("prlimit");
-        command.arg(format!("--data={}", CAP_MIB << 20));
-        command.arg(binary()).args(arguments);
-        command
-    }
-
-    pub fn start(&self, arguments: &[&str]) -> Running {
-        Running::start(&mut self.perch(arguments))
-    }
-
-    #[track_caller]
-    pub fn run(&self, arguments: &[&str]) -> Ran {
-        self.start(arguments).finish()
-    }
-
-    #[track_caller]
-    pub fn tui(&self, arguments: &[&str]) -> Tty {
-        let tty = Tty::spawn(self.perch(arguments), 40, 110);
-        tty.wait_for("mock-model ·");
-        tty
     }
 
     /// The request of a turn with that prompt, if it came to one, and then all that was printed.

@@ -23,6 +23,8 @@ pub struct World {
     pub root: PathBuf,
     pub model: Model,
     pub env: RefCell<Vec<(String, String)>>,
+    /// In bytes, for each process of perch.
+    pub memory_cap: Option<usize>,
     settings: RefCell<toml::Table>,
     _folder: tempfile::TempDir,
 }
@@ -52,6 +54,7 @@ impl World {
             root: folder.path().canonicalize().unwrap(),
             model: Model::start(),
             env: RefCell::default(),
+            memory_cap: None,
             settings: RefCell::default(),
             _folder: folder,
         };
@@ -164,6 +167,10 @@ impl World {
 
     pub fn perch(&self, arguments: &[&str]) -> Command {
         let mut command = self.command(binary());
+        if let Some(bytes) = self.memory_cap {
+            command = self.command("prlimit");
+            command.arg(format!("--data={bytes}")).arg(binary());
+        }
         command.args(arguments);
         command
     }
