@@ -36,3 +36,5 @@ pub use spare::Spare;
 pub use tracked::{Claim, Session};
 pub use update::Update;
 pub use wait::{Prompted, Stop, Wait};
+#[cfg(any(test, fuzzing))]
+pub use {definitions::fuzz as fuzz_definitions, output::fuzz as fuzz_output};

@@ -25,6 +25,8 @@ pub struct World {
     pub env: RefCell<Vec<(String, String)>>,
     /// What [`Self::perch`] runs.
     pub program: RefCell<PathBuf>,
+    /// In bytes, for each process of perch.
+    pub memory_cap: Option<usize>,
     settings: RefCell<toml::Table>,
     _folder: tempfile::TempDir,
 }
@@ -55,6 +57,7 @@ impl World {
             model: Model::start(),
             env: RefCell::default(),
             program: RefCell::new(binary()),
+            memory_cap: None,
             settings: RefCell::default(),
             _folder: folder,
         };
@@ -166,7 +169,12 @@ impl World {
     }
 
     pub fn perch(&self, arguments: &[&str]) -> Command {
-        let mut command = self.command(&*self.program.borrow());
+        let program = &*self.program.borrow();
+        let mut command = self.command(program);
+        if let Some(bytes) = self.memory_cap {
+            command = self.command("prlimit");
+            command.arg(format!("--data={bytes}")).arg(program);
+        }
         command.args(arguments);
         command
     }
