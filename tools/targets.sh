@@ -16,6 +16,12 @@ build() {
     *-linux-*) flags+=(-Ctarget-feature=+crt-static) ;;
     *-windows-*) name=perch.exe ;;
   esac
+  # These save memory and starting time, and have been tried only on x86-64. The short table of
+  # relocations needs version 2.36 of the C library.
+  if [[ $target == x86_64-*-linux-* && ! $(getconf GNU_LIBC_VERSION) < "glibc 2.36" ]]; then
+    flags+=(-Csymbol-mangling-version=v0 "-Clink-arg=-Wl,-T,$PWD/tools/rare-code.ld")
+    flags+=("-Clink-arg=-Wl,-z,pack-relative-relocs")
+  fi
   add_targets "$target" >&2 || return
   CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
   CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \

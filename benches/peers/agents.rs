@@ -1,12 +1,14 @@
 //! What both agents can be asked to do.
 
 use std::cell::Cell;
+use std::fs::File;
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
 
-use crate::support::world::Running;
+use crate::support::world::{Running, binary};
 use crate::support::*;
 use crate::{median, milliseconds, total};
 
@@ -17,6 +19,9 @@ const REPLIES: &[(&str, &str)] = &[
     ("\x1b]11;?", "\x1b]11;rgb:0000/0000/0000\x1b\\"),
     ("\x1b[c", "\x1b[?62c"),
 ];
+
+/// Not timed. No real model is quicker, and it lets an agent finish what it does between calls.
+const THINKING: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Agent {
@@ -34,6 +39,13 @@ pub struct Bench {
 impl Agent {
     pub fn codex() -> Option<Self> {
         std::env::var_os("CODEX").map(|_| Self::Codex)
+    }
+
+    fn program(self) -> PathBuf {
+        match self {
+            Self::Perch => binary(),
+            Self::Codex => std::env::var_os("CODEX").unwrap().into(),
+        }
     }
 }
 
@@ -72,11 +84,7 @@ impl Bench {
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = if self.agent == Agent::Perch {
-            self.world.perch(&[])
-        } else {
-            self.world.command(std::env::var("CODEX").unwrap())
-        };
+        let mut command = self.world.command(self.agent.program());
         command.args(arguments);
         command
     }
@@ -107,6 +115,7 @@ impl Bench {
         )
         .into();
         self.world.model.peek(|_| ());
+        std::thread::sleep(THINKING);
         let started = Instant::now();
         self.world.model.start_calls(&[(tool, arguments)]);
         (
@@ -219,6 +228,10 @@ pub fn launch(agent: Agent) -> f64 {
 }
 
 pub fn idle_memory(agent: Agent) -> f64 {
+    // As after a restart. How much of a cached file is mapped depends on how it was written.
+    let program = File::open(agent.program()).unwrap();
+    program.sync_all().unwrap();
+    rustix::fs::fadvise(program, 0, None, rustix::fs::Advice::DontNeed).unwrap();
     let bench = Bench::new(agent);
     let (_tty, pids) = bench.idle();
     total(&pids, "smaps_rollup", "Pss:") / 1024.0

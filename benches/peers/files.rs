@@ -116,7 +116,7 @@ pub fn turn_among_files(count: usize) -> f64 {
         std::thread::sleep(Duration::from_millis(500));
         milliseconds(|| {
             tty.send("go\r");
-            bench.call("exec_command", json!({"cmd": "echo line >> changed"}));
+            bench.world.model.exec("echo line >> changed");
             bench.world.model.say(&format!("end {turn}"));
             tty.wait_until("the end", |seen| {
                 seen.text().contains(&format!("end {turn}")) && !seen.text().contains("Working")

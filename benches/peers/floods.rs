@@ -82,7 +82,9 @@ fn drop_output(world: &World, command: &str, through: Through) {
                 .stdout(Stdio::piped())
                 .spawn()
                 .unwrap();
-            drain(Box::new(child.stdout.take().unwrap()));
+            let output = child.stdout.take().unwrap();
+            rustix::pipe::fcntl_setpipe_size(&output, 1 << 20).unwrap();
+            drain(Box::new(output));
             child.wait().unwrap();
         }
         Through::Pty => {

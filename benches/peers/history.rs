@@ -67,8 +67,8 @@ fn wait_for_no_host(world: &World) {
 }
 
 /// From the start until the conversation's end shows and a key has its echo; the same for a new
-/// conversation; and until the host has read it all, which a message waits for.
-pub fn resuming() -> [f64; 3] {
+/// conversation; and for each, until its host is ready, which a message waits for.
+pub fn resuming() -> [f64; 4] {
     let (long, new) = (
         with_entries(10_000, History::Whole),
         Bench::new(Agent::Perch),
@@ -82,14 +82,15 @@ pub fn resuming() -> [f64; 3] {
             tty.send("z");
             tty.wait_for("› z");
         });
-        let rest = milliseconds(|| _ = tty.take().unwrap().wait_for("mock-model"));
+        let rest = milliseconds(|| _ = tty.take().unwrap().wait_for("mock-model ·"));
         wait_for_no_host(&bench.world);
         std::thread::sleep(Duration::from_millis(300));
         (to_key, to_key + rest)
     };
     in_turns(9, || {
         let (to_key, to_all) = open(&long, &["resume", "--last"], LAST_WORDS);
-        [to_key, open(&new, &[], "mock-model").0, to_all]
+        let (to_key_when_new, to_all_when_new) = open(&new, &[], "mock-model");
+        [to_key, to_key_when_new, to_all, to_all_when_new]
     })
 }
 

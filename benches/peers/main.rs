@@ -1,4 +1,4 @@
-//! perch's release binary beside Codex CLI, tmux and no sandbox at all, with one scripted model.
+//! The binary that a release ships, beside Codex CLI, tmux and no sandbox at all, with one scripted model.
 //!
 //! `CODEX=/path/to/native/codex cargo bench`; `docs/performance.md` has the method. A word after `--`
 //! chooses the rows that hold it.
@@ -13,7 +13,7 @@ mod own;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use agents::Agent;
@@ -22,6 +22,7 @@ use floods::{COLOURED_FLOOD, FLOOD, FLOOD_FROM_FILE};
 use rustix::process::Pid;
 
 const ISOLATED: &str = "PERCH_BENCH_ISOLATED";
+const BINARY: &str = "PERCH_TEST_BINARY";
 const AGAINST_READERS: &[&str] = &["Codex", "a bare reader"];
 const AGAINST_NO_SANDBOX: &[&str] = &["unsandboxed", "a bare supervisor"];
 
@@ -44,8 +45,25 @@ fn start_again_with_only_loopback() -> ! {
         .args([if is_root { "-n" } else { "-rn" }, "sh", "-c", script, "sh"])
         .args(std::env::args())
         .env(ISOLATED, "1")
+        .env(
+            BINARY,
+            std::env::var(BINARY).unwrap_or_else(|_| build_as_shipped()),
+        )
         .status();
     std::process::exit(status.expect("unshare").code().unwrap_or(1))
+}
+
+/// Gives its path.
+fn build_as_shipped() -> String {
+    let target = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
+    let built = Command::new("bash")
+        .args(["-c", ". tools/targets.sh && build dist $0", &target])
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .stderr(Stdio::inherit())
+        .output()
+        .expect("bash");
+    assert!(built.status.success(), "the build failed");
+    String::from_utf8(built.stdout).unwrap().trim().to_owned()
 }
 
 fn against_codex() {
@@ -112,7 +130,11 @@ fn own() {
     row(
         "Resuming 10,000 entries, to the first key",
         "ms",
-        &["a launch", "until all is read"],
+        &[
+            "a launch",
+            "until its host is ready",
+            "the same for a launch",
+        ],
         history::resuming,
     );
     row("Key echo at 10,000 entries", "ms", &["at 10"], || {
