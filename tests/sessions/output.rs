@@ -110,3 +110,19 @@ fn a_flood_is_capped_in_memory_and_on_disk() {
         "bytes are no longer kept"
     );
 }
+
+#[test]
+fn a_flood_that_is_written_as_packets_arrives_whole() {
+    needs!("python3");
+    let world = world!();
+    let script = "import fcntl, os
+fcntl.fcntl(1, fcntl.F_SETFL, os.O_DIRECT)
+for number in range(2000):
+    os.write(1, b'%999d\\n' % number)";
+    world.write("packets.py", script);
+    let _turn = world.turn();
+    has!(world.model.exec("python3 packets.py"), "exited with code 0");
+    let id = world.sessions()[0]["id"].to_string();
+    let expected = String::from_iter((0..2000).map(|number| format!("{number:999}\n")));
+    assert!(world.run(&["logs", &id]).passed() == expected);
+}

@@ -12,7 +12,7 @@ use super::Pty;
 use crate::keeper::streams::{BATCH_BYTES, Streams};
 use crate::keeper::terminal::Terminal;
 use crate::os::channel::Channel;
-use crate::os::unix::{is_readable, resize_pipe};
+use crate::os::unix::{Siding, is_readable};
 use crate::protocol::session::Io;
 use crate::screen;
 
@@ -34,12 +34,11 @@ pub struct OutputEnd {
     kind: Kind,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Terminal,
     /// With the bytes that it has carried.
     Pipe(usize),
-    WidePipe,
+    WidePipe(Siding),
 }
 
 /// Also gives the command's three ends. `caller` brought them along, for [`Io::Caller`].
@@ -103,9 +102,15 @@ impl OutputEnd {
         let started = Instant::now();
         let mut rested_at = 0;
         while batch.len() < BATCH_BYTES {
-            match rustix::io::read(&self.fd, rustix::buffer::spare_capacity(batch)) {
+            let read = match &self.kind {
+                Kind::WidePipe(siding) => siding.read(&self.fd, batch),
+                _ => rustix::io::read(&self.fd, rustix::buffer::spare_capacity(batch)),
+            };
+            match read {
                 Ok(1..) | Err(Errno::INTR) => {}
-                Err(Errno::AGAIN) if self.kind == Kind::Terminal && batch.len() >= FLOOD_BYTES => {
+                Err(Errno::AGAIN)
+                    if matches!(self.kind, Kind::Terminal) && batch.len() >= FLOOD_BYTES =>
+                {
                     let Some(left) = MAX_BATCH_AGE.checked_sub(started.elapsed()) else {
                         break;
                     };
@@ -115,7 +120,7 @@ impl OutputEnd {
                     }
                 }
                 Err(Errno::AGAIN)
-                    if self.kind == Kind::WidePipe
+                    if matches!(self.kind, Kind::WidePipe(_))
                         && batch.len() >= FLOOD_BYTES + rested_at
                         && started.elapsed() < MAX_BATCH_AGE =>
                 {
@@ -136,11 +141,8 @@ impl OutputEnd {
         };
         let carried = before.saturating_add(more);
         let is_due = (before..carried).contains(&WIDE_PIPE_BYTES);
-        self.kind = if is_due && resize_pipe(&self.fd, WIDE_PIPE_BYTES) {
-            Kind::WidePipe
-        } else {
-            Kind::Pipe(carried)
-        };
+        let siding = is_due.then(|| Siding::beside(&self.fd, WIDE_PIPE_BYTES));
+        self.kind = siding.flatten().map_or(Kind::Pipe(carried), Kind::WidePipe);
     }
 
     /// All that was written can be read already.

@@ -5,6 +5,7 @@ pub(super) mod channel;
 pub(super) mod entry;
 pub(super) mod file;
 pub(super) mod lock;
+mod pipe;
 pub(super) mod poll;
 pub(super) mod process;
 #[cfg_attr(target_os = "macos", path = "libproc.rs")]
@@ -13,10 +14,9 @@ pub(super) mod signal;
 pub mod socket;
 pub mod terminal;
 
-use std::os::fd::AsFd;
-
 use rustix::process::Pid;
 
+pub use pipe::Siding;
 pub use poll::{is_readable, poll};
 
 /// One entry of the process table.
@@ -27,12 +27,4 @@ pub struct Process {
     pub parent: i32,
     pub group: i32,
     pub is_zombie: bool,
-}
-
-/// Tells whether the pipe now holds that much. Only Linux can be asked.
-pub fn resize_pipe(_pipe: impl AsFd, _bytes: usize) -> bool {
-    #[cfg(target_os = "linux")]
-    return rustix::pipe::fcntl_setpipe_size(_pipe, _bytes).is_ok();
-    #[cfg(not(target_os = "linux"))]
-    false
 }
