@@ -355,7 +355,7 @@ fn a_long_conversation_shows_its_end_and_takes_keys_before_its_host_has_answered
     let tty = world.terminal(&["resume", &id]);
     tty.wait_for("the last words");
     tty.send("go on");
-    has!(tty.wait_for("› go on"); not "mock-model");
+    has!(tty.wait_for("› go on"); not "mock-model ·");
     tty.send("\r");
 
     rustix::process::kill_process(host, Signal::CONT).unwrap();

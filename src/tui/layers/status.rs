@@ -35,7 +35,11 @@ impl Layer for StatusLine {
 
     fn draw(&mut self, buffer: &mut Buffer, line: Rect, cx: &mut Context) -> Option<Position> {
         let theme = &cx.window.theme;
-        let overview = cx.chat.overview()?;
+        let Some(overview) = cx.chat.overview() else {
+            let model = one_line(cx.chat.expected_model.as_ref()?, MAX_MODEL_CHARS);
+            text::draw(buffer, line, &[span(model, theme.accent)]);
+            return None;
+        };
 
         let mut rest = line;
         let mut separator = "";

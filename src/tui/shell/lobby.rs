@@ -1,4 +1,4 @@
-//! What is shown while a long conversation is read: its end, and what is being typed.
+//! What is shown while a host starts and its events are read: the last of them, and what is typed.
 //!
 //! Keys are only echoed here. The shell gets all of them afterwards, as if they had just come.
 
@@ -13,6 +13,7 @@ use super::terminal::Terminal;
 use crate::client;
 use crate::config::Paths;
 use crate::os;
+use crate::os::channel::Channel;
 use crate::os::poll::{self, Source};
 use crate::store::{Conversation, Store};
 use crate::tui::input::Input;
@@ -20,11 +21,8 @@ use crate::tui::keymap::Stroke;
 use crate::tui::view::View;
 use crate::tui::window::Window;
 
-/// Fewer events than this are read in the time that a host takes to start.
-const LONG_CONVERSATION: u64 = 1000;
 /// Enough to fill a screen.
 const SHOWN_EVENTS: u64 = 150;
-const CONNECTION_CHECK: Duration = Duration::from_millis(5);
 /// A host that is silent for longer is left to the wait that can report it.
 const REPLAY_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -36,7 +34,7 @@ struct Lobby<'a> {
     echoed: usize,
 }
 
-/// As [`Tab::open`], which it is for a short conversation.
+/// As [`Tab::open`].
 pub fn open_tab(
     paths: &Paths,
     store: &Store,
@@ -46,17 +44,14 @@ pub fn open_tab(
     window: &mut Window,
 ) -> Result<Tab> {
     let count = store.last_seq(&conversation.id)?;
-    if count < LONG_CONVERSATION {
-        return Tab::open(paths, conversation, window);
-    }
     let mut view = View::new(window);
-    for mut record in store.records_after(&conversation.id, count - SHOWN_EVENTS)? {
+    for mut record in store.records_after(&conversation.id, count.saturating_sub(SHOWN_EVENTS))? {
         client::describe_old(&mut record);
         view.chat.transcript.apply(record);
     }
     // None can be answered yet.
     view.chat.transcript.cards.clear();
-    terminal.take_over();
+    view.chat.expected_model.clone_from(&window.config.model);
     let mut lobby = Lobby {
         terminal,
         keyboard,
@@ -66,15 +61,20 @@ pub fn open_tab(
     lobby.draw(window);
 
     let (own_paths, id) = (paths.clone(), conversation.id.clone());
-    let connecting = std::thread::spawn(move || Host::connect(&own_paths, &id));
-    while !connecting.is_finished() && lobby.wait(None, CONNECTION_CHECK, window).is_some() {}
+    // It is readable once the thread has dropped the other end.
+    let (is_done, busy) = Channel::pair()?;
+    let connecting = std::thread::spawn(move || {
+        let _busy = busy;
+        Host::connect(&own_paths, &id)
+    });
+    lobby.wait_for(is_done.source(), None, window);
     let host = connecting.join();
     let host = host.map_err(|_| anyhow!("connecting to the conversation's host failed"))??;
 
     let mut tab = Tab::new(paths, conversation, host, window);
     while tab.view.chat.overview().is_none()
         && let Some(source) = tab.host.source()
-        && lobby.wait(Some(source), REPLAY_PATIENCE, window) == Some(true)
+        && lobby.wait_for(source, Some(REPLAY_PATIENCE), window)
     {
         tab.host.take_in(&mut tab.view, window);
     }
@@ -83,17 +83,20 @@ pub fn open_tab(
 }
 
 impl Lobby<'_> {
-    /// Tells whether anything came within `limit`. `None` once the terminal has gone.
-    fn wait(&mut self, host: Option<Source>, limit: Duration, window: &mut Window) -> Option<bool> {
-        let [has_input, from_host] =
-            poll::wait([Some(os::terminal::input()), host], Some(limit)).ok()?;
-        if has_input {
-            // An Esc that has waited its time is a key, and no start of this one.
-            self.keyboard.decode(&[], Instant::now());
-            self.keyboard.decode(&self.terminal.read()?, Instant::now());
-            self.echo(window);
+    /// False if nothing happens for all of `limit`, or the terminal has gone.
+    fn wait_for(&mut self, source: Source, limit: Option<Duration>, window: &mut Window) -> bool {
+        let sources = [Some(os::terminal::input()), Some(source)];
+        while let Ok([has_input, is_ready]) = poll::wait(sources, limit) {
+            if has_input && let Some(bytes) = self.terminal.read() {
+                // An Esc that has waited its time is a key, and no start of this one.
+                self.keyboard.decode(&[], Instant::now());
+                self.keyboard.decode(&bytes, Instant::now());
+                self.echo(window);
+            } else {
+                return is_ready;
+            }
         }
-        Some(has_input || from_host)
+        false
     }
 
     /// Stops at the first key that may do more than add to the draft.

@@ -70,7 +70,8 @@ pub fn run_board(
 }
 
 fn open_window(config: Config, paths: &Paths) -> Result<(Terminal, Window)> {
-    let terminal = Terminal::open(config.tui.mouse != Some(false))?;
+    let mut terminal = Terminal::open(config.tui.mouse != Some(false))?;
+    terminal.take_over();
     let theme = Theme::choose(config.tui.theme, None);
     let window = Window::new(config, theme, paths.home.clone(), terminal.size());
     Ok((terminal, window))
@@ -93,12 +94,11 @@ impl<'a> Shell<'a> {
     fn new(
         paths: &'a Paths,
         store: &'a Store,
-        mut terminal: Terminal,
+        terminal: Terminal,
         window: Window,
         front: Front,
         origin: Origin,
     ) -> Self {
-        terminal.take_over();
         terminal.ask_about_keys_and_colours();
         Self {
             paths,

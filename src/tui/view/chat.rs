@@ -37,6 +37,8 @@ pub struct Chat {
     pub reviewed: Selection,
     /// The name of the one that it is in.
     pub worktree: Option<String>,
+    /// What the settings name, until the host has said which it is.
+    pub expected_model: Option<String>,
     overview: Option<Overview>,
     sessions: Vec<LiveSession>,
     /// These still wait for their answers.
@@ -66,6 +68,7 @@ impl Chat {
             comments: Vec::new(),
             reviewed: Selection::default(),
             worktree: None,
+            expected_model: None,
             overview: None,
             sessions: Vec::new(),
             cards_put_aside: Vec::new(),
