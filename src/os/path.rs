@@ -21,7 +21,8 @@ pub fn absolute(base: &Path, name: impl AsRef<Path>) -> PathBuf {
 /// this dozens of times for each call.
 pub fn is_within(path: &Path, top: &Path) -> bool {
     let [own, other] = [path, top].map(|path| path.as_os_str().as_encoded_bytes());
-    let shared = own.iter().zip(other).take_while(|(a, b)| a == b).count();
+    let shared = shared_length(own.as_chunks::<8>().0, other.as_chunks().0) * 8;
+    let shared = shared + shared_length(&own[shared..], &other[shared..]);
     let is_in_name = |rest: &[u8]| !matches!(rest, [] | [b'/', ..] | [b'.'] | [b'.', b'/', ..]);
     match (&own[shared..], &other[shared..]) {
         _ if super::IS_WINDOWS => path.starts_with(top),
@@ -29,6 +30,10 @@ pub fn is_within(path: &Path, top: &Path) -> bool {
         (own, other) if is_in_name(own) && is_in_name(other) => false,
         _ => path.starts_with(top),
     }
+}
+
+fn shared_length<T: PartialEq>(one: &[T], other: &[T]) -> usize {
+    one.iter().zip(other).take_while(|(a, b)| a == b).count()
 }
 
 /// Absolute, with the links followed in as much of it as exists.
@@ -79,6 +84,8 @@ fn within_agrees_with_the_standard_library_on_every_short_path() {
             longest.flat_map(|path| ["/", ".", "a", "b"].map(|end| format!("{path}{end}")));
         paths.extend(Vec::from_iter(longer));
     }
+    let deeper = Vec::from_iter(paths.iter().map(|path| format!("/folder{path}")));
+    paths.extend(deeper.into_iter().filter(|path| path.len() < 11));
     for path in paths.iter().map(Path::new) {
         for top in paths.iter().map(Path::new) {
             assert_eq!(

@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::rc::Rc;
+use std::time::Duration;
 
 use tokio::process::Child;
 use tokio::task::{spawn_blocking, spawn_local};
@@ -17,6 +18,8 @@ use crate::protocol::role;
 
 /// Of a waiting keeper's lock, in the folder of sockets and locks.
 pub const EXTENSION: &str = "spare";
+/// The next one starts when such a command is over, and so does not slow it.
+const SHORT_COMMAND: Duration = Duration::from_millis(20);
 
 /// Keeps one keeper waiting, until it is dropped.
 pub struct Spare {
@@ -46,14 +49,14 @@ impl Spare {
     pub(super) fn start(run: PathBuf) -> Rc<Self> {
         let waiting = RefCell::default();
         let spare = Rc::new(Self { run, waiting });
-        spare.refill();
+        spare.refill(Duration::ZERO);
         spare
     }
 
     /// Makes it the keeper of the session in `folder`. `None` if it is not ready, or has died.
     pub(super) fn take(self: &Rc<Self>, folder: &Path) -> Option<Stream> {
         let mut waiting = self.waiting.take()?;
-        self.refill();
+        self.refill(SHORT_COMMAND);
         let None = waiting.process.try_wait().ok()? else {
             return None;
         };
@@ -63,9 +66,13 @@ impl Spare {
     }
 
     /// After a failure each command starts its own keeper, and so gets the error.
-    fn refill(self: &Rc<Self>) {
+    fn refill(self: &Rc<Self>, after: Duration) {
         let (run, spare) = (self.run.clone(), Rc::downgrade(self));
         spawn_local(async move {
+            tokio::time::sleep(after).await;
+            if spare.strong_count() == 0 {
+                return;
+            }
             let started = spawn_blocking(move || Waiting::start(&run)).await;
             if let Some(spare) = spare.upgrade() {
                 spare.waiting.replace(started.ok().flatten());

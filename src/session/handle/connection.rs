@@ -11,9 +11,9 @@ use tokio::sync::{Notify, mpsc, watch};
 use super::status_on_disk;
 use crate::os::socket::{ReadHalf, Stream, WriteHalf};
 use crate::os::wire::{self, Inbox};
-use crate::protocol::VERSION;
 use crate::protocol::keeper::{FromKeeper, Launch, ToKeeper, Versioned};
 use crate::protocol::session::Status;
+use crate::protocol::{VERSION, role};
 
 const MESSAGES_PER_WRITE: usize = 16;
 
@@ -190,9 +190,10 @@ impl Connection {
 impl Trouble {
     fn explanation(self) -> String {
         match self {
-            Self::Silent => {
-                "Its keeper does not answer; look for its perch-keeper process with ps.".to_owned()
-            }
+            Self::Silent => format!(
+                "Its keeper does not answer; {}.",
+                role::how_to_find(role::KEEPER)
+            ),
             Self::TooNew { version } => format!(
                 "A later release of perch started it (protocol {version}, and this one knows \
                  {VERSION}); resume the conversation with that release."
