@@ -87,12 +87,14 @@ impl Lobby<'_> {
     fn wait_for(&mut self, source: Source, limit: Option<Duration>, window: &mut Window) -> bool {
         let sources = [Some(os::terminal::input()), Some(source)];
         while let Ok([has_input, is_ready]) = poll::wait(sources, limit) {
-            if has_input && let Some(bytes) = self.terminal.read() {
+            let bytes = has_input.then(|| self.terminal.read()).flatten();
+            if let Some(bytes) = &bytes {
                 // An Esc that has waited its time is a key, and no start of this one.
                 self.keyboard.decode(&[], Instant::now());
-                self.keyboard.decode(&bytes, Instant::now());
+                self.keyboard.decode(bytes, Instant::now());
                 self.echo(window);
-            } else {
+            }
+            if is_ready || bytes.is_none() {
                 return is_ready;
             }
         }
