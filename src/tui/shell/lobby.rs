@@ -72,11 +72,16 @@ pub fn open_tab(
     let host = host.map_err(|_| anyhow!("connecting to the conversation's host failed"))??;
 
     let mut tab = Tab::new(paths, conversation, host, window);
-    while tab.view.chat.overview().is_none()
-        && let Some(source) = tab.host.source()
-        && lobby.wait_for(source, Some(REPLAY_PATIENCE), window)
-    {
+    // The whole replay may have come along with the welcome, so this looks before it waits.
+    loop {
         tab.host.take_in(&mut tab.view, window);
+        let awaited = tab
+            .host
+            .source()
+            .filter(|_| tab.view.chat.overview().is_none());
+        if !awaited.is_some_and(|host| lobby.wait_for(host, Some(REPLAY_PATIENCE), window)) {
+            break;
+        }
     }
     tab.host.replay(&mut tab.view, window)?;
     Ok(tab)
