@@ -21,10 +21,10 @@ pub fn permissions(arguments: &str, cx: &mut Context) -> Result<()> {
 }
 
 pub fn model(arguments: &str, cx: &mut Context) -> Result<()> {
-    let has_server = cx
-        .chat
-        .overview()
-        .is_some_and(|overview| overview.model.is_some());
+    let overview = cx.chat.overview();
+    // A server that has just been chosen may not have named its model yet.
+    let has_server = overview.is_some_and(|overview| overview.model.is_some())
+        || cx.window.config.chosen_provider().is_some();
     match words(arguments)[..] {
         [] if has_server => cx.send(Op::ListModels),
         [] => dialogs::choose_provider(cx),
