@@ -63,7 +63,7 @@ impl Writer {
         }
         let written = self.write(bytes);
         self.position.bytes += bytes.len() as u64;
-        self.position.lines += memchr::memchr_iter(b'\n', bytes).count() as u64;
+        self.position.lines += newlines(bytes);
         written
     }
 
@@ -93,6 +93,10 @@ impl Writer {
         self.later_files.push_back(name);
         Ok((file, start + LATER_FILE_BYTES))
     }
+}
+
+pub fn newlines(bytes: &[u8]) -> u64 {
+    bytecount::count(bytes, b'\n') as u64
 }
 
 fn file_name(LogPosition { bytes, lines }: LogPosition) -> String {
@@ -208,10 +212,9 @@ impl Log {
                     lines,
                 };
             }
-            let count = memchr::memchr_iter(b'\n', &bytes).count() as u64;
             position = LogPosition {
                 bytes: part.end,
-                lines: part.start.lines + count,
+                lines: part.start.lines + newlines(&bytes),
             };
         }
         position

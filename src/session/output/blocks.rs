@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::keeper::log::Log;
+use crate::keeper::log::{Log, newlines};
 use crate::protocol::session::LogPosition;
 use crate::screen::plain;
 
@@ -67,8 +67,4 @@ pub fn numbered(text: &str, first: u64) -> Vec<Line> {
             text: text.to_owned(),
         })
         .collect()
-}
-
-pub fn newlines(bytes: &[u8]) -> u64 {
-    memchr::memchr_iter(b'\n', bytes).count() as u64
 }

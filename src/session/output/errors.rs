@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use memchr::memmem::Finder;
+use aho_corasick::{AhoCorasick, MatchKind};
 use regex::bytes::Regex;
 
 use super::blocks::{Block, Line};
@@ -20,10 +20,13 @@ static ERROR: LazyLock<Option<Regex>> = LazyLock::new(|| {
     .ok()
 });
 /// Parts of those words as programs spell them. They are quick to find, also between colour codes.
-static HINTS: LazyLock<Vec<Finder>> = LazyLock::new(|| {
+static HINTS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
     let parts = "rror|ERR|fail|Fail|FAIL|atal|FATAL|anic|PANIC|\
         xception|raceback|undefined ref|n fault|not ok";
-    parts.split('|').map(Finder::new).collect()
+    // Only this kind is searched for many bytes at a time.
+    let mut builder = AhoCorasick::builder();
+    let builder = builder.match_kind(MatchKind::LeftmostFirst);
+    builder.build(parts.split('|')).ok()
 });
 
 /// Errors that differ only in their numbers must leave room for others.
@@ -99,5 +102,5 @@ pub fn gather(blocks: impl Iterator<Item = Block>) -> Vec<Line> {
 }
 
 fn has_hint(bytes: &[u8]) -> bool {
-    HINTS.iter().any(|hint| hint.find(bytes).is_some())
+    HINTS.as_ref().is_none_or(|hints| hints.is_match(bytes))
 }

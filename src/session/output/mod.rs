@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use earlier::Lookup;
 
-use crate::keeper::log::Log;
+use crate::keeper::log::{Log, newlines};
 use crate::protocol::session::{LogPosition, Status};
 use crate::protocol::{SessionId, text};
 use crate::screen::plain;
@@ -157,7 +157,7 @@ impl Mark {
             end: tail_start,
             size: budget.window(),
         };
-        let lines_before = status.logged.lines.saturating_sub(blocks::newlines(&tail));
+        let lines_before = status.logged.lines.saturating_sub(newlines(&tail));
         let tail = blocks::numbered(&text, lines_before + 1);
         (with_start_and_errors(earlier, tail), next)
     }
