@@ -1,6 +1,6 @@
 //! Which paths the record covers.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -17,10 +17,11 @@ const VENV_NAMES: &str = "bin etc include lib lib64 man share .gitignore .lock";
 pub struct Scope {
     pub(super) root: Root,
     pub(super) workspace: PathBuf,
-    unrecorded: Vec<PathBuf>,
+    unrecorded_inside: Vec<PathBuf>,
+    unrecorded_outside: Vec<PathBuf>,
     /// For each folder that was asked about, the outermost rebuilt one that is it or holds it.
     /// The answer is kept, since removing such a folder takes its mark at any moment.
-    rebuilt: HashMap<PathBuf, Option<PathBuf>>,
+    rebuilt: foldhash::HashMap<PathBuf, Option<PathBuf>>,
     /// For an undo, which goes by what the record says is rebuilt, and not by marks.
     given: Option<HashSet<PathBuf>>,
 }
@@ -41,11 +42,14 @@ pub(super) struct Sight<'a> {
 impl Scope {
     /// A workspace inside one of the `unrecorded` folders is covered all the same.
     pub fn new(root: Root, workspace: &Path, unrecorded: Vec<PathBuf>) -> Self {
+        let is_inside = |folder: &PathBuf| folder.starts_with(workspace) && folder != workspace;
+        let (unrecorded_inside, unrecorded_outside) = unrecorded.into_iter().partition(is_inside);
         Self {
             root,
             workspace: workspace.to_owned(),
-            unrecorded,
-            rebuilt: HashMap::new(),
+            unrecorded_inside,
+            unrecorded_outside,
+            rebuilt: foldhash::HashMap::default(),
             given: None,
         }
     }
@@ -59,11 +63,11 @@ impl Scope {
     }
 
     pub(super) fn coverage(&mut self, path: &Path) -> Coverage {
-        let is_in_workspace = is_within(path, &self.workspace);
-        let leaves_out = |folder: &PathBuf| {
-            is_within(path, folder) && !(is_in_workspace && is_within(&self.workspace, folder))
+        let unrecorded = match is_within(path, &self.workspace) {
+            true => &self.unrecorded_inside,
+            false => &self.unrecorded_outside,
         };
-        if self.unrecorded.iter().any(leaves_out) {
+        if unrecorded.iter().any(|folder| is_within(path, folder)) {
             return Coverage::None;
         }
         let parent = path.parent().filter(|_| self.given.is_none());

@@ -2,10 +2,12 @@
 
 mod settling;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
 
 pub(super) use settling::Patience;
 
@@ -27,9 +29,10 @@ pub(super) struct Take {
     log: File,
     /// Lines that are yet to be written.
     pending: Vec<u8>,
-    paths: HashMap<PathBuf, Seen>,
-    /// The paths that a call may still be changing.
-    unsettled: HashSet<PathBuf>,
+    /// In the order of the calls, which mostly go folder by folder.
+    paths: IndexMap<PathBuf, Seen, foldhash::fast::RandomState>,
+    /// The indices of the paths that a call may still be changing.
+    unsettled: BTreeSet<usize>,
     /// What was there before the take, whatever its name is by now. All else is the command's own.
     originals: HashMap<Inode, Original>,
     /// Where the file at a path was before it was moved, though it may have been saved anew since.
@@ -62,8 +65,8 @@ impl Take {
             id,
             log,
             pending: Vec::new(),
-            paths: HashMap::new(),
-            unsettled: HashSet::new(),
+            paths: IndexMap::default(),
+            unsettled: BTreeSet::new(),
             originals: HashMap::new(),
             origins: HashMap::new(),
             copies: Copies::new(folder, header.author.clone()),
@@ -86,7 +89,8 @@ impl Take {
     }
 
     pub fn is_unsettled(&self, path: &Path) -> bool {
-        self.unsettled.contains(path)
+        let index = self.paths.get_index_of(path);
+        index.is_some_and(|index| self.unsettled.contains(&index))
     }
 
     pub fn has_unsettled(&self) -> bool {
@@ -120,8 +124,8 @@ impl Take {
             None => State::Absent,
         };
         self.add(&Line::Before(path.into(), before.clone()));
+        self.unsettled.insert(self.paths.len());
         self.paths.insert(path.to_owned(), Seen::new(before));
-        self.unsettled.insert(path.to_owned());
         Ok(())
     }
 
@@ -153,8 +157,8 @@ impl Take {
     }
 
     fn unsettle(&mut self, path: &Path) {
-        if !self.is_unsettled(path) {
-            self.unsettled.insert(path.to_owned());
+        let index = self.paths.get_index_of(path);
+        if index.is_some_and(|index| self.unsettled.insert(index)) {
             self.add(&Line::Again(path.into()));
         }
     }

@@ -37,11 +37,11 @@ impl Take {
             patience,
             digests_left: MAX_DIGESTS,
         };
-        // In order, so that each folder is opened once.
-        let mut paths = Vec::from_iter(std::mem::take(&mut self.unsettled));
-        paths.sort_unstable_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
+        let paths = std::mem::take(&mut self.unsettled).into_iter();
+        let paths = paths.filter_map(|index| Some((index, self.paths.get_index(index)?.0.clone())));
+        let paths = Vec::from_iter(paths);
         let mut last: Option<(&Path, Entry)> = None;
-        for path in &paths {
+        for (index, path) in &paths {
             let root = &settling.scope.root;
             let found = match &last {
                 Some((other, entry)) if other.parent() == path.parent() => {
@@ -52,9 +52,9 @@ impl Take {
             let sight = found.and_then(|found| settling.scope.sight_of(path, found));
             if !sight
                 .as_ref()
-                .is_ok_and(|sight| self.settle_path(path, sight, &mut settling))
+                .is_ok_and(|sight| self.settle_path(*index, path, sight, &mut settling))
             {
-                self.unsettled.insert(path.clone());
+                self.unsettled.insert(*index);
             }
             if let Ok(Some((entry, _))) = sight.map(|sight| sight.found) {
                 last = Some((path, entry));
@@ -67,10 +67,14 @@ impl Take {
     }
 
     /// Tells whether the path has come to rest.
-    fn settle_path(&mut self, path: &Path, sight: &Sight, settling: &mut Settling) -> bool {
-        let Some(seen) = self.paths.get(path) else {
-            return true;
-        };
+    fn settle_path(
+        &mut self,
+        index: usize,
+        path: &Path,
+        sight: &Sight,
+        settling: &mut Settling,
+    ) -> bool {
+        let seen = &self.paths[index];
         let (before, earlier) = (seen.before.clone(), seen.after.clone());
         let (mut state, found) = (sight.state.clone(), &sight.found);
         // It was made before its folder got the mark.
@@ -102,9 +106,8 @@ impl Take {
             self.discard_outdated(earlier.as_ref(), &state, settling.room);
         }
 
-        if let Some(seen) = self.paths.get_mut(path) {
-            (seen.after, seen.from) = (Some(state), from);
-        }
+        let seen = &mut self.paths[index];
+        (seen.after, seen.from) = (Some(state), from);
         is_at_rest
     }
 

@@ -1,5 +1,6 @@
 //! Where a path in a system call really leads.
 
+use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -31,9 +32,40 @@ pub struct Place {
     pub path: PathBuf,
     pub existing: Option<FileType>,
     /// The folder as the command reaches it. `None` when it can't, and `path` is only as written.
-    pub parent: Option<Rc<OwnedFd>>,
+    pub parent: Option<Rc<Parent>>,
     /// It was named by way of a descriptor that is open for writing, as `/dev/stderr` is.
     pub is_open_for_writing: bool,
+}
+
+/// Shared by the calls in one folder, which then ask about its mount once.
+pub struct Parent {
+    folder: OwnedFd,
+    is_read_only: OnceCell<bool>,
+}
+
+impl From<OwnedFd> for Parent {
+    fn from(folder: OwnedFd) -> Self {
+        let is_read_only = OnceCell::new();
+        Self {
+            folder,
+            is_read_only,
+        }
+    }
+}
+
+impl AsFd for Parent {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.folder.as_fd()
+    }
+}
+
+impl Parent {
+    fn is_read_only(&self) -> bool {
+        *self.is_read_only.get_or_init(|| {
+            let stat = rustix::fs::fstatvfs(self).ok();
+            stat.is_none_or(|stat| stat.f_flag.contains(StatVfsMountFlags::RDONLY))
+        })
+    }
 }
 
 impl Place {
@@ -123,17 +155,13 @@ impl Place {
         Self {
             path,
             existing,
-            parent: parent.map(Rc::new),
+            parent: parent.map(|parent| Rc::new(parent.into())),
             is_open_for_writing: false,
         }
     }
 
     pub fn is_on_read_only_mount(&self) -> bool {
-        let stat = self
-            .parent
-            .as_ref()
-            .and_then(|parent| rustix::fs::fstatvfs(parent).ok());
-        stat.is_none_or(|stat| stat.f_flag.contains(StatVfsMountFlags::RDONLY))
+        self.parent.as_deref().is_none_or(Parent::is_read_only)
     }
 
     pub fn mount_id(&self) -> Option<u64> {
