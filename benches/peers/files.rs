@@ -12,16 +12,34 @@ const PACKAGES: usize = 200;
 
 /// The times in the sandbox, with none, and under `supervisor.c`.
 fn three_ways(world: &World, runs: usize, prepare: &str, work: &str) -> [f64; 3] {
+    under_each(
+        world,
+        runs,
+        prepare,
+        work,
+        ["$SANDBOX", "", "$OUTSIDE/supervisor"],
+    )
+}
+
+fn under_each<const N: usize>(
+    world: &World,
+    runs: usize,
+    prepare: &str,
+    work: &str,
+    launchers: [&str; N],
+) -> [f64; N] {
     world.write("../outside/supervisor.c", include_str!("supervisor.c"));
     world.shell("cd $OUTSIDE; cc -O2 supervisor.c -o supervisor");
+    world.shell("cd $OUTSIDE; cc -O2 -DRECORD supervisor.c -o recorder");
     let sandbox = format!("{} sandbox --", binary().display());
     let time = |launcher: &str| {
         world.shell(&format!("{prepare}; sync -f ."));
         let mut command = world.command("sh");
+        command.env("SANDBOX", &sandbox);
         command.args(["-c", &format!("{launcher} {work}")]);
         milliseconds(|| assert!(command.status().unwrap().success()))
     };
-    in_turns(runs, || [&sandbox, "", "$OUTSIDE/supervisor"].map(time))
+    in_turns(runs, || launchers.map(time))
 }
 
 fn make_files(world: &World, folder: &str, count: usize, word: &str) {
@@ -33,11 +51,14 @@ fn make_files(world: &World, folder: &str, count: usize, word: &str) {
     }
 }
 
-pub fn unpacking() -> [f64; 3] {
+/// The fourth time is under the supervisor that keeps a record.
+pub fn unpacking() -> [f64; 4] {
     let world = &Bench::new(Agent::Perch).world;
     make_files(world, "files", FILES, "file");
     world.shell("tar czf files.tgz files");
-    three_ways(world, 9, "rm -rf files", "tar xf files.tgz --no-same-owner")
+    let unpack = "tar xf files.tgz --no-same-owner";
+    let launchers = ["$SANDBOX", "", "$OUTSIDE/supervisor", "$OUTSIDE/recorder"];
+    under_each(world, 15, "rm -rf files", unpack, launchers)
 }
 
 pub fn removing() -> [f64; 3] {

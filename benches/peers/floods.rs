@@ -1,6 +1,8 @@
-//! 200 MB of output, read by each agent and by a reader that only drops it.
+//! 200 MB of output, read by each agent and by bare readers.
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::Path;
 use std::process::Stdio;
 
 use portable_pty::{CommandBuilder, PtySize};
@@ -56,20 +58,54 @@ impl Reader {
     }
 }
 
-/// The times of perch, of Codex, and of a reader that drops the bytes.
-pub fn three_ways(command: &str, through: Through) -> [f64; 3] {
+/// The times of perch, of Codex, of a reader that drops the bytes, and of one that stores them.
+pub fn four_ways(command: &str, through: Through) -> [f64; 4] {
     let (perch, codex) = (Reader::new(Agent::Perch), Agent::codex().map(Reader::new));
+    let world = &perch.bench.world;
     let time = |reader: &Reader| reader.time(command, through);
-    let bare = || milliseconds(|| drop_output(&perch.bench.world, command, through));
+    let dropping = || milliseconds(|| read_bare(world, command, through, |_| ()));
+    let storing = || {
+        let folder = tempfile::tempdir_in(&world.root).unwrap();
+        milliseconds(|| read_bare(world, command, through, store_in(folder.path())))
+    };
+    // Nothing that a reader does shows beside the cost of a PTY.
+    let storing = || {
+        if through == Through::Pipe {
+            storing()
+        } else {
+            f64::NAN
+        }
+    };
     in_turns(RUNS, || {
-        [time(&perch), codex.as_ref().map_or(f64::NAN, time), bare()]
+        [
+            time(&perch),
+            codex.as_ref().map_or(f64::NAN, time),
+            dropping(),
+            storing(),
+        ]
     })
 }
 
-fn drop_output(world: &World, command: &str, through: Through) {
-    let drain = |mut output: Box<dyn Read>| {
-        let (mut buffer, mut total) = (vec![0; 256 << 10], 0);
+/// Keeps as much as perch does: the last four files of 8 MiB.
+fn store_in(folder: &Path) -> impl FnMut(&[u8]) {
+    let path = |number: usize| folder.join((number % 4).to_string());
+    let (mut file, mut stored) = (File::create(path(0)).unwrap(), 0);
+    move |bytes| {
+        file.write_all(bytes).unwrap();
+        let before = stored >> 23;
+        stored += bytes.len();
+        if stored >> 23 > before {
+            let _ = std::fs::remove_file(path(before + 1));
+            file = File::create_new(path(before + 1)).unwrap();
+        }
+    }
+}
+
+fn read_bare(world: &World, command: &str, through: Through, mut take: impl FnMut(&[u8])) {
+    let mut drain = |mut output: Box<dyn Read>| {
+        let (mut buffer, mut total) = (vec![0; 512 << 10], 0);
         while let Ok(count @ 1..) = output.read(&mut buffer) {
+            take(&buffer[..count]);
             total += count;
         }
         assert!(total >= 200_000_000);
@@ -83,7 +119,7 @@ fn drop_output(world: &World, command: &str, through: Through) {
                 .spawn()
                 .unwrap();
             let output = child.stdout.take().unwrap();
-            rustix::pipe::fcntl_setpipe_size(&output, 1 << 20).unwrap();
+            rustix::pipe::fcntl_setpipe_size(&output, 512 << 10).unwrap();
             drain(Box::new(output));
             child.wait().unwrap();
         }

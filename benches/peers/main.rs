@@ -23,7 +23,7 @@ use rustix::process::Pid;
 
 const ISOLATED: &str = "PERCH_BENCH_ISOLATED";
 const BINARY: &str = "PERCH_TEST_BINARY";
-const AGAINST_READERS: &[&str] = &["Codex", "a bare reader"];
+const AGAINST_READERS: &[&str] = &["Codex", "a bare reader", "one that stores"];
 const AGAINST_NO_SANDBOX: &[&str] = &["unsandboxed", "a bare supervisor"];
 
 fn main() {
@@ -103,7 +103,7 @@ fn floods() {
         ("200 MB through a PTY, coloured", COLOURED_FLOOD, Pty),
     ] {
         row(work, "ms", AGAINST_READERS, || {
-            floods::three_ways(command, through)
+            floods::four_ways(command, through)
         });
     }
     row(
@@ -116,7 +116,13 @@ fn floods() {
 
 fn files() {
     let each = |work, measure: fn() -> [f64; 3]| row(work, "ms", AGAINST_NO_SANDBOX, measure);
-    each("Unpacking 10,000 files", files::unpacking);
+    let with_recorder = [AGAINST_NO_SANDBOX, &["a bare recorder"]].concat();
+    row(
+        "Unpacking 10,000 files",
+        "ms",
+        &with_recorder,
+        files::unpacking,
+    );
     each("Removing 10,000 files", files::removing);
     each("`npm install` of 10,000 files", files::npm_install);
     each("`git checkout` across 10,000 files", files::git_checkout);
@@ -176,6 +182,7 @@ fn row<const N: usize>(work: &str, unit: &str, others: &[&str], measure: impl Fn
     let figures = measure();
     let own = figures[0];
     let against = others.iter().zip(&figures[1..]);
+    let against = against.filter(|(_, figure)| !figure.is_nan());
     let against =
         against.map(|(name, other)| format!("{name} {other:.2} {unit}, {:.2}", other / own));
     println!(

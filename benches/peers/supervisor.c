@@ -1,4 +1,6 @@
 // The least that a witness can cost: stops each call that would change a file, and only says yes.
+// With -DRECORD it also does the least that an undo needs for a new file: it reads the path, sees
+// that nothing is there, logs that before the call goes on, and looks again at the end.
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -6,9 +8,12 @@
 #include <poll.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -33,6 +38,33 @@ static struct sock_filter steps[] = {
     END(ALLOW),
 };
 
+#ifdef RECORD
+static FILE *record;
+
+__attribute__((constructor)) static void open_record(void) { record = tmpfile(); }
+
+static void before(const struct seccomp_notif *call) {
+    if (call->data.nr != SYS_openat && call->data.nr != SYS_mkdirat) return;
+    char path[256] = {0}, through_caller[300];
+    struct iovec here = {path, sizeof path - 1}, there = {(void *)call->data.args[1], sizeof path - 1};
+    process_vm_readv(call->pid, &here, 1, &there, 1, 0);
+    snprintf(through_caller, sizeof through_caller, "/proc/%d/cwd/%s", call->pid, path);
+    struct stat seen;
+    lstat(through_caller, &seen);
+    fprintf(record, "%s\n", path);
+    fflush(record);
+}
+
+static void after(void) {
+    char path[256];
+    struct stat seen;
+    for (rewind(record); fgets(path, sizeof path, record);) lstat(strtok(path, "\n"), &seen);
+}
+#else
+static void before(const struct seccomp_notif *call) {}
+static void after(void) {}
+#endif
+
 int main(int argc, char **argv) {
     struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
@@ -47,9 +79,11 @@ int main(int argc, char **argv) {
     while (poll(sources, 2, -1) > 0 && !sources[1].revents) {
         struct seccomp_notif call = {0};
         if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) continue;
+        before(&call);
         struct seccomp_notif_resp yes = {.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
         ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &yes);
     }
+    after();
     int status;
     return waitpid(command, &status, 0) < 0 || status != 0;
 }
