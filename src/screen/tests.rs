@@ -207,12 +207,16 @@ fn appearance(emulator: &Emulator) -> impl PartialEq + std::fmt::Debug {
     (cells, screen.cursor_position())
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
+fn seeded() -> ProptestConfig {
+    ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Default::default()
-    })]
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
 
     #[test]
     fn frames_keep_a_viewer_in_step_while_keys_are_echoed(

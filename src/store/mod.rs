@@ -46,7 +46,7 @@ impl Store {
     }
 
     /// SQLite waits for the disk when it begins a log, so that a power cut can't mix old pages into
-    /// it. An empty log has none, and the wait would be a third of a launch.
+    /// it. An empty log has none, and a launch would only be slowed.
     fn sparing_first_sync<T>(&self, write: impl FnOnce() -> rusqlite::Result<T>) -> Result<T> {
         let log = format!("{}-wal", self.db.path().unwrap_or_default());
         let is_empty = std::fs::metadata(log).is_ok_and(|log| log.len() == 0);

@@ -98,11 +98,7 @@ fn a_character_that_is_cut_between_reads_loses_nothing_after_it() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn skipping_a_flood_gives_the_same_screen_and_history(

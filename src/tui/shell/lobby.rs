@@ -108,6 +108,7 @@ impl Lobby<'_> {
 
     /// Stops at the first key that may do more than add to the draft.
     fn echo(&mut self, window: &mut Window) {
+        let before = self.echoed;
         for (input, _) in self.keyboard.inputs.range(self.echoed..) {
             match input {
                 Input::Key(chord) => match window.keymap.stroke_of(*chord) {
@@ -119,7 +120,9 @@ impl Lobby<'_> {
             }
             self.echoed += 1;
         }
-        self.draw(window);
+        if self.echoed > before {
+            self.draw(window);
+        }
     }
 
     fn draw(&mut self, window: &mut Window) {

@@ -259,7 +259,7 @@ impl Shell<'_> {
         }
     }
 
-    /// Not before a key may want them, since it takes as long as a launch.
+    /// Not before a key may want them, since it searches thousands of events.
     fn read_older_messages_for(&mut self, input: &Input) {
         if let Input::Key(chord) = input
             && let Stroke::Action(Action::Up | Action::History) =
