@@ -100,3 +100,31 @@ for n in map(str, range(1, 41)):
     world.undo(&[]);
     assert_same(&world.tree(), &before, script);
 }
+
+#[test]
+fn a_folder_that_the_person_moves_between_two_writes_is_found_again() {
+    let world = world!();
+    world.shell("mkdir in; echo first > in/file; mkfifo $OUTSIDE/go");
+    // One write starts inside the folder, and the other goes by its name.
+    for (script, moves, written) in [
+        (
+            "cd in; : > other; read < $OUTSIDE/go; echo new > file",
+            "mv in moved",
+            "moved/file",
+        ),
+        (
+            ": > moved/other; read < $OUTSIDE/go; echo new > moved/file",
+            "mkdir second; echo first > second/file; mv moved old; ln -s second moved",
+            "second/file",
+        ),
+    ] {
+        world.play(|model| {
+            model.start_exec(script);
+            world.shell(&format!("exec 3> $OUTSIDE/go; {moves}; echo >&3"));
+            has!(model.result(), "exited with code 0");
+        });
+        assert_eq!(world.read(written), "new\n");
+        world.undo(&[]);
+        assert_eq!(world.read(written), "first\n", "{script}");
+    }
+}
