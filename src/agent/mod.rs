@@ -27,7 +27,7 @@ mod worker;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -37,6 +37,7 @@ pub use memory::Recovered;
 pub use terms::AnswerSchema;
 
 use crate::orchestrator::{Call, Orchestrator};
+use crate::os::wire;
 use crate::protocol::changes::Ancestor;
 use crate::protocol::event::{Event, TurnOutcome};
 use crate::protocol::guidance::{self, Author, Command};
@@ -49,6 +50,9 @@ use history::History;
 use shared::Shared;
 use terms::Agreed;
 use worker::Worker;
+
+/// Leaves room for the rest of the message's event.
+const MAX_EXPANDED_BYTES: usize = wire::MAX_MESSAGE_BYTES - (1 << 20);
 
 /// The host's end of the main agent's task.
 pub struct Agent {
@@ -218,6 +222,12 @@ impl Agent {
             let text = command.as_ref().map_or(typed, |command| &command.text);
             message.expanded = Some(format!("{text}{}", attachments.text));
         }
+        // It is stored both as typed and as expanded, and no client could read a longer event.
+        ensure!(
+            message.expanded.is_none() || wire::encode(message)?.len() <= MAX_EXPANDED_BYTES,
+            "with its command or its files, the message is past the limit of 63 MiB as JSON; \
+             save it in a file, and ask the model to read that"
+        );
         Ok(command.is_some())
     }
 
