@@ -51,19 +51,19 @@ impl Change {
 
 /// What changes that were made one after the other come to, sorted by path.
 pub fn net(changes: impl IntoIterator<Item = Change>) -> Vec<Change> {
-    // Boxed, since sorting moves them.
-    let mut sorted = Vec::from_iter(changes.into_iter().map(Box::new));
-    sorted.sort_by(|one, other| one.path.cmp(&other.path));
-    let mut all: Vec<Change> = Vec::with_capacity(sorted.len());
-    for mut change in sorted {
-        if let Some(earlier) = all.pop_if(|earlier| earlier.path == change.path) {
-            if let State::File(file) = &mut change.after {
-                file.is_only_refreshed &= earlier.is_refresh();
-            }
-            change.before = earlier.before;
+    let mut all = Vec::from_iter(changes);
+    all.sort_by(|one, other| one.path.cmp(&other.path));
+    all.dedup_by(|later, kept| {
+        if later.path != kept.path {
+            return false;
         }
-        all.push(*change);
-    }
+        if let State::File(file) = &mut later.after {
+            file.is_only_refreshed &= kept.is_refresh();
+        }
+        std::mem::swap(&mut kept.after, &mut later.after);
+        kept.from = later.from.take();
+        true
+    });
 
     all.retain(|change| change.before != change.after || change.before.is_rebuilt());
     let mut claimed = HashSet::new();

@@ -14,6 +14,7 @@ use crate::record::{Room, Scope, git_index};
 
 /// A digest tells a new file from one that was only saved again. Unpacking is not slowed for that.
 const MAX_DIGESTS: usize = 64;
+const MAX_PENDING_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Patience {
@@ -58,6 +59,9 @@ impl Take {
             }
             if let Ok(Some((entry, _))) = sight.map(|sight| sight.found) {
                 last = Some((path, entry));
+            }
+            if self.pending.len() > MAX_PENDING_BYTES {
+                let _ = self.flush();
             }
         }
         if patience == Patience::None {
