@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use seen::Seen;
 
-use crate::os::process::{read_inherited, write_inherited};
+use crate::os::process::{read_inherited, set_name, write_inherited};
 use crate::protocol::diff::Retraction;
 use crate::protocol::model::Image;
 use crate::protocol::session::{CARRY_FD, PRELUDE_FD};
@@ -128,6 +128,7 @@ impl Edit {
 
 /// Reads a job from one descriptor and writes `Result<Done, String>` to another.
 pub fn main() -> Result<()> {
+    set_name(c"perch-files");
     let job = serde_json::from_slice(&read_inherited(PRELUDE_FD)?)?;
     let done = match job {
         Job::Read {

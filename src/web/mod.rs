@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::os::block_on;
-use crate::os::process::{read_inherited, write_inherited};
+use crate::os::process::{read_inherited, set_name, write_inherited};
 use crate::protocol::session::{CARRY_FD, PRELUDE_FD};
 use crate::protocol::text::one_line;
 use crate::provider::{client_builder, root_cause};
@@ -33,6 +33,7 @@ pub struct Fetched {
 
 /// Reads a URL from one descriptor and writes `Result<Fetched, String>` to another.
 pub fn main() -> Result<()> {
+    set_name(c"perch-fetch");
     let url: String = serde_json::from_slice(&read_inherited(PRELUDE_FD)?)?;
     let fetched = block_on(fetch(&url));
     let answer = serde_json::to_vec(&fetched.map_err(|error| format!("{error:#}")))?;
