@@ -5,7 +5,7 @@ mod tightening;
 use crate::support::*;
 use crate::{has, needs, world};
 
-fn escalated(command: &str) -> (&'static str, Value) {
+pub fn escalated(command: &str) -> (&'static str, Value) {
     (
         "exec_command",
         json!({"cmd": command, "sandbox_permissions": "require_escalated", "justification": "It must reach further.", "yield_time_ms": 200_000}),

@@ -1,6 +1,7 @@
 //! Each stated limit, at its number and at one more.
 
 use super::capped::{Capped, lines, padded};
+use crate::approvals::escalated;
 use crate::support::model::{delta, finish};
 use crate::support::*;
 use crate::{has, needs, world};
@@ -31,6 +32,13 @@ boundaries! {
     #[ignore = "slow in a debug build"]
     prompt_that_json_makes_six_times_as_long: 8 * MIB, "answered", "limit of 8 MiB",
         |world, bytes| world.ask(&[], &"\x01".repeat(bytes));
+    #[ignore = "slow in a debug build"]
+    prompt_with_a_file: 63 * MIB / 12 / KIB - 1, "exported", "limit of 63 MiB", |world, kib| {
+        world.write("f", "text");
+        let said = world.ask(&[], &padded("@f ", "\x01", kib * KIB));
+        let is_whole = json!(world.events("assistant")).to_string().contains("answered");
+        if is_whole && said.contains("answered") { "exported".to_owned() } else { said }
+    };
     #[ignore = "slow in a debug build"]
     draft: 2 * MIB, " lines", "limit of 2 MiB", paste;
     settings: MIB, "answered", "limit of 1 MiB", |world, bytes| {
@@ -115,6 +123,15 @@ boundaries! {
         world.write("f", lines(bytes));
         world.call("edit_file", json!({"path": "f", "old_string": "_00000007", "new_string": "_seventh_"}))
     };
+    diff_of_a_file: 256 * KIB, "xEND", "left out", |world, bytes| {
+        create_with_diff_of(world, bytes);
+        world.run(&["export", "--format", "jsonl", &world.conversation()]).passed()
+    };
+    #[ignore = "slow in a debug build"]
+    diff_for_a_card: 2 * MIB, "approv", "limit of 2 MiB", |world, bytes| {
+        world.set("approval_policy = 'untrusted'");
+        create_with_diff_of(world, bytes)
+    };
     lines_of_a_read: 2000, "2000\tx", "offset=2001", |world, count| read(world, "x\n".repeat(count));
     line_of_a_read: 2000, "1\tx", "1 more bytes", |world, bytes| read(world, "x".repeat(bytes));
     command: 127 * KIB, "code 0", "limit of 127 KiB", |world, bytes| world.exec(&padded("true #", "x", bytes));
@@ -141,11 +158,49 @@ boundaries! {
         world.set("hooks.before_tool = [{ command = 'cat said; false' }]");
         world.exec("true") + "\n"
     };
-    // In KiB and one short, since these two limits count the few bytes around the text too.
+    server_instructions: 4 * KIB, "xxxx", "1 bytes left out", |world, bytes| {
+        world.add_server_with(0, 0, &"x".repeat(bytes));
+        world.ask(&[], "hello")
+    };
+    request_to_review: 48 * KIB, "judge", "not reviewed", |world, bytes| {
+        world.set("sandbox_mode = 'workspace-write'\nreview = 'on'\nreview_model = 'judge'");
+        world.during_turn(|model| {
+            model.start_calls(&[escalated(&padded("true #", "x", bytes))]);
+            if model.peek(|request| !request.results().is_empty()) {
+                return "not reviewed".to_owned();
+            }
+            let asked = model.peek(model::Request::text);
+            model.say(r#"{"allow": false, "reason": "No."}"#);
+            asked
+        })
+    };
+    // The pipe itself holds 64 KiB.
+    #[ignore = "slow in a debug build"]
+    unread_input: 4 * MIB + 64 * KIB - 1, "queued", "not sent", |world, bytes| {
+        world.during_turn(|model| {
+            let started = model.exec_with("sleep 1000", json!({"stdin": true, "yield_time_ms": 0}));
+            let send = |chars| model.write(session_id(&started), json!({"chars": chars, "yield_time_ms": 0}));
+            send("x".repeat(bytes));
+            send("x".to_owned())
+        })
+    };
+    // In KiB and one short, since these limits count the few bytes around the text too.
     #[ignore = "slow in a debug build"]
     mcp_result: 16 * KIB - 1, "bytes left out", "16777216 bytes", |world, kib| {
         world.add_server(0, kib * KIB);
         world.call_server()
+    };
+    #[ignore = "slow in a debug build"]
+    diff_of_an_apply: 2 * KIB - 1, "+xxxx", "only its files are listed", |world, kib| {
+        if !world.path(".git").exists() {
+            world.make_repository();
+        }
+        let name = format!("w{kib}");
+        let turn = world.start(&["exec", "--worktree", &name, "do the task"]);
+        world.model.exec(&format!("head -c {kib}K /dev/zero | tr '\\0' x > f"));
+        world.model.say("done");
+        turn.finish();
+        world.run(&["apply", &name]).stdout
     };
     #[ignore = "slow in a debug build"]
     reply: 16 * KIB - 1, "exit 0", "limit of 16 MiB", |world, kib| {
@@ -170,6 +225,34 @@ boundaries! {
         world.write_many("../outside/{}/f", count, "");
         world.sandboxed("for folder in $OUTSIDE/*; do touch $folder/new; done 2>&-")
     };
+    ports: 16, "all listed", "16 listed", |world, count| {
+        world.set("sandbox_mode = 'workspace-write'");
+        world.write("listen.py", format!("import socket\nall = [socket.create_server(('127.0.0.1', 0)) for _ in range({count})]\ninput('ready')"));
+        match world.during_turn(|model| model.open_tty("python3 listen.py")).matches("Listening on port").count() {
+            listed if listed == count => "all listed".to_owned(),
+            listed => format!("{listed} listed"),
+        }
+    };
+    #[ignore = "slow in a debug build"]
+    folders_searched: 200_000, "ran", "200000 folders", |world, count| {
+        world.shell(&format!("mkdir -p many; cd many; seq 2 {count} | xargs mkdir -p"));
+        world.set("sandbox.deny_read = ['many/**/*.pem']");
+        world.sandboxed("echo ran")
+    };
+    #[ignore = "slow in a debug build"]
+    recorded_paths: 500_000, "recorded", "beyond undo", |world, count| {
+        world.set("checkpoints = true");
+        let said = world.sandboxed(&format!("mkdir {count} && cd {count} && seq 2 {count} | xargs touch"));
+        if said.is_empty() { "recorded".to_owned() } else { said }
+    };
+    #[ignore = "slow in a debug build"]
+    files_of_a_checkpoint: 300_000, "restore", "more than 300000 files", |world, count| {
+        world.set("checkpoints = true");
+        world.shell(&format!("seq {count} | xargs touch"));
+        world.exec("echo changed > 1");
+        let ran = world.run(&["undo", "--yes"]);
+        ran.stdout + &ran.stderr
+    };
     #[ignore = "slow in a debug build"]
     hidden_matches: 2000, "ran", "2000 matches", |world, count| {
         world.write_many("keys/{}.pem", count, "");
@@ -185,7 +268,7 @@ boundaries! {
     };
     #[ignore = "slow in a debug build"]
     file_that_an_undo_merges: 4 * MIB, "merged", "left", |world, bytes| {
-        world.set("sandbox_mode = 'workspace-write'");
+        world.set("sandbox_mode = 'workspace-write'\ncheckpoints = true");
         world.write("f", lines(bytes));
         world.exec("sed -i 1s/let/LET/ f");
         world.shell("sed -i 9s/let/var/ f");
@@ -211,6 +294,15 @@ fn padded_image(world: &Capped, bytes: usize) -> String {
     world.write_picture("p.png", 8, 8);
     world.shell(&format!("truncate -s {bytes} p.png"));
     world.ask(&[], "see @p.png")
+}
+
+fn create_with_diff_of(world: &Capped, bytes: usize) -> String {
+    let line = "x".repeat(bytes - "--- /dev/null\n+++ f\n@@ -0,0 +1 @@\n+END\n".len()) + "END\n";
+    world.shell("rm -f f");
+    world.call(
+        "edit_file",
+        json!({"path": "f", "old_string": "", "new_string": line}),
+    )
 }
 
 fn read(world: &Capped, contents: String) -> String {

@@ -112,10 +112,14 @@ impl Capped {
 
     /// An MCP server named `s`. Its tool `look` answers with `answer_bytes`.
     pub fn add_server(&self, more_tools: usize, answer_bytes: usize) {
+        self.add_server_with(more_tools, answer_bytes, "Look.");
+    }
+
+    pub fn add_server_with(&self, more_tools: usize, answer_bytes: usize, instructions: &str) {
         self.write("../server.py", include_str!("../mcp/server.py"));
         self.set(&format!(
             "[mcp_servers.s]\ncommand = 'python3'\nargs = ['{}', 'current']\nallow = ['*']\n\
-             env = {{ FILLERS = '{more_tools}', PADDING = '{answer_bytes}' }}",
+             env = {{ FILLERS = '{more_tools}', PADDING = '{answer_bytes}', INSTRUCTIONS = '{instructions}' }}",
             self.name("../server.py")
         ));
     }

@@ -7,7 +7,7 @@ import sys
 ERA = sys.argv[1]
 tools = ["echo", "crash", "grow", "look"] + [f"filler_{n}" for n in range(int(os.environ.get("FILLERS", 0)))]
 capabilities = {"tools": {"listChanged": True}, "prompts": {}, "resources": {}}
-about = {"capabilities": capabilities, "instructions": "SERVER-INSTRUCTIONS"}
+about = {"capabilities": capabilities, "instructions": os.environ.get("INSTRUCTIONS", "SERVER-INSTRUCTIONS")}
 subscription = None
 
 
