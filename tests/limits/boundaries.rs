@@ -228,7 +228,7 @@ boundaries! {
     ports: 16, "all listed", "16 listed", |world, count| {
         world.set("sandbox_mode = 'workspace-write'");
         world.write("listen.py", format!("import socket\nall = [socket.create_server(('127.0.0.1', 0)) for _ in range({count})]\ninput('ready')"));
-        match world.during_turn(|model| model.open_tty("python3 listen.py")).matches("Listening on port").count() {
+        match world.during_turn(|model| model.open_tty("python3 listen.py")).matches("published at").count() {
             listed if listed == count => "all listed".to_owned(),
             listed => format!("{listed} listed"),
         }
@@ -249,7 +249,11 @@ boundaries! {
     files_of_a_checkpoint: 300_000, "restore", "more than 300000 files", |world, count| {
         world.set("checkpoints = true");
         world.shell(&format!("seq {count} | xargs touch"));
-        world.exec("echo changed > 1");
+        // The first copy may outlast a turn's patience, and the last walk outlasts the turn.
+        for command in ["true", "echo changed > 1"] {
+            world.exec(command);
+            until("the host's exit", || world.processes("perch-host").is_empty());
+        }
         let ran = world.run(&["undo", "--yes"]);
         ran.stdout + &ran.stderr
     };
