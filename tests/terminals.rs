@@ -301,6 +301,12 @@ fn a_state_folder_that_can_not_be_used_is_an_error() {
         "{}",
         ran.stderr
     );
+    world.run(&["ps"]).passed();
+    for (blocks, advice) in [(0, "has room"), (1, "the disk is full")] {
+        let perch = binary().display().to_string();
+        let with_no_room = format!("(trap '' XFSZ; ulimit -f {blocks}; '{perch}' ps 2>&1) | cat");
+        has!(world.shell(&with_no_room), advice; not "moving it away");
+    }
     world.write(
         "../perch/state/perch.db",
         "not a database, and worth keeping",

@@ -12,7 +12,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rusqlite::{Connection, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior, ffi};
 
 pub use conversations::Conversation;
 pub use journal::{Follower, Journal, Listener};
@@ -32,9 +32,9 @@ pub struct Store {
 
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
-        let db = connect(path, &MIGRATIONS).with_context(|| {
-            let path = path.display();
-            format!("can't open {path}; it is left as it is, and moving it away starts a new one")
+        let db = connect(path, &MIGRATIONS).map_err(|error| {
+            let advice = advice_on_opening(&error);
+            error.context(format!("can't open {}; {advice}", path.display()))
         })?;
         Ok(Self { db })
     }
@@ -96,6 +96,20 @@ pub fn connect(path: &Path, migrations: &[&str]) -> Result<Connection> {
         "PRAGMA synchronous = normal; PRAGMA foreign_keys = on; PRAGMA secure_delete = on",
     )?;
     Ok(db)
+}
+
+fn advice_on_opening(error: &anyhow::Error) -> &'static str {
+    let failure = error.downcast_ref().and_then(rusqlite::Error::sqlite_error);
+    match failure.map(|failure| (failure.code, failure.extended_code.get())) {
+        // Even a reader needs room, for the index that it shares with the others.
+        Some((ErrorCode::DiskFull, _) | (_, ffi::SQLITE_IOERR_SHMSIZE)) => {
+            "the disk is full, so make room and try again"
+        }
+        Some((ErrorCode::SystemIoFailure | ErrorCode::CannotOpen | ErrorCode::ReadOnly, _)) => {
+            "see that its folder has room and can be written"
+        }
+        _ => "it is left as it is, and moving it away starts a new one",
+    }
 }
 
 fn to_json(value: &impl serde::Serialize) -> Result<String> {
