@@ -63,8 +63,11 @@ fn the_interface_takes_a_message_and_shows_the_answer() {
     let (desk, inner) = (Desk::new(), Desk::new());
     let home = inner.root.join("perch");
     desk.set(&format!("env.PERCH_HOME = '{}'", home.display()));
+    // Wine's console would type the answer about its colours into the draft.
+    inner.set("tui.theme = 'dark'");
     let turn = desk.turn();
-    let window = open(&desk, &perch_line(""), "Describe");
+    // It also takes escape codes for text, and so may break a line inside any word.
+    let window = open(&desk, &perch_line(""), "───");
 
     desk.model
         .write(window, json!({"chars": "héllo", "yield_time_ms": 200}));
@@ -72,7 +75,6 @@ fn the_interface_takes_a_message_and_shows_the_answer() {
         .write(window, json!({"chars": "\r", "yield_time_ms": 1}));
     has!(inner.model.peek(|request| request.last_message()), "héllo");
     inner.model.say("Unmistakable");
-    // Wine's console takes escape codes for text, so it breaks lines in the wrong places.
     if !is_wine() {
         type_in(&desk, window, "", "Unmistakable");
     }

@@ -99,7 +99,7 @@ impl<'a> Shell<'a> {
         front: Front,
         origin: Origin,
     ) -> Self {
-        terminal.ask_about_keys_and_colours();
+        terminal.ask_about_keys_and_colours(window.config.tui.theme);
         Self {
             paths,
             store,

@@ -10,7 +10,7 @@ use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
-use crate::config::Notify;
+use crate::config::{Notify, ThemeChoice};
 use crate::os::signal::{self, Signal, Signals};
 use crate::os::terminal::{self, write_all};
 use crate::protocol::session::Size;
@@ -89,8 +89,11 @@ impl Terminal {
     }
 
     /// The answers come as input, if at all, and nothing waits for them.
-    pub fn ask_about_keys_and_colours(&self) {
-        write("\x1b[?u\x1b]11;?\x1b\\");
+    pub fn ask_about_keys_and_colours(&self, theme: ThemeChoice) {
+        write("\x1b[?u");
+        if theme == ThemeChoice::Auto {
+            write("\x1b]11;?\x1b\\");
+        }
     }
 
     /// Gives the terminal back as it was found, for as long as `act` runs.
