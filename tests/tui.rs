@@ -285,6 +285,20 @@ fn text_from_a_model_or_a_program_never_steers_the_terminal() {
 }
 
 #[test]
+fn the_background_is_asked_for_only_when_the_theme_is_auto() {
+    let questions = |theme: &str| {
+        let world = World::unconfined();
+        world.set(&format!("tui.theme = '{theme}'"));
+        let tty = world.tui(&[]);
+        tty.wait_for_bytes("\x1b[?u");
+        tty.send("x");
+        tty.wait_for("› x");
+        count_bytes(&tty, "\x1b]11;?")
+    };
+    assert_eq!(["auto", "dark"].map(questions), [1, 0]);
+}
+
+#[test]
 fn colours_follow_the_background_and_no_color() {
     let colours = |variable: &str, value: &str, reply: &str| {
         let world = World::unconfined();
