@@ -103,8 +103,11 @@ fn store_in(folder: &Path) -> impl FnMut(&[u8]) {
 
 fn read_bare(world: &World, command: &str, through: Through, mut take: impl FnMut(&[u8])) {
     let mut drain = |mut output: Box<dyn Read>| {
-        let (mut buffer, mut total) = (vec![0; 512 << 10], 0);
-        while let Ok(count @ 1..) = output.read(&mut buffer) {
+        let (mut room, mut total) = (vec![0; (512 + 4) << 10], 0);
+        // Aligned, for the same reason as the keeper's.
+        let padding = room.as_ptr().align_offset(4 << 10);
+        let buffer = &mut room[padding..];
+        while let Ok(count @ 1..) = output.read(buffer) {
             take(&buffer[..count]);
             total += count;
         }

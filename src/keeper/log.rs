@@ -185,7 +185,11 @@ impl Log {
             let in_file = from - part.start.bytes;
             if from < to && os::file::read_at(&part.file, &mut piece, in_file).is_ok() {
                 remark(&mut bytes, from - next);
-                bytes.append(&mut piece);
+                if bytes.is_empty() {
+                    bytes = piece;
+                } else {
+                    bytes.append(&mut piece);
+                }
                 next = to;
             }
         }

@@ -11,6 +11,11 @@ use crate::screen::Emulator;
 
 /// Large enough that the emulator can skip most of a flood.
 pub const BATCH_BYTES: usize = 512 << 10;
+/// A pipe can be written in packets of up to a page, and a read with less room drops the rest of one.
+const BATCH_ROOM: usize = BATCH_BYTES + (64 << 10);
+/// A large allocation starts 16 bytes into a page, and some of AMD's processors copy a page to there
+/// several times as slowly.
+const BATCH_ALIGNMENT: usize = 128;
 /// Once a program has left this much unread, further input is refused, each write as a whole.
 const MAX_QUEUED_BYTES: usize = 4 << 20;
 
@@ -62,14 +67,18 @@ impl Streams {
     /// Takes in one batch of output and gives `log` its part. Tells whether there was any.
     pub fn read(&mut self, log: impl FnOnce(&[u8])) -> bool {
         self.batch.clear();
+        self.batch.reserve_exact(BATCH_ROOM);
+        let padding = self.batch.as_ptr().addr().wrapping_neg() % BATCH_ALIGNMENT;
+        self.batch.resize(padding, 0);
         self.output.take_if(|output| !output.fill(&mut self.batch));
-        if self.batch.is_empty() {
+        let batch = &self.batch[padding..];
+        if batch.is_empty() {
             return false;
         }
         match &mut self.terminal {
-            None => log(&self.batch),
+            None => log(batch),
             Some(Terminal { emulator, .. }) => {
-                emulator.feed(&self.batch);
+                emulator.feed(batch);
                 log(&emulator.take_history());
                 let replies = emulator.take_replies();
                 if !self.is_backed_up() {

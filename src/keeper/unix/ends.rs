@@ -24,8 +24,6 @@ const MAX_FLOOD_GAP: Duration = Duration::from_millis(1);
 /// Holds what a flood writes while a batch is saved. A user's pipes share 64 MiB, so only a pipe that
 /// has carried this much is widened.
 const WIDE_PIPE_BYTES: usize = BATCH_BYTES;
-/// A pipe can be written in packets of up to a page, and a read with less room drops the rest of one.
-const MAX_PACKET_BYTES: usize = 64 << 10;
 /// Waking for each small write of a flood would cost the writer more than the write does.
 const FLOOD_REST: Duration = Duration::from_micros(100);
 
@@ -98,9 +96,8 @@ impl OutputEnd {
         Ok(Self { fd, kind })
     }
 
-    /// Tells whether more can come.
+    /// Reads into the spare room of `batch`, and tells whether more can come.
     pub fn fill(&mut self, batch: &mut Vec<u8>) -> bool {
-        batch.reserve_exact(BATCH_BYTES + MAX_PACKET_BYTES);
         let started = Instant::now();
         let mut rested_at = 0;
         while batch.len() < BATCH_BYTES {
