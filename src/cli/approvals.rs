@@ -17,6 +17,7 @@ use crate::protocol::text::one_line;
 use crate::protocol::{CardId, ConversationId};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
+const TOO_LATE: &str = "that card no longer waits for an answer";
 
 /// Names one card among those of all conversations, and never a later one.
 #[derive(Clone)]
@@ -215,8 +216,9 @@ fn give(setting: &Setting, Reply { id, message }: Reply, answer: Answer) -> Resu
         }
     }
 
-    let mut host = Watch::open(&setting.paths, &conversation, None)
-        .context("that card no longer waits for an answer")?;
+    // A host that is leaving would take the connection, and say nothing.
+    ensure!(!setting.store.is_settled(&conversation, card)?, TOO_LATE);
+    let mut host = Watch::open(&setting.paths, &conversation, None).context(TOO_LATE)?;
     host.send(Op::Answer {
         card,
         answer,

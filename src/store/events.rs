@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::{Store, to_json};
 use crate::protocol::event::{Event, Record};
-use crate::protocol::{ConversationId, text};
+use crate::protocol::{CardId, ConversationId, text};
 
 pub(super) const TITLE_CHARS: usize = 120;
 /// A page ends with the event that takes it past this, so that reading one is brief.
@@ -162,6 +162,13 @@ impl Store {
         let last = last.and_then(|json| serde_json::from_str::<Record>(&json).ok());
         let start = last.filter(|record| record.event == Event::TurnStarted);
         Ok(start.map(|record| record.time_ms))
+    }
+
+    pub fn is_settled(&self, id: &ConversationId, card: CardId) -> Result<bool> {
+        let sql = "SELECT 1 FROM events WHERE conversation = ?1 AND seq > ?2
+            AND iif(json_valid(record), record ->> 'type' = 'approval_settled' AND record ->> 'card' = ?2, 0)";
+        let asked_at = i64::try_from(card.0)?;
+        Ok(self.db.prepare(sql)?.exists(params![id.0, asked_at])?)
     }
 
     /// What the person has sent lately, in any conversation, the oldest first.

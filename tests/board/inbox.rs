@@ -1,5 +1,7 @@
 //! `perch approvals`, `approve`, `deny`, `exec --detach` and `wait`.
 
+use rustix::process::{Signal, kill_process};
+
 use super::held_task;
 use crate::support::world::binary;
 use crate::support::*;
@@ -54,6 +56,22 @@ fn a_detached_turns_card_waits_and_takes_one_answer() {
         assert_ne!(ran.code, 0);
         has!(ran.stderr, "lists them");
     }
+}
+
+#[test]
+fn a_late_answer_is_refused_as_late_though_the_host_is_silent() {
+    let world = world!();
+    let id = held_task(&world, "Save it", "saved");
+    let card = card_of(&world, &id);
+    world.run(&["approve", id_of(&card)]).passed();
+    world.model.result();
+
+    // Like one that is leaving, it takes the connection and does not answer.
+    let host = world.processes("perch-host")[0];
+    kill_process(host, Signal::STOP).unwrap();
+    let late = world.run(&["deny", id_of(&card)]);
+    kill_process(host, Signal::CONT).unwrap();
+    has!(late.stderr, "no longer waits");
 }
 
 #[test]
