@@ -68,7 +68,7 @@ impl Streams {
     pub fn read(&mut self, log: impl FnOnce(&[u8])) -> bool {
         self.batch.clear();
         self.batch.reserve_exact(BATCH_ROOM);
-        let padding = self.batch.as_ptr().addr().wrapping_neg() % BATCH_ALIGNMENT;
+        let padding = self.batch.as_ptr().align_offset(BATCH_ALIGNMENT);
         self.batch.resize(padding, 0);
         self.output.take_if(|output| !output.fill(&mut self.batch));
         let batch = &self.batch[padding..];

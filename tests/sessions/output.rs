@@ -112,6 +112,25 @@ fn a_flood_is_capped_in_memory_and_on_disk() {
 }
 
 #[test]
+fn a_pipe_is_not_widened_for_many_small_writes() {
+    needs!("python3");
+    let world = world!();
+    let script = "import fcntl, os, termios
+size = lambda: fcntl.fcntl(1, fcntl.F_GETPIPE_SZ)
+before = size()
+for _ in range(10000):
+    os.write(1, b'.')
+    while any(fcntl.ioctl(1, termios.FIONREAD, bytes(4))):
+        os.sched_yield()
+    for _ in range(20):
+        os.sched_yield()
+raise SystemExit(size() != before)";
+    world.write("drip.py", script);
+    let _turn = world.turn();
+    has!(world.model.exec("python3 drip.py"), "exited with code 0");
+}
+
+#[test]
 fn a_flood_that_is_written_as_packets_arrives_whole() {
     needs!("python3");
     let world = world!();

@@ -99,7 +99,8 @@ impl OutputEnd {
     /// Reads into the spare room of `batch`, and tells whether more can come.
     pub fn fill(&mut self, batch: &mut Vec<u8>) -> bool {
         let started = Instant::now();
-        let mut rested_at = 0;
+        let padding = batch.len();
+        let mut rested_at = padding;
         while batch.len() < BATCH_BYTES {
             let read = match &self.kind {
                 Kind::WidePipe(siding) => siding.read(&self.fd, batch),
@@ -108,7 +109,8 @@ impl OutputEnd {
             match read {
                 Ok(1..) | Err(Errno::INTR) => {}
                 Err(Errno::AGAIN)
-                    if matches!(self.kind, Kind::Terminal) && batch.len() >= FLOOD_BYTES =>
+                    if matches!(self.kind, Kind::Terminal)
+                        && batch.len() >= FLOOD_BYTES + padding =>
                 {
                     let Some(left) = MAX_BATCH_AGE.checked_sub(started.elapsed()) else {
                         break;
@@ -130,7 +132,7 @@ impl OutputEnd {
                 Ok(0) | Err(_) => return false,
             }
         }
-        self.widen_for_flood(batch.len());
+        self.widen_for_flood(batch.len() - padding);
         true
     }
 
