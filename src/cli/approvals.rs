@@ -10,14 +10,13 @@ use serde::Serialize;
 use super::{Setting, remark, say, say_json};
 use crate::client::Watch;
 use crate::client::roll::{Health, Reach, Roll};
-use crate::protocol::approval::{Answer, Kind, Question};
+use crate::protocol::approval::{Answer, Kind, Question, TOO_LATE};
 use crate::protocol::event::Event;
 use crate::protocol::host::{Op, ToClient};
 use crate::protocol::text::one_line;
 use crate::protocol::{CardId, ConversationId};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
-const TOO_LATE: &str = "that card no longer waits for an answer";
 
 /// Names one card among those of all conversations, and never a later one.
 #[derive(Clone)]

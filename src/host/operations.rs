@@ -14,7 +14,7 @@ use crate::agent::AnswerSchema;
 use crate::config::{Files, Offer, plan_override};
 use crate::orchestrator::{Call, cards};
 use crate::policy::rules::Route;
-use crate::protocol::approval::{Answer, Question};
+use crate::protocol::approval::{Answer, Question, TOO_LATE};
 use crate::protocol::changes::{Reversal, Selection};
 use crate::protocol::event::{Event, Level};
 use crate::protocol::host::{Live, Op, Terms};
@@ -127,10 +127,7 @@ impl Host {
                 card,
                 answer,
                 message,
-            } => ensure!(
-                self.answer_card(card, answer, message)?,
-                "that card no longer waits for an answer"
-            ),
+            } => ensure!(self.answer_card(card, answer, message)?, TOO_LATE),
             _ => bail!("open the conversation to do that"),
         }
         Ok(())

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::receipt::Grant;
 use super::{CardId, SessionId};
 
+/// The refusal of an answer to a card that has been settled.
+pub const TOO_LATE: &str = "that card no longer waits for an answer";
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Card {
     pub id: CardId,
